@@ -1,0 +1,1 @@
+"""A Neo4j on this machine that needs no Docker, Java or root."""

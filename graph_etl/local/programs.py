@@ -1,0 +1,30 @@
+"""Programs from conda-forge, installed once per user."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from graph_etl.local.cache import cache_folder, locked
+
+
+def install(specs: Sequence[str], prefix: Path | None = None) -> Path:
+    """A conda prefix that holds these packages, such as ``["openjdk=21"]``. It is in the cache unless named."""
+    cache = cache_folder() / "programs"
+    prefix = prefix or cache / _folder_name(specs)
+    # Written last, so that an interrupted install is taken up again.
+    finished = prefix / ".installed"
+    if not finished.exists():
+        with locked(cache):
+            if not finished.exists():
+                from graph_etl.local.conda import create_prefix  # slow to import, and seldom needed
+
+                create_prefix(specs, prefix, cache)
+                finished.touch()
+    return prefix
+
+
+def _folder_name(specs: Sequence[str]) -> str:
+    wanted = " ".join(sorted(specs))
+    readable = re.sub(r"\W+", "-", wanted)[:30]
+    return f"{readable}-{hashlib.sha256(wanted.encode()).hexdigest()[:8]}"

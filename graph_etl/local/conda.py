@@ -52,9 +52,8 @@ async def _install(specs: Sequence[str], prefix: Path, cache: Path) -> None:
     records = await asyncio.wait_for(solving, SOLVE_SECONDS)
     sizes = {record.name.normalized: record.size or 0 for record in records}
     with download_bar(", ".join(specs), sum(sizes.values())) as advance:
-        installing = rattler.install(
-            records, prefix, cache_dir=cache / "packages", client=client, reporter=_Reporter(sizes, advance)
-        )
+        reporter = _Reporter(sizes, advance)  # type: ignore[abstract]  # The other hooks may stay empty.
+        installing = rattler.install(records, prefix, cache / "packages", client=client, reporter=reporter)
         await asyncio.wait_for(installing, INSTALL_SECONDS)
 
 

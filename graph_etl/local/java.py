@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from graph_etl.errors import GraphEtlError
 from graph_etl.local.jars import library
 from graph_etl.local.programs import install
 
@@ -30,15 +31,18 @@ def java_command(home: Path, version: str, heap: str) -> list[str]:
     """Java with its flags and class path, downloaded if need be. A main class comes next."""
     prefix = install(JAVA)
     java = prefix / ("Library/lib/jvm/bin/java.exe" if os.name == "nt" else "lib/jvm/bin/java")
+    if not java.exists():
+        raise GraphEtlError(f"{java} is gone from the cache. Delete {prefix} to have it installed again.")
     class_path = os.pathsep.join(str(folder / "*") for folder in (library(version), home / "plugins"))
     return [str(java), f"-Xmx{heap}", *FLAGS, "-cp", class_path]
 
 
-def server_command(home: Path, version: str, heap: str) -> list[str]:
+def server_command(home: Path, version: str, heap: str, more_flags: list[str]) -> list[str]:
     """The whole command line of the server."""
     main = "CommunityEntryPoint" if version.startswith("5.") else "Neo4jCommunity"
     arguments = [home_argument(home), f"--config-dir={home / 'conf'}", "--console-mode"]
-    return [*java_command(home, version, heap), f"-Xms{heap}", f"org.neo4j.server.{main}", *arguments]
+    flags = [f"-Xms{heap}", *more_flags]
+    return [*java_command(home, version, heap), *flags, f"org.neo4j.server.{main}", *arguments]
 
 
 def home_argument(home: Path) -> str:

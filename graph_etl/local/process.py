@@ -1,5 +1,6 @@
 """The server's process: launch it, wait for it, recognize it, end it."""
 
+import re
 import subprocess
 import time
 from contextlib import suppress
@@ -66,7 +67,8 @@ def _wait_until_started(server: subprocess.Popen[bytes], log: Path) -> None:
 
 
 def cause(output: str) -> str:
-    """The lines of Java's output that say what went wrong, without stack frames."""
+    """The lines of Java's output that say what went wrong, without stack frames or a usage page."""
+    output = re.split(r"(?im)^usage\b", output)[0] or output
     lines = [line for line in output.splitlines() if line.strip() and not line.startswith("\t")]
     lines = [line for line in lines if " INFO " not in line]
     roots = [line.removeprefix("Caused by: ") for line in lines if line.startswith("Caused by: ")]

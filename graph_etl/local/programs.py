@@ -9,7 +9,7 @@ from graph_etl.local.cache import cache_folder, locked
 
 
 def install(specs: Sequence[str], prefix: Path | None = None) -> Path:
-    """A conda prefix that holds these packages, such as ``["openjdk=21"]``. It is in the cache unless named."""
+    """A conda prefix that holds packages such as ``["openjdk=21"]``; in the cache unless it is named."""
     cache = cache_folder() / "programs"
     prefix = prefix or cache / _folder_name(specs)
     # Written last, so that an interrupted install is taken up again.

@@ -41,7 +41,7 @@ class Running:
 
 
 class LocalNeo4j:
-    """A Neo4j Community server in ``home``. Sizes such as ``"4g"`` and settings apply from its next launch."""
+    """A Neo4j Community server in ``home``. Version, sizes (``"4g"``) and settings apply at launch."""
 
     def __init__(
         self,
@@ -115,7 +115,9 @@ class LocalNeo4j:
     def _launch(self) -> Running:
         # A start that was killed halfway may have left its server behind.
         self._stop()
-        command = java.server_command(self.home, self.version, self.heap)
+        # Neo4j leaves this setting to whoever launches it.
+        flags = self.settings.get("server.jvm.additional", "").split()
+        command = java.server_command(self.home, self.version, self.heap, flags)
         preferred = self._read_record()[1]
         self._configure(preferred)
         self._set_password()

@@ -1,0 +1,79 @@
+"""Which nodes or relationships, and which of their values, a statement is about.
+
+In all our statements `e` is the node or relationship, and `a` and `b` are a relationship's start and end.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from graph_etl.graph.names import quote
+from graph_etl.graph.values import Kind
+
+
+class Field(NamedTuple):
+    """A property, or a label that a node may have, and the staged column that holds it."""
+
+    column: str
+    name: str
+    kind: Kind
+    is_label: bool = False
+
+    @property
+    def sent(self) -> str:
+        """Cypher for the value that row `i` of a batch holds."""
+        return self.kind.encode(f"${self.column}[i]")
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """The nodes of a label; without one, all nodes."""
+
+    label: str | None = None
+
+    @property
+    def pattern(self) -> str:
+        """A pattern that finds them all."""
+        return f"(e{label_test(self.label)})"
+
+    def by_id(self, test: str) -> str:
+        """Clauses that find those whose id passes a test, such as `IN $ids`."""
+        return f"MATCH (e) WHERE id(e) {test} {guard(('e', self.label))}"
+
+    def __str__(self) -> str:
+        return self.label or "nodes"
+
+
+@dataclass(frozen=True)
+class Relationships:
+    """The relationships of a type, between any nodes or between two labels."""
+
+    type: str
+    start: str | None = None
+    end: str | None = None
+
+    @property
+    def pattern(self) -> str:
+        """A pattern that finds them all."""
+        return f"(a{label_test(self.start)})-[e:{quote(self.type)}]->(b{label_test(self.end)})"
+
+    def by_id(self, test: str) -> str:
+        """Clauses that find those whose id passes a test, such as `IN $ids`."""
+        labels = guard(("e", self.type), ("a", self.start), ("b", self.end))
+        return f"MATCH (a)-[e]->(b) WHERE id(e) {test} {labels}"
+
+    def __str__(self) -> str:
+        return self.type
+
+
+Entities = Nodes | Relationships
+
+
+def label_test(label: str | None) -> str:
+    """`:Label`, or nothing."""
+    return f":{quote(label)}" if label else ""
+
+
+def guard(*labels: tuple[str, str | None], then: str = "true") -> str:
+    """A filter on what an id seek found. Outside CASE, the planner would trade the seek for an index."""
+    tests = " AND ".join(name + label_test(label) for name, label in labels if label) or "true"
+    return f"WITH * WHERE CASE WHEN {tests} THEN {then} ELSE false END"

@@ -1,0 +1,162 @@
+"""Reading a label or type in linear time and bounded memory, a column of many entities per record."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+
+from graph_etl.graph.connection import Graph, ServerError
+from graph_etl.graph.entities import Entities, Field, Nodes, Relationships, guard, label_test
+from graph_etl.graph.names import quote
+from graph_etl.graph.values import BOOLEAN
+
+CHUNK_VALUES = 150_000
+CHUNK_ROWS = 25_000
+MOST_COLLECTED_IDS = 1_000_000  # They take under 64 MiB on the server.
+WIDE = 10  # From here on, one read of all properties beats a walk along them for each.
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Clauses that find `e` (and `a` and `b`) for any slice of some items, and the parameters for a slice."""
+
+    entities: Entities
+    match: str
+    items: Iterable[Any]
+    parameters: Callable[[Any], dict[str, Any]]
+    seeks: bool = True
+
+
+def count(graph: Graph, entities: Entities) -> int:
+    """How many there are: from the count store, unless a type also joins other labels."""
+    entities = _simplest(graph, entities)
+    return int(graph.rows(f"MATCH {entities.pattern} RETURN count(e)")[0][0])
+
+
+def everything(graph: Graph, entities: Entities, total: int | None = None) -> Selection:
+    """All of a label or type. One scan finds where their ids lie, and seeks do the rest."""
+    entities = _simplest(graph, entities)
+    total = count(graph, entities) if total is None else total
+    match = f"MATCH {entities.pattern}"
+    if total <= CHUNK_VALUES // 100:
+        return Selection(entities, match, [[None]] if total else [], lambda _: {}, seeks=False)
+    buckets = graph.rows(f"{match} RETURN id(e) / {CHUNK_ROWS} AS bucket, min(id(e)), max(id(e))")
+    spans = [range(low, high + 1) for _, low, high in sorted(map(tuple, buckets))]
+    if total <= MOST_COLLECTED_IDS and sum(map(len, spans)) > 3 * total:
+        ids = graph.rows(f"{match} RETURN collect(id(e))")[0][0]
+        return Selection(entities, entities.by_id("IN $ids"), [ids], lambda some: {"ids": some})
+    seek = entities.by_id("IN range($low, $high)")
+    return Selection(entities, seek, spans, lambda span: {"low": span[0], "high": span[-1]})
+
+
+def nodes_by_key(nodes: Nodes, key: Sequence[Field], keys: Iterable[pa.RecordBatch]) -> Selection:
+    """The nodes that have one of these keys."""
+    properties = ", ".join(f"{quote(field.name)}: {field.sent}" for field in key)
+    return _per_row(nodes, f"MATCH (e{label_test(nodes.label)} {{{properties}}})", keys)
+
+
+def relationships_at(relationships: Relationships, ends: str, ids: Iterable[pa.RecordBatch]) -> Selection:
+    """The relationships at nodes given by id. `ends` is `a`, `b` or `ab`, and names the columns of `ids`."""
+    seeks = " ".join(f"MATCH ({end}) WHERE id({end}) = ${end}[i]" for end in ends)
+    found = ", ".join(name for name in "eab" if name not in ends)
+    # In a subquery, two known ends plan as Expand(Into), which walks from the one with fewer relationships.
+    expand = f"CALL ({', '.join(ends)}) {{ MATCH (a)-[e:{quote(relationships.type)}]->(b) RETURN {found} }}"
+    labels = guard(("a", relationships.start), ("b", relationships.end))
+    return _per_row(relationships, f"{seeks} {expand} {labels}", ids)
+
+
+def read_columns(
+    graph: Graph, selection: Selection, of_entity: Sequence[str], of_properties: Sequence[str]
+) -> Iterator[list[list[Any]]]:
+    """Chunks of columns: the ids (of `e`, or of `e`, `a` and `b`), then one for each expression.
+
+    Those of `of_entity` are over `e`, and those of `of_properties` over its properties `p`.
+    """
+    ends = "ab" if isinstance(selection.entities, Relationships) else ""
+    holders = "[e IN es | properties(e)]" if len(of_properties) >= WIDE else "es"
+    columns = [
+        "[e IN es | id(e)]",
+        *(f"{end}_ids" for end in ends),
+        *(f"[e IN es | {expression}]" for expression in of_entity),
+        *(f"[p IN ps | {expression}]" for expression in of_properties),
+    ]
+    collected = "".join(f", collect(id({end})) AS {end}_ids" for end in ends)
+    returned = ", ".join(f"{column} AS c{n}" for n, column in enumerate(columns))
+    cypher = f"{selection.match} WITH collect(e) AS es{collected} WITH *, {holders} AS ps RETURN {returned}"
+
+    def fetch(part: Any) -> list[list[list[Any]]]:
+        try:
+            return [list(graph.run(cypher, selection.parameters(part), replan=selection.seeks).records[0])]
+        except ServerError as error:
+            if not error.is_out_of_memory or len(part) == 1:
+                raise
+            return fetch(part[: len(part) // 2]) + fetch(part[len(part) // 2 :])
+
+    size = max(1, min(CHUNK_ROWS, CHUNK_VALUES // len(columns)))
+    parts = (items[at : at + size] for items in selection.items for at in range(0, len(items), size))
+    for chunks in _ahead(fetch, parts, graph.writers + 1 if selection.seeks else 1):
+        yield from (chunk for chunk in chunks if chunk[0])
+
+
+def read_fields(graph: Graph, selection: Selection, fields: Sequence[Field]) -> Iterator[pa.RecordBatch]:
+    """`id` (with `a` and `b`), each field's column, and `other_COLUMN`: whether its value has another kind.
+
+    The first batch is empty, so that there is always one to show the schema.
+    """
+    labels = [field for field in fields if field.is_label]
+    properties = [field for field in fields if not field.is_label]
+    ids = ["id", "a", "b"] if isinstance(selection.entities, Relationships) else ["id"]
+    schema = pa.schema([(name, pa.int64()) for name in ids])
+    for field in labels + properties:
+        schema = schema.append(pa.field(field.column, field.kind.arrow))
+        schema = schema.append(pa.field(f"other_{field.column}", BOOLEAN.arrow))
+    yield pa.RecordBatch.from_pylist([], schema)
+    of_entity = [f"e:{quote(field.name)}" for field in labels]
+    of_properties = [field.kind.decode(f"p.{quote(field.name)}") for field in properties]
+    for chunk in read_columns(graph, selection, of_entity, of_properties):
+        arrays = [pa.array(column, pa.int64()) for column in chunk[: len(ids)]]
+        for field, column in zip(labels + properties, chunk[len(ids) :], strict=True):
+            values, others = field.kind.to_arrow(column)
+            arrays += [values, pa.repeat(False, len(values)) if others is None else others]
+        yield pa.record_batch(arrays, schema=schema)
+
+
+def as_parameters(rows: pa.RecordBatch | pa.Table) -> dict[str, Any]:
+    """A list per column, and the number of `rows`."""
+    return {"rows": len(rows), **{name: _listed(rows[name]) for name in rows.column_names}}
+
+
+def _listed(column: Any) -> list[Any]:
+    # NumPy makes the Python objects several times faster, but would turn integers beside nulls into floats.
+    if pa.types.is_string(column.type) or (pa.types.is_primitive(column.type) and not column.null_count):
+        return list(column.to_numpy(zero_copy_only=False).tolist())
+    return list(column.to_pylist())
+
+
+def _per_row(entities: Entities, match: str, rows: Iterable[pa.RecordBatch]) -> Selection:
+    return Selection(entities, f"UNWIND range(0, $rows - 1) AS i {match}", rows, as_parameters)
+
+
+def _simplest(graph: Graph, entities: Entities) -> Entities:
+    """The same entities, without tests of end labels that the count store shows all of them to pass."""
+    if isinstance(entities, Nodes) or not (entities.start or entities.end):
+        return entities
+    variants = [Relationships(entities.type), replace(entities, start=None), replace(entities, end=None)]
+    calls = " ".join(f"CALL () {{ MATCH {each.pattern} RETURN count(e) AS n{n} }}" for n, each in enumerate(variants))
+    total, to_end, from_start = graph.rows(f"{calls} RETURN n0, n1, n2")[0]
+    start = entities.start if from_start < total else None
+    return Relationships(entities.type, start, entities.end if to_end < total else None)
+
+
+def _ahead(work: Callable[[Any], Any], parts: Iterable[Any], threads: int) -> Iterator[Any]:
+    """`work(part)` for each part in order, with a few under way so that the server is never idle."""
+    with ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[Any]] = deque()
+        for part in parts:
+            running.append(pool.submit(work, part))
+            if len(running) > threads:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)

@@ -1,0 +1,94 @@
+"""Constraints and indexes, found by label and properties because names prove nothing."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from graph_etl.errors import GraphEtlError
+from graph_etl.graph.connection import Graph, ServerError
+from graph_etl.graph.entities import Entities, Nodes
+from graph_etl.graph.names import quote
+from graph_etl.graph.values import Kind
+
+INDEX_SECONDS = 3600
+
+
+class _Index(NamedTuple):
+    name: str
+    is_unique: bool
+    state: str
+
+
+def ensure_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> None:
+    """Have a uniqueness constraint on a key, or say what in the graph stands in its way."""
+    index = _find(graph, nodes, key)
+    if index and index.is_unique:
+        return
+    try:
+        graph.run(f"CREATE CONSTRAINT IF NOT EXISTS FOR {nodes.pattern} REQUIRE {_listed(key)} IS UNIQUE")
+    except ServerError as error:
+        if (index := _find(graph, nodes, key)) and index.is_unique:
+            return  # Another worker was faster.
+        check_can_be_unique(graph, nodes, key)
+        raise error from None
+
+
+def check_can_be_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> None:
+    """Fail if a plain index or duplicate nodes would keep a key from getting its constraint."""
+    index = _find(graph, nodes, key)
+    if index and index.is_unique:
+        return
+    if index and index.state != "POPULATING":  # A constraint that is being made has such an index too.
+        raise GraphEtlError(
+            f"The key {list(key)} of {nodes} needs a uniqueness constraint, but a plain index is in its "
+            f"place. Run DROP INDEX {quote(index.name)} and load again: the constraint brings its own index."
+        )
+    values = f"[{', '.join(f'e.{quote(name)}' for name in key)}]"
+    twins = graph.rows(
+        f"MATCH {nodes.pattern} WITH {values} AS key, count(*) AS n "
+        "WHERE n > 1 AND all(value IN key WHERE value IS NOT NULL) RETURN key, n LIMIT 5"
+    )
+    if twins:
+        examples = "; ".join(f"{n} with {dict(zip(key, found, strict=True))}" for found, n in twins)
+        raise GraphEtlError(
+            f"The graph holds {nodes} nodes that share a key: {examples}. "
+            "Merge or delete them, or choose a `key` that tells them apart."
+        )
+
+
+def ensure_index(graph: Graph, entities: Entities, properties: Sequence[str]) -> None:
+    """Have a range index on these properties, and wait until it is ready."""
+    index = _find(graph, entities, properties)
+    if not index:
+        pattern = entities.pattern if isinstance(entities, Nodes) else f"()-[e:{quote(entities.type)}]-()"
+        graph.run(f"CREATE INDEX IF NOT EXISTS FOR {pattern} ON {_listed(properties)}")
+        index = _find(graph, entities, properties)
+    if index and index.state != "ONLINE":
+        graph.rows("CALL db.awaitIndex($name, $seconds)", name=index.name, seconds=INDEX_SECONDS)
+
+
+def stored_kinds(graph: Graph, nodes: Nodes, key: Sequence[str]) -> list[Kind | None] | None:
+    """The kinds of the key of one node that has it, if any has."""
+    values = [f"e.{quote(name)}" for name in key]
+    present = " AND ".join(f"{value} IS NOT NULL" for value in values)
+    returned = ", ".join(f"valueType({value}), {value}" for value in values)
+    for found in graph.rows(f"MATCH {nodes.pattern} WHERE {present} RETURN [{returned}] LIMIT 1"):
+        pairs = zip(found[0][::2], found[0][1::2], strict=True)
+        # Cypher calls a byte array a list of integers.
+        return [Kind("bytes") if isinstance(value, bytes) else Kind.of_cypher(name) for name, value in pairs]
+    return None
+
+
+def _listed(properties: Sequence[str]) -> str:
+    return f"({', '.join(f'e.{quote(name)}' for name in properties)})"
+
+
+def _find(graph: Graph, entities: Entities, properties: Sequence[str]) -> _Index | None:
+    found = graph.rows(
+        "SHOW RANGE INDEXES YIELD name, entityType, labelsOrTypes, properties, owningConstraint, state "
+        "WHERE entityType = $entity AND labelsOrTypes = [$name] AND properties = $properties "
+        "RETURN name, owningConstraint IS NOT NULL, state",
+        entity="NODE" if isinstance(entities, Nodes) else "RELATIONSHIP",
+        name=str(entities),
+        properties=list(properties),
+    )
+    return _Index(*found[0]) if found else None

@@ -1,0 +1,89 @@
+"""The Cypher that changes users' data. Each statement handles row `i` of lists that hold a batch's columns.
+
+Ids are reused after deletes, so whatever is found by id is also tested for its label and key.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from graph_etl.graph.entities import Entities, Field, Nodes, Relationships, guard, label_test
+from graph_etl.graph.names import quote
+
+
+@dataclass(frozen=True)
+class Statement:
+    """Clauses that keep one row for each row that they handle, and the server's counter of those."""
+
+    cypher: str
+    counter: str | None = None
+    seeks: bool = True
+
+
+def create_nodes(labels: Sequence[str], fields: Sequence[Field]) -> Statement:
+    """Create nodes with these labels, and with those among `fields` whose column is true."""
+    extras = (_when(field.sent, f"SET e:{quote(field.name)}") for field in fields if field.is_label)
+    node = f"(e{''.join(map(label_test, labels))}{_map(fields)})"
+    return Statement(" ".join([f"CREATE {node}", *extras]), "nodes_created", seeks=False)
+
+
+def create_relationships(
+    relationships: Relationships,
+    end_keys: tuple[Sequence[Field], Sequence[Field]],
+    fields: Sequence[Field],
+    *,
+    replacing: bool = False,
+) -> Statement:
+    """Create relationships between the nodes with the ids `a` and `b`, and delete those listed in `stale`."""
+    same_keys = " AND ".join([*_equal("a", end_keys[0]), *_equal("b", end_keys[1])]) or "true"
+    name = quote(relationships.type)
+    clauses = [
+        "MATCH (a) WHERE id(a) = $a[i] MATCH (b) WHERE id(b) = $b[i]",
+        guard(("a", relationships.start), ("b", relationships.end), then=same_keys),
+    ]
+    if replacing:
+        is_stale = guard(("old", relationships.type), then="x = a OR y = b")
+        seek = "UNWIND $stale[i] AS stale MATCH (x)-[old]->(y) WHERE id(old) = stale"
+        clauses.append(f"CALL (i, a, b) {{ {seek} {is_stale} DELETE old }}")
+    return Statement(" ".join([*clauses, f"CREATE (a)-[:{name}{_map(fields)}]->(b)"]), "relationships_created")
+
+
+def update(entities: Entities, key: Sequence[Field], always: Sequence[Field], some: Sequence[Field]) -> Statement:
+    """Set the fields of `always` in each row, and those of `some` where their `set_COLUMN` is true."""
+    clauses = [_existing(entities, key), *map(_assign, always)]
+    for field in some:
+        clauses.append(_when(f"$set_{field.column}[i]", _assign(field)))
+    return Statement(" ".join(clauses))
+
+
+def delete(entities: Entities, key: Sequence[Field]) -> Statement:
+    """Delete by id. A node must have no relationships left."""
+    counter = "nodes_deleted" if isinstance(entities, Nodes) else "relationships_deleted"
+    return Statement(f"{_existing(entities, key)} DELETE e", counter)
+
+
+def _existing(entities: Entities, key: Sequence[Field]) -> str:
+    if isinstance(entities, Nodes):
+        same = " AND ".join(_equal("e", key)) or "true"
+        return f"MATCH (e) WHERE id(e) = $id[i] {guard(('e', entities.label), then=same)}"
+    same = " AND ".join(["id(a) = $a[i]", "id(b) = $b[i]", *_equal("e", key)])
+    return f"MATCH (a)-[e]->(b) WHERE id(e) = $id[i] {guard(('e', entities.type or None), then=same)}"
+
+
+def _equal(variable: str, key: Sequence[Field]) -> list[str]:
+    return [f"{variable}.{quote(field.name)} = {field.sent}" for field in key]
+
+
+def _map(fields: Sequence[Field]) -> str:
+    items = ", ".join(f"{quote(field.name)}: {field.sent}" for field in fields if not field.is_label)
+    return f" {{{items}}}" if items else ""
+
+
+def _assign(field: Field) -> str:
+    name = quote(field.name)
+    if field.is_label:
+        return f"{_when(field.sent, f'SET e:{name}')} {_when(f'NOT {field.sent}', f'REMOVE e:{name}')}"
+    return f"SET e.{name} = {field.sent}"
+
+
+def _when(condition: str, clause: str) -> str:
+    return f"FOREACH (_ IN CASE WHEN {condition} THEN [1] ELSE [] END | {clause})"

@@ -1,0 +1,1 @@
+"""Stage, compare, write and account."""

@@ -1,0 +1,144 @@
+"""A private DuckDB for set work on typed rows. It spills to disk, and never parses users' text."""
+
+import itertools
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import duckdb
+import pyarrow as pa
+
+from graph_etl.errors import GraphEtlError
+from graph_etl.settings import positive_number
+
+MEMORY_MIB = 400
+INSERT_BYTES = 16 * 2**20
+
+
+class Workspace:
+    """Tables with names of our own making, and columns named by position."""
+
+    def __init__(self) -> None:
+        self._folder = tempfile.TemporaryDirectory(prefix="graph-etl-")
+        self._numbers = itertools.count()
+        self._tables: list[tuple[str, str]] = []
+        self._database = duckdb.connect(
+            config={
+                "memory_limit": f"{positive_number('GRAPH_ETL_MEMORY_MIB') or MEMORY_MIB}MiB",
+                "threads": min(4, pa.cpu_count()),  # Each needs memory of its own.
+                "temp_directory": self._folder.name,
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "python_enable_replacements": False,
+            }
+        )
+        self._database.execute("SET enable_progress_bar = false")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Drop everything, on disk too."""
+        self._database.close()
+        self._folder.cleanup()
+
+    def table(self, hint: str, query: str, *parameters: Any) -> str:
+        """Store a query's rows, in its order, and give the table's name."""
+        return self._create("TABLE", hint, query, *parameters)
+
+    def view(self, hint: str, query: str) -> str:
+        """Give a query a name."""
+        return self._create("VIEW", hint, query)
+
+    def store(self, hint: str, batches: Iterable[pa.RecordBatch | pa.Table]) -> str:
+        """Store at least one batch of Arrow data as a table, and give its name."""
+        name = None
+        for rows in _gathered(batches):
+            self._database.register("incoming", rows)
+            if name:
+                self.rows(f"INSERT INTO {name} FROM incoming")
+            else:
+                name = self.table(hint, "FROM incoming")
+            self._database.unregister("incoming")
+        assert name
+        return name
+
+    def rows(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
+        """All rows of a small result."""
+        with _explained():
+            return self._database.execute(query, parameters).fetchall()
+
+    def value(self, query: str, *parameters: Any) -> Any:
+        """The first value of the first row."""
+        return self.rows(query, *parameters)[0][0]
+
+    def count(self, rows: str) -> int:
+        """The number of rows of a table, or of `table WHERE ...`."""
+        return int(self.value(f"SELECT count(*) FROM {rows}"))
+
+    def arrow(self, query: str) -> pa.Table:
+        """A result as Arrow. Any thread may call this."""
+        with _explained(), self._database.cursor() as cursor:
+            return cursor.execute(query).to_arrow_table()
+
+    def batches(self, query: str, rows: int = 100_000) -> Iterator[pa.RecordBatch]:
+        """A result as a stream. Other queries may run meanwhile."""
+        with _explained(), self._database.cursor() as cursor:
+            yield from cursor.execute(query).to_arrow_reader(rows)
+
+    @contextmanager
+    def scratch(self) -> Iterator[None]:
+        """Drop at the end what was made inside, unless `keep` was called for it."""
+        before = set(self._tables)
+        try:
+            yield
+        finally:
+            for made in reversed([each for each in self._tables if each not in before]):
+                self._tables.remove(made)
+                self._database.execute(f"DROP {made[0]} IF EXISTS {made[1]}")
+
+    def keep(self, table: str) -> str:
+        """Let a table outlive the `scratch` that it was made in."""
+        self._tables.remove(("TABLE", table))
+        return table
+
+    def drop(self, table: str) -> None:
+        """Free a table now."""
+        self._database.execute(f"DROP TABLE IF EXISTS {table}")
+
+    def _create(self, kind: str, hint: str, query: str, *parameters: Any) -> str:
+        name = f"{hint}_{next(self._numbers)}"
+        self.rows(f"CREATE {kind} {name} AS {query}", *parameters)
+        self._tables.append((kind, name))
+        return name
+
+
+def _gathered(batches: Iterable[pa.RecordBatch | pa.Table]) -> Iterator[pa.Table]:
+    """Fewer and larger tables, since each insert has a fixed cost."""
+    held: list[pa.Table] = []
+    size = 0
+    for batch in batches:
+        held.append(pa.table(batch))
+        size += batch.nbytes
+        if size >= INSERT_BYTES:
+            yield pa.concat_tables(held)
+            held, size = [], 0
+    if held:
+        yield pa.concat_tables(held)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.OutOfMemoryException as error:
+        raise GraphEtlError(
+            f"Staging ran out of memory or disk: {str(error).splitlines()[0]} "
+            f"Raise GRAPH_ETL_MEMORY_MIB above {MEMORY_MIB}, or point TMPDIR at a disk with more room."
+        ) from None
+    except duckdb.IOException as error:
+        raise GraphEtlError(f"Staging failed: {error} Point TMPDIR at a disk with more room.") from None

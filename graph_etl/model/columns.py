@@ -1,0 +1,86 @@
+"""The type and the rules of a source's column."""
+
+import re
+from typing import Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import field_validator, model_validator
+
+from graph_etl.model.parts import Name, Part, Values
+
+ItemType = Literal["string", "integer", "float", "boolean", "date", "time", "datetime", "duration"]
+
+
+class Column(Part):
+    """How a column's values are typed, cleaned and checked."""
+
+    type: Literal[ItemType, "point", "bytes", "list"] | None = None
+    """CSV columns are strings unless typed; other sources keep their own types."""
+    format: str | None = None
+    """A strptime pattern, `epoch_seconds` or `epoch_millis`."""
+    timezone: str | None = None
+    """The zone of the values that have no offset, such as Europe/Berlin."""
+    separator: str | None = None
+    """What stands between a list's items. Without it, a list is a JSON array."""
+    of: ItemType | None = None
+    """The type of a list's items."""
+    latitude: Name | None = None
+    """With `longitude`, the columns that a point is made from."""
+    longitude: Name | None = None
+    trim: bool = False
+    """Drop the spaces around text."""
+    case: Literal["lower", "upper", "title"] | None = None
+    """Change the letter case of text."""
+    required: bool = False
+    """A row without a value is invalid."""
+    min: str | None = None
+    """The lowest valid value."""
+    max: str | None = None
+    """The highest valid value."""
+    pattern: str | None = None
+    """A regular expression that the whole text must match."""
+    one_of: Values | None = None
+    """The valid values."""
+
+    @classmethod
+    def main_key(cls) -> str:
+        return "type"
+
+    @property
+    def item_type(self) -> str | None:
+        """The type of one value, or of one item of a list."""
+        return self.of if self.type == "list" else self.type
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, zone: str) -> str:
+        try:
+            ZoneInfo(zone)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"{zone!r} is no time zone. Name one such as UTC or Europe/Berlin.") from None
+        return zone
+
+    @field_validator("pattern")
+    @classmethod
+    def _regular_expression(cls, pattern: str) -> str:
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise ValueError(f"this is no regular expression: {error}.") from None
+        return pattern
+
+    @model_validator(mode="after")
+    def _keys_fit_the_type(self) -> Self:
+        if self.given("separator", "of") and self.type != "list":
+            raise ValueError("`separator` and `of` need `type: list`.")
+        if self.separator == "":
+            raise ValueError("`separator` may not be empty.")
+        if self.format and self.item_type not in ("date", "time", "datetime"):
+            raise ValueError("`format` needs the type date, time or datetime.")
+        if self.format and "%" not in self.format and self.format not in ("epoch_seconds", "epoch_millis"):
+            raise ValueError("`format` is a strptime pattern such as %d/%m/%Y, epoch_seconds or epoch_millis.")
+        if self.timezone and self.item_type != "datetime":
+            raise ValueError("`timezone` needs `type: datetime`.")
+        if len(self.given("latitude", "longitude")) not in ((0, 2) if self.type == "point" else (0,)):
+            raise ValueError("`latitude` and `longitude` go together, with `type: point`.")
+        return self

@@ -1,0 +1,88 @@
+"""A YAML file as dicts, lists and text, with the line of every key.
+
+Scalars stay text until the schema says what they are, so `ON`, `NO` and `007` are names.
+"""
+
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from graph_etl.errors import UsageError
+from graph_etl.model.faults import Fault, Locator, Place
+
+MOST_BYTES = 4 * 2**20
+MOST_VALUES = 500_000
+MOST_LEVELS = 30
+
+
+def read_document(path: Path) -> tuple[Any, Locator, list[Fault]]:
+    """The file's content, where each part stands, and its repeated keys."""
+    walk = _Walk(path)
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise UsageError(f"{path} is over {MOST_BYTES >> 20} MiB, so it is not a model.")
+        root = YAML(typ="safe", pure=True).compose(path.read_bytes())
+        content = None if root is None else walk.value(root, ())
+    except FileNotFoundError:
+        raise UsageError(f"There is no model at {path}. Name one, or run: graph-etl init --help") from None
+    except OSError as error:
+        raise UsageError(f"The model {path} cannot be read: {error.strerror}.") from None
+    except MarkedYAMLError as error:
+        line = (error.problem_mark or error.context_mark).line + 1
+        hint = "Indent with spaces, and quote text that holds any of : # [ ] { } , * &"
+        raise UsageError(f"{path}:{line}: this is not valid YAML: {error.problem}. {hint}") from None
+    except YAMLError as error:
+        raise UsageError(f"{path}: {' '.join(str(error).split())}. Save the model as UTF-8 text.") from None
+    except RecursionError:
+        raise walk.too_large() from None
+    return content, Locator(str(path), walk.lines), walk.faults
+
+
+class _Walk:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.lines: dict[Place, int] = {}
+        self.faults: list[Fault] = []
+        self.values = 0
+
+    def too_large(self) -> UsageError:
+        return UsageError(
+            f"{self.path} has more than {MOST_VALUES:,} values or {MOST_LEVELS} levels once its aliases "
+            "are expanded. Look for an alias that repeats itself or other aliases."
+        )
+
+    def value(self, node: Node, place: Place) -> Any:
+        self.values += 1
+        if self.values > MOST_VALUES or len(place) > MOST_LEVELS:
+            raise self.too_large()
+        if isinstance(node, MappingNode):
+            return self._mapping(node, place)
+        if isinstance(node, SequenceNode):
+            self.lines.update({(*place, n): item.start_mark.line + 1 for n, item in enumerate(node.value)})
+            return [self.value(item, (*place, n)) for n, item in enumerate(node.value)]
+        is_null = not node.style and node.value in ("", "~", "null") and "nulls" not in place[-2:]
+        return None if is_null else node.value
+
+    def _mapping(self, node: MappingNode, place: Place) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        for key, value in node.value:
+            if not isinstance(key, ScalarNode):
+                self.faults.append(Fault(place, "a key must be a name. Quote text that starts with { or [."))
+            elif str(key.tag).endswith(":merge"):
+                for part in value.value if isinstance(value, SequenceNode) else [value]:
+                    if isinstance(borrowed := self.value(part, place), dict):
+                        merged = borrowed | merged
+                    else:
+                        self.faults.append(Fault(place, "<< takes an alias of a mapping."))
+            else:
+                here = (*place, key.value)
+                if key.value in own:
+                    cause = f"repeats the key on line {self.lines[here]}. Keep one of them."
+                    self.faults.append(Fault(here, cause))
+                self.lines[here] = key.start_mark.line + 1
+                own[key.value] = self.value(value, here)
+        return merged | own

@@ -1,0 +1,126 @@
+"""Checks the names by which a model's parts refer to each other, and fills in what short forms leave out."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from graph_etl.errors import nearest
+from graph_etl.model.faults import Fault, Place
+from graph_etl.model.mappings import End, Mapping, NodeMapping, RelationshipMapping
+from graph_etl.model.model import Entry, ModelFile
+from graph_etl.model.sources import Source
+
+
+class Linker:
+    """The sources and entries of a model file. `written` still has the entries that were found faulty."""
+
+    def __init__(self, file: ModelFile, written: dict[str, Any]) -> None:
+        self.file = file
+        self.written = written
+        self.sources = dict(file.sources)
+        self.entries: list[Entry] = []
+        self.faults: list[Fault] = []
+        for name, source in file.sources.items():
+            if source.database_name:
+                self._known(("sources", name, source.kind), "databases", source.database_name)
+        for label, nodes in file.nodes.items():
+            self._add("node", label, nodes)
+        for name, relationships in file.relationships.items():
+            self._add("relationship", name, relationships)
+        if not any(written.get(section) for section in ("nodes", "relationships", "outputs")):
+            self.faults.append(Fault((), "the model loads nothing. Give `nodes`."))
+
+    def _names(self, section: str) -> list[str]:
+        entries = self.written.get(section)
+        return list(entries) if isinstance(entries, dict) else []
+
+    def _known(self, place: Place, section: str, name: str) -> bool:
+        if name not in (names := self._names(section)):
+            self.faults.append(Fault(place, f"{name!r} is not under `{section}`. {nearest(name, names)}"))
+        return name in names
+
+    def _link_source(self, place: Place, name: str | None) -> None:
+        if name is None or name in self.sources or name in self._names("sources"):
+            return
+        database, dot, _ = name.partition(".")
+        if not dot or (not self._names("databases") and self._names("sources")):
+            self._known(place, "sources", name)
+        elif self._known(place, "databases", database):
+            self.sources[name] = Source(table=name)
+
+    def _add(self, kind: Literal["node", "relationship"], name: str, mappings: Sequence[Mapping]) -> None:
+        top: Place = (f"{kind}s", name)
+        is_list = isinstance(self.written[f"{kind}s"][name], list)
+        parts: dict[str | None, list[tuple[Place, Mapping]]] = {None: []}
+        for number, mapping in enumerate(mappings):
+            place = (*top, number) if is_list else top
+            self._link_source((*place, "source"), mapping.source)
+            if isinstance(mapping, RelationshipMapping):
+                mapping = self._with_ends(place, mapping)
+            parts.setdefault(mapping.name, []).append((place, mapping))
+        if not parts[None]:
+            self.faults.append(Fault(top, "give at least one mapping without a `name`."))
+            return
+        self._check_together([each for part in parts.values() for each in part])
+        for part, placed in parts.items():
+            placed = [each for each in placed if each[1].source] or placed
+            places, members = zip(*placed, strict=True)
+            self.entries.append(Entry(kind, name, members, places, part))
+
+    def _check_together(self, placed: list[tuple[Place, Mapping]]) -> None:
+        """Mappings of the same entities must agree on what identifies one."""
+        first: dict[object, Mapping] = {}
+        known = [name for _, each in placed for name in (*each.key, *(each.properties or ()))]
+        for place, mapping in placed:
+            other = first.setdefault(mapping.labels if isinstance(mapping, RelationshipMapping) else None, mapping)
+            if set(other.key) != set(mapping.key):
+                cause = f"an earlier mapping has the key {list(other.key)}. Use the same properties here."
+                self.faults.append(Fault((*place, "key"), cause))
+            if getattr(other, "cardinality", None) != getattr(mapping, "cardinality", None):
+                cause = "an earlier mapping between these labels has another `cardinality`. Give both the same."
+                self.faults.append(Fault((*place, "cardinality"), cause))
+            if all(each.properties is not None for _, each in placed):
+                indexed = (name for index in mapping.indexes for name in index)
+                self.faults += [Fault((*place, "indexes"), c) for c in mapping.unknown_properties(indexed, known)]
+
+    def _with_ends(self, place: Place, mapping: RelationshipMapping) -> RelationshipMapping:
+        start = self._end((*place, "from"), mapping.start, mapping.source)
+        end = self._end((*place, "to"), mapping.end, mapping.source)
+        is_bare = not all(each.key or each.columns for each in (mapping.start, mapping.end))
+        if is_bare and start.key and set(start.key.values()) == set(end.key.values()):
+            cause = f"both ends would use {list(end.key.values())}. Name the columns: {{{end.label}: column}}."
+            self.faults.append(Fault((*place, "to"), cause))
+        return mapping.model_copy(update={"start": start, "end": end})
+
+    def _mappings_with(self, label: str) -> list[NodeMapping]:
+        if label in self.file.nodes:
+            return [each for each in self.file.nodes[label] if not each.name]
+        everyone = (each for mappings in self.file.nodes.values() for each in mappings)
+        return [each for each in everyone if any(extra.name == label for extra in each.labels)]
+
+    def _end(self, place: Place, end: End, source: str) -> End:
+        mappings = self._mappings_with(end.label)
+        try:
+            if not mappings:
+                self._known(place, "nodes", end.label)
+                return End(label=end.label)
+            return End(label=end.label, key=_end_key(end, mappings, source))
+        except ValueError as cause:
+            self.faults.append(Fault(place, str(cause)))
+            return End(label=end.label)
+
+
+def _end_key(end: End, mappings: list[NodeMapping], source: str) -> dict[str, str]:
+    """The column for each key property of an end's label."""
+    key, label = mappings[0].key, end.label
+    example = f"{{{label}: {{{', '.join(f'{name}: column' for name in key)}}}}}"
+    if any(set(each.key) != set(key) for each in mappings):
+        raise ValueError(f"the entries that carry {label} have different keys, so it cannot be an end.")
+    if end.key or end.columns:
+        if set(end.key) != set(key) and len(end.columns) != len(key):
+            raise ValueError(f"the key of {label} is {list(key)}. Write {example}.")
+        return {name: end.key[name] for name in key} if end.key else dict(zip(key, end.columns, strict=True))
+    if any(each.key != key for each in mappings):
+        raise ValueError(f"the mappings of {label} take its key from different columns. Write {example}.")
+    if any(c.casefold() == "id" for c in key.values()) and all(each.source != source for each in mappings):
+        raise ValueError(f"the column 'id' of {source} may not be the id of a {label}. Write {example}.")
+    return key

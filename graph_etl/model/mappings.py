@@ -1,0 +1,189 @@
+"""What rows become."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from graph_etl.errors import nearest
+from graph_etl.model.parts import Fields, FieldsInput, GraphName, Name, Names, Part, Values, listed, shorthand
+
+
+class Condition(Part):
+    """Which values of a column keep a row."""
+
+    values: Annotated[tuple[str | None, ...], shorthand(listed, Any)] | None = Field(None, alias="in")
+    """One of these."""
+    excluded: Annotated[tuple[str | None, ...], shorthand(listed, Any)] | None = Field(None, alias="not")
+    """None of these."""
+    min: str | None = None
+    """This or above."""
+    max: str | None = None
+    """This or below."""
+
+
+def _condition(given: Any) -> Any:
+    if not isinstance(given, dict):
+        return {"in": listed(given)}
+    return {key: [None] if value is None and key in ("in", "not") else value for key, value in given.items()}
+
+
+class OnConflict(Part):
+    """Which row wins where rows share a key and disagree."""
+
+    rule: Literal["fail", "first", "last"] = "last"
+    latest: Name | None = None
+    """The row with the highest value in this column."""
+
+
+def _on_conflict(given: Any) -> Any:
+    if given in ("fail", "first", "last"):
+        return {"rule": given}
+    if isinstance(given, dict) and list(given) == ["latest"] and given["latest"]:
+        return given
+    raise ValueError("give fail, first, last or {latest: column}.")
+
+
+class ExtraLabel(Part):
+    """A further label for the nodes."""
+
+    name: GraphName | None = None
+    column: Name | None = None
+    """The column whose values are labels."""
+
+    @classmethod
+    def main_key(cls) -> str:
+        return "name"
+
+    @model_validator(mode="after")
+    def _fixed_or_from_a_column(self) -> Self:
+        if len(self.given("name", "column")) != 1:
+            raise ValueError("give a label, or {column: name}.")
+        return self
+
+
+class End(Part):
+    """The nodes at one end of a relationship. A loaded model has `key` filled in."""
+
+    label: GraphName
+    columns: Values = ()
+    key: dict[GraphName, Name] = {}
+
+
+def _end(given: Any) -> Any:
+    if isinstance(given, str):
+        return {"label": given}
+    if not isinstance(given, dict) or len(given) != 1:
+        raise ValueError("give Label, {Label: column} or {Label: {key property: column}}.")
+    ((label, columns),) = given.items()
+    return {"label": label, "key" if isinstance(columns, dict) else "columns": columns}
+
+
+EndInput = Annotated[End, shorthand(_end, str | dict[str, FieldsInput])]
+
+
+class Mapping(Part):
+    """What nodes and relationships have in common."""
+
+    source: Name | None = None
+    """A name under `sources`, or `database.table`."""
+    name: Name | None = None
+    """Makes this mapping an asset of its own, downstream of its label or type."""
+    description: str | None = None
+    """Shown on the asset's page."""
+    key: Fields = {}
+    """The fields that identify a node, or tell apart relationships between the same two nodes."""
+    properties: Annotated[
+        Fields | None,
+        BeforeValidator(lambda given: None if given == "all" else given, json_schema_input_type=FieldsInput),
+    ] = {}
+    """Fields, or `all` for every column that the key and the ends do not use."""
+    where: dict[Name, Annotated[Condition, shorthand(_condition, Any)]] = {}
+    """Keep only the rows that meet all of these conditions."""
+    explode: Name | None = None
+    """A list column: one row for each of its items."""
+    indexes: Annotated[tuple[Names, ...], shorthand(listed, str | list[str | list[str]])] = ()
+    """Properties to index. An inner list makes one composite index."""
+    on_conflict: Annotated[
+        OnConflict, shorthand(_on_conflict, Literal["fail", "first", "last"] | dict[Literal["latest"], str])
+    ] = Field(default_factory=lambda: OnConflict(rule="fail"))
+    """Which row wins where rows share a key and disagree."""
+
+    @property
+    def identity_columns(self) -> list[str]:
+        """The columns that say which entity a row is."""
+        return list(self.key.values())
+
+    def named_columns(self) -> dict[str, list[str]]:
+        """The columns that the mapping names, under the key that names them."""
+        return {
+            "key": list(self.key.values()),
+            "properties": list((self.properties or {}).values()),
+            "where": list(self.where),
+            "explode": [self.explode] if self.explode else [],
+            "on_conflict": [self.on_conflict.latest] if self.on_conflict.latest else [],
+        }
+
+    def fields(self, columns: Iterable[str]) -> dict[str, str]:
+        """Each property beside the key and its column, given the source's columns."""
+        if self.properties is not None:
+            return {name: column for name, column in self.properties.items() if name not in self.key}
+        return {column: column for column in columns if column not in (*self.identity_columns, *self.key)}
+
+    @model_validator(mode="after")
+    def _properties_fit_the_key(self) -> Self:
+        for name, column in (self.properties or {}).items():
+            if self.key.get(name, column) != column:
+                raise ValueError(f"{name!r} is a key and a property, from different columns. Rename one.")
+        return self
+
+    def unknown_properties(self, names: Iterable[str], known: Iterable[str]) -> list[str]:
+        """A cause for each of `names` that is not a property."""
+        known = list(known)
+        return [f"there is no property {n!r}. {nearest(n, known)}" for n in names if n not in known]
+
+
+class NodeMapping(Mapping):
+    """Rows as nodes of one label."""
+
+    labels: Annotated[tuple[ExtraLabel, ...], shorthand(listed, Any)] = ()
+    """Further labels: a name, or `{column: name}`."""
+
+    def named_columns(self) -> dict[str, list[str]]:
+        return super().named_columns() | {"labels": [each.column for each in self.labels if each.column]}
+
+    @model_validator(mode="after")
+    def _has_a_key(self) -> Self:
+        if not self.key:
+            raise ValueError("give `key`: the column or columns that identify a node.")
+        if not self.source and self.model_fields_set - {"key", "description"}:
+            raise ValueError("give `source`. Only a label that someone else loads has just a `key`.")
+        return self
+
+
+class RelationshipMapping(Mapping):
+    """Rows as relationships of one type between two labels."""
+
+    source: Name
+    """A name under `sources`, or `database.table`."""
+    start: EndInput = Field(alias="from")
+    """The start nodes: Label, {Label: column} or {Label: {key property: column}}."""
+    end: EndInput = Field(alias="to")
+    """The end nodes, written like `from`."""
+    cardinality: Literal["many-to-many", "many-to-one", "one-to-many", "one-to-one"] | None = None
+    """A to-one relationship is replaced when its reference changes."""
+    on_missing_node: Literal["fail", "skip"] = "fail"
+    """What a reference to an absent node does."""
+
+    @property
+    def labels(self) -> tuple[str, str]:
+        """The labels at the start and at the end."""
+        return self.start.label, self.end.label
+
+    @property
+    def identity_columns(self) -> list[str]:
+        return [*self.start.key.values(), *self.end.key.values(), *self.key.values()]
+
+    def named_columns(self) -> dict[str, list[str]]:
+        ends = {"from": list(self.start.key.values()), "to": list(self.end.key.values())}
+        return super().named_columns() | ends

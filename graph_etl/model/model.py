@@ -1,0 +1,121 @@
+"""A whole model, as the rest of the package sees it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from graph_etl.model.faults import Fault, Locator, ModelError, Place
+from graph_etl.model.mappings import Mapping, NodeMapping, RelationshipMapping
+from graph_etl.model.parts import GraphName, Name, Part, listed, shorthand
+from graph_etl.model.sources import Database, Source
+
+
+class Export(Part):
+    """Where the export assets write."""
+
+    enabled: bool = True
+    to: Name | None = None
+    """A folder or URL. The default is OUTPUT_DIR, or else `export` beside the model."""
+    format: Literal["csv", "parquet"] = "csv"
+    escape_formulas: bool = True
+    """Put ' before text that a spreadsheet would run."""
+
+
+def _export(given: Any) -> Any:
+    return given if isinstance(given, dict) else {"enabled": given}
+
+
+class ModelFile(Part):
+    """A graph-etl model."""
+
+    name: Name | None = None
+    """Prefixes asset keys and jobs, so that two models share a code location."""
+    databases: dict[Name, Database] = {}
+    """SQL databases by name."""
+    sources: dict[Name, Source] = {}
+    """How rows arrive."""
+    nodes: dict[
+        GraphName, Annotated[tuple[NodeMapping, ...], shorthand(listed, NodeMapping | list[NodeMapping])]
+    ] = {}
+    """For each label, a mapping or a list of them."""
+    relationships: dict[
+        GraphName,
+        Annotated[tuple[RelationshipMapping, ...], shorthand(listed, RelationshipMapping | list[RelationshipMapping])],
+    ] = {}
+    """For each relationship type, a mapping or a list of them."""
+    export: Annotated[Export, shorthand(_export, bool | Export)] = Field(default_factory=Export)
+    """Where the export assets write; false for none."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """The mappings that one asset loads."""
+
+    kind: Literal["node", "relationship"]
+    name: str
+    mappings: tuple[Mapping, ...]
+    places: tuple[Place, ...]
+    part: str | None = None
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        """The asset's key: kind, label or type, and the name of a named mapping."""
+        return (self.kind, self.name, *([self.part] if self.part else []))
+
+    @property
+    def is_external(self) -> bool:
+        """Whether someone else loads this label."""
+        return not self.sources
+
+    @property
+    def sources(self) -> list[str]:
+        """The names of the sources that it reads."""
+        return list(dict.fromkeys(mapping.source for mapping in self.mappings if mapping.source))
+
+    @property
+    def end_labels(self) -> list[str]:
+        """The labels that its relationships join."""
+        ends = (each.labels for each in self.mappings if isinstance(each, RelationshipMapping))
+        return list(dict.fromkeys(label for pair in ends for label in pair))
+
+    @property
+    def labels(self) -> list[str]:
+        """The labels that it gives to all the nodes of a mapping."""
+        extra = (label.name for each in self.mappings if isinstance(each, NodeMapping) for label in each.labels)
+        return list(dict.fromkeys([self.name, *filter(None, extra)])) if self.kind == "node" else []
+
+    def __str__(self) -> str:
+        return "/".join(self.path)
+
+
+@dataclass(frozen=True)
+class Model:
+    """A checked model. `folder` is where its relative paths start."""
+
+    file: ModelFile
+    sources: dict[str, Source]
+    entries: tuple[Entry, ...]
+    locator: Locator
+    folder: Path
+    code_folder: Path = field(default_factory=Path.cwd)
+
+    @property
+    def loaded_entries(self) -> list[Entry]:
+        """The entries that have a source."""
+        return [entry for entry in self.entries if not entry.is_external]
+
+    def mappings_of(self, source: str) -> Iterator[tuple[Place, Mapping]]:
+        """The mappings that read a source, with their places."""
+        for entry in self.entries:
+            yield from (each for each in zip(entry.places, entry.mappings, strict=True) if each[1].source == source)
+
+    def nodes_with(self, label: str) -> list[Entry]:
+        """The entries whose nodes carry a label."""
+        return [entry for entry in self.entries if label in entry.labels]
+
+    def error(self, place: Place, cause: str) -> ModelError:
+        """A fault that only showed once data was read."""
+        return ModelError(self.locator, [Fault(place, cause)])

@@ -1,0 +1,97 @@
+"""What the parts of a model have in common."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+
+T = TypeVar("T")
+
+
+class Part(BaseModel):
+    """A frozen piece of the model that knows all of its keys."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", use_attribute_docstrings=True, coerce_numbers_to_str=True, defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spell_out(cls, given: Any) -> Any:
+        """A key with no value is not given, and a lone word stands for the part's main key."""
+        if isinstance(given, dict):
+            return {key: value for key, value in given.items() if value is not None}
+        return {cls.main_key(): given} if isinstance(given, str) and cls.main_key() else given
+
+    @classmethod
+    def main_key(cls) -> str:
+        """The key that may be written alone, without its name."""
+        return ""
+
+    def given(self, *keys: str) -> list[str]:
+        """Those of these keys that the model spells out."""
+        return [key for key in keys if key in self.model_fields_set]
+
+
+def _name(text: str) -> str:
+    if not text.strip() or "\0" in text:
+        raise ValueError("a name may not be empty or hold a NUL character.")
+    return text
+
+
+def _graph_name(text: str) -> str:
+    if text.startswith("_GraphEtl"):
+        raise ValueError("names that start with _GraphEtl are graph-etl's own. Choose another.")
+    return text
+
+
+def listed(given: Any) -> Any:
+    """One item may stand alone where a list is allowed."""
+    return given if isinstance(given, list | tuple) else [given]
+
+
+def _fields(given: Any) -> dict[str, str]:
+    fields: dict[str, str] = {}
+    for item in listed(given):
+        for name, column in (item if isinstance(item, dict) else {str(item): item}).items():
+            if not isinstance(column, str):
+                raise ValueError("a field is a column, or {property: column}.")
+            if name in fields:
+                raise ValueError(f"the property {name!r} is given twice.")
+            fields[name] = column
+    return fields
+
+
+def shorthand(expand: Callable[[Any], Any], accepted: Any) -> BeforeValidator:
+    """Expand short forms before validation, and tell the JSON Schema about them."""
+    return BeforeValidator(expand, json_schema_input_type=accepted)
+
+
+def _amount(text: str) -> str:
+    try:
+        fits = 0 <= float(text[:-1]) <= 100 if text.endswith("%") else text.isdecimal() or 0 <= float(text) < 1
+    except ValueError:
+        fits = False
+    if not fits:
+        raise ValueError("give a count such as 100, or a share such as 5%.")
+    return text
+
+
+def allowed(amount: str, total: int) -> int:
+    """How many of `total` a count or a share permits.
+
+    >>> allowed("5%", 200), allowed("0.05", 200), allowed("7", 200)
+    (10, 10, 7)
+    """
+    if amount.isdecimal():
+        return int(amount)
+    return int(float(amount[:-1]) * total / 100 if amount.endswith("%") else float(amount) * total)
+
+
+Name = Annotated[str, AfterValidator(_name)]
+GraphName = Annotated[Name, AfterValidator(_graph_name)]
+Amount = Annotated[str, AfterValidator(_amount)]
+Names = Annotated[tuple[Name, ...], shorthand(listed, str | list[str])]
+Values = Annotated[tuple[str, ...], shorthand(listed, Any)]
+FieldsInput = str | dict[str, str] | list[str | dict[str, str]]
+Fields = Annotated[dict[GraphName, Name], shorthand(_fields, FieldsInput)]

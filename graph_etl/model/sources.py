@@ -1,0 +1,122 @@
+"""How rows arrive."""
+
+import codecs
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, NonNegativeInt, field_validator, model_validator
+
+from graph_etl.model.columns import Column
+from graph_etl.model.parts import Amount, Name, Part, Values, shorthand
+
+# Each kind of source, with the keys that only some kinds take.
+KEYS_BY_KIND = {
+    "csv": ("separator", "encoding", "quote", "decimal", "skip", "header"),
+    "table": (),
+    "query": ("database",),
+}
+FILE_KINDS = ("csv",)
+
+
+class Database(Part):
+    """A SQL database."""
+
+    url: str | None = Field(None, repr=False)
+    """A SQLAlchemy URL."""
+    url_env: Name | None = None
+    """The environment variable that holds the URL."""
+    password_env: Name | None = None
+    """The environment variable that holds the password."""
+
+    @classmethod
+    def main_key(cls) -> str:
+        return "url"
+
+    @model_validator(mode="after")
+    def _one_url(self) -> Self:
+        if len(self.given("url", "url_env")) != 1:
+            raise ValueError("give either `url` or `url_env`.")
+        if self.url_env and "://" in self.url_env:
+            raise ValueError("`url_env` names an environment variable. For the URL itself, use `url`.")
+        return self
+
+
+class Source(Part):
+    """Where rows come from, and how they are typed and cleaned."""
+
+    csv: Name | None = None
+    """A path, glob or URL of CSV files, compressed or not."""
+    table: Name | None = None
+    """`database.table` or `database.schema.table`."""
+    database: Name | None = None
+    """The database that `query` runs on."""
+    query: Name | None = None
+    """A SQL query."""
+    separator: str | None = None
+    """The character between fields, where the header does not show it."""
+    encoding: str | None = None
+    """The encoding of a file that is not UTF-8 and has no byte order mark."""
+    quote: str = Field('"', max_length=1)
+    """The character around fields; '' for none."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, where the values do not show it."""
+    skip: NonNegativeInt = 0
+    """Lines to pass over at the top of each file."""
+    header: Values | None = None
+    """Column names for a file that has none."""
+    nulls: Values = ()
+    """Words that mean missing, as an empty field does."""
+    empty_strings: Literal["null", "keep"] = "null"
+    """`keep` makes a quoted empty field a value."""
+    columns: dict[Name, Annotated[Column, shorthand(lambda given: given or {}, str | Column)]] = {}
+    """Per column a type, or a type with rules."""
+    on_invalid: Literal["fail", "skip"] = "fail"
+    """What an invalid row does to the assets that read it."""
+    max_invalid: Amount | None = None
+    """The count or share of rows that may be skipped."""
+
+    @property
+    def kind(self) -> str:
+        """The key that says where the rows come from."""
+        return self.given(*KEYS_BY_KIND)[0]
+
+    @property
+    def location(self) -> Any:
+        """The value of that key."""
+        return getattr(self, self.kind)
+
+    @property
+    def database_name(self) -> str | None:
+        """The entry of `databases` that this source reads."""
+        return self.table.partition(".")[0] if self.table else self.database
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, text: str) -> str:
+        text = "\t" if text in ("tab", "\\t") else text
+        if len(text) != 1 or not text.isascii() or text in "\r\n":
+            raise ValueError("give one ASCII character, or `tab`.")
+        return text
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            "".encode(name)
+        except LookupError:
+            raise ValueError(f"{name!r} is no encoding. Name one such as cp1252 or latin-1.") from None
+        return codecs.lookup(name).name
+
+    @model_validator(mode="after")
+    def _keys_fit_the_kind(self) -> Self:
+        if len(self.given(*KEYS_BY_KIND)) != 1:
+            raise ValueError(f"give exactly one of: {', '.join(KEYS_BY_KIND)}.")
+        others = {key for keys in KEYS_BY_KIND.values() for key in keys} - set(KEYS_BY_KIND[self.kind])
+        if misplaced := self.given(*sorted(others)):
+            raise ValueError(f"a `{self.kind}` source takes no `{misplaced[0]}`.")
+        if self.query and not self.database:
+            raise ValueError("`query` needs `database`.")
+        if self.table and "." not in self.table:
+            raise ValueError("`table` is database.table, or database.schema.table.")
+        if self.max_invalid and self.on_invalid != "skip":
+            raise ValueError("`max_invalid` needs `on_invalid: skip`.")
+        return self

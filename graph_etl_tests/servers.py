@@ -30,6 +30,8 @@ POSTGRES = ["postgresql=18"]
 MYSQL = ["mysql-server=9", "mysql-client=9"]
 HOST = "127.0.0.1"
 WAIT_SECONDS = 180
+# Java's optimizing compiler costs a third of the start, and pays only in loads larger than a test's.
+QUICK_START = {"server.jvm.additional": "-XX:TieredStopAtLevel=1"}
 
 ONLY_VERSION = os.environ.get("GRAPH_ETL_TEST_NEO4J")
 
@@ -43,7 +45,7 @@ def neo4j_servers(tmp_path_factory):
 
         @cache
         def started(version):
-            server = LocalNeo4j(folder / version, version, heap="1g", page_cache="256m")
+            server = LocalNeo4j(folder / version, version, heap="1g", page_cache="256m", settings=QUICK_START)
             if not kept:
                 stops.callback(server.stop)
             server.start()

@@ -16,16 +16,18 @@ from graph_etl.errors import GraphEtlError, UsageError
 from graph_etl.local import java, process
 from graph_etl.local.server import LocalNeo4j
 from graph_etl_tests.local.test_running_server import query
+from graph_etl_tests.servers import QUICK_START
 
 START = (
     "import pathlib, sys; from graph_etl.local.server import LocalNeo4j;"
-    "print(LocalNeo4j(pathlib.Path(sys.argv[1]), heap='512m').start().pid)"
+    f"print(LocalNeo4j(pathlib.Path(sys.argv[1]), heap='512m', settings={QUICK_START}).start().pid)"
 )
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    server = LocalNeo4j(tmp_path_factory.mktemp("a home é") / "neo4j", heap="512m", page_cache="64m")
+    home = tmp_path_factory.mktemp("a home é") / "neo4j"
+    server = LocalNeo4j(home, heap="512m", page_cache="64m", settings=QUICK_START)
     yield server
     server.stop()
 

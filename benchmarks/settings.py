@@ -1,0 +1,71 @@
+"""Every peer's version and settings. They were swept on two cores; workers grow with the machine."""
+
+import os
+from dataclasses import dataclass, field
+
+from benchmarks.shapes import Entity
+
+CORES = os.cpu_count() or 2
+
+Settings = dict[str, int]
+
+
+@dataclass(frozen=True)
+class Peer:
+    """A program in `benchmarks.peers`, what it needs installed, and its settings."""
+
+    program: str
+    packages: tuple[str, ...]
+    nodes: Settings
+    relationships: Settings
+    # Where a label or type does better with something else.
+    exceptions: dict[str, Settings] = field(default_factory=dict)
+
+    def settings(self, entity: Entity) -> Settings:
+        usual = self.nodes if entity.is_node else self.relationships
+        return usual | self.exceptions.get(entity.name, {})
+
+
+COMMON_PACKAGES = ("neo4j-rust-ext==6.4.1.0", "pyarrow", "psycopg[binary]")
+
+PEERS = {
+    "neo4j-etl-lib": Peer(
+        "with_etl_lib",
+        ("neo4j-etl-lib==0.5.1",),
+        nodes={"batch": 5_000, "workers": 2 * CORES},
+        relationships={"batch": 10_000, "workers": CORES},
+    ),
+    "pyneoinstance": Peer(
+        "with_pyneoinstance",
+        ("pyneoinstance==4.0.4",),
+        nodes={"batch": 10_000, "workers": CORES},
+        relationships={"batch": 10_000, "workers": CORES},
+    ),
+    "graphio": Peer("with_graphio", ("graphio==0.23",), {"batch": 10_000}, {"batch": 10_000}),
+    "load-csv": Peer(
+        "with_load_csv",
+        (),
+        nodes={"batch": 5_000, "workers": 2 * CORES},
+        relationships={"batch": 200, "workers": CORES + 1, "disjoint": True, "serial_batch": 5_000},
+    ),
+    "neo4j-admin": Peer("with_admin", (), {}, {}),
+    "apoc": Peer("with_apoc", (), {"batch": 20_000}, {"batch": 20_000}),
+    "to_df": Peer("with_to_df", ("pandas",), {"batch": -1}, {"batch": -1}),
+}
+
+# No build of APOC for the 2026 line is published to Maven. These are its jars that the server lacks.
+APOC_JARS = (
+    "org.neo4j.procedure:apoc-core:5.26.19",
+    "org.neo4j.procedure:apoc-common:5.26.19",
+    "com.opencsv:opencsv:5.7.1",
+    "org.roaringbitmap:RoaringBitmap:0.7.17",
+    "com.jayway.jsonpath:json-path:2.9.0",
+    "net.minidev:json-smart:2.5.0",
+    "net.minidev:accessors-smart:2.5.0",
+    "org.hdrhistogram:HdrHistogram:2.1.9",
+    "com.fasterxml.woodstox:woodstox-core:6.5.1",
+    "org.codehaus.woodstox:stax2-api:4.2.1",
+    "org.apache.commons:commons-collections4:4.4",
+    "commons-beanutils:commons-beanutils:1.9.4",
+    "org.apache.hadoop.thirdparty:hadoop-shaded-guava:1.1.1",
+)

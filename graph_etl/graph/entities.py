@@ -45,7 +45,7 @@ class Nodes:
 
 @dataclass(frozen=True)
 class Relationships:
-    """The relationships of a type, between any nodes or between two labels."""
+    """The relationships of a type, between any nodes or between two labels. The type '' is any."""
 
     type: str
     start: str | None = None

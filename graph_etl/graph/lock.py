@@ -91,7 +91,7 @@ def holders(graph: Graph) -> dict[str, str]:
         "RETURN metaData.graphEtlLock, metaData.holder + ' since ' + startTime",
         database=graph.database,
     )
-    return dict(map(tuple, found))  # type: ignore[arg-type]
+    return dict(map(tuple, found))
 
 
 def wait_seconds() -> int:
@@ -147,7 +147,10 @@ class _Waiter(threading.Thread):
     def _take(self) -> tuple[neo4j.Session, neo4j.Transaction]:
         session = self.graph.session()
         try:
-            holder = {"graphEtlLock": self.lock_name, "holder": f"process {os.getpid()} on {socket.gethostname()}"}
+            holder = {
+                "graphEtlLock": self.lock_name,
+                "holder": f"process {os.getpid()} on {socket.gethostname()}",
+            }
             transaction = session.begin_transaction(metadata=holder, timeout=0)
             transaction.run(f"CREATE (:{LOCK} {{name: $name}})", name=self.lock_name).consume()
         except BaseException:

@@ -15,6 +15,7 @@ from graph_etl.graph.values import BOOLEAN
 
 CHUNK_VALUES = 150_000
 CHUNK_ROWS = 25_000
+HUB_PAGE = 200_000
 MOST_COLLECTED_IDS = 1_000_000  # They take under 64 MiB on the server.
 WIDE = 10  # From here on, one read of all properties beats a walk along them for each.
 
@@ -68,6 +69,30 @@ def relationships_at(relationships: Relationships, ends: str, ids: Iterable[pa.R
     return _per_row(relationships, f"{seeks} {expand} {labels}", ids)
 
 
+def attached(graph: Graph, node_ids: list[int]) -> Selection:
+    """The relationships of some nodes, of any type; twice if both ends are among them."""
+    some_nodes = Selection(Nodes(), Nodes().by_id("IN $ids"), [node_ids], lambda ids: {"ids": ids})
+
+    def pages() -> Iterator[list[list[int]]]:
+        """Lists of `[node, page, pages]` that together have a chunk of relationships. Hubs take many pages."""
+        for ids, degrees in read_columns(graph, some_nodes, ["COUNT { (e)--() }"], []):
+            group, size = [], 0
+            for node, degree in zip(ids, degrees, strict=True):
+                parts = -(-degree // HUB_PAGE)
+                for page in range(parts):
+                    group.append([node, page, parts])
+                    if (size := size + degree // parts) >= CHUNK_ROWS:
+                        yield group
+                        group, size = [], 0
+            yield group
+
+    match = (
+        "UNWIND $pages AS page MATCH (n) WHERE id(n) = page[0] MATCH (n)-[e]-() WHERE id(e) % page[2] = page[1] "
+        "WITH e, startNode(e) AS a, endNode(e) AS b"
+    )
+    return Selection(Relationships(""), match, pages(), lambda group: {"pages": group})
+
+
 def read_columns(
     graph: Graph, selection: Selection, of_entity: Sequence[str], of_properties: Sequence[str]
 ) -> Iterator[list[list[Any]]]:
@@ -101,27 +126,30 @@ def read_columns(
         yield from (chunk for chunk in chunks if chunk[0])
 
 
-def read_fields(graph: Graph, selection: Selection, fields: Sequence[Field]) -> Iterator[pa.RecordBatch]:
-    """`id` (with `a` and `b`), each field's column, and `other_COLUMN`: whether its value has another kind.
+def fields_schema(entities: Entities, fields: Sequence[Field]) -> pa.Schema:
+    """`id` (with `a` and `b`), each field's column, and `other_COLUMN`: whether its value has another kind."""
+    columns = [(name, pa.int64()) for name in (["id"] if isinstance(entities, Nodes) else ["id", "a", "b"])]
+    for field in _labels_first(fields):
+        columns += [(field.column, field.kind.arrow), (f"other_{field.column}", BOOLEAN.arrow)]
+    return pa.schema(columns)
 
-    The first batch is empty, so that there is always one to show the schema.
-    """
-    labels = [field for field in fields if field.is_label]
-    properties = [field for field in fields if not field.is_label]
-    ids = ["id", "a", "b"] if isinstance(selection.entities, Relationships) else ["id"]
-    schema = pa.schema([(name, pa.int64()) for name in ids])
-    for field in labels + properties:
-        schema = schema.append(pa.field(field.column, field.kind.arrow))
-        schema = schema.append(pa.field(f"other_{field.column}", BOOLEAN.arrow))
-    yield pa.RecordBatch.from_pylist([], schema)
-    of_entity = [f"e:{quote(field.name)}" for field in labels]
-    of_properties = [field.kind.decode(f"p.{quote(field.name)}") for field in properties]
+
+def read_fields(graph: Graph, selection: Selection, fields: Sequence[Field]) -> Iterator[pa.RecordBatch]:
+    """Batches as `fields_schema` describes them."""
+    schema = fields_schema(selection.entities, fields)
+    ids = len(schema) - 2 * len(fields)
+    of_entity = [f"e:{quote(field.name)}" for field in fields if field.is_label]
+    of_properties = [field.kind.decode(f"p.{quote(field.name)}") for field in fields if not field.is_label]
     for chunk in read_columns(graph, selection, of_entity, of_properties):
-        arrays = [pa.array(column, pa.int64()) for column in chunk[: len(ids)]]
-        for field, column in zip(labels + properties, chunk[len(ids) :], strict=True):
+        arrays = [pa.array(column, pa.int64()) for column in chunk[:ids]]
+        for field, column in zip(_labels_first(fields), chunk[ids:], strict=True):
             values, others = field.kind.to_arrow(column)
             arrays += [values, pa.repeat(False, len(values)) if others is None else others]
         yield pa.record_batch(arrays, schema=schema)
+
+
+def _labels_first(fields: Sequence[Field]) -> list[Field]:
+    return sorted(fields, key=lambda field: not field.is_label)
 
 
 def as_parameters(rows: pa.RecordBatch | pa.Table) -> dict[str, Any]:

@@ -20,13 +20,12 @@ class _Index(NamedTuple):
 
 def ensure_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> None:
     """Have a uniqueness constraint on a key, or say what in the graph stands in its way."""
-    index = _find(graph, nodes, key)
-    if index and index.is_unique:
+    if is_unique(graph, nodes, key):
         return
     try:
         graph.run(f"CREATE CONSTRAINT IF NOT EXISTS FOR {nodes.pattern} REQUIRE {_listed(key)} IS UNIQUE")
     except ServerError as error:
-        if (index := _find(graph, nodes, key)) and index.is_unique:
+        if is_unique(graph, nodes, key):
             return  # Another worker was faster.
         check_can_be_unique(graph, nodes, key)
         raise error from None
@@ -66,6 +65,12 @@ def ensure_index(graph: Graph, entities: Entities, properties: Sequence[str]) ->
         graph.rows("CALL db.awaitIndex($name, $seconds)", name=index.name, seconds=INDEX_SECONDS)
 
 
+def is_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> bool:
+    """Whether a constraint keeps a key unique, and so an index finds it."""
+    index = _find(graph, nodes, key)
+    return bool(index and index.is_unique)
+
+
 def stored_kinds(graph: Graph, nodes: Nodes, key: Sequence[str]) -> list[Kind | None] | None:
     """The kinds of the key of one node that has it, if any has."""
     values = [f"e.{quote(name)}" for name in key]
@@ -76,6 +81,14 @@ def stored_kinds(graph: Graph, nodes: Nodes, key: Sequence[str]) -> list[Kind | 
         # Cypher calls a byte array a list of integers.
         return [Kind("bytes") if isinstance(value, bytes) else Kind.of_cypher(name) for name, value in pairs]
     return None
+
+
+def key_examples(graph: Graph, nodes: Nodes, key: Sequence[str], ids: list[int]) -> str:
+    """The keys of the nodes with these ids, or else of any few, with their types."""
+    values = ", ".join(f"e.{quote(name)}" for name in key)
+    match = nodes.by_id("IN $ids") if ids else f"MATCH {nodes.pattern} WHERE e.{quote(key[0])} IS NOT NULL"
+    found = graph.rows(f"{match} WITH e LIMIT 3 UNWIND [{values}] AS value RETURN value, valueType(value)", ids=ids)
+    return ", ".join(f"{value!r} ({name.replace(' NOT NULL', '').lower()})" for value, name in found)
 
 
 def _listed(properties: Sequence[str]) -> str:

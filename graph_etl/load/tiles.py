@@ -93,7 +93,10 @@ def _range_of(column: str, cuts: list[int], first: int = 0) -> str:
     if not cuts:
         return str(first)
     middle = len(cuts) // 2
-    below, above = _range_of(column, cuts[:middle], first), _range_of(column, cuts[middle + 1 :], first + middle + 1)
+    below, above = (
+        _range_of(column, cuts[:middle], first),
+        _range_of(column, cuts[middle + 1 :], first + middle + 1),
+    )
     return f"CASE WHEN {column} < {cuts[middle]} THEN {below} ELSE {above} END"
 
 

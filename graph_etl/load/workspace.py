@@ -83,12 +83,13 @@ class Workspace:
     def arrow(self, query: str) -> pa.Table:
         """A result as Arrow. Any thread may call this."""
         with _explained(), self._database.cursor() as cursor:
-            return cursor.execute(query).to_arrow_table()
+            return cursor.sql(query).to_arrow_table()
 
     def batches(self, query: str, rows: int = 100_000) -> Iterator[pa.RecordBatch]:
         """A result as a stream. Other queries may run meanwhile."""
         with _explained(), self._database.cursor() as cursor:
-            yield from cursor.execute(query).to_arrow_reader(rows)
+            reader: pa.RecordBatchReader = cursor.sql(query).to_arrow_reader(rows)
+            yield from reader
 
     @contextmanager
     def scratch(self) -> Iterator[None]:

@@ -63,7 +63,12 @@ class _Walk:
         if isinstance(node, SequenceNode):
             self.lines.update({(*place, n): item.start_mark.line + 1 for n, item in enumerate(node.value)})
             return [self.value(item, (*place, n)) for n, item in enumerate(node.value)]
-        is_null = not node.style and node.value in ("", "~", "null") and "nulls" not in place[-2:]
+        is_null = (
+            isinstance(node, ScalarNode)
+            and not node.style
+            and node.value in ("", "~", "null")
+            and "nulls" not in place[-2:]
+        )
         return None if is_null else node.value
 
     def _mapping(self, node: MappingNode, place: Place) -> dict[str, Any]:

@@ -69,7 +69,7 @@ class Linker:
     def _check_together(self, placed: list[tuple[Place, Mapping]]) -> None:
         """Mappings of the same entities must agree on what identifies one."""
         first: dict[object, Mapping] = {}
-        known = [name for _, each in placed for name in (*each.key, *(each.properties or ()))]
+        known = [name for _, each in placed for name in (*each.key, *each.scope, *(each.properties or ()))]
         for place, mapping in placed:
             other = first.setdefault(mapping.labels if isinstance(mapping, RelationshipMapping) else None, mapping)
             if set(other.key) != set(mapping.key):
@@ -79,8 +79,9 @@ class Linker:
                 cause = "an earlier mapping between these labels has another `cardinality`. Give both the same."
                 self.faults.append(Fault((*place, "cardinality"), cause))
             if all(each.properties is not None for _, each in placed):
-                indexed = (name for index in mapping.indexes for name in index)
-                self.faults += [Fault((*place, "indexes"), c) for c in mapping.unknown_properties(indexed, known)]
+                for name in {name for index in mapping.indexes for name in index} - set(known):
+                    cause = f"there is no property {name!r}. {nearest(name, known)}"
+                    self.faults.append(Fault((*place, "indexes"), cause))
 
     def _with_ends(self, place: Place, mapping: RelationshipMapping) -> RelationshipMapping:
         start = self._end((*place, "from"), mapping.start, mapping.source)

@@ -5,8 +5,18 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from graph_etl.errors import nearest
-from graph_etl.model.parts import Fields, FieldsInput, GraphName, Name, Names, Part, Values, listed, shorthand
+from graph_etl.model.parts import (
+    Amount,
+    Fields,
+    FieldsInput,
+    GraphName,
+    Name,
+    Names,
+    Part,
+    Values,
+    listed,
+    shorthand,
+)
 
 
 class Condition(Part):
@@ -42,6 +52,21 @@ def _on_conflict(given: Any) -> Any:
     if isinstance(given, dict) and list(given) == ["latest"] and given["latest"]:
         return given
     raise ValueError("give fail, first, last or {latest: column}.")
+
+
+class Delete(Part):
+    """What takes an entity out of the graph."""
+
+    when: Name | None = None
+    """A boolean column that marks a row as deleted."""
+
+
+def _delete(given: Any) -> Any:
+    if given == "missing":
+        return {}
+    if isinstance(given, dict) and list(given) == ["when"] and given["when"]:
+        return given
+    raise ValueError("give missing, or {when: column}.")
 
 
 class ExtraLabel(Part):
@@ -108,6 +133,23 @@ class Mapping(Part):
         OnConflict, shorthand(_on_conflict, Literal["fail", "first", "last"] | dict[Literal["latest"], str])
     ] = Field(default_factory=lambda: OnConflict(rule="fail"))
     """Which row wins where rows share a key and disagree."""
+    delete: Annotated[Delete, shorthand(_delete, Literal["missing"] | Delete)] | None = None
+    """`missing` deletes what the source no longer has; `{when: column}` deletes the rows marked so."""
+    max_delete: Amount = "10%"
+    """The count, or share of what is in scope, that one load may delete."""
+    scope: dict[GraphName, str] = {}
+    """Property values that mark what is this mapping's to delete. One that no field gives is written."""
+
+    @property
+    def deletes_missing(self) -> bool:
+        """Whether it says `delete: missing`."""
+        return self.delete is not None and not self.delete.when
+
+    def stores(self, column: str | None) -> bool:
+        """Whether a column's value ends up in a property."""
+        if self.properties is None and column and column not in self.identity_columns:
+            return True
+        return column in (*self.key.values(), *(self.properties or {}).values())
 
     @property
     def identity_columns(self) -> list[str]:
@@ -122,6 +164,7 @@ class Mapping(Part):
             "where": list(self.where),
             "explode": [self.explode] if self.explode else [],
             "on_conflict": [self.on_conflict.latest] if self.on_conflict.latest else [],
+            "delete": [self.delete.when] if self.delete and self.delete.when else [],
         }
 
     def fields(self, columns: Iterable[str]) -> dict[str, str]:
@@ -135,12 +178,9 @@ class Mapping(Part):
         for name, column in (self.properties or {}).items():
             if self.key.get(name, column) != column:
                 raise ValueError(f"{name!r} is a key and a property, from different columns. Rename one.")
+        if (needless := self.given("max_delete", "detach")) and not self.delete:
+            raise ValueError(f"`{needless[0]}` needs `delete`.")
         return self
-
-    def unknown_properties(self, names: Iterable[str], known: Iterable[str]) -> list[str]:
-        """A cause for each of `names` that is not a property."""
-        known = list(known)
-        return [f"there is no property {n!r}. {nearest(n, known)}" for n in names if n not in known]
 
 
 class NodeMapping(Mapping):
@@ -148,6 +188,8 @@ class NodeMapping(Mapping):
 
     labels: Annotated[tuple[ExtraLabel, ...], shorthand(listed, Any)] = ()
     """Further labels: a name, or `{column: name}`."""
+    detach: bool = False
+    """Let a deleted node take relationships from outside the model with it."""
 
     def named_columns(self) -> dict[str, list[str]]:
         return super().named_columns() | {"labels": [each.column for each in self.labels if each.column]}

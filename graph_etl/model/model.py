@@ -10,6 +10,7 @@ from pydantic import Field
 from graph_etl.model.faults import Fault, Locator, ModelError, Place
 from graph_etl.model.mappings import Mapping, NodeMapping, RelationshipMapping
 from graph_etl.model.parts import GraphName, Name, Part, listed, shorthand
+from graph_etl.model.slices import Partition
 from graph_etl.model.sources import Database, Source
 
 
@@ -33,17 +34,20 @@ class ModelFile(Part):
 
     name: Name | None = None
     """Prefixes asset keys and jobs, so that two models share a code location."""
+    schedule: Name | None = None
+    """A cron expression, in UTC, that runs the `load` job."""
     databases: dict[Name, Database] = {}
     """SQL databases by name."""
     sources: dict[Name, Source] = {}
     """How rows arrive."""
-    nodes: dict[
-        GraphName, Annotated[tuple[NodeMapping, ...], shorthand(listed, NodeMapping | list[NodeMapping])]
-    ] = {}
+    nodes: dict[GraphName, Annotated[tuple[NodeMapping, ...], shorthand(listed, NodeMapping | list[NodeMapping])]] = {}
     """For each label, a mapping or a list of them."""
     relationships: dict[
         GraphName,
-        Annotated[tuple[RelationshipMapping, ...], shorthand(listed, RelationshipMapping | list[RelationshipMapping])],
+        Annotated[
+            tuple[RelationshipMapping, ...],
+            shorthand(listed, RelationshipMapping | list[RelationshipMapping]),
+        ],
     ] = {}
     """For each relationship type, a mapping or a list of them."""
     export: Annotated[Export, shorthand(_export, bool | Export)] = Field(default_factory=Export)
@@ -106,6 +110,19 @@ class Model:
     def loaded_entries(self) -> list[Entry]:
         """The entries that have a source."""
         return [entry for entry in self.entries if not entry.is_external]
+
+    @property
+    def partitions(self) -> Partition | None:
+        """The model's one scheme of partitions."""
+        return next((source.partition.scheme for source in self.sources.values() if source.partition), None)
+
+    def is_partitioned(self, entry: Entry) -> bool:
+        """Whether an entry reads a partitioned source."""
+        return any(self.sources[name].partition for name in entry.sources)
+
+    def source_of(self, mapping: Mapping) -> Source:
+        """The source that a mapping reads."""
+        return self.sources[str(mapping.source)]
 
     def mappings_of(self, source: str) -> Iterator[tuple[Place, Mapping]]:
         """The mappings that read a source, with their places."""

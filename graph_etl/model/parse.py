@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from graph_etl.errors import nearest
+from graph_etl.model.consistency import inconsistencies
 from graph_etl.model.document import read_document
 from graph_etl.model.faults import Fault, Locator, ModelError, Place
 from graph_etl.model.links import Linker
@@ -60,7 +61,7 @@ def _build(content: dict[str, Any], locator: Locator, folder: Path, code: Path) 
         file = ModelFile.model_validate(_without(content, error.errors()))
     linker = Linker(file, content)
     model = Model(file, linker.sources, tuple(linker.entries), locator, folder, code)
-    return model, faults + linker.faults
+    return model, [*faults, *linker.faults, *inconsistencies(model)]
 
 
 def _without(content: dict[str, Any], errors: list[ErrorDetails]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from pydantic import Field, NonNegativeInt, field_validator, model_validator
 
 from graph_etl.model.columns import Column
 from graph_etl.model.parts import Amount, Name, Part, Values, shorthand
+from graph_etl.model.slices import PLACEHOLDER, Cursor, Partition
 
 # Each kind of source, with the keys that only some kinds take.
 KEYS_BY_KIND = {
@@ -55,7 +56,7 @@ class Source(Part):
     """The character between fields, where the header does not show it."""
     encoding: str | None = None
     """The encoding of a file that is not UTF-8 and has no byte order mark."""
-    quote: str = Field('"', max_length=1)
+    quote: str = Field(default='"', max_length=1)
     """The character around fields; '' for none."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, where the values do not show it."""
@@ -73,6 +74,10 @@ class Source(Part):
     """What an invalid row does to the assets that read it."""
     max_invalid: Amount | None = None
     """The count or share of rows that may be skipped."""
+    partition: Partition | None = None
+    """Load in periods or by listed values."""
+    cursor: Annotated[Cursor, shorthand(lambda given: given, str | Cursor)] | None = None
+    """Read only the rows that are new since the last load."""
 
     @property
     def kind(self) -> str:
@@ -83,6 +88,16 @@ class Source(Part):
     def location(self) -> Any:
         """The value of that key."""
         return getattr(self, self.kind)
+
+    @property
+    def is_sliced(self) -> bool:
+        """Whether a run may read only a part of it."""
+        return bool(self.partition or self.cursor)
+
+    @property
+    def is_split(self) -> bool:
+        """Whether each partition has a path or URL of its own."""
+        return self.kind not in ("table", "query") and PLACEHOLDER in str(self.location)
 
     @property
     def database_name(self) -> str | None:
@@ -117,6 +132,10 @@ class Source(Part):
             raise ValueError("`query` needs `database`.")
         if self.table and "." not in self.table:
             raise ValueError("`table` is database.table, or database.schema.table.")
+        if self.is_split and not self.partition:
+            raise ValueError(f"{PLACEHOLDER} in a path or URL needs `partition`.")
+        if self.partition and not (self.partition.column or self.is_split):
+            raise ValueError(f"`partition` needs a `column`, or {PLACEHOLDER} in the path or URL.")
         if self.max_invalid and self.on_invalid != "skip":
             raise ValueError("`max_invalid` needs `on_invalid: skip`.")
         return self

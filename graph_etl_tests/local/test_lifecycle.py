@@ -40,9 +40,7 @@ def command(server, monkeypatch):
 
 def test_two_starts_at_once_give_one_server_that_outlives_them(server):
     server.stop()
-    starters = [
-        subprocess.Popen([sys.executable, "-c", START, server.home], stdout=subprocess.PIPE) for _ in range(2)
-    ]
+    starters = [subprocess.Popen([sys.executable, "-c", START, server.home], stdout=subprocess.PIPE) for _ in range(2)]
     first, second = (int(starter.communicate(timeout=900)[0]) for starter in starters)
     assert [first] == [second] == [pid for pid in psutil.pids() if process.is_server(pid, server.home)]
     assert os.getsid(first) != os.getsid(0)

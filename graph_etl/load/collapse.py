@@ -1,0 +1,118 @@
+"""From rows to entities: one row for each identity."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from graph_etl.load import sql
+from graph_etl.load.layout import Feed, Layout
+from graph_etl.load.ledger import Ledger, described, plural
+
+_BOOKKEEPING = "max(mapping) AS mapping, min(row) AS row, max(part) AS part, max(turn) AS turn, max(latest) AS latest"
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    """How to tell users of rows that share an identity and disagree.
+
+    `identity` is SQL that names the entity, and `values` has SQL that shows each column.
+    """
+
+    problem: str
+    fix: str
+    identity: str
+    values: dict[str, str]
+
+    @classmethod
+    def over(cls, layout: Layout, identity: str) -> "Disagreement":
+        """Rows of one entity that give it different values."""
+        shown = {each.column: described({":" * each.is_label + each.name: each.column}) for each in layout.values}
+        fix = "If they are different things, add to `key`. If not, set `on_conflict`: first, last or {latest: column}."
+        return cls("rows share a key and disagree", fix, identity, shown | {"gone": described({"deleted": "gone"})})
+
+
+def collapse(ledger: Ledger, feeds: Sequence[Feed], rows: str, identity: list[str], told: Disagreement) -> str:
+    """One row for each identity. Rows that still disagree after `on_conflict` become a problem in the ledger."""
+    workspace, by, values = ledger.workspace, sql.listed(identity), list(told.values)
+    columns = sql.listed(["mapping", "row", "part", "turn", "latest", *identity, *values])
+    rows = workspace.view("candidates", f"SELECT {columns} FROM {rows}")
+    if not workspace.rows(f"SELECT 1 FROM {rows} GROUP BY {by} HAVING count(*) > 1 LIMIT 1"):
+        return rows
+    if precedence := _precedence(feeds):
+        rows = workspace.table(
+            "leading",
+            f"SELECT * REPLACE (max(part) OVER (PARTITION BY {by}) AS part) FROM {rows} "
+            f"QUALIFY rank() OVER (PARTITION BY {by} ORDER BY {precedence}) = 1",
+        )
+    # Grouping by every column spills to disk, which aggregates of text do not. Few rows are left for those.
+    distinct = workspace.table("variants", f"SELECT {sql.listed([_BOOKKEEPING, by, *values])} FROM {rows} GROUP BY ALL")
+    contested = workspace.table("contested", f"SELECT {by} FROM {distinct} GROUP BY ALL HAVING count(*) > 1")
+    if not workspace.count(contested):
+        return distinct
+    merged = workspace.table(
+        "merged",
+        f"SELECT {_BOOKKEEPING}, {by}, {sql.listed(f'max({each}) AS {each}' for each in values)}, "
+        f"{sql.listed(f'min({each}) <> max({each}) AS differs_{each}' for each in values)} "
+        f"FROM {distinct} SEMI JOIN {contested} USING ({by}) GROUP BY {by}",
+    )
+    _report(ledger, feeds, rows, merged, identity, told)
+    return workspace.view(
+        "collapsed",
+        f"FROM {distinct} ANTI JOIN {contested} USING ({by}) UNION ALL BY NAME SELECT {columns} FROM {merged}",
+    )
+
+
+def merge(ledger: Ledger, layout: Layout, collapsed: list[str], identity: list[str]) -> str:
+    """The entities of several mappings as one relation, with `touches_COLUMN` for each partial field."""
+    if len(collapsed) == 1:
+        return collapsed[0]
+    by_latest = all(feed.mapping.on_conflict.latest for feed in layout.feeds)
+    turn = "(latest IS NOT NULL, latest, mapping)" if by_latest else "mapping"
+    values = [f"arg_max({each.column}, {turn}) AS {each.column}" for each in layout.values]
+    values += [f"bool_or({layout.touches(each)}) AS touches_{each.column}" for each in layout.values]
+    gone = f"coalesce(arg_max(gone, {turn}) FILTER ({sql.among('mapping', _tombstone_feeds(layout))}), false)"
+    latest = "*" if by_latest else "* REPLACE (NULL AS latest)"
+    everything = " UNION ALL BY NAME ".join(f"SELECT {latest} FROM {each}" for each in collapsed)
+    bookkeeping = _BOOKKEEPING.replace("min(row)", "arg_max(row, mapping)")
+    return ledger.workspace.table(
+        "merged",
+        f"SELECT {sql.listed([bookkeeping, *identity, f'{gone} AS gone', *values])} "
+        f"FROM ({everything}) GROUP BY {sql.listed(identity)}",
+    )
+
+
+def _tombstone_feeds(layout: Layout) -> list[int]:
+    return [feed.number for feed in layout.feeds if feed.mapping.delete and feed.mapping.delete.when]
+
+
+def _precedence(feeds: Sequence[Feed]) -> str:
+    """The order in which rows win. Those that tie for first place have to agree."""
+    rule = feeds[-1].mapping.on_conflict
+    order = {
+        "mapping DESC": len(feeds) > 1,
+        "latest DESC NULLS LAST": bool(rule.latest),
+        "turn DESC": any(feed.source.request.source.partition for feed in feeds),
+        "row": rule.rule == "first",
+        "row DESC": rule.rule == "last" and not rule.latest,
+    }
+    return sql.listed(term for term, applies in order.items() if applies)
+
+
+def _report(
+    ledger: Ledger, feeds: Sequence[Feed], rows: str, merged: str, identity: list[str], told: Disagreement
+) -> None:
+    workspace, values = ledger.workspace, list(told.values)
+    conflicts = f"(FROM {merged} WHERE part IS NOT NULL AND {sql.some(f'differs_{each}' for each in values)})"
+    if not (number := workspace.count(conflicts)):
+        return
+    flags = sql.listed(f"c.differs_{each}" for each in values)
+    rivals = f"(SELECT r.*, {flags} FROM {rows} r JOIN {conflicts} c USING ({sql.listed(identity)}))"
+    differing = sql.listed(f"CASE WHEN differs_{column} THEN {shown} END" for column, shown in told.values.items())
+    why = f"{told.identity} || ' has ' || concat_ws(', ', {differing})"
+    # The first conflict's rows come first, so that the message shows both sides of it.
+    order = f"min(row) OVER (PARTITION BY {sql.listed(identity)})"
+    is_first = f"row = min(row) OVER (PARTITION BY {sql.listed([*identity, *values])})"
+    for feed in feeds:
+        own = f"SELECT row, {why} AS why, (NOT {is_first}, {order}) AS position FROM {rivals} WHERE mapping = {feed.number}"
+        if workspace.count(f"({own})"):
+            problem = f"{feed.source.request.name}: {told.problem} ({plural(number, 'case')}):"
+            ledger.reject(feed.source, own, problem, told.fix, order="position")

@@ -1,0 +1,115 @@
+"""The difference between the wanted entities and those in the graph."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from graph_etl.graph import statements
+from graph_etl.graph.entities import Entities, Field
+from graph_etl.load import sql
+from graph_etl.load.layout import Layout
+from graph_etl.load.ledger import Ledger
+from graph_etl.load.outcome import Sample
+from graph_etl.load.tiles import Sender
+
+SAMPLES = 3
+
+
+@dataclass
+class Difference:
+    """Staged relations of what to change. `updated` has `id`, and `set_COLUMN` for each value that differs."""
+
+    entities: Entities
+    layout: Layout
+    identity: list[str]
+    current: str
+    created: str
+    updated: str
+    deleted: str
+    matched: int
+    sizes: dict[str, int] = field(default_factory=dict)
+
+
+def compare(
+    ledger: Ledger, entities: Entities, layout: Layout, identity: list[str], wanted: str, current: str
+) -> Difference:
+    """Find what to create and to update, and count that. `wanted` holds no tombstones."""
+    workspace = ledger.workspace
+    entities_wanted = ledger.tally(wanted, "unchanged", out_of="duplicates")
+    nothing = f"(FROM {current} WHERE false)"
+    if workspace.count(current):
+        flags = [f"{_differs(layout, each)} AS set_{each.column}" for each in layout.values]
+        is_changed = sql.some(["id IS NULL", *(f"set_{each.column}" for each in layout.values)])
+        joined = f"SELECT {sql.listed(['w.*', 'c.id', *flags])} FROM {wanted} w LEFT JOIN {current} c USING ({sql.listed(identity)})"
+        changes = workspace.table("changes", f"FROM ({joined}) WHERE {is_changed}")
+        created, updated = f"(FROM {changes} WHERE id IS NULL)", f"(FROM {changes} WHERE id IS NOT NULL)"
+    else:
+        created, updated = wanted, f"(SELECT *, 0 AS id FROM {wanted} WHERE false)"
+    sizes = {"created": ledger.tally(created, "created", out_of="unchanged")}
+    sizes["updated"] = ledger.tally(updated, "updated", out_of="unchanged")
+    return Difference(
+        entities, layout, identity, current, created, updated, nothing, entities_wanted - sizes["created"], sizes
+    )
+
+
+def write_updates(sender: Sender, difference: Difference) -> None:
+    """Set only the values that differ."""
+    layout, rows = difference.layout, difference.updated
+    if not difference.sizes["updated"]:
+        return
+    (changed,) = sender.workspace.rows(
+        f"SELECT {sql.listed(f'count_if(set_{each.column})' for each in layout.values)} FROM {rows}"
+    )
+    times = dict(zip(layout.values, changed, strict=True))
+    always = [each for each in layout.values if times[each] == difference.sizes["updated"]]
+    some = [each for each in layout.values if 0 < times[each] < difference.sizes["updated"]]
+    columns = ["id", *difference.identity, *(each.column for each in always)]
+    for each in some:
+        columns += [f"set_{each.column}", f"CASE WHEN set_{each.column} THEN {each.column} END AS {each.column}"]
+    statement = statements.update(difference.entities, layout.key, always, some)
+    sender.in_order(statement, f"(SELECT {sql.listed(columns)} FROM {rows})", "id")
+
+
+def samples(ledger: Ledger, difference: Difference, named: Callable[[str], str]) -> list[Sample]:
+    """A few of each change. `named` adds to a relation the column `entity`, which tells users which it is."""
+    found, arrow = [], ledger.workspace.arrow
+    for change in (change for change, size in difference.sizes.items() if size):
+        rows = named(f"(FROM {getattr(difference, change)} LIMIT {SAMPLES})")
+        for row in arrow(f"FROM {rows} ORDER BY entity").to_pylist():
+            if change == "updated":
+                shown = [each for each in difference.layout.values if row[f"set_{each.column}"]]
+                old = _shown(shown, arrow(f"FROM {difference.current} WHERE id = {row['id']}").to_pylist()[0])
+                found.append(Sample(change, row["entity"], old, _shown(shown, row)))
+            else:
+                values = _shown([each for each in difference.layout.values if row[each.column] is not None], row)
+                found.append(Sample(change, row["entity"], *(({}, values) if change == "created" else (values, {}))))
+    return found
+
+
+def _shown(values: list[Field], row: dict[str, Any]) -> dict[str, Any]:
+    return {
+        ":" * each.is_label + each.name: "(another type)" if row.get(f"other_{each.column}") else row[each.column]
+        for each in values
+    }
+
+
+def _differs(layout: Layout, value: Field) -> str:
+    new, old = f"w.{value.column}", f"c.{value.column}"
+    tests = [f"{new} IS DISTINCT FROM {old}", f"c.other_{value.column}"]
+    if value.is_label:
+        tests = [f"coalesce({new}, false) <> coalesce({old}, false)"]
+    elif value.kind.scalar == "float" and not value.kind.is_list:  # DuckDB calls 0.0 and -0.0 equal.
+        tests.append(f"coalesce({new} = 0 AND signbit({new}) <> signbit({old}), false)")
+    touched = [f"w.touches_{value.column}"] if layout.is_partial(value) else []
+    return sql.every([sql.some(tests), *touched, *_not_outdated(layout, value)])
+
+
+def _not_outdated(layout: Layout, value: Field) -> list[str]:
+    """A slice may bring an older row than the graph has. A stored `latest` column shows that."""
+    owners = layout.owners[value.column]
+    stored = {feed.stored_as(feed.mapping.on_conflict.latest) for feed in owners}
+    stamp = layout.named(stored.pop()) if len(stored) == 1 else None
+    if not stamp or not any(feed.is_slice for feed in owners):
+        return []
+    new, old = (sql.ordered(f"{side}.{stamp.column}", stamp.kind) for side in "wc")
+    return [f"({old} IS NULL OR coalesce({new} >= {old}, false))"]

@@ -1,0 +1,184 @@
+"""A mapping applied to its source's rows: sliced, exploded, filtered, converted and judged."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from graph_etl.graph.entities import Field
+from graph_etl.graph.values import BOOLEAN, FLOAT, STRING, Kind
+from graph_etl.load import sql
+from graph_etl.load.conditions import kept
+from graph_etl.load.conversions import Target, conversions
+from graph_etl.load.layout import Feed, Layout
+from graph_etl.load.ledger import Ledger, plural
+from graph_etl.load.window import NO_PARTITION, Window, numbers
+from graph_etl.load.workspace import Workspace
+from graph_etl.model.parts import allowed
+
+ACCEPTED, FILTERED, INVALID, NO_REFERENCE = range(4)
+MOST_INDEXED_BYTES = 8000  # Neo4j's indexes take a little over this.
+# Accepted rows count as duplicates until one of them is found to stand for an entity.
+_COUNTED_AS = {ACCEPTED: "duplicates", FILTERED: "filtered", INVALID: "invalid", NO_REFERENCE: "no_reference"}
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """`rows` has `mapping`, `row`, `part`, `turn`, `latest`, `gone`, `status`, `why` and the chosen fields."""
+
+    feed: Feed
+    rows: str
+    read: int
+    invalid: int
+
+
+class MappedRows:
+    """Builds the view of one mapping's rows."""
+
+    def __init__(self, workspace: Workspace, feed: Feed, window: Window) -> None:
+        self.workspace, self.feed, self.window = workspace, feed, window
+        self.selected: dict[str, str] = {}
+        self._joins: dict[Target, str] = {}
+        self._faults: list[str] = []
+        self.base = self._exploded(self._sliced())
+
+    def select_key(self, fields: Sequence[Field], columns: dict[str, str]) -> list[str]:
+        """Select a key or an end, and give a test for each of its columns being empty."""
+        for each in fields:
+            value = self.selected[each.column] = self.converted(columns[each.name], each.kind, is_key=True)
+            if each.kind == FLOAT:
+                self.refuse(f"isnan({value})", f"the key {columns[each.name]} is NaN.")
+        return [f"{self.selected[each.column]} IS NULL" for each in fields]
+
+    def select_values(self, layout: Layout) -> None:
+        """Select each property: this mapping's own value, or NULL."""
+        fields, stamps = self.feed.fields, self.feed.stamps
+        for each in layout.values:
+            if each.is_label or each.name not in (*fields, *stamps):
+                self.selected[each.column] = sql.null(each.kind)
+            elif each.name in fields:
+                self.selected[each.column] = self.converted(fields[each.name], each.kind)
+            else:
+                self.selected[each.column] = sql.constant(stamps[each.name])
+
+    def limit_size(self, fields: Sequence[Field]) -> None:
+        """Refuse rows that are too long for an index on these fields."""
+        texts = [self.selected[each.column] for each in fields if each.kind.scalar == "string"]
+        if texts:
+            size = " + ".join(f"coalesce(strlen({text}::VARCHAR), 0)" for text in texts)
+            names = sql.listed(each.name for each in fields)
+            self.refuse(
+                f"{size} > {MOST_INDEXED_BYTES}", f"{names} has over {MOST_INDEXED_BYTES:,} bytes, too many to index."
+            )
+
+    def refuse(self, condition: str, reason: str) -> None:
+        """Make the rows that meet a condition invalid."""
+        self._faults.append(f"CASE WHEN {condition} THEN {sql.constant(reason)} END")
+
+    def converted(self, column: str, kind: Kind, *, is_key: bool = False) -> str:
+        """SQL for a column as a kind. A key is also trimmed, is never '', and has its zone set to UTC."""
+        source = self.feed.source
+        value = f"s.{source.column(column)}"
+        needs_tidying = is_key and (column in source.padded or kind.scalar == "zoned_datetime")
+        if column not in source.filled:
+            return sql.null(kind)
+        if self.feed.kind(column) != kind or needs_tidying:
+            if (target := Target(column, kind, is_key)) not in self._joins:
+                self._joins[target] = conversions(self.workspace, self.feed, self.base, target)
+                self._faults.append(f"{self._joins[target]}.fault")
+            value = f"{self._joins[target]}.value"
+        return f"nullif({value}, '')" if is_key and kind == STRING else value
+
+    def finish(self, ledger: Ledger, no_reference: str) -> Mapped:
+        """Count the rows by status, and reject the invalid ones."""
+        rows = self._view(no_reference)
+        source, totals = self.feed.source, dict.fromkeys(_COUNTED_AS, 0)
+        read = ledger.tally(self.base, "read")
+        for part, status, number in self.workspace.rows(
+            f"SELECT part, status, count(*) FROM {rows} WHERE part IS NOT NULL GROUP BY ALL"
+        ):
+            ledger.add(part, _COUNTED_AS[status], number)
+            totals[status] += number
+        if totals[INVALID]:
+            invalid = f"SELECT row, why FROM {rows} WHERE status = {INVALID} AND part IS NOT NULL"
+            ledger.reject(source, invalid, *self._verdict(totals[INVALID], read))
+        self._note_unpartitioned(ledger)
+        return Mapped(self.feed, rows, read, totals[INVALID])
+
+    def _view(self, no_reference: str) -> str:
+        feed, latest = self.feed, self.feed.mapping.on_conflict.latest
+        columns = {
+            "mapping": str(feed.number),
+            "latest": feed.source.ordered(latest) if latest else "NULL",
+            "gone": self._gone(),
+            **self.selected,
+        }
+        if latest in feed.source.filled and feed.kind(str(latest)) == STRING:
+            cause = f"{latest} is text, in which 9 comes after 10. Under `columns`, give it its type."
+            raise feed.source.request.model.error((*feed.place, "on_conflict"), cause)
+        why = f"coalesce({sql.listed(['s.reason', *self._faults])})"
+        exploded = feed.mapping.explode
+        is_unlisted = f"s.{feed.source.column(exploded)} IS NULL" if exploded else "false"
+        status = (
+            f"CASE WHEN s.reason IS NOT NULL THEN {INVALID} WHEN turn IS NULL OR NOT {kept(feed)} THEN {FILTERED} "
+            f"WHEN {why} IS NOT NULL AND NOT {is_unlisted} THEN {INVALID} "
+            f"WHEN {is_unlisted} OR {no_reference} THEN {NO_REFERENCE} ELSE {ACCEPTED} END"
+        )
+        joins = " ".join(
+            f"LEFT JOIN {lookup} ON {lookup}.given = s.{feed.source.column(column)}"
+            for (column, _, _), lookup in self._joins.items()
+        )
+        selected = sql.listed(f"{value} AS {name}" for name, value in columns.items())
+        return self.workspace.view(
+            "mapped", f"SELECT row, part, turn, {status} AS status, {why} AS why, {selected} FROM {self.base} s {joins}"
+        )
+
+    def _sliced(self) -> str:
+        """The rows of this run, each with the `part` that it is counted under."""
+        source, settings = self.feed.source, self.feed.source.request.source
+        part, keep = "turn", []
+        if settings.partition:
+            own = sql.among("turn", numbers(settings.partition, self.window.keys(settings.partition)))
+            rivals = sql.among("turn", numbers(settings.partition, self.window.rivals))
+            part = f"CASE WHEN {own} THEN turn WHEN turn IS NULL THEN {NO_PARTITION} END"
+            keep.append(sql.some(["turn IS NULL", own, rivals]))
+        if settings.cursor and self.feed.since is not None and settings.cursor.column in source.filled:
+            keep.append(f"coalesce({source.ordered(settings.cursor.column)} >= {sql.constant(self.feed.since)}, true)")
+        return f"(SELECT *, {part} AS part FROM {source.rows} WHERE {sql.every(keep)})"
+
+    def _exploded(self, rows: str) -> str:
+        source, name = self.feed.source, self.feed.mapping.explode
+        if not name or name not in source.filled:
+            return rows
+        if not source.kinds[name].is_list:
+            cause = f"{name} is a {source.kinds[name]}. Under `columns`, give it `type: list`."
+            raise source.request.model.error((*self.feed.place, "explode"), cause)
+        column = source.column(name)
+        items = f"CASE WHEN reason IS NULL AND len({column}) > 0 THEN {column} ELSE [NULL] END"
+        return f"(SELECT * REPLACE (unnest({items}) AS {column}) FROM {rows})"
+
+    def _gone(self) -> str:
+        column = self.feed.mapping.delete and self.feed.mapping.delete.when
+        if not column:
+            return "false"
+        if self.feed.kind(column).scalar in sql.MOMENTS:
+            return f"s.{self.feed.source.column(column)} IS NOT NULL"
+        return f"coalesce({self.converted(column, BOOLEAN)}, false)"
+
+    def _verdict(self, invalid: int, read: int) -> tuple[str | None, str]:
+        request = self.feed.source.request
+        settings, found = request.source, f"{request.name} has {plural(invalid, 'invalid row')}"
+        if settings.on_invalid == "fail":
+            return f"{found}:", "Correct them, or set `on_invalid: skip` on the source to load the others."
+        if settings.max_invalid and invalid > allowed(settings.max_invalid, read):
+            return f"{found}, more than `max_invalid` {settings.max_invalid}:", ""
+        return None, ""
+
+    def _note_unpartitioned(self, ledger: Ledger) -> None:
+        source = self.feed.source
+        if source.request.source.partition:
+            for name in ("read", "filtered"):
+                ledger.add(NO_PARTITION, name, source.unpartitioned)
+            outside = source.unpartitioned + self.workspace.count(f"{self.base} WHERE turn IS NULL AND reason IS NULL")
+            if outside:
+                ledger.outcome.warnings.append(
+                    f"{source.request.name} has {plural(outside, 'row')} in no partition, counted as filtered."
+                )

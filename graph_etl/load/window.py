@@ -1,0 +1,40 @@
+"""Which part of its sources a run reads."""
+
+import datetime as dt
+from dataclasses import dataclass
+
+from graph_etl.model.slices import Partition
+from graph_etl.sources.reader import Bounds
+
+NO_PARTITION = -1
+
+
+@dataclass(frozen=True)
+class Window:
+    """`partitions` makes the run a backfill of those keys; without, it reads all. `full` ignores cursors.
+
+    `rivals` are further partitions, read only to see whether they hold a newer row for a key.
+    """
+
+    partitions: tuple[str, ...] | None = None
+    full: bool = False
+    rivals: tuple[str, ...] = ()
+
+    def keys(self, scheme: Partition) -> list[str]:
+        """The partitions to load."""
+        return scheme.keys() if self.partitions is None else list(self.partitions)
+
+
+def numbers(scheme: Partition, keys: list[str] | tuple[str, ...]) -> list[int]:
+    """The numbers of those keys that the scheme has."""
+    wanted = set(keys)
+    return [number for number, key in enumerate(scheme.keys()) if key in wanted]
+
+
+def bounds(partition: Partition, keys: list[str]) -> Bounds:
+    """The values of the partition's column that these partitions span."""
+    column = str(partition.column)
+    if not partition.every:
+        return Bounds(column, values=tuple(keys))
+    starts = [dt.datetime.strptime(key, partition.key_format) for key in keys]
+    return Bounds(column, min(starts), partition.start_of(partition.number_at(max(starts)) + 1))

@@ -1,0 +1,53 @@
+"""Rules that hold between a model's partitions, cursors and deletes."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+from graph_etl.model.faults import Fault, Place
+from graph_etl.model.mappings import Mapping
+from graph_etl.model.model import Entry, Model
+
+
+def inconsistencies(model: Model) -> Iterator[Fault]:
+    """What would let the order of runs decide the graph, or delete the wrong things."""
+    for name, source in model.sources.items():
+        if source.partition and source.partition.scheme != model.partitions:
+            cause = "a model has one scheme of partitions. Use that of its first partitioned source."
+            yield Fault(("sources", name, "partition"), cause)
+    for entry in model.loaded_entries:
+        if all(name in model.sources for name in entry.sources):
+            yield from _shared_properties(model, entry)
+            for place, mapping in zip(entry.places, entry.mappings, strict=True):
+                if mapping.deletes_missing:
+                    yield from _missing(model, entry, (*place, "delete"), mapping)
+
+
+def _shared_properties(model: Model, entry: Entry) -> Iterator[Fault]:
+    for (_, first), (place, second) in combinations(zip(entry.places, entry.mappings, strict=True), 2):
+        is_sliced = any(model.source_of(each).is_sliced for each in (first, second))
+        is_settled = all(each.scope or each.stores(each.on_conflict.latest) for each in (first, second))
+        shared = sorted(set(first.properties or ()) & set(second.properties or ()) - set(first.key))
+        if first.properties is None and second.properties is None:
+            shared = ["all"]
+        same_entities = getattr(first, "labels", None) == getattr(second, "labels", None) or entry.kind == "node"
+        if shared and is_sliced and same_entities and not is_settled:
+            yield Fault(
+                (*place, "properties"),
+                f"two mappings give {shared}, and one reads in slices, so the last run would win. Give both "
+                "a `scope`, or `on_conflict: {latest: column}` with that column among their properties.",
+            )
+
+
+def _missing(model: Model, entry: Entry, place: Place, mapping: Mapping) -> Iterator[Fault]:
+    if entry.part:
+        yield Fault(place, "a named mapping sees only part of its label or type, so it cannot tell what is missing.")
+    partitions = [model.source_of(each).partition for each in entry.mappings]
+    if any(partitions) and not all(partitions):
+        yield Fault(place, "`delete: missing` needs all of the entry's sources partitioned, or none.")
+    for each, partition in zip(entry.mappings, partitions, strict=True):
+        if partition and not each.stores(partition.column):
+            yield Fault(
+                place,
+                "`delete: missing` overwrites a partition, so each entity must show which one it is in. "
+                f"Map the partition's `column` ({partition.column or 'name it under `partition`'}) to a property.",
+            )

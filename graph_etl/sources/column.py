@@ -1,0 +1,89 @@
+"""One column of a source, in two passes: see all of it, then type it."""
+
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graph_etl.errors import GraphEtlError
+from graph_etl.graph.values import Kind
+from graph_etl.model.columns import Column
+from graph_etl.sources.convert import Converted, Converter, kind_of
+from graph_etl.sources.natural import common_type
+from graph_etl.sources.numbers import Numerals
+from graph_etl.sources.reader import Reader
+from graph_etl.sources.rules import apply_rules
+from graph_etl.sources.spelling import Evidence, Locate
+from graph_etl.sources.temporals import HAS_OFFSET, Calendar
+
+
+class SourceColumn:
+    """Gives one type and one spelling to all batches of a column."""
+
+    def __init__(self, name: str, reader: Reader, declared: Column) -> None:
+        self.name = name
+        self._declared = declared
+        self._reader = reader
+        self._natural: set[str] = set()
+        self._evidence = Evidence()
+        self._first_by_zoned: dict[bool, str] = {}
+
+    @property
+    def kind(self) -> Kind:
+        """What the values are stored as. Whether times are zoned shows as they are converted."""
+        zoned = True in self._first_by_zoned or (not self._first_by_zoned and bool(self._declared.timezone))
+        return kind_of(self._converter.type, zoned=zoned)
+
+    def survey(self, array: pa.Array, natural: str, locate: Locate) -> None:
+        """First pass: note the types that arrive, and how text is spelled."""
+        self._natural.add(natural)
+        declared = self._declared
+        if natural != "string" or declared.format or declared.item_type not in ("integer", "float", "date", "datetime"):
+            return
+        if declared.type == "list":
+            lists = Converter("list:string", separator=declared.separator).split(array, natural)[0].values
+            rows, locate_row = lists.value_parent_indices(), locate
+            array, locate = lists.flatten(), lambda item: locate_row(rows[item].as_py())
+        if declared.item_type in ("date", "datetime"):
+            self._evidence.weigh_dates(array, locate)
+        elif not self._reader.source.decimal:
+            self._evidence.weigh_numbers(array, locate)
+
+    def convert(self, array: pa.Array, natural: str, locate: Locate) -> Converted:
+        """Second pass: the typed and checked values."""
+        values, faults = self._converter.convert(array, natural)
+        if self._converter.type.endswith("time"):
+            self._note_zones(values, locate)
+        try:
+            values, broken = apply_rules(values, self.kind, self._declared)
+        except ValueError as error:
+            request = self._reader.request
+            raise request.model.error((*request.place, "columns", self.name), str(error)) from None
+        return Converted(values, {row: f"{self.name} {reason}" for row, reason in (broken | faults).items()})
+
+    @cached_property
+    def _converter(self) -> Converter:
+        declared, natural = self._declared, common_type(self._natural)
+        type_name: str = declared.type or natural
+        if declared.type == "list":
+            type_name = f"list:{declared.of or (natural[5:] if natural.startswith('list:') else 'string')}"
+        day_first: bool | None = None
+        mark: str | None = self._reader.source.decimal
+        if declared.item_type in ("date", "datetime"):
+            day_first = self._evidence.day_first(self.name)
+        elif not mark:
+            mark = self._evidence.decimal_mark(self.name, point_is_usual=not self._reader.suggests_decimal_comma)
+        calendar = Calendar(declared.format, declared.timezone, day_first)
+        return Converter(type_name, calendar, Numerals(mark or "."), declared.separator)
+
+    def _note_zones(self, values: pa.Array, locate: Locate) -> None:
+        is_list = pa.types.is_list(values.type)
+        has_offset = pc.match_substring_regex(values.flatten() if is_list else values, HAS_OFFSET)
+        for zoned in (False, True):
+            if zoned not in self._first_by_zoned and (row := pc.index(has_offset, zoned).as_py()) >= 0:
+                self._first_by_zoned[zoned] = locate(values.value_parent_indices()[row].as_py() if is_list else row)
+        if len(self._first_by_zoned) > 1:
+            raise GraphEtlError(
+                f"{self._first_by_zoned[False]}: {self.name} has no offset here, but has one at "
+                f"{self._first_by_zoned[True]}. Give the column a `timezone` for the values without."
+            )

@@ -1,0 +1,128 @@
+"""CSV files as text columns, each row with its line."""
+
+import glob
+import io
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TextIO
+
+import pyarrow as pa
+import pyarrow.csv
+
+from graph_etl.errors import GraphEtlError
+from graph_etl.sources.csv_blocks import LINE_BREAK, Block, blocks, count_lines, read_lines
+from graph_etl.sources.csv_header import SEPARATORS, Header, find_header, find_separator, records
+from graph_etl.sources.files import File, find_files
+from graph_etl.sources.headers import without_blank_rows
+from graph_etl.sources.reader import Reader, Refusal, Rows, numbered
+
+
+class CsvReader(Reader):
+    """The `csv` source."""
+
+    has_lines = True
+    ignores_spaces = True
+
+    def header(self) -> list[str]:
+        file = self._files()[0]
+        with self._text(file) as stream:
+            return self._top(stream, file.origin)[0].names
+
+    def read(self) -> Iterator[Rows]:
+        for file in self._files():
+            with self._text(file) as stream:
+                header, start = self._top(stream, file.origin)
+                self.suggests_decimal_comma |= header.separator == ";"
+                empty = pa.table([pa.array([], pa.string())] * len(header.names), header.names)
+                yield Rows(file.origin, empty, numbered(0, 0))
+                for block in blocks(stream, start, header.separator, self.source.quote, file.origin):
+                    yield without_blank_rows(self._parse(block, header, file.origin))
+
+    def _files(self) -> list[File]:
+        return find_files(self.request.filled(self.source.location, glob.escape), self.request.model.folder)
+
+    @contextmanager
+    def _text(self, file: File) -> Iterator[TextIO]:
+        with file.open() as stream:
+            buffered = io.BufferedReader(stream)  # type: ignore[type-var]
+            encoding = self.source.encoding or json.detect_encoding(buffered.peek(4)[:4])
+            try:
+                # Bytes that do not decode are kept as surrogates, so that `_utf8` can name their line.
+                yield io.TextIOWrapper(buffered, encoding, "surrogateescape", newline="")
+            except UnicodeError:
+                raise GraphEtlError(f"{file.origin} is not {encoding} text. Set `encoding`.") from None
+
+    def _top(self, stream: TextIO, origin: str) -> tuple[Header, Block]:
+        """The header, and the text that was read beyond it."""
+        source = self.source
+        for _ in zip(range(source.skip), stream, strict=False):
+            pass
+        text = read_lines(stream, origin).removeprefix("\ufeff")
+        self._utf8(Block(text, source.skip + 1, 0), origin)
+        separators = source.separator or SEPARATORS
+        if source.header:
+            separator = find_separator(text, separators, source.quote, len(source.header))
+            return Header(list(source.header), separator, 0), Block(text, source.skip + 1, 0)
+        if not (header := find_header(text, separators, source.quote, self.request.columns)):
+            raise GraphEtlError(f"{origin} is empty. It needs at least a header.")
+        rest = LINE_BREAK.split(text, header.lines)[-1]
+        return header, Block(rest, source.skip + header.lines + 1, 0)
+
+    def _utf8(self, block: Block, origin: str) -> bytes:
+        try:
+            return block.text.encode()
+        except UnicodeEncodeError as error:
+            line = block.first_line + count_lines(block.text[: error.start])
+            raise GraphEtlError(
+                f"{origin}:{line}: the byte 0x{ord(block.text[error.start]) & 0xFF:02X} is not "
+                f"{self.source.encoding or 'UTF-8'}. Save the file as UTF-8, or set the source's `encoding`: "
+                "Excel on Windows mostly writes cp1252."
+            ) from None
+
+    def _parse(self, block: Block, header: Header, origin: str) -> Rows:
+        data, quote = self._utf8(block, origin), self.source.quote
+        positions = [str(position) for position in range(len(header.names))]
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(data),
+            pyarrow.csv.ReadOptions(column_names=positions, use_threads=False, block_size=len(data) + 1),
+            pyarrow.csv.ParseOptions(
+                delimiter=header.separator,
+                quote_char=quote or False,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=lambda _: "skip",
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(positions, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+                quoted_strings_can_be_null=self.source.empty_strings != "keep",
+            ),
+        ).rename_columns(header.names)
+        if len(table) == block.lines:
+            return Rows(origin, table, numbered(block.first_line, block.lines))
+        lines, refused = _lines_and_ragged_rows(block, header, quote)
+        if len(lines) != len(table):
+            raise GraphEtlError(f"{origin}:{block.first_line}: the rows from here on can be read in two ways.")
+        return Rows(origin, table, pa.array(lines, pa.int64()), refused=refused)
+
+
+def _lines_and_ragged_rows(block: Block, header: Header, quote: str) -> tuple[list[int], list[Refusal]]:
+    """For a block in which a row is not a line: the first line of each row that fits, and the others."""
+    lines, refused, line = [], [], block.first_line
+    for fields, lines_read in records(block.text, header.separator, quote):
+        if len(fields) in (0, len(header.names)):
+            lines.append(line)
+        elif any(map(str.strip, fields)):
+            fix = (
+                f"Quote each field that holds {header.separator!r}."
+                if len(fields) > len(header.names)
+                else "Add the missing ones."
+            )
+            reason = f"{len(fields)} fields under {len(header.names)} headers. {fix}"
+            names = [*header.names, *(f"column_{n + 1}" for n in range(len(header.names), len(fields)))]
+            refused.append(Refusal(line, reason, dict(zip(names, fields, strict=False))))
+        line = block.first_line + lines_read
+    return lines, refused

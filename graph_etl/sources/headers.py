@@ -1,0 +1,90 @@
+"""Matches a source's column names to the model's, whatever their case and spaces."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graph_etl.errors import GraphEtlError, nearest
+from graph_etl.model.faults import Fault
+from graph_etl.sources.reader import Request, Rows
+
+MOST_COLUMNS = 5000
+
+
+def folded(name: str) -> str:
+    """A name without what people vary in headers.
+
+    >>> folded(" Order  ID ")
+    'order_id'
+    """
+    return "_".join(name.split()).casefold()
+
+
+def matches(header: Sequence[str], wanted: Iterable[str]) -> dict[str, str]:
+    """For each wanted column that the header has, its name there. An exact name wins over a loose one."""
+    loose: dict[str, set[str]] = {}
+    for name in header:
+        loose.setdefault(folded(name), set()).add(name)
+    found = {}
+    for column in wanted:
+        candidates = loose.get(folded(column), set())
+        candidates = {name for name in candidates if name.strip() == column.strip()} or candidates
+        if len({name.strip() for name in candidates}) == 1:
+            found[column] = min(candidates, key=len)
+    return found
+
+
+def missing_columns(request: Request, header: Sequence[str], origin: str | None = None) -> list[Fault]:
+    """A fault for each place where the model names a column that the header lacks."""
+    found, known = matches(header, request.columns), [name.strip() for name in header]
+    return [
+        Fault(place, f"{origin or request.name} has no column {name!r}. {nearest(name, known)}")
+        for place, name in request.named
+        if name not in found
+    ]
+
+
+def tidied(rows: Rows) -> Rows:
+    """The rows with trimmed names, a name for each column that has values, and each name once."""
+    if rows.table.num_columns > MOST_COLUMNS:
+        raise GraphEtlError(f"{rows.origin} has over {MOST_COLUMNS:,} columns. Check its header and separator.")
+    columns: dict[str, pa.ChunkedArray] = {}
+    for number, (given, values) in enumerate(zip(rows.table.column_names, rows.table.columns, strict=True), 1):
+        if not given.strip() and values.null_count == len(values):
+            continue
+        name = given.strip() or f"column_{number}"
+        if not (first := columns.setdefault(name, values)).equals(values):
+            row = next(n for n, pair in enumerate(zip(first, values, strict=True)) if pair[0] != pair[1])
+            raise GraphEtlError(
+                f"{rows.origin}:{rows.lines[row]}: the two columns called {name!r} hold {first[row].as_py()!r} "
+                f"and {values[row].as_py()!r}. Give them different names: for a file, with `skip` and `header`."
+            )
+    types = {name.strip(): type_name for name, type_name in rows.types.items()}
+    return replace(rows, table=pa.table(columns), types=types)
+
+
+def respelled(rows: Rows, wanted: Iterable[str]) -> Rows:
+    """The rows with the wanted columns under the model's spelling, or spellings."""
+    found = matches(rows.table.column_names, wanted)
+    spellings = [
+        (new, old) for old in rows.table.column_names for new in [name for name in found if found[name] == old] or [old]
+    ]
+    types = {new: rows.types[old] for new, old in spellings if old in rows.types}
+    return replace(rows, table=pa.table({new: rows.table[old] for new, old in spellings}), types=types)
+
+
+def without_blank_rows(rows: Rows) -> Rows:
+    """The rows of a file less those that hold nothing but spaces."""
+    candidates = pa.arange(0, len(rows.lines))
+    for column in rows.table.columns:
+        values = column if len(candidates) == len(column) else column.take(candidates)
+        blank = pc.is_null(values)
+        if pa.types.is_string(values.type):
+            blank = pc.or_kleene(blank, pc.or_(pc.utf8_is_space(values), pc.equal(values, "")))
+        candidates = candidates.filter(blank.combine_chunks())
+        if not len(candidates):
+            return rows
+    keep = pc.invert(pc.is_in(pa.arange(0, len(rows.lines)), candidates))
+    return replace(rows, table=rows.table.filter(keep), lines=rows.lines.filter(keep))

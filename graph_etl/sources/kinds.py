@@ -1,0 +1,18 @@
+"""Which reader serves which kind of source."""
+
+from pkgutil import resolve_name
+
+from graph_etl.sources.reader import Reader, Request
+
+# By name, so that a model pays only for the libraries that it uses.
+READERS = {
+    "csv": "graph_etl.sources.csv_files:CsvReader",
+    "table": "graph_etl.sources.sql:SqlReader",
+    "query": "graph_etl.sources.sql:SqlReader",
+}
+
+
+def open_reader(request: Request) -> Reader:
+    """The reader for a request. It has opened nothing yet."""
+    reader: type[Reader] = resolve_name(READERS[request.source.kind])
+    return reader(request)

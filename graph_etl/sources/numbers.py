@@ -1,0 +1,93 @@
+"""Numbers and booleans as people write them."""
+
+import math
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+# A value that could be a thousand and more, or one and a bit.
+EITHER = r"^[+−-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$"  # noqa: RUF001
+# Values in which a mark can only be the decimal one: it follows another mark, or the other one repeats.
+PROOF = r"^[+−-]?(?:[\d\pZ'’{other}]*[{mark}]\d+(?:[eE][+-]?\d+)?|\d+(?:[{other}]\d{{2,3}}){{1,}}[{other}]\d{{3}})$"  # noqa: RUF001
+
+_BOOLEANS = {
+    word: value
+    for words, value in (("true t yes y on 1", True), ("false f no n off 0", False))
+    for word in words.split()
+}
+_NUMBERS = {
+    mark: re.compile(
+        rf"([+-]?)(\d*|[1-9]\d{{0,2}}(?:[{other}\s'’]\d{{2,3}})*[{other}\s'’]\d{{3}})(?:[{mark}](\d*))?([eE][+-]?\d{{1,4}})?"  # noqa: RUF001
+    )
+    for mark, other in (".,", ",.")
+}
+
+
+@dataclass(frozen=True)
+class Numerals:
+    """How one column spells numbers."""
+
+    mark: str = "."
+
+    def integer(self, text: str) -> int:
+        """A whole number of 64 bits. An exponent is refused: it is how spreadsheets ruin long ids."""
+        whole, fraction, exponent = self._parts(text, "an integer")
+        if fraction.strip("0") or exponent:
+            raise ValueError("is not an integer. Correct it, or use the type `float`.")
+        if len(whole) > 40 or not -(2**63) <= int(whole) < 2**63:
+            raise ValueError("does not fit Neo4j's 64-bit integers. Use the type `string` or `float`.")
+        return int(whole)
+
+    def float(self, text: str) -> float:
+        """The nearest float."""
+        if text.lstrip("+-").lower() in ("nan", "inf", "infinity"):
+            return float(text)
+        if math.isinf(number := float("{}.{}{}".format(*self._parts(text, "a number")))):
+            raise ValueError("is too large for a float. Use the type `string`.")
+        return number
+
+    def _parts(self, text: str, wanted: str) -> tuple[str, str, str]:
+        match = _NUMBERS[self.mark].fullmatch(text.replace("\u2212", "-"))
+        if not match or not (match[2] or match[3]):
+            raise ValueError(f"is not {wanted}. Correct it, or list it under `nulls` if it means missing.")
+        return match[1] + (re.sub(r"\D", "", match[2]) or "0"), match[3] or "", match[4] or ""
+
+
+def exact_float(text: str) -> float:
+    """A decimal as a float that prints as the same number."""
+    number = Numerals().float(text)
+    if math.isfinite(number) and Decimal(repr(number)) != Decimal(text):
+        raise ValueError("would lose digits as a float. Give the column the type `string`, or `float` to round.")
+    return number
+
+
+def boolean(text: str) -> bool:
+    """True or false, in any of the usual words."""
+    if text.lower() not in _BOOLEANS:
+        raise ValueError("is not a boolean. Write true or false, yes or no, 1 or 0.")
+    return _BOOLEANS[text.lower()]
+
+
+def plain_integers(texts: pa.Array) -> pa.Array | None:
+    """What `Numerals.integer` gives for a column of bare digits, without a step per value."""
+    return None if holds_any(texts, b"xX") else texts.cast(pa.int64())  # Arrow would read 0x10.
+
+
+def plain_floats(texts: pa.Array) -> pa.Array | None:
+    """What `Numerals.float` gives for a column with a decimal point and no grouping."""
+    numbers = texts.cast(pa.float64())
+    return numbers if pc.all(pc.is_finite(numbers), min_count=0).as_py() else None
+
+
+def short_decimals(texts: pa.Array) -> pa.Array | None:
+    """What `exact_float` gives where no value has over 15 digits, which every float keeps."""
+    return plain_floats(texts) if (pc.max(pc.binary_length(texts)).as_py() or 0) <= 15 else None
+
+
+def holds_any(texts: pa.Array, characters: bytes) -> bool:
+    """A quick test that may also say yes for text that is no longer in the column."""
+    data = bytes(texts.buffers()[2] or b"")
+    return any(character in data for character in characters)

@@ -1,0 +1,176 @@
+"""Dates and times as people write them, to the ISO text that Neo4j prints."""
+
+import datetime as dt
+import re
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from zoneinfo import ZoneInfo
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+DAY_AND_MONTH = r"^(?P<first>\d{1,2})[/.-] ?(?P<second>\d{1,2})[/.-] ?\d{4}"
+HAS_OFFSET = r":.*[Z+-]"
+
+_MONTHS = [
+    "january",
+    "february",
+    "march",
+    "april",
+    "may",
+    "june",
+    "july",
+    "august",
+    "september",
+    "october",
+    "november",
+    "december",
+]
+_MONTH_NUMBERS = {name: n for n, month in enumerate(_MONTHS, 1) for name in (month, month[:3], month[:4])}
+_DAY, _NAME, _YEAR = r"(?P<day>\d{1,2})(?:st|nd|rd|th)?", r"(?P<month>[a-z]{3,9})\.?", r"(?P<year>\d{4})"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_DATES = [
+    re.compile(_WEEKDAY + pattern + r"(?:(?:t|,? +(?:at )?)(?P<time>\d.*))?", re.IGNORECASE | re.ASCII)
+    for pattern in (
+        rf"{_YEAR}[/.-](?P<month>\d{{1,2}}|[a-z]{{3,9}})[/.-]{_DAY}",
+        DAY_AND_MONTH[1:].replace(r"\d{4}", _YEAR),
+        rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)",
+        rf"{_DAY}\.?[ /-]?{_NAME},?[ /-]?{_YEAR}",
+        rf"{_NAME}[ /-]{_DAY},?[ /-]{_YEAR}",
+    )
+]
+_TIME = re.compile(
+    r"(?P<hour>\d{1,2}(?=:| ?[ap])|\d\d(?=\d{4}))(?::?(?P<minute>\d\d))?(?::?(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9})0*)?)?"
+    r" ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[+-])(?P<hours>\d\d)(?::?(?P<minutes>\d\d))?)?"
+    r"(?(sign)(?:\[[\w/+-]+\])?)",
+    re.IGNORECASE | re.ASCII,
+)
+_EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+_ISO_DATE = r"(?:[1-9]\d{3})-\d\d-\d\d"
+_ISO_DATETIME = rf"^{_ISO_DATE}[T ]\d\d:\d\d:[0-5]\d(?:\.\d{{1,9}})?(?:Z|[+-](?:0\d|1[0-7]):?[0-5]\d)?$"
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """How one column spells dates and times."""
+
+    format: str | None = None
+    timezone: str | None = None
+    day_first: bool | None = None
+
+    def date(self, text: str) -> str:
+        """A date. Only midnight may be dropped from it."""
+        moment, nanoseconds = self._moment(text, "date")
+        if not self.format and (moment.time() != dt.time() or nanoseconds):
+            raise ValueError("has a time of day, which a date would lose. Use `datetime`, or give a `format`.")
+        return moment.date().isoformat()
+
+    def time(self, text: str) -> str:
+        """A time of day, with its offset if it has one."""
+        moment, nanoseconds = self._moment(text, "time") if self.format else _with_time(_EPOCH.date(), text)
+        return _iso(moment, nanoseconds).partition("T")[2]
+
+    def datetime(self, text: str) -> str:
+        """A date with a time, zoned if it has an offset or the column a `timezone`."""
+        moment, nanoseconds = self._moment(text, "datetime")
+        if self.timezone and not moment.tzinfo:
+            moment = moment.replace(tzinfo=ZoneInfo(self.timezone))
+            if moment.utcoffset() != moment.replace(fold=1).utcoffset():
+                raise ValueError(f"is skipped or repeated by a clock change in {self.timezone}. Add its offset.")
+        return _iso(moment, nanoseconds)
+
+    def _moment(self, text: str, wanted: str) -> tuple[dt.datetime, int]:
+        if self.format in ("epoch_seconds", "epoch_millis"):
+            return _from_epoch(text, 9 if self.format == "epoch_seconds" else 6)
+        if self.format:
+            try:
+                moment = dt.datetime.strptime(text, self.format)
+            except (ValueError, re.error):
+                raise ValueError(f"does not fit the format {self.format}.") from None
+            return moment.replace(microsecond=0), moment.microsecond * 1000
+        match = next(filter(None, (pattern.fullmatch(text) for pattern in _DATES)), None)
+        if not match:
+            raise ValueError(f"is not a {wanted} in a known spelling. Correct it, or give the column a `format`.")
+        parts = match.groupdict()
+        if "first" in parts:
+            if self.day_first is None and int(parts["first"]) != int(parts["second"]):
+                raise ValueError("could have the day or the month first. Write it year first, or type its column.")
+            parts["day"], parts["month"] = (parts["first"], parts["second"])[:: 1 if self.day_first else -1]
+        try:
+            month = _MONTH_NUMBERS.get(parts["month"].lower()) or int(parts["month"])
+            day = dt.date(int(parts["year"]), month, int(parts["day"]))
+        except ValueError:
+            raise ValueError("is not a day in the calendar.") from None
+        return _with_time(day, parts["time"] or "0:00")
+
+
+def iso_dates(texts: pa.Array) -> pa.Array | None:
+    """The same column if every value is a valid ISO date."""
+    texts.cast(pa.date32())
+    return texts if _all_match(texts, f"^{_ISO_DATE}$") else None
+
+
+def iso_datetimes(texts: pa.Array) -> pa.Array | None:
+    """What `Calendar.datetime` gives for a column in ISO form, without a step per value."""
+    if not _all_match(texts, _ISO_DATETIME):
+        return None
+    pc.binary_slice(texts.cast(pa.binary()), 0, 19).cast(pa.string()).cast(pa.timestamp("s"))
+    texts = pc.binary_replace_slice(texts, 10, 11, "T")
+    tails = pc.dictionary_encode(pc.binary_replace_slice(texts, 0, 19, ""))
+    tidy = tails.dictionary
+    for pattern, replacement in (
+        (r"(\.\d*[1-9])0*|\.0+", r"\1"),
+        (r"([+-]\d\d)(\d\d)$", r"\1:\2"),
+        (r"[+-]00:00$", "Z"),
+    ):
+        tidy = pc.replace_substring_regex(tidy, pattern, replacement, max_replacements=1)
+    if tidy.equals(tails.dictionary):
+        return texts
+    return pc.binary_join_element_wise(pc.binary_replace_slice(texts, 19, 99, ""), tidy.take(tails.indices), "")
+
+
+def in_utc(text: str) -> str:
+    """A zoned datetime of ours as the same instant in UTC."""
+    moment, nanoseconds = _with_time(dt.date.fromisoformat(text[:10]), text[11:])
+    return _iso(moment.astimezone(dt.UTC) if moment.tzinfo else moment.replace(tzinfo=dt.UTC), nanoseconds)
+
+
+def _all_match(texts: pa.Array, pattern: str) -> bool:
+    return bool(pc.all(pc.match_substring_regex(texts, pattern), min_count=0).as_py())
+
+
+def _with_time(day: dt.date, text: str) -> tuple[dt.datetime, int]:
+    match = _TIME.fullmatch(text.replace("\u202f", " "))
+    try:
+        if not match or (match["half"] and not 1 <= int(match["hour"]) <= 12):
+            raise ValueError
+        hour = int(match["hour"])
+        if match["half"]:
+            hour = hour % 12 + 12 * (match["half"].lower() == "p")
+        zone = dt.UTC if match["utc"] else None
+        if match["sign"]:
+            offset = dt.timedelta(hours=int(match["hours"]), minutes=int(match["minutes"] or 0))
+            if offset > dt.timedelta(hours=18) or int(match["minutes"] or 0) > 59:
+                raise ValueError
+            zone = dt.timezone(-offset if match["sign"] == "-" else offset)
+        time = dt.time(hour, int(match["minute"] or 0), int(match["second"] or 0), tzinfo=zone)
+    except ValueError:
+        raise ValueError("has no valid time of day. Write it like 14:30:00, or give a `format`.") from None
+    return dt.datetime.combine(day, time), int((match["fraction"] or "").ljust(9, "0"))
+
+
+def _from_epoch(text: str, digits: int) -> tuple[dt.datetime, int]:
+    try:
+        if len(text) > 40 or not abs(number := Decimal(text)) < 10**18:
+            raise ValueError
+        seconds, nanoseconds = divmod(int(number.scaleb(digits)), 10**9)
+        return _EPOCH + dt.timedelta(seconds=seconds), nanoseconds
+    except (InvalidOperation, ValueError, ArithmeticError):
+        raise ValueError("is not an epoch time in the years 1 to 9999. Check seconds against millis.") from None
+
+
+def _iso(moment: dt.datetime, nanoseconds: int) -> str:
+    if (offset := moment.utcoffset()) and offset.seconds % 60:  # Neo4j 5 reads no seconds in an offset.
+        moment = moment.astimezone(dt.UTC)
+    text = moment.isoformat()
+    return text[:19] + f".{nanoseconds:09}".rstrip("0").rstrip(".") + text[19:].replace("+00:00", "Z")

@@ -1,0 +1,164 @@
+"""Any source as typed batches and refused rows."""
+
+import pickle
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graph_etl.errors import GraphEtlError
+from graph_etl.graph.values import Kind
+from graph_etl.model.columns import Column
+from graph_etl.model.faults import ModelError
+from graph_etl.sources.column import SourceColumn
+from graph_etl.sources.convert import Converted, each_distinct, point
+from graph_etl.sources.headers import missing_columns, respelled, tidied
+from graph_etl.sources.kinds import open_reader
+from graph_etl.sources.natural import as_text, from_arrow, text_of
+from graph_etl.sources.reader import NothingThere, Request, Rows, locate
+
+SPOOL_BYTES = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class TypedRows:
+    """A batch in its staged form. An invalid row has a reason, and its fields as they came, in JSON."""
+
+    origin: str
+    partition: str | None
+    table: pa.Table
+    lines: pa.Array
+    reasons: pa.Array
+    fields: pa.Array
+
+
+class TypedSource:
+    """Reads a source once into a spool, since a column's type and spelling may show only in its last row."""
+
+    def __init__(self, request: Request, partitions: Sequence[str] = ()) -> None:
+        """`partitions` are those to read of a source that has a path or URL for each."""
+        self.request = request
+        self.partitions = list(partitions)
+        self.reader = open_reader(request)
+        self._columns: dict[str, SourceColumn] = {}
+        self._points = {name: column for name, column in request.source.columns.items() if column.latitude}
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        """Each column's kind, in the order of the batches' columns. Final once all were read."""
+        return {name: each.kind for name, each in self._columns.items()} | dict.fromkeys(self._points, Kind("point"))
+
+    def batches(self, advance: Callable[[int], None] = lambda _: None) -> Iterator[TypedRows]:
+        """At least one batch. `advance` hears of rows as they are read."""
+        with tempfile.SpooledTemporaryFile(SPOOL_BYTES) as spool:
+            for rows in self._read():
+                _put(spool, self._surveyed(rows))
+                advance(len(rows.lines))
+            end = spool.tell()
+            spool.seek(0)
+            while spool.tell() < end:
+                yield self._typed(pickle.load(spool))
+
+    def _read(self) -> Iterator[Rows]:
+        """A partition that has no file is left out of `partitions`, unless none has one."""
+        if not self.partitions:
+            yield from self.reader.read()
+        for key in list(self.partitions):
+            self.reader.request = replace(self.request, partition=key)
+            try:
+                yield from (replace(rows, partition=key) for rows in self.reader.read())
+            except NothingThere:
+                self.partitions.remove(key)
+                if not self.partitions:
+                    raise
+
+    def _surveyed(self, rows: Rows) -> Rows:
+        request, rows = self.request, tidied(rows)
+        if faults := missing_columns(request, rows.table.column_names, rows.origin):
+            raise ModelError(request.model.locator, faults)
+        rows = respelled(rows, request.columns)
+        arrays, types = {}, {}
+        for name in rows.table.column_names:
+            array, natural = from_arrow(rows.table[name].combine_chunks())
+            arrays[name], types[name] = self._without_null_words(array), rows.types.get(name, natural)
+            if name not in self._columns:
+                self._columns[name] = SourceColumn(name, self.reader, self._declared(name))
+            self._columns[name].survey(arrays[name], types[name], self._locator(rows))
+        return replace(rows, table=pa.table(arrays), types=types)
+
+    def _declared(self, name: str) -> Column:
+        is_coordinate = any(name in (each.latitude, each.longitude) for each in self._points.values())
+        column = Column() if name in self._points else self.request.source.columns.get(name, Column())
+        return column.model_copy(update={"type": "float"}) if is_coordinate and not column.type else column
+
+    def _without_null_words(self, array: pa.Array) -> pa.Array:
+        words = self.request.source.nulls
+        if not words or not (pa.types.is_string(array.type) or pa.types.is_primitive(array.type)):
+            return array
+        is_missing = pc.is_in(pc.utf8_trim_whitespace(as_text(array)), pa.array(words, pa.string()))
+        return pc.if_else(is_missing, None, array)
+
+    def _locator(self, rows: Rows) -> Callable[[int], str]:
+        return lambda row: locate(rows.origin, rows.lines[row].as_py(), self.reader.has_lines)
+
+    def _typed(self, rows: Rows) -> TypedRows:
+        absent = pa.nulls(len(rows.lines), pa.string())  # One of several files may lack a column.
+        converted = {
+            name: column.convert(
+                rows.table[name].combine_chunks() if name in rows.types else absent,
+                rows.types.get(name, "null"),
+                self._locator(rows),
+            )
+            for name, column in self._columns.items()
+        }
+        for name, column in self._points.items():
+            converted[name] = _points(
+                name, converted[str(column.latitude)].values, converted[str(column.longitude)].values
+            )
+        table = pa.table({name: each.values for name, each in converted.items()})
+        reasons: dict[int, list[str]] = {}
+        for each in converted.values():
+            for row, reason in each.faults.items():
+                reasons.setdefault(row, []).append(reason)
+        return _with_invalid(rows, table, reasons)
+
+
+def _with_invalid(rows: Rows, table: pa.Table, reasons: dict[int, list[str]]) -> TypedRows:
+    """Invalid rows stay, since their other values may still say which partition or key they belong to."""
+    if not reasons and not rows.refused:
+        nothing = pa.nulls(len(table), pa.string())
+        return TypedRows(rows.origin, rows.partition, table, rows.lines, nothing, nothing)
+    fields = dict(zip(reasons, rows.table.take(pa.array(reasons, pa.int64())).to_pylist(), strict=True))
+    for row, refusal in enumerate(rows.refused, len(table)):
+        reasons[row], fields[row] = [refusal.reason], refusal.fields
+    table = pa.concat_tables([table, pa.Table.from_pylist([{}] * len(rows.refused), table.schema)])
+    return TypedRows(
+        rows.origin,
+        rows.partition,
+        table,
+        pa.concat_arrays([rows.lines, pa.array([refusal.line for refusal in rows.refused], pa.int64())]),
+        pa.array([" ".join(reasons[row]) if row in reasons else None for row in range(len(table))], pa.string()),
+        pa.array([text_of(fields[row]) if row in fields else None for row in range(len(table))], pa.string()),
+    )
+
+
+def _put(spool: IO[bytes], rows: Rows) -> None:
+    try:
+        pickle.dump(rows, spool, pickle.HIGHEST_PROTOCOL)
+    except OSError as error:
+        raise GraphEtlError(f"Staging failed: {error.strerror}. Point TMPDIR at a disk with more room.") from None
+
+
+def _points(name: str, latitudes: pa.Array, longitudes: pa.Array) -> Converted:
+    def place(pair: str) -> list[float] | None:
+        parts = pair.split(",")
+        if any(parts) and not all(parts):
+            raise ValueError("has only one of latitude and longitude.")
+        return point(*map(float, parts)) if all(parts) else None
+
+    pairs = pc.binary_join_element_wise(as_text(latitudes), as_text(longitudes), ",", null_handling="replace")
+    values, faults = each_distinct(pairs, place, Kind("point").arrow)
+    return Converted(values, {row: f"{name} {reason}" for row, reason in faults.items()})

@@ -1,0 +1,138 @@
+import pytest
+
+from graph_etl.errors import GraphEtlError
+from graph_etl.load.outcome import Refused
+from graph_etl_tests.project import moved
+
+PEOPLE = "id\n1\n2\n3\n4\n"
+
+
+def model(settings=""):
+    return f"""
+        sources:
+          people: {{csv: people.csv, columns: {{id: integer}}}}
+          links: {{csv: links.csv, on_invalid: skip}}
+        nodes:
+          P: {{source: people, key: id}}
+        relationships:
+          R: {{source: links, from: {{P: src}}, to: {{P: dst}}, {settings}}}
+    """
+
+
+def test_loading_twice_makes_one_edge_and_a_deleted_one_comes_back(project):
+    project.write(model(), people=PEOPLE, links="src, dst\n1,2\n001, 2\n3,3\n4,\n")
+    assert moved(project.load()["R"]) == {"read": 4, "created": 2, "duplicates": 1, "no_reference": 1}
+    assert project.load()["R"].counters == {}
+    project.graph.rows("MATCH ({id: 1})-[r:R]->() DELETE r")
+    assert project.load()["R"].counters == {"relationships_created": 1}
+    assert project.edges("R") == [(1, 2), (3, 3)]
+
+
+def test_a_missing_end_fails_before_any_write(project):
+    project.write(model(), people=PEOPLE, links="src,dst\n1,2\n1,9\n")
+    with pytest.raises(Refused, match=r"links.csv:3: there is no P with id 9"):
+        project.load()
+    assert project.edges("R") == []
+
+
+def test_skipped_ends_are_all_saved(project):
+    links = "src,dst,note\n1,2,a\n1,9,b\n8,2,c\n2,3,d\n7,6,e\n"
+    outcome = project.write(model("on_missing_node: skip"), people=PEOPLE, links=links).load()["R"]
+    assert moved(outcome) == {"read": 5, "created": 2, "missing_node": 3}
+    assert [(row["line"], row["note"], row["reason"]) for row in project.rejects(outcome)] == [
+        ("3", "b", "there is no P with id 9."),
+        ("4", "c", "there is no P with id 8."),
+        ("6", "e", "there is no P with id 7, and there is no P with id 6."),
+    ]
+
+
+def test_an_end_is_never_rounded_to_a_key(project):
+    outcome = project.write(model(), people=PEOPLE, links="src,dst\n1,2.4\n1,3.0\n").load()["R"]
+    assert moved(outcome) == {"read": 2, "created": 1, "invalid": 1}
+    assert project.edges("R") == [(1, 3)]
+
+
+def test_a_key_tells_parallel_edges_apart(project):
+    project.write(model("properties: sum"), people=PEOPLE, links="pay,src,dst,sum\np1,1,2,5\np2,1,2,8\n")
+    with pytest.raises(Refused, match=r"links.csv:3: P with id 1 to P with id 2 has sum '8'"):
+        project.load()
+    project.write(model("key: pay, properties: sum")).load()
+    outcome = project.write(links="pay,src,dst,sum\np1,1,2,5\np2,1,2,9\n,1,2,1\n").load()["R"]
+    assert moved(outcome) == {"read": 3, "updated": 1, "unchanged": 1, "invalid": 1}
+    assert project.edges("R", "pay", "sum") == [(1, 2, "p1", "5"), (1, 2, "p2", "9")]
+
+
+def test_parallel_edges_that_the_mapping_cannot_tell_apart_are_refused(project):
+    project.write(model(), people=PEOPLE, links="src,dst\n1,2\n").load()
+    project.graph.rows("MATCH (a {id: 1}), (b {id: 2}) CREATE (a)-[:R]->(b)")
+    with pytest.raises(GraphEtlError, match=r"2 from P with id 1 to P with id 2. Give the mapping a `key`"):
+        project.load()
+
+
+def test_a_to_one_reference_is_replaced_or_removed_and_a_skipped_row_changes_nothing(project):
+    settings = "cardinality: many-to-one, on_missing_node: skip"
+    project.write(model(settings), people=PEOPLE, links="src,dst\n1,2\n2,3\n3,4\n4,1\n").load()
+    project.graph.rows("MATCH (a:P {id: 1}) CREATE (a)-[:R]->(:Other {id: 0}), (a)-[:S]->(a)")
+    outcome = project.write(links="src,dst\n1,3\n2,\n3,9\n3,\n4,1\n4,\n").load()["R"]
+    assert moved(outcome) == {
+        "read": 6,
+        "created": 1,
+        "unchanged": 1,
+        "no_reference": 3,
+        "missing_node": 1,
+        "deleted": 2,
+        "only_in_graph": 1,
+    }
+    assert (project.edges("R"), project.edges("S")) == ([(1, 0), (1, 3), (3, 4), (4, 1)], [(1, 1)])
+    assert "DELETE old" in outcome.statements[0] and "CREATE" in outcome.statements[0]
+
+
+def test_one_to_one_replaces_on_both_sides(project):
+    project.write(model("cardinality: one-to-one"), people=PEOPLE, links="src,dst\n1,3\n2,4\n").load()
+    assert moved(project.write(links="src,dst\n1,4\n").load()["R"]) == {"read": 1, "created": 1, "deleted": 2}
+    assert project.edges("R") == [(1, 4)]
+
+
+def test_rows_against_the_cardinality_fail_unless_a_rule_picks_one(project):
+    project.write(model("cardinality: one-to-many"), people=PEOPLE, links="src,dst\n1,3\n2,3\n")
+    with pytest.raises(Refused, match=r"links.csv:3: P with id 3 has P with id 2"):
+        project.load()
+    outcome = project.write(model("cardinality: one-to-many, on_conflict: last")).load()["R"]
+    assert (moved(outcome), project.edges("R")) == ({"read": 2, "created": 1, "duplicates": 1}, [(2, 3)])
+
+
+def test_others_edges_against_the_cardinality_are_reported_and_kept(project):
+    project.write(model("cardinality: many-to-one"), people=PEOPLE, links="src,dst\n1,2\n").load()
+    project.graph.rows("MATCH (a:P {id: 3}), (b:P) WHERE b.id < 3 CREATE (a)-[:R]->(b)")
+    (failure,) = project.load()["R"].failures
+    assert "1 P node that no row mentions: P with id 3" in failure
+    assert len(project.edges("R")) == 3
+
+
+def test_a_primary_key_implies_to_one_and_big_ids_stay_exact(project):
+    big = 9007199254740993
+    project.sqlite(
+        f"CREATE TABLE t (id BIGINT PRIMARY KEY, parent_id BIGINT); INSERT INTO t VALUES ({big - 1}, NULL), ({big}, NULL), (1, {big})"
+    )
+    project.write("""
+        databases: {db: {url: 'sqlite:///db.db'}}
+        nodes: {T: {source: db.t, key: id}}
+        relationships: {CHILD_OF: {source: db.t, from: T, to: {T: parent_id}}}
+    """).load()
+    assert project.edges("CHILD_OF") == [(1, big)]
+    project.sqlite(f"UPDATE t SET parent_id = {big - 1} WHERE id = 1")
+    project.load()
+    assert project.edges("CHILD_OF") == [(1, big - 1)]
+
+
+def test_four_writers_put_exactly_the_edges_onto_three_hubs(project):
+    project.graph.settings = type(project.graph.settings)(
+        **vars(project.graph.settings) | {"writers": 4, "batch_size": 50}
+    )
+    people = "id\n" + "".join(f"{n}\n" for n in range(2003))
+    project.write(model(), people=people, links="src,dst\n" + "".join(f"{n + 3},{n % 3}\n" for n in range(2000)))
+    assert project.load()["R"].counters == {"relationships_created": 2000}
+    assert project.edges("R") == [(n + 3, n % 3) for n in range(2000)]
+    assert moved(project.load()["R"]) == {"read": 2000, "unchanged": 2000}
+    outcome = project.write(links="src,dst\n3,0\n3,1\n").load()["R"]
+    assert moved(outcome) == {"read": 2, "created": 1, "unchanged": 1, "only_in_graph": 1999}

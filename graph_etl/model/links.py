@@ -1,6 +1,7 @@
 """Checks the names by which a model's parts refer to each other, and fills in what short forms leave out."""
 
 from collections.abc import Sequence
+from graphlib import CycleError, TopologicalSorter
 from typing import Any, Literal
 
 from graph_etl.errors import nearest
@@ -26,6 +27,7 @@ class Linker:
             self._add("node", label, nodes)
         for name, relationships in file.relationships.items():
             self._add("relationship", name, relationships)
+        self._check_dependencies()
         if not any(written.get(section) for section in ("nodes", "relationships", "outputs")):
             self.faults.append(Fault((), "the model loads nothing. Give `nodes`."))
 
@@ -37,6 +39,33 @@ class Linker:
         if name not in (names := self._names(section)):
             self.faults.append(Fault(place, f"{name!r} is not under `{section}`. {nearest(name, names)}"))
         return name in names
+
+    def _check_dependencies(self) -> None:
+        known = [*self._names("nodes"), *self._names("relationships")]
+        known += [name for entry in self.entries for name in entry.known_as]
+        for name, source in self.sources.items():
+            for unknown in (each for each in source.depends_on if each not in known):
+                cause = f"{unknown!r} is no label, type or named mapping. {nearest(unknown, known)}"
+                self.faults.append(Fault(("sources", name, "depends_on"), cause))
+        by_key = {str(entry): entry for entry in self.entries}
+        try:
+            TopologicalSorter({key: self._upstream(entry) for key, entry in by_key.items()}).prepare()
+        except CycleError as error:
+            cycle = error.args[1]
+            used = (name for key in cycle for name in by_key[key].sources if name in self.sources)
+            name = next((name for name in used if self.sources[name].depends_on), None)
+            cause = f"this makes a cycle: {' -> '.join(cycle)}. Give the mapping that reads the graph a `name`."
+            self.faults.append(Fault(("sources", name, "depends_on") if name else (), cause))
+
+    def _upstream(self, entry: Entry) -> list[str]:
+        read = {each for name in entry.sources if name in self.sources for each in self.sources[name].depends_on}
+        return [
+            str(other)
+            for other in self.entries
+            if read.intersection(other.known_as)
+            or (other.kind == "node" and set(entry.end_labels).intersection(other.known_as))
+            or (entry.part and other.path == entry.path[:2])
+        ]
 
     def _link_source(self, place: Place, name: str | None) -> None:
         if name is None or name in self.sources or name in self._names("sources"):

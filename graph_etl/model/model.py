@@ -91,6 +91,11 @@ class Entry:
         extra = (label.name for each in self.mappings if isinstance(each, NodeMapping) for label in each.labels)
         return list(dict.fromkeys([self.name, *filter(None, extra)])) if self.kind == "node" else []
 
+    @property
+    def known_as(self) -> list[str]:
+        """The names by which a source's `depends_on` means it."""
+        return ["/".join(self.path[1:]), *self.labels[1:]]
+
     def __str__(self) -> str:
         return "/".join(self.path)
 

@@ -1,21 +1,52 @@
 """How rows arrive."""
 
 import codecs
-from typing import Annotated, Any, Literal, Self
+import re
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, field_validator, model_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, field_validator, model_validator
 
 from graph_etl.model.columns import Column
-from graph_etl.model.parts import Amount, Name, Part, Values, shorthand
+from graph_etl.model.http import Http
+from graph_etl.model.parts import Amount, Name, Names, Part, Values, shorthand
 from graph_etl.model.slices import PLACEHOLDER, Cursor, Partition
 
 # Each kind of source, with the keys that only some kinds take.
 KEYS_BY_KIND = {
     "csv": ("separator", "encoding", "quote", "decimal", "skip", "header"),
+    "parquet": (),
+    "json": ("encoding",),
+    "excel": ("sheet", "skip", "header"),
     "table": (),
     "query": ("database",),
+    "http": (),
+    "cypher": ("depends_on",),
+    "python": (),
+    "asset": (),
 }
-FILE_KINDS = ("csv",)
+FILE_KINDS = ("csv", "parquet", "json", "excel")
+
+
+def _function(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]*(?<!\.py):\w+", text):
+        raise ValueError("give module:function, such as clean:orders for the function orders in clean.py.")
+    return text
+
+
+Function = Annotated[str, AfterValidator(_function)]
+
+
+class Transform(Part):
+    """A function from one pandas DataFrame to another, which runs before the columns are typed."""
+
+    call: Function
+    """module:function. The module is looked for beside the model first."""
+    batches: bool = False
+    """Call it for each batch of rows, so that the source need not fit in memory."""
+
+    @classmethod
+    def main_key(cls) -> str:
+        return "call"
 
 
 class Database(Part):
@@ -44,14 +75,37 @@ class Database(Part):
 class Source(Part):
     """Where rows come from, and how they are typed and cleaned."""
 
+    description: str | None = None
+    """Shown in Dagster."""
     csv: Name | None = None
     """A path, glob or URL of CSV files, compressed or not."""
+    parquet: Name | None = None
+    """A path, glob or URL of Parquet files."""
+    # A pydantic model already has an attribute `json`.
+    json_: Name | None = Field(None, alias="json")
+    """A path, glob or URL of JSON arrays or JSON Lines, compressed or not."""
+    excel: Name | None = None
+    """A path, glob or URL of workbooks."""
+    sheet: Name | None = None
+    """The sheet to read, where several hold the model's columns."""
     table: Name | None = None
     """`database.table` or `database.schema.table`."""
     database: Name | None = None
     """The database that `query` runs on."""
     query: Name | None = None
     """A SQL query."""
+    http: Annotated[Http, shorthand(lambda given: given, str | Http)] | None = None
+    """A JSON API."""
+    cypher: Name | None = None
+    """A query that reads rows from the graph."""
+    depends_on: Names = ()
+    """What `cypher` reads: labels, types, or Label/name for a named mapping."""
+    python: Function | None = None
+    """module:function that returns a DataFrame or an Arrow table, or yields them."""
+    asset: Name | None = None
+    """The key of a Dagster asset whose value is such a table, with / between its parts."""
+    transform: Annotated[Transform, shorthand(lambda given: given, str | Transform)] | None = None
+    """module:function that cleans the rows as a pandas DataFrame."""
     separator: str | None = None
     """The character between fields, where the header does not show it."""
     encoding: str | None = None
@@ -79,15 +133,23 @@ class Source(Part):
     cursor: Annotated[Cursor, shorthand(lambda given: given, str | Cursor)] | None = None
     """Read only the rows that are new since the last load."""
 
+    def given(self, *keys: str) -> list[str]:
+        return [key for key in keys if {key, f"{key}_"} & self.model_fields_set]
+
     @property
     def kind(self) -> str:
         """The key that says where the rows come from."""
         return self.given(*KEYS_BY_KIND)[0]
 
     @property
-    def location(self) -> Any:
-        """The value of that key."""
-        return getattr(self, self.kind)
+    def location(self) -> str:
+        """The value of that key; for an API, its URL."""
+        return self.http.url if self.http else self.json_ or getattr(self, self.kind)
+
+    @property
+    def functions(self) -> list[str]:
+        """The user's code that it runs, as module:function."""
+        return [name for name in (self.python, self.transform and self.transform.call) if name]
 
     @property
     def is_sliced(self) -> bool:
@@ -97,7 +159,7 @@ class Source(Part):
     @property
     def is_split(self) -> bool:
         """Whether each partition has a path or URL of its own."""
-        return self.kind not in ("table", "query") and PLACEHOLDER in str(self.location)
+        return self.kind in (*FILE_KINDS, "http") and PLACEHOLDER in self.location
 
     @property
     def database_name(self) -> str | None:

@@ -57,9 +57,7 @@ def main(context: click.Context, /, **options) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     if context.invoked_subcommand:
         return
-    datasets = [
-        Dataset(name, _entities(options["size"], name), options["seed"]) for name in options["shapes"]
-    ]
+    datasets = [Dataset(name, _entities(options["size"], name), options["seed"]) for name in options["shapes"]]
     works_on: dict[str, list[str]] = {}
     for work in options["works"]:
         works_on.setdefault(options["neo4j"] or (LATEST if work in LOADS else LTS), []).append(work)

@@ -127,7 +127,7 @@ class Arena:
             session.run(query).consume()
 
     def _warm_up(self) -> None:
-        warm_up(self.driver)
+        warm_up(self.driver, self.version)
         self._delete(":Warm")
         self._run("DROP CONSTRAINT warm")
         self._warm = True

@@ -32,9 +32,7 @@ def _python(name: str) -> Path:
     if not installed.exists() or json.loads(installed.read_text()) != packages:
         uv = [sys.executable, "-m", "uv", "--quiet"]
         subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, home], check=True)
-        subprocess.run(
-            [*uv, "pip", "install", "--compile-bytecode", "--python", python, *packages], check=True
-        )
+        subprocess.run([*uv, "pip", "install", "--compile-bytecode", "--python", python, *packages], check=True)
         installed.write_text(json.dumps(packages))
     return python
 
@@ -45,7 +43,12 @@ def _clear_scratch() -> None:
 
 
 def run_peer(
-    name: str, dataset: Dataset, entities: Sequence[Entity], env: Mapping[str, str], server: Mapping[str, str]
+    name: str,
+    dataset: Dataset,
+    entities: Sequence[Entity],
+    env: Mapping[str, str],
+    server: Mapping[str, str],
+    reload: bool = False,
 ) -> Timing:
     """Have a peer load or export the entities."""
     _clear_scratch()
@@ -53,7 +56,7 @@ def run_peer(
         "shape": dataset.name,
         "data": str(dataset.directory),
         "scratch": str(SCRATCH),
-        "settings": {entity.name: PEERS[name].settings(entity) for entity in entities},
+        "settings": {entity.name: PEERS[name].settings(entity, reload) for entity in entities},
         **server,
     }
     return timed([_python(name), "-m", f"benchmarks.peers.{PEERS[name].program}", json.dumps(job)], env)

@@ -32,6 +32,23 @@ def merge(entity: Entity) -> str:
     return f"{query} SET {assignments}" if assignments else query
 
 
+def load_csv(entity: Entity, settings: dict[str, int], version: str) -> str:
+    """Upsert from the file at `$url`."""
+    cypher_25 = not version.startswith("5.")
+    # Neo4j 5 can neither avoid nor retry a deadlock, so there relationships go one batch at a time.
+    concurrent = entity.is_node or (cypher_25 and settings["workers"] > 1)
+    batches = f"{settings['workers']} CONCURRENT TRANSACTIONS" if concurrent else "TRANSACTIONS"
+    batches += f" OF {settings['batch' if concurrent else 'serial_batch']} ROWS"
+    if concurrent and not entity.is_node:
+        if settings["disjoint"]:
+            batches += f" DISJOINT BY ({', '.join(f'row.{key}' for key in entity.keys)})"
+        batches += " ON ERROR RETRY FOR 300 SECONDS THEN FAIL"
+    return (
+        f"CYPHER {25 if cypher_25 else 5} LOAD CSV WITH HEADERS FROM $url AS row "
+        f"CALL (row) {{ {merge(entity)} }} IN {batches}"
+    )
+
+
 def read(entity: Entity) -> tuple[str, dict[str, str]]:
     """A MATCH for all of the entity, and the expression that gives each of its columns."""
     properties = {column: f"e.{column}" for column in entity.properties}

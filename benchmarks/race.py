@@ -21,19 +21,19 @@ LOADS = ("nodes", "first", "unchanged", "changed")
 
 
 def _load(arena: Arena, name: str, work: str, dataset: Dataset) -> Timing:
-    if work in ("nodes", "first"):
-        dataset.prepare()
-        arena.empty()
+    reload = work in ("unchanged", "changed")
+    if reload:
+        held = arena.fill(dataset)
+        dataset = held.other if work == "changed" else held
     else:
-        dataset = arena.fill(dataset)
-        dataset = dataset.other if work == "changed" else dataset
+        arena.empty()
     entities = dataset.shape.nodes if work == "nodes" else dataset.shape.entities
     env = arena.environment(dataset)
     arena.holds = None
     if name == PRODUCT:
         timing = contestants.load(dataset.model, env, [e.name for e in entities] if work == "nodes" else ())
     else:
-        timing = contestants.run_peer(name, dataset, entities, env, arena.description)
+        timing = contestants.run_peer(name, dataset, entities, env, arena.description, reload)
     arena.check(dataset, entities)
     return timing
 

@@ -90,9 +90,7 @@ def _verdicts(heat: Heat, scores: Scores) -> dict[str, str]:
     """Each target's outcome, under the name of the rival that decides it."""
     medians = {name: score.median for name, score in scores.items() if score}
     verdicts = {}
-    for factor, rivals in (
-        _DENSE_FIRST if (heat.shape, heat.work) == ("dense", "first") else _TARGETS[heat.work]
-    ):
+    for factor, rivals in _DENSE_FIRST if (heat.shape, heat.work) == ("dense", "first") else _TARGETS[heat.work]:
         measured = [name for name in rivals if name in medians]
         if measured and PRODUCT in medians:
             best = min(measured, key=medians.__getitem__)
@@ -128,9 +126,7 @@ def _draw(axes: Axes, heat: Heat, scores: Scores) -> None:
         ],
         color=[{PRODUCT: "tab:blue", ADMIN: "gainsboro"}.get(name, "darkgray") for name in finished],
     )
-    labels = [
-        f"{s.median:.1f} s, {s.peak_mib} MiB\n{verdicts.get(n, '')}".strip() for n, s in finished.items()
-    ]
+    labels = [f"{s.median:.1f} s, {s.peak_mib} MiB\n{verdicts.get(n, '')}".strip() for n, s in finished.items()]
     axes.bar_label(bars, labels, padding=3, fontsize=8)
     axes.set_title(str(heat), fontsize=9, loc="left")
     axes.margins(x=0.6)

@@ -33,9 +33,7 @@ class Recorder:
         self.run = datetime.now(UTC).isoformat(timespec="seconds")
         self.failed = False
 
-    def __call__(
-        self, arena: Arena, dataset: Dataset, work: str, name: str, outcome: Timing | Failure
-    ) -> None:
+    def __call__(self, arena: Arena, dataset: Dataset, work: str, name: str, outcome: Timing | Failure) -> None:
         row: Row = {"run": self.run, "neo4j": arena.version, "heap": arena.heap, "shape": dataset.name}
         row |= {"size": dataset.size, "seed": dataset.seed, "work": work, "contestant": name}
         if isinstance(outcome, Failure):

@@ -20,11 +20,16 @@ class Peer:
     relationships: Settings
     # Where a label or type does better with something else.
     exceptions: dict[str, Settings] = field(default_factory=dict)
+    # Where relationships that exist already do.
+    reloading: Settings = field(default_factory=dict)
 
-    def settings(self, entity: Entity) -> Settings:
-        usual = self.nodes if entity.is_node else self.relationships
+    def settings(self, entity: Entity, reload: bool = False) -> Settings:
+        usual = self.nodes if entity.is_node else self.relationships | (self.reloading if reload else {})
         return usual | self.exceptions.get(entity.name, {})
 
+
+_SERIAL = {"workers": 1}
+_WIDE = {"Item": {"batch": 1_000}}
 
 COMMON_PACKAGES = ("neo4j-rust-ext==6.4.1.0", "pyarrow", "psycopg[binary]")
 
@@ -34,12 +39,15 @@ PEERS = {
         ("neo4j-etl-lib==0.5.1",),
         nodes={"batch": 5_000, "workers": 2 * CORES},
         relationships={"batch": 10_000, "workers": CORES},
+        exceptions=_WIDE,
     ),
     "pyneoinstance": Peer(
         "with_pyneoinstance",
         ("pyneoinstance==4.0.4",),
         nodes={"batch": 10_000, "workers": CORES},
-        relationships={"batch": 10_000, "workers": CORES},
+        # Its threads plan no locks, so on most shapes they lose more to deadlocks than they gain.
+        relationships={"batch": 10_000} | _SERIAL,
+        exceptions=_WIDE | {"RATED": {"workers": CORES}},
     ),
     "graphio": Peer("with_graphio", ("graphio==0.23",), {"batch": 10_000}, {"batch": 10_000}),
     "load-csv": Peer(
@@ -47,6 +55,9 @@ PEERS = {
         (),
         nodes={"batch": 5_000, "workers": 2 * CORES},
         relationships={"batch": 200, "workers": CORES + 1, "disjoint": True, "serial_batch": 5_000},
+        # Nearly every two batches of these types share a node, so scheduling them only costs time.
+        exceptions=_WIDE | dict.fromkeys(("BELONGS_TO", "PLACED", "CONTAINS", "RATED"), _SERIAL),
+        reloading=_SERIAL,
     ),
     "neo4j-admin": Peer("with_admin", (), {}, {}),
     "apoc": Peer("with_apoc", (), {"batch": 20_000}, {"batch": 20_000}),

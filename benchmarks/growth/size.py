@@ -37,9 +37,7 @@ def memory(study: Study) -> Iterator[Finding]:
     for dataset in (study.dataset(5_000_000), study.dataset(20_000_000)):
         for work in ("first", "export"):
             timing = study.timing(work, dataset)
-            yield Finding(
-                f"{work}: MiB at {dataset.size:,}", f"{timing.seconds:.1f} s", timing.peak_mib, 1024
-            )
+            yield Finding(f"{work}: MiB at {dataset.size:,}", f"{timing.seconds:.1f} s", timing.peak_mib, 1024)
 
 
 def heap(study: Study) -> Iterator[Finding]:
@@ -48,9 +46,7 @@ def heap(study: Study) -> Iterator[Finding]:
     with Arena(study.arena.version, "512m") as arena:
         dataset = study.dataset(5_000_000)
         timing = Study(arena, study.scale, study.seed).timing("first", dataset)
-    yield Finding(
-        f"seconds to load {dataset.size:,} with a 512 MiB heap", "graph checked", timing.seconds, None
-    )
+    yield Finding(f"seconds to load {dataset.size:,} with a 512 MiB heap", "graph checked", timing.seconds, None)
 
 
 def _slice_seconds(arena: Arena, dataset: Dataset) -> float:
@@ -88,6 +84,4 @@ def beside(study: Study) -> Iterator[Finding]:
     alone = _small_label_seconds(study.arena, small)
     study.arena.fill(large)
     for work, seconds in _small_label_seconds(study.arena, small).items():
-        yield ratio(
-            f"{work}: a small label beside {large.size:,} over alone", seconds, alone[work], _TOLERANCE
-        )
+        yield ratio(f"{work}: a small label beside {large.size:,} over alone", seconds, alone[work], _TOLERANCE)

@@ -21,9 +21,7 @@ class Finding:
 
 def ratio(measure: str, seconds: float, baseline: float, limit: float, times_the_rows: float = 1) -> Finding:
     """One time over another, per row where they differ in size."""
-    return Finding(
-        measure, f"{seconds:.2f} s against {baseline:.2f} s", seconds / baseline / times_the_rows, limit
-    )
+    return Finding(measure, f"{seconds:.2f} s against {baseline:.2f} s", seconds / baseline / times_the_rows, limit)
 
 
 @dataclass

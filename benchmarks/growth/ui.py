@@ -24,9 +24,7 @@ def _dev(model: Path, env: Mapping[str, str]) -> Iterator[DagsterGraphQLClient]:
     command = [GRAPH_ETL, "dev", model, "--port", str(port)]
     with (
         (WORK / "dev.log").open("w") as log,
-        subprocess.Popen(
-            command, env=environment(env), stdout=log, stderr=log, start_new_session=True
-        ) as dev,
+        subprocess.Popen(command, env=environment(env), stdout=log, stderr=log, start_new_session=True) as dev,
     ):
         try:
             yield _client(port, dev)

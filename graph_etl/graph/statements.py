@@ -47,11 +47,19 @@ def create_relationships(
     return Statement(" ".join([*clauses, f"CREATE (a)-[:{name}{_map(fields)}]->(b)"]), "relationships_created")
 
 
-def update(entities: Entities, key: Sequence[Field], always: Sequence[Field], some: Sequence[Field]) -> Statement:
-    """Set the fields of `always` in each row, and those of `some` where their `set_COLUMN` is true."""
-    clauses = [_existing(entities, key), *map(_assign, always)]
-    for field in some:
-        clauses.append(_when(f"$set_{field.column}[i]", _assign(field)))
+def update(
+    entities: Entities,
+    key: Sequence[Field],
+    always: Sequence[Field],
+    some: Sequence[Field],
+    zeros: Sequence[Field] = (),
+) -> Statement:
+    """Set the fields of `always` in each row, and those of `some` where their `set_COLUMN` is true.
+
+    `zeros` are those among them that may change only in the sign of a zero.
+    """
+    clauses = [_existing(entities, key), *map(_clear_zero, zeros), *map(_assign, always)]
+    clauses += [_when(f"$set_{field.column}[i]", _assign(field)) for field in some]
     return Statement(" ".join(clauses))
 
 
@@ -83,6 +91,11 @@ def _assign(field: Field) -> str:
     if field.is_label:
         return f"{_when(field.sent, f'SET e:{name}')} {_when(f'NOT {field.sent}', f'REMOVE e:{name}')}"
     return f"SET e.{name} = {field.sent}"
+
+
+def _clear_zero(field: Field) -> str:
+    """Neo4j 5 takes -0.0 for the 0.0 that it has, and would keep that."""
+    return _when(f"{field.sent} = 0", f"REMOVE e.{quote(field.name)}")
 
 
 def _when(condition: str, clause: str) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from graph_etl.graph import statements
 from graph_etl.graph.entities import Entities, Field
+from graph_etl.graph.values import FLOAT
 from graph_etl.load import sql
 from graph_etl.load.layout import Layout
 from graph_etl.load.ledger import Ledger
@@ -66,7 +67,15 @@ def write_updates(sender: Sender, difference: Difference) -> None:
     columns = ["id", *difference.identity, *(each.column for each in always)]
     for each in some:
         columns += [f"set_{each.column}", f"CASE WHEN set_{each.column} THEN {each.column} END AS {each.column}"]
-    statement = statements.update(difference.entities, layout.key, always, some)
+    zeros = [
+        each
+        for each in always + some
+        if each.kind == FLOAT
+        and sender.workspace.count(
+            f"{rows} w JOIN {difference.current} c USING (id) WHERE set_{each.column} AND w.{each.column} = c.{each.column}"
+        )
+    ]
+    statement = statements.update(difference.entities, layout.key, always, some, zeros)
     sender.in_order(statement, f"(SELECT {sql.listed(columns)} FROM {rows})", "id")
 
 

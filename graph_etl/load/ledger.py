@@ -2,7 +2,6 @@
 
 import csv
 import json
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -16,7 +15,7 @@ from graph_etl.load.staging import StagedSource
 from graph_etl.load.workspace import Workspace
 from graph_etl.sources.headers import folded
 from graph_etl.sources.natural import text_of
-from graph_etl.spreadsheets import FORMULA
+from graph_etl.spreadsheets import harmless
 
 SHOWN_ROWS = 5
 
@@ -113,5 +112,4 @@ def described(columns: dict[str, str]) -> str:
 
 
 def _cell(value: Any) -> str:
-    text = "" if value is None else text_of(value)
-    return "'" + text if re.match(FORMULA, text) else text
+    return harmless("" if value is None else text_of(value))

@@ -178,6 +178,7 @@ class MappedRows:
             for name in ("read", "filtered"):
                 ledger.add(NO_PARTITION, name, source.unpartitioned)
             outside = source.unpartitioned + self.workspace.count(f"{self.base} WHERE turn IS NULL AND reason IS NULL")
+            ledger.outcome.unpartitioned += outside
             if outside:
                 ledger.outcome.warnings.append(
                     f"{source.request.name} has {plural(outside, 'row')} in no partition, counted as filtered."

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.values import Kind
+from graph_etl.sources.convert import shown
 
 # Every row that was read ends in exactly one of these.
 FATES = ("created", "updated", "unchanged", "duplicates", "filtered", "invalid", "no_reference", "missing_node")
@@ -35,6 +36,13 @@ class Sample(NamedTuple):
     old: dict[str, Any]
     new: dict[str, Any]
 
+    @property
+    def summary(self) -> str:
+        """The values on one line."""
+        if self.change == "updated":
+            return ", ".join(f"{name} {shown(self.old[name])} -> {shown(new)}" for name, new in self.new.items())
+        return ", ".join(f"{name} {shown(value)}" for name, value in (self.new or self.old).items())
+
 
 @dataclass
 class Outcome:
@@ -45,6 +53,7 @@ class Outcome:
     counters: dict[str, int] = field(default_factory=dict)
     seconds: float = 0.0
     entities: int = 0
+    unpartitioned: int = 0
     properties: list[Property] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
     statements: list[str] = field(default_factory=list)

@@ -3,6 +3,8 @@
 import datetime as dt
 from dataclasses import dataclass
 
+from graph_etl.errors import UsageError
+from graph_etl.model.model import Model
 from graph_etl.model.slices import Partition
 from graph_etl.sources.reader import Bounds
 
@@ -19,6 +21,15 @@ class Window:
     partitions: tuple[str, ...] | None = None
     full: bool = False
     rivals: tuple[str, ...] = ()
+
+    @classmethod
+    def chosen(cls, model: Model, partition: str | None, *, full: bool) -> "Window":
+        """The window for a user's `KEY` or `FIRST...LAST`."""
+        if partition is None:
+            return cls(None, full)
+        if not model.partitions:
+            raise UsageError(f"The model has no partitions, so there is no {partition!r} to choose.")
+        return cls(tuple(model.partitions.select(partition)), full)
 
     def keys(self, scheme: Partition) -> list[str]:
         """The partitions to load."""

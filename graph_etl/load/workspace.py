@@ -85,6 +85,11 @@ class Workspace:
         with _explained(), self._database.cursor() as cursor:
             return cursor.sql(query).to_arrow_table()
 
+    def apart(self, statement: str) -> list[tuple[Any, ...]]:
+        """Run any statement with a small result. Any thread may call this."""
+        with _explained(), self._database.cursor() as cursor:
+            return cursor.execute(statement).fetchall()
+
     def batches(self, query: str, rows: int = 100_000) -> Iterator[pa.RecordBatch]:
         """A result as a stream. Other queries may run meanwhile."""
         with _explained(), self._database.cursor() as cursor:

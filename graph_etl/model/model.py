@@ -54,7 +54,7 @@ class ModelFile(Part):
     """Where the export assets write; false for none."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Entry:
     """The mappings that one asset loads."""
 

@@ -55,7 +55,11 @@ class Partition(Part):
         if not self.every:
             return len(self.values)
         now = dt.datetime.now(dt.UTC).replace(tzinfo=None)
-        return max(0, 1 + self.number_at(min(now, self.end - dt.timedelta(seconds=1)) if self.end else now))
+        return self.count_at(min(now, self.end) if self.end else now)
+
+    def count_at(self, moment: dt.datetime) -> int:
+        """How many periods start before a moment."""
+        return max(0, 1 + self.number_at(moment - dt.timedelta.resolution))
 
     def number_at(self, moment: dt.datetime) -> int:
         """The period that holds a moment."""

@@ -1,0 +1,3 @@
+from graph_etl.cli import main
+
+main()

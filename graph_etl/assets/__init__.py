@@ -1,0 +1,1 @@
+"""The model in Dagster. Dagster reads annotations at run time, so none here may be postponed."""

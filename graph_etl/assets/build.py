@@ -1,0 +1,40 @@
+"""A model as Dagster definitions. Building them opens no connection and reads no data."""
+
+from pathlib import Path
+
+import dagster as dg
+
+from graph_etl.assets.automation import file_sensors, schedules
+from graph_etl.assets.entries import entry_asset
+from graph_etl.assets.exports import export_assets
+from graph_etl.assets.jobs import asset_jobs, plan_job
+from graph_etl.assets.resource import Neo4jResource
+from graph_etl.assets.run import resource_key, run_resource
+from graph_etl.assets.specs import GraphEtlTranslator, asset_specs
+from graph_etl.model.parse import load_model
+
+
+def build_definitions(
+    model: str | Path,
+    neo4j: Neo4jResource | None = None,
+    translator: GraphEtlTranslator | None = None,
+    data: str | Path | None = None,
+) -> dg.Definitions:
+    """The assets, checks, jobs, schedule and sensor of a model file, to use alone or with `Definitions.merge`.
+
+    `data` is another folder for the model's relative paths.
+    """
+    loaded = load_model(model, data)
+    specs = asset_specs(loaded, translator or GraphEtlTranslator())
+    resource = run_resource(loaded, (neo4j or Neo4jResource()).settings, [])
+    assets = [entry_asset(loaded, entry, specs, standalone=False) for entry in loaded.loaded_entries]
+    if loaded.file.export.enabled:
+        assets.append(export_assets(loaded, specs))
+    jobs = asset_jobs(loaded, specs)
+    return dg.Definitions(
+        assets=[*assets, *(spec for path, spec in specs.items() if path[0] == "source")],
+        jobs=[*jobs.values(), plan_job(loaded, resource)],
+        schedules=schedules(loaded, jobs["load"]) if "load" in jobs else [],
+        sensors=file_sensors(loaded, specs, jobs["load"]) if "load" in jobs else [],
+        resources={resource_key(loaded): resource},
+    )

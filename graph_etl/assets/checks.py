@@ -1,0 +1,61 @@
+"""Asset checks. They read the load's own account, and never the graph a second time."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import dagster as dg
+
+from graph_etl.model.mappings import RelationshipMapping
+from graph_etl.model.model import Entry, Model
+
+if TYPE_CHECKING:
+    from graph_etl.load.outcome import Outcome
+
+_DESCRIPTIONS = {
+    "rows_accounted_for": "Every row that was read has one known fate, and Neo4j counted what was sent.",
+    "cardinality": "No node has more neighbours than `cardinality` allows.",
+    "no_skipped_rows": "No row was skipped as invalid, for a missing end, or for lying in no partition.",
+    "nothing_only_in_graph": "The graph has nothing of this label or type that the source lacks.",
+    "no_new_columns": "The source has no column that earlier loads did not see.",
+}
+_BLOCKING = ("rows_accounted_for", "cardinality")
+
+
+def check_specs(model: Model, entry: Entry, key: dg.AssetKey) -> list[dg.AssetCheckSpec]:
+    """Those checks that can fail for this entry."""
+    links = [each for each in entry.mappings if isinstance(each, RelationshipMapping)]
+    sources = [model.sources[name] for name in entry.sources]
+    applies = {
+        "cardinality": any(
+            each.cardinality != "many-to-many" and (each.cardinality or model.source_of(each).table) for each in links
+        ),
+        "no_skipped_rows": any(each.on_missing_node == "skip" for each in links)
+        or any(each.on_invalid == "skip" or each.partition for each in sources),
+        "nothing_only_in_graph": not entry.part,
+    }
+    return [
+        dg.AssetCheckSpec(name, asset=key, description=description, blocking=name in _BLOCKING)
+        for name, description in _DESCRIPTIONS.items()
+        if applies.get(name, True)
+    ]
+
+
+def check_results(keys: set[dg.AssetCheckKey], outcome: "Outcome") -> Iterator[dg.AssetCheckResult]:
+    """The result of each of these checks."""
+    counts = outcome.counts
+    skipped = counts["invalid"] + counts["missing_node"] + outcome.unpartitioned
+    findings = {
+        "rows_accounted_for": outcome.unaccounted and f"{outcome.unaccounted:,} rows are unaccounted for.",
+        "cardinality": " ".join(outcome.cardinality_breaches),
+        "no_skipped_rows": skipped and f"Skipped rows: {skipped:,}.",
+        "nothing_only_in_graph": counts["only_in_graph"] and f"Only in the graph: {counts['only_in_graph']:,}.",
+        "no_new_columns": outcome.new_columns and f"New columns: {', '.join(outcome.new_columns)}.",
+    }
+    for key in sorted(keys, key=lambda key: key.name):
+        yield dg.AssetCheckResult(
+            passed=not findings[key.name],
+            asset_key=key.asset_key,
+            check_name=key.name,
+            severity=dg.AssetCheckSeverity.ERROR if key.name in _BLOCKING else dg.AssetCheckSeverity.WARN,
+            metadata={"found": str(findings[key.name])} if findings[key.name] else {},
+        )

@@ -1,0 +1,58 @@
+"""What an asset's page says of it, in Markdown in which users' names stay text."""
+
+import re
+from collections.abc import Iterable
+
+from graph_etl.model.mappings import Mapping, RelationshipMapping
+from graph_etl.model.model import Entry
+from graph_etl.model.sources import FILE_KINDS, Source
+
+
+def code(text: str) -> str:
+    """Text as a code span, in which nothing is markup.
+
+    >>> code("a`b")
+    '`` a`b ``'
+    """
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    text = " ".join(text.split())
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+
+
+def code_block(text: str, language: str = "") -> str:
+    """Lines of text in which nothing is markup."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text + " ``"))))
+    return f"{fence}{language}\n{text.strip()}\n{fence}"
+
+
+def describe_source(source: Source) -> str:
+    """Where the rows come from. A URL is left out, since it may hold a secret."""
+    if source.query or source.cypher:
+        where = f"Rows of this query:\n\n{code_block(source.location, 'sql' if source.query else 'cypher')}"
+    elif source.kind == "http" or (source.kind in FILE_KINDS and "://" in source.location):
+        where = "Rows from a URL."
+    else:
+        where = f"Rows from {code(source.location)}."
+    return "\n\n".join(filter(None, (source.description, where)))
+
+
+def describe_entry(entry: Entry) -> str:
+    """The model's own words, and then what each mapping makes."""
+    paragraphs = [each for mapping in entry.mappings for each in (mapping.description, _mapping(entry, mapping))]
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def _mapping(entry: Entry, mapping: Mapping) -> str:
+    made = f"{code(entry.name)} nodes"
+    if isinstance(mapping, RelationshipMapping):
+        made = code(f"({mapping.start.label})-[{entry.name}]->({mapping.end.label})")
+    parts = [f"{made} from {code(str(mapping.source))}"]
+    if mapping.key:
+        parts.append(f"keyed by {_names(mapping.key)}")
+    if mapping.properties != {}:
+        parts.append(f"with {_names(mapping.properties) if mapping.properties else 'all other columns'}")
+    return ", ".join(parts) + "."
+
+
+def _names(names: Iterable[str]) -> str:
+    return ", ".join(map(code, names))

@@ -1,0 +1,27 @@
+"""The Dagster instance that the commands and the UI share."""
+
+import os
+from pathlib import Path
+
+import dagster as dg
+
+from graph_etl.settings import home
+
+_SETTINGS = "telemetry:\n  enabled: false\nnux:\n  enabled: false\n"
+
+
+def dagster_home() -> Path:
+    """DAGSTER_HOME, or else a folder of ours, in which Dagster reports nothing home."""
+    if given := os.environ.get("DAGSTER_HOME"):
+        return Path(given).expanduser().resolve()
+    settings = home() / "dagster" / "dagster.yaml"
+    if not settings.exists():
+        settings.parent.mkdir(exist_ok=True)
+        settings.write_text(_SETTINGS)
+    return settings.parent
+
+
+def open_instance() -> dg.DagsterInstance:
+    """The instance for a command. It does not capture the terminal's output, which would break progress bars."""
+    no_capture = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
+    return dg.DagsterInstance.local_temp(str(dagster_home()), overrides={"compute_logs": no_capture})

@@ -1,0 +1,37 @@
+"""Runs the `load` job in this process, as `graph-etl load` does."""
+
+import dagster as dg
+
+from graph_etl.assets.automation import all_partitions_tags
+from graph_etl.assets.entries import entry_asset
+from graph_etl.assets.instance import open_instance
+from graph_etl.assets.jobs import asset_jobs
+from graph_etl.assets.partitions import FULL_TAG, range_tags
+from graph_etl.assets.run import resource_key, run_resource
+from graph_etl.assets.specs import GraphEtlTranslator, asset_specs, prefixed
+from graph_etl.errors import GraphEtlError
+from graph_etl.load.report import Report
+from graph_etl.load.window import Window
+from graph_etl.model.model import Entry, Model
+from graph_etl.settings import Neo4jSettings
+
+_QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
+
+
+def launch_load(model: Model, entries: list[Entry], window: Window, settings: Neo4jSettings, report: Report) -> str:
+    """Materialize entries, telling the report of each, and give the run's id. Only those assets are built."""
+    specs = asset_specs(model, GraphEtlTranslator())
+    job = dg.Definitions(
+        assets=[entry_asset(model, entry, specs, standalone=True) for entry in entries],
+        jobs=[asset_jobs(model, {entry.path: specs[entry.path] for entry in entries})["load"]],
+        resources={resource_key(model): run_resource(model, lambda: settings, [report])},
+    ).resolve_job_def(prefixed(model, "load"))
+    tags = {FULL_TAG: "true"} if window.full else {}
+    if any(map(model.is_partitioned, entries)):
+        tags |= range_tags(window.partitions) if window.partitions else all_partitions_tags(model)
+    with open_instance() as instance:
+        result = job.execute_in_process(_QUIET, instance, raise_on_error=False, tags=tags)
+    if not result.success and not report.errors:
+        causes = (getattr(event.event_specific_data, "error", None) for event in result.all_events)
+        raise GraphEtlError(f"The run failed: {next(filter(None, causes), 'see it in the Dagster UI.')}")
+    return result.run_id

@@ -1,0 +1,79 @@
+"""What a materialization shows."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import dagster as dg
+
+from graph_etl.assets.descriptions import code_block
+from graph_etl.load.outcome import COUNTS, Outcome
+from graph_etl.load.report import Report
+
+SHOWN_CHARACTERS = 200
+
+
+def table(names: Sequence[str], rows: Iterable[Sequence[object]]) -> dg.TableMetadataValue:
+    """A table whose cells are text, and never markup."""
+    cells = ([None if cell is None else str(cell)[:SHOWN_CHARACTERS] for cell in row] for row in rows)
+    return dg.MetadataValue.table(
+        [dg.TableRecord(dict(zip(names, row, strict=True))) for row in cells],
+        dg.TableSchema([dg.TableColumn(name) for name in names]),
+    )
+
+
+def counts_metadata(counts: Mapping[str, int]) -> dict[str, Any]:
+    """One partition's counts."""
+    return {**counts, "dagster/partition_row_count": counts["created"] + counts["updated"] + counts["unchanged"]}
+
+
+def outcome_metadata(outcome: Outcome, source_key: Callable[[str], dg.AssetKey]) -> dict[str, Any]:
+    """All about a load but its counts."""
+    columns = [
+        dg.TableColumn(
+            each.name,
+            str(each.kind),
+            constraints=dg.TableColumnConstraints(nullable=not each.is_key, other=["key"] * each.is_key),
+        )
+        for each in outcome.properties
+    ]
+    lineage = {
+        each.name: [dg.TableColumnDep(source_key(source), column) for source, column in dict.fromkeys(each.columns)]
+        for each in outcome.properties
+    }
+    optional = {
+        "server_counters": outcome.counters and dg.MetadataValue.json(outcome.counters),
+        "sample_rows": outcome.samples and _samples(outcome),
+        "cypher": outcome.statements and dg.MetadataValue.md(code_block(";\n\n".join(outcome.statements), "cypher")),
+        "cursor_marks": ", ".join(map(str, outcome.marks.values())),
+    }
+    return {
+        "dagster/row_count": outcome.entities,
+        "seconds": round(outcome.seconds, 3),
+        "rows_per_second": round(outcome.counts["read"] / outcome.seconds),
+        "server_counters": dg.MetadataValue.json({}),
+        "dagster/column_schema": dg.TableSchema(columns),
+        "dagster/column_lineage": dg.TableColumnLineage(lineage),
+        **{name: value for name, value in optional.items() if value},
+        **rejects_metadata(outcome),
+    }
+
+
+def rejects_metadata(outcome: Outcome) -> dict[str, Any]:
+    """Where the refused or skipped rows are, and the first of them."""
+    if not outcome.rejects_file:
+        return {}
+    return {
+        "rejects_file": dg.MetadataValue.path(outcome.rejects_file),
+        "first_rejects": table(["row", "reason"], outcome.first_rejects),
+    }
+
+
+def plan_metadata(report: Report) -> dict[str, Any]:
+    """A plan's counts and samples."""
+    counts = table(["asset", *COUNTS], ([name, *each.counts.values()] for name, each in report.outcomes.items()))
+    samples = {name: _samples(each) for name, each in report.outcomes.items() if each.samples}
+    return {**report.total, "assets": counts, **samples}
+
+
+def _samples(outcome: Outcome) -> dg.TableMetadataValue:
+    return table(["change", "entity", "values"], ((each.change, each.entity, each.summary) for each in outcome.samples))

@@ -1,0 +1,36 @@
+"""The model's partitions as Dagster's, and a run's as the loader's window."""
+
+from collections.abc import Sequence
+
+import dagster as dg
+
+from graph_etl.model.slices import Partition
+
+ALL_PARTITIONS_TAG = "graph_etl/all_partitions"  # The run is no backfill, so cursors apply and move.
+FULL_TAG = "graph_etl/full"
+
+
+def partitions_definition(scheme: Partition) -> dg.PartitionsDefinition:
+    """The same keys as `scheme.keys()`: the period under way is among them."""
+    if not scheme.every or not scheme.start:
+        return dg.StaticPartitionsDefinition(list(scheme.values))
+    weekday = scheme.start.isoweekday() % 7
+    cron = {"hour": "0 * * * *", "day": "0 0 * * *", "week": f"0 0 * * {weekday}", "month": "0 0 1 * *"}
+    return dg.TimeWindowPartitionsDefinition(
+        start=scheme.start.strftime(scheme.key_format),
+        end=scheme.end and scheme.start_of(scheme.count_at(scheme.end)).strftime(scheme.key_format),
+        fmt=scheme.key_format,
+        cron_schedule=cron[scheme.every],
+        end_offset=1,
+    )
+
+
+def range_tags(keys: Sequence[str]) -> dict[str, str]:
+    """Tags that make one run of the partitions from the first key to the last."""
+    return {"dagster/asset_partition_range_start": keys[0], "dagster/asset_partition_range_end": keys[-1]}
+
+
+def run_partitions(context: dg.AssetExecutionContext) -> list[str]:
+    """The partitions that a step is to materialize."""
+    is_given = context.has_partition_key or context.has_partition_key_range
+    return list(context.partition_keys) if is_given and context.assets_def.partitions_def else []

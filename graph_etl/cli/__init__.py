@@ -1,0 +1,59 @@
+"""The `graph-etl` command. Each module here with a command of its own name is imported only when needed."""
+
+import logging
+import os
+import signal
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import click
+
+from graph_etl.errors import GraphEtlError, UsageError
+from graph_etl.settings import log, read_dotenv
+
+COMMANDS = ["init", "validate", "plan", "load", "dev", "export", "restore", "bulk", "neo4j"]
+INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module(f"graph_etl.cli.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except GraphEtlError as error:
+            log.error(str(error))
+            ctx.exit(error.exit_status)
+        except KeyboardInterrupt:
+            log.error("Interrupted. What was written so far is sound; run the command again to finish.")
+            ctx.exit(INTERRUPTED)
+
+
+class _Terminal(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, since a progress bar swaps the stream to keep itself below the text.
+        print(record.getMessage(), file=sys.stderr)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="graph-etl")
+def main() -> None:
+    """Tables into Neo4j and back out, as Dagster assets."""
+    read_dotenv()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it also cleans up.
+    log.setLevel(logging.DEBUG)
+    log.propagate = False
+    log.handlers = [_Terminal(logging.INFO)]
+    if path := os.environ.get("LOG_FILE"):
+        try:
+            Path(path).parent.mkdir(parents=True, exist_ok=True)
+            log.addHandler(file := logging.FileHandler(path, encoding="utf-8"))
+        except OSError as error:
+            raise UsageError(f"LOG_FILE {path} cannot be written: {error.strerror}.") from None
+        file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))

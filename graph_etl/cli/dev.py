@@ -1,0 +1,36 @@
+"""`graph-etl dev`."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+import click
+
+from graph_etl.cli import shared
+
+
+@click.command()
+@shared.model_argument
+@shared.data_option
+@click.option("--port", default=3000, show_default=True, help="Where the UI listens, on loopback.")
+def dev(model: Path, data: Path | None, port: int) -> None:
+    """Open the model in the Dagster UI, with its daemon."""
+    from graph_etl.assets.instance import dagster_home
+    from graph_etl.model.parse import load_model
+    from graph_etl.settings import home, log, neo4j_settings
+
+    load_model(model, data)
+    neo4j_settings()  # A first download is better seen here than waited for in a run.
+    environment = os.environ | {
+        "DAGSTER_HOME": str(dagster_home()),
+        "GRAPH_ETL_HOME": str(home()),
+        "GRAPH_ETL_MODEL": str(model.resolve()),
+        "GRAPH_ETL_DATA": str(data.resolve()) if data else "",
+    }
+    log.info(f"The Dagster UI is starting at http://127.0.0.1:{port}. Ctrl-C stops it.")
+    # Dagster would inherit an ignored SIGINT, as under `&`, and then ignore SIGTERM too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    quiet = ["-W", "ignore:Function `dev_command` is superseded"]
+    command = ["-m", "dagster", "dev", "--module-name", "graph_etl.definitions", "--port", str(port)]
+    os.execve(sys.executable, [sys.executable, *quiet, *command], environment)

@@ -1,0 +1,36 @@
+"""`graph-etl load`."""
+
+from pathlib import Path
+
+import click
+
+from graph_etl.cli import shared
+
+
+@click.command()
+@shared.model_argument
+@shared.select_option
+@shared.partition_option
+@shared.full_option
+@shared.data_option
+@shared.json_option
+def load(
+    model: Path, select: tuple[str, ...], partition: str | None, full: bool, data: Path | None, as_json: bool
+) -> None:
+    """Load the model's labels and types into Neo4j.
+
+    This runs the Dagster job `load`, and the run shows in the UI.
+    """
+    from graph_etl.cli.selection import checked_selection
+
+    checked, entries, window = checked_selection(model, data, select, partition, full=full)
+
+    from graph_etl.assets.launch import launch_load
+    from graph_etl.cli.summary import conclude
+    from graph_etl.load.report import Report
+    from graph_etl.settings import neo4j_settings
+
+    settings = neo4j_settings()  # Before the bars, since a first start has bars of its own.
+    with shared.progress_bars() as bars:
+        run_id = launch_load(checked, entries, window, settings, report := Report(bars))
+    conclude(checked, entries, report, as_json=as_json, run_id=run_id)

@@ -1,0 +1,40 @@
+"""`graph-etl plan`."""
+
+from pathlib import Path
+
+import click
+
+from graph_etl.cli import shared
+
+_SIGNS = {"created": "+", "updated": "~", "deleted": "-"}
+
+
+@click.command()
+@shared.model_argument
+@shared.select_option
+@shared.partition_option
+@shared.full_option
+@shared.data_option
+@shared.json_option
+def plan(
+    model: Path, select: tuple[str, ...], partition: str | None, full: bool, data: Path | None, as_json: bool
+) -> None:
+    """Show what `load` would change, and write nothing."""
+    from graph_etl.cli.selection import checked_selection
+    from graph_etl.cli.summary import conclude
+    from graph_etl.load.loader import Loader
+    from graph_etl.load.report import Report, plan_all
+    from graph_etl.settings import neo4j_settings
+
+    checked, entries, window = checked_selection(model, data, select, partition, full=full)
+    settings = neo4j_settings()
+    with shared.progress_bars() as bars, Loader(checked, lambda: settings) as loader:
+        plan_all(loader, entries, window, report := Report(bars))
+    samples = {name: outcome.samples for name, outcome in report.outcomes.items() if outcome.samples}
+    for name, some in () if as_json else samples.items():
+        click.secho(name, bold=True)
+        click.echo(
+            "".join(f"  {_SIGNS[each.change]} {each.entity}{each.summary and ': '}{each.summary}\n" for each in some)
+        )
+    listed = {name: [each._asdict() for each in some] for name, some in samples.items()}
+    conclude(checked, entries, report, as_json=as_json, samples=listed)

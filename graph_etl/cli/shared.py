@@ -1,0 +1,84 @@
+"""Options and output that several commands have."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from graph_etl.settings import default_model
+
+if TYPE_CHECKING:
+    from graph_etl.load.progress import Listener, Step
+
+model_argument = click.argument("model", type=click.Path(dir_okay=False, path_type=Path), default=default_model)
+data_option = click.option(
+    "--data",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Read the model's relative paths from this folder.",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of a table.")
+select_option = click.option(
+    "--select",
+    multiple=True,
+    metavar="NAME",
+    help="Only this label or type. +NAME adds its upstream, NAME+ its downstream. May be repeated.",
+)
+partition_option = click.option("--partition", metavar="KEY|A...B", help="One partition or a range. Default: all.")
+full_option = click.option("--full", is_flag=True, help="Read everything, wherever the cursors stand.")
+
+
+def print_json(content: object) -> None:
+    """One object on standard output."""
+    click.echo(json.dumps(content, indent=2, default=str))
+
+
+def print_table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], total: Sequence[object] | None = None
+) -> None:
+    """A table on standard output, with numbers to the right. It is never cut to fit the terminal."""
+    body = [list(row) for row in rows]
+    is_number = [any(isinstance(row[n], int | float) for row in body) for n in range(len(headers))]
+    lines = [[_cell(value) for value in row] for row in [headers, *body, *([total] if total else [])]]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for number, line in enumerate(lines):
+        cells = (
+            cell.rjust(width) if right else cell.ljust(width)
+            for cell, width, right in zip(line, widths, is_number, strict=True)
+        )
+        click.secho("  ".join(cells).rstrip(), bold=number == 0 or number > len(body) or None)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, int | float):
+        return f"{value:,.2f}" if isinstance(value, float) else f"{value:,}"
+    return "".join(each if each.isprintable() else " " for each in ("" if value is None else str(value)))
+
+
+@contextmanager
+def progress_bars() -> Iterator[Callable[[str], "Listener"]]:
+    """Give a function from a name to the listener that shows its progress, if there is a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda _: lambda _: None
+        return
+    from rich import console, progress
+
+    text = progress.TextColumn("{task.description}", markup=False)
+    rows = progress.TextColumn("{task.completed:,} rows")
+    columns = (progress.SpinnerColumn(), text, progress.BarColumn(), rows, progress.TimeElapsedColumn())
+    with progress.Progress(
+        *columns, console=console.Console(stderr=True), transient=True, redirect_stdout=False
+    ) as bars:
+
+        def show(name: str, step: "Step") -> None:
+            description = f"{name}: {step.phase}"
+            if [task.description for task in bars.tasks] != [description]:
+                for task_id in bars.task_ids:
+                    bars.remove_task(task_id)
+                bars.add_task(description, total=step.total)
+            bars.update(bars.task_ids[0], completed=step.done)
+
+        yield lambda name: lambda step: show(name, step)

@@ -1,0 +1,31 @@
+"""`graph-etl validate`."""
+
+from pathlib import Path
+
+import click
+
+from graph_etl.cli import shared
+
+
+@click.command()
+@shared.model_argument
+@shared.data_option
+@shared.json_option
+def validate(model: Path, data: Path | None, as_json: bool) -> None:
+    """Check the model against its sources' columns.
+
+    This needs no Neo4j and reads no rows. `plan` checks the rows too.
+    """
+    from graph_etl.sources.validate import validate_model
+
+    checked = validate_model(model, data)
+    if as_json:
+        shared.print_json(
+            {
+                "sources": list(checked.sources),
+                "assets": {str(each): {"sources": each.sources} for each in checked.loaded_entries},
+            }
+        )
+    else:
+        counts = f"sources: {len(checked.sources)}, labels: {len(checked.file.nodes)}, types: {len(checked.file.relationships)}"
+        click.echo(f"{model} is valid ({counts}).")

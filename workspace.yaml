@@ -1,0 +1,5 @@
+# Loads the model that GRAPH_ETL_MODEL names, or else graph.yaml.
+load_from:
+  - python_module:
+      module_name: graph_etl.definitions
+      location_name: graph_etl

@@ -1,4 +1,15 @@
 """Text that a spreadsheet would run. The patterns suit both Python's `re` and Arrow's."""
 
+import re
+
 # Text that only has apostrophes before a formula gets one more too, so that taking one off is always right.
 FORMULA = r"(?s)^'*[ \t\r\n]*(?:=|[+@-].*(?:[A-Za-z][\w.]*\s*\(|[|!]))"
+
+
+def harmless(text: str) -> str:
+    """The text, behind an apostrophe if it needs one.
+
+    >>> print(*map(harmless, ["=1+1", "@SUM(A1)", "+49 (30) 1234", "@handle"]))
+    '=1+1 '@SUM(A1) +49 (30) 1234 @handle
+    """
+    return "'" + text if re.match(FORMULA, text) else text

@@ -44,13 +44,18 @@ def everything(graph: Graph, entities: Entities, total: int | None = None) -> Se
     match = f"MATCH {entities.pattern}"
     if total <= CHUNK_VALUES // 100:
         return Selection(entities, match, [[None]] if total else [], lambda _: {}, seeks=False)
-    buckets = graph.rows(f"{match} RETURN id(e) / {CHUNK_ROWS} AS bucket, min(id(e)), max(id(e))")
-    spans = [range(low, high + 1) for _, low, high in sorted(map(tuple, buckets))]
+    spans = id_spans(graph, match)
     if total <= MOST_COLLECTED_IDS and sum(map(len, spans)) > 3 * total:
         ids = graph.rows(f"{match} RETURN collect(id(e))")[0][0]
         return Selection(entities, entities.by_id("IN $ids"), [ids], lambda some: {"ids": some})
     seek = entities.by_id("IN range($low, $high)")
     return Selection(entities, seek, spans, lambda span: {"low": span[0], "high": span[-1]})
+
+
+def id_spans(graph: Graph, match: str) -> list[range]:
+    """Short ranges that together hold the id of every `e` that some clauses find."""
+    buckets = graph.rows(f"{match} RETURN id(e) / {CHUNK_ROWS} AS bucket, min(id(e)), max(id(e))")
+    return [range(low, high + 1) for _, low, high in sorted(map(tuple, buckets))]
 
 
 def nodes_by_key(nodes: Nodes, key: Sequence[Field], keys: Iterable[pa.RecordBatch]) -> Selection:
@@ -122,7 +127,7 @@ def read_columns(
 
     size = max(1, min(CHUNK_ROWS, CHUNK_VALUES // len(columns)))
     parts = (items[at : at + size] for items in selection.items for at in range(0, len(items), size))
-    for chunks in _ahead(fetch, parts, graph.writers + 1 if selection.seeks else 1):
+    for chunks in ahead(fetch, parts, graph.writers + 1 if selection.seeks else 1):
         yield from (chunk for chunk in chunks if chunk[0])
 
 
@@ -179,7 +184,7 @@ def _simplest(graph: Graph, entities: Entities) -> Entities:
     return Relationships(entities.type, start, entities.end if to_end < total else None)
 
 
-def _ahead(work: Callable[[Any], Any], parts: Iterable[Any], threads: int) -> Iterator[Any]:
+def ahead(work: Callable[[Any], Any], parts: Iterable[Any], threads: int) -> Iterator[Any]:
     """`work(part)` for each part in order, with a few under way so that the server is never idle."""
     with ThreadPoolExecutor(threads) as pool:
         running: deque[Future[Any]] = deque()

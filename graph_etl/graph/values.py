@@ -76,6 +76,12 @@ class Kind:
         return pa.list_(item) if self.is_list else item
 
     @property
+    def cypher(self) -> str:
+        """The type's name in Cypher."""
+        item = _SCALARS[self.scalar].cypher
+        return f"LIST<{item}>" if self.is_list else item
+
+    @property
     def item(self) -> "Kind":
         """The kind of a list's items."""
         return Kind(self.scalar)
@@ -89,8 +95,7 @@ class Kind:
         scalar = _SCALARS[self.scalar]
         if scalar.decode == "{0}" and not self.is_list:
             return stored  # The client sees these types for itself, at less cost.
-        cypher = f"LIST<{scalar.cypher}>" if self.is_list else scalar.cypher
-        return f"CASE WHEN {stored} IS :: {cypher} THEN {self._apply(scalar.decode, stored)} ELSE false END"
+        return f"CASE WHEN {stored} IS :: {self.cypher} THEN {self._apply(scalar.decode, stored)} ELSE false END"
 
     def to_arrow(self, decoded: Sequence[Any]) -> tuple[pa.Array, pa.Array | None]:
         """What `decode` gave as an array, and a mask of the values of another kind, which become null."""
@@ -107,3 +112,4 @@ class Kind:
 
 
 STRING, INTEGER, FLOAT, BOOLEAN = Kind("string"), Kind("integer"), Kind("float"), Kind("boolean")
+KINDS = [*map(Kind, _SCALARS), *(Kind(scalar, is_list=True) for scalar in _SCALARS if scalar != "bytes")]

@@ -1,0 +1,1 @@
+"""Files and tables out of the graph, and files back in."""

@@ -1,0 +1,127 @@
+"""A folder or fsspec URL that an export is written to or read from."""
+
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from graph_etl.errors import GraphEtlError, UsageError
+from graph_etl.export import manifest
+from graph_etl.export.manifest import Manifest
+
+BLOCK_BYTES = 4 * 2**20
+_SECRETS = re.compile(r"(?<=://)([^/]*)@|\?([^\s'\"]*)")
+
+
+class Folder:
+    """Files by their relative paths. Errors name the place, but no password or token in its URL."""
+
+    def __init__(self, location: str) -> None:
+        found = _SECRETS.findall(location) if "://" in location else []
+        self._secrets = [part for pair in found for whole in pair for part in (whole, whole.partition(":")[2]) if part]
+        self.shown = _SECRETS.sub("", location) if found else location
+        try:
+            self.files, root = fsspec.core.url_to_fs(location)
+        except Exception as error:  # Each file system has exceptions of its own.
+            raise UsageError(f"{self.shown} cannot be used: {self._cause(error)}. Give a folder or a URL.") from None
+        self._root = root.rstrip("/")
+        self.is_local = isinstance(self.files, LocalFileSystem)
+        self.shown = self._root if self.is_local else self.shown.rstrip("/")
+
+    def path(self, name: str) -> str:
+        """A file's path for the file system."""
+        return f"{self._root}/{name}"
+
+    def place(self, name: str) -> str:
+        """A file's path for users."""
+        return f"{self.shown}/{name}"
+
+    def listing(self, name: str = "") -> list[str]:
+        """The relative paths of what is directly in this folder, or in one of its own."""
+        self.files.invalidate_cache()
+        if not self.files.isdir(self.path(name)):
+            return []
+        found = (each.rstrip("/").rpartition("/")[2] for each in self.files.ls(self.path(name), detail=False))
+        return [f"{name}/{each}".lstrip("/") for each in found]
+
+    def manifest(self, name: str = manifest.NAME) -> Manifest | None:
+        """The description of the export that is here, if there is one."""
+        self.files.invalidate_cache()
+        if not self.files.exists(self.path(name)):
+            return None
+        return Manifest.parse(self.files.cat_file(self.path(name)), self.place(name))
+
+    @contextmanager
+    def open(self, name: str, mode: str = "rb") -> Iterator[BinaryIO]:
+        """A binary stream."""
+        with self.files.open(self.path(name), mode) as stream:
+            yield stream
+
+    def write(self, name: str, blocks: Iterable[bytes]) -> tuple[int, str]:
+        """Write a file, and give its size and checksum."""
+        self.files.makedirs(self.path(name).rpartition("/")[0], exist_ok=True)
+        size, checksum = 0, hashlib.sha256()
+        with self.open(name, "wb") as stream:
+            for block in blocks:
+                stream.write(block)
+                checksum.update(block)
+                size += len(block)
+        return size, checksum.hexdigest()
+
+    def move(self, name: str, new_name: str) -> None:
+        """Rename a file."""
+        self.files.makedirs(self.path(new_name).rpartition("/")[0], exist_ok=True)
+        self.files.mv(self.path(name), self.path(new_name))
+
+    def remove(self, name: str) -> None:
+        """Remove a file or a whole folder, if it is there."""
+        if self.files.exists(self.path(name)):
+            self.files.rm(self.path(name), recursive=True)
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Make the folder, and wait for other exports to it, where the system can lock one."""
+        self.files.makedirs(self.path(""), exist_ok=True)
+        if not self.is_local or sys.platform == "win32":
+            yield
+            return
+        import fcntl
+
+        descriptor = os.open(self.path(""), os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
+
+    @contextmanager
+    def explained(self, verb: str) -> Iterator[None]:
+        """Turn the file system's exceptions into ours."""
+        try:
+            yield
+        except GraphEtlError:
+            raise
+        except Exception as error:
+            if self.is_local and not isinstance(error, OSError):
+                raise
+            raise GraphEtlError(
+                f"{self.shown} cannot be {verb}: {self._cause(error)}. Check the place, your rights and the free space."
+            ) from None
+
+    def _cause(self, error: Exception) -> str:
+        text = (str(error) or type(error).__name__).rstrip(".")
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return text
+
+
+def blocks_of(stream: BinaryIO) -> Iterator[bytes]:
+    """The rest of a stream."""
+    while block := stream.read(BLOCK_BYTES):
+        yield block

@@ -1,0 +1,64 @@
+"""Reads the chosen labels and types, and the labels that those types lead to."""
+
+from collections.abc import Callable, Iterator
+
+from graph_etl.export.nodes import Label
+from graph_etl.export.relationships import Ends
+from graph_etl.export.sheets import Sheet, Staged, stage
+from graph_etl.graph import catalog, read
+from graph_etl.graph.catalog import UNLABELLED, Definition
+from graph_etl.graph.connection import Graph
+from graph_etl.graph.entities import Relationships
+from graph_etl.graph.scan import Scan
+from graph_etl.load.progress import Progress
+from graph_etl.load.workspace import Workspace
+
+
+class Reading:
+    """One pass over the graph. `labels` and `types` are all that it has."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        workspace: Workspace,
+        choose: Callable[[str, str], bool],
+        constraints: list[Definition],
+        progress: Progress,
+    ) -> None:
+        self._graph, self._workspace, self._choose = graph, workspace, choose
+        self._constraints, self._progress = constraints, progress
+        self.types = catalog.relationship_types(graph)
+        self.labels = [*catalog.labels(graph), UNLABELLED]
+
+    def sheets(self, *, relationships_first: bool) -> Iterator[Sheet]:
+        """Nodes, then relationships, so that each file can be written while the next is read.
+
+        Reading relationships first is slower, but then a writer that only adds cannot make an end go missing.
+        """
+        types = [name for name in self.types if self._choose("relationship", name)]
+        early = {name: self._relationships(name) for name in types if relationships_first}
+        labels: dict[str, Label] = {}
+        for name in self._needed(types):
+            if name == UNLABELLED and Ends(self._workspace, labels).count() == catalog.count_users_nodes(self._graph):
+                continue  # That saves a scan of all nodes.
+            if staged := self._stage(name or "unlabelled nodes", catalog.nodes_of(self._graph, name)):
+                labels[name] = Label.of(self._workspace, name, staged, self._constraints)
+                yield labels[name].sheet
+        ends = Ends(self._workspace, labels)
+        for name in types:
+            if staged := early[name] if relationships_first else self._relationships(name):
+                yield ends.sheet(name, staged)
+
+    def _needed(self, types: list[str]) -> list[str]:
+        needed = {name for name in self.labels if self._choose("node", name)}
+        for name in types if len(needed) < len(self.labels) else ():
+            needed |= catalog.end_labels(self._graph, name)
+        return [name for name in self.labels if name in needed]
+
+    def _relationships(self, name: str) -> Staged | None:
+        return self._stage(name, read.everything(self._graph, Relationships(name)))
+
+    def _stage(self, name: str, selection: read.Selection) -> Staged | None:
+        is_watched = self._progress.listener and name != "unlabelled nodes"
+        self._progress.start(f"reading {name}", read.count(self._graph, selection.entities) if is_watched else None)
+        return stage(self._workspace, Scan(self._graph, selection), self._progress.advance)

@@ -1,0 +1,74 @@
+"""A relationship type's file, whose rows name their ends by label and key."""
+
+from graph_etl.export.manifest import End, Pattern, Role
+from graph_etl.export.nodes import Label, by_precedence
+from graph_etl.export.sheets import Cell, Sheet, Staged
+from graph_etl.graph.values import INTEGER, STRING
+from graph_etl.load import sql
+from graph_etl.load.workspace import Workspace
+
+
+class MissingEnds(Exception):
+    """Relationships of the type that this names lead to nodes that were not read."""
+
+
+class Ends:
+    """Every node that was read, once, under the label where it is at home."""
+
+    def __init__(self, workspace: Workspace, labels: dict[str, Label]) -> None:
+        self._workspace, self._labels = workspace, labels
+        self._order = by_precedence({name: label.sheet.key for name, label in labels.items()})
+
+    def count(self) -> int:
+        """How many there are."""
+        return sum(self._workspace.count(self._at_home(name)) for name in self._order)
+
+    def sheet(self, name: str, staged: Staged) -> Sheet:
+        """The file. It comes out with fewer rows than were staged if ends are missing."""
+        patterns = self._patterns(name, staged)
+        starts, ends = sorted({each.start for each in patterns}), sorted({each.end for each in patterns})
+        source = self._joined(staged, starts, ends)
+        columns = [*self._cells(staged, "a", starts), *self._cells(staged, "b", ends), *staged.cells([])]
+        # Parallel relationships go by their values, which a restored graph shares, and only then by id.
+        values = [cell.value for cell in staged.cells([])]
+        order = sql.listed(["a_rank", "b_rank", *values, "id"])
+        named = {label: End(key=self._labels[label].sheet.key) for label in sorted({*starts, *ends})}
+        return Sheet("relationship", name, staged, source, columns, order, patterns=patterns, ends=named)
+
+    def _patterns(self, name: str, staged: Staged) -> list[Pattern]:
+        ((*bounds,),) = self._workspace.rows(f"SELECT min(a), max(a), min(b), max(b) FROM {staged.relation}")
+        starts, ends = (
+            [each for each, label in self._labels.items() if label.ids.start <= high and low < label.ids.stop]
+            for low, high in (bounds[:2], bounds[2:])
+        )
+        found = [(starts[0], ends[0], staged.rows)] if len(starts) == len(ends) == 1 else []
+        if starts and ends and not found:
+            found = self._workspace.rows(
+                f"SELECT a_label, b_label, count(*) FROM {self._joined(staged, starts, ends)} GROUP BY ALL"
+            )
+        if sum(rows for _, _, rows in found) != staged.rows:
+            raise MissingEnds(name)
+        return [Pattern(start=start, end=end, rows=rows) for start, end, rows in sorted(found)]
+
+    def _joined(self, staged: Staged, starts: list[str], ends: list[str]) -> str:
+        return f"{staged.relation} JOIN {self._side('a', starts)} USING (a) JOIN {self._side('b', ends)} USING (b)"
+
+    def _side(self, side: str, labels: list[str]) -> str:
+        as_text = not self._are_integers(labels)
+        selects = (
+            f"SELECT id AS {side}, ({number}::BIGINT << 40) + rowid AS {side}_rank, {sql.constant(name)} AS {side}_label, "
+            f"{self._labels[name].reference(as_text=as_text)} AS {side}_key FROM {self._at_home(name)}"
+            for number, name in enumerate(labels)
+        )
+        return f"({' UNION ALL '.join(selects)})"
+
+    def _cells(self, staged: Staged, side: str, labels: list[str]) -> list[Cell]:
+        roles: tuple[Role, Role] = ("from", "from_label") if side == "a" else ("to", "to_label")
+        key = staged.own(roles[0], INTEGER if self._are_integers(labels) else STRING, f"{side}_key")
+        return [key] if len(labels) == 1 else [staged.own(roles[1], STRING, f"{side}_label"), key]
+
+    def _are_integers(self, labels: list[str]) -> bool:
+        return all([kind for _, kind in self._labels[name].identity] == [INTEGER] for name in labels)
+
+    def _at_home(self, name: str) -> str:
+        return self._labels[name].at_home(self._order[: self._order.index(name)])

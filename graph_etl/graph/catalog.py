@@ -1,0 +1,91 @@
+"""What a database holds: its labels, types, constraints and indexes."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from graph_etl.graph import read
+from graph_etl.graph.connection import Graph, ServerError
+from graph_etl.graph.entities import Nodes, Relationships
+from graph_etl.graph.names import OURS, is_ours
+from graph_etl.settings import log
+
+UNLABELLED = ""
+_RULES = {"UNIQUENESS": "unique", "KEY": "key", "EXISTENCE": "exists", "TYPE": "type"}
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A constraint or an index. `on` has its labels or relationship types."""
+
+    name: str
+    type: str
+    entity: Literal["node", "relationship"]
+    on: list[str]
+    properties: list[str]
+    property_type: str | None = None
+    config: dict[str, Any] = field(default_factory=dict)
+
+
+def labels(graph: Graph) -> list[str]:
+    """Users' labels that are in use, in order."""
+    return sorted(name for (name,) in graph.rows("CALL db.labels()") if not is_ours(name))
+
+
+def relationship_types(graph: Graph) -> list[str]:
+    """Users' relationship types that are in use, in order."""
+    return sorted(name for (name,) in graph.rows("CALL db.relationshipTypes()") if not is_ours(name))
+
+
+def count_users_nodes(graph: Graph) -> int:
+    """The number of nodes, less those that hold our state."""
+    ours = [name for (name,) in graph.rows("CALL db.labels()") if is_ours(name)]
+    only_ours = f"WHERE all(label IN labels(e) WHERE label STARTS WITH '{OURS}')"
+    counts = [graph.rows(f"MATCH {Nodes(name).pattern} {only_ours} RETURN count(e)")[0][0] for name in ours]
+    return read.count(graph, Nodes()) - int(sum(counts))
+
+
+def nodes_of(graph: Graph, label: str) -> read.Selection:
+    """A label's nodes, or those without any."""
+    if label != UNLABELLED:
+        return read.everything(graph, Nodes(label))
+    bare = "size(labels(e)) = 0"
+    spans = read.id_spans(graph, f"MATCH (e) WHERE {bare}")
+    seek = f"{Nodes().by_id('IN range($low, $high)')} AND {bare}"
+    return read.Selection(Nodes(), seek, spans, lambda span: {"low": span[0], "high": span[-1]})
+
+
+def end_labels(graph: Graph, name: str) -> set[str]:
+    """Every label at either end of a type's relationships."""
+    found = graph.rows(f"MATCH {Relationships(name).pattern} RETURN DISTINCT labels(a), labels(b)")
+    return {label for ends in found for end in ends for label in end or [UNLABELLED] if not is_ours(label)}
+
+
+def constraints(graph: Graph) -> list[Definition]:
+    """Users' constraints, whose `type` is unique, key, exists or type."""
+    found = _shown(graph, "CONSTRAINTS", "propertyType", "propertyType, {}")
+    return [replace(each, type=_RULES.get(each.type.upper().rpartition("_")[2], each.type)) for each in found]
+
+
+def indexes(graph: Graph) -> list[Definition]:
+    """Users' indexes, less those that a constraint brings and those that every database has."""
+    more = "options, owningConstraint WHERE owningConstraint IS NULL"
+    return _shown(graph, "INDEXES", more, "null, coalesce(options.indexConfig, {})")
+
+
+def _shown(graph: Graph, what: str, yielded: str, returned: str) -> list[Definition]:
+    try:
+        found = graph.rows(
+            f"SHOW {what} YIELD name, type, entityType, labelsOrTypes, properties, {yielded} "
+            f"RETURN name, toLower(type), toLower(entityType), labelsOrTypes, properties, {returned} ORDER BY name"
+        )
+    except ServerError as error:
+        if not error.code.endswith("Forbidden"):
+            raise
+        log.warning(f"This user may not run SHOW {what}, so they are left out.")
+        return []
+    every = [Definition(*each) for each in found]
+    return [
+        replace(each, config=dict(sorted(each.config.items())))
+        for each in every
+        if each.on and not any(map(is_ours, each.on + each.properties))
+    ]

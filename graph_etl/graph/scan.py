@@ -1,0 +1,160 @@
+"""Reads every property of a label or type without being told their names or types.
+
+`db.schema.nodeTypeProperties` costs as much as reading everything. So a chunk is read with the columns known so far
+and with each entity's number of properties, and only a chunk that these do not account for is introspected.
+"""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from neo4j.exceptions import BrokenRecordError
+
+from graph_etl.errors import GraphEtlError
+from graph_etl.graph import read
+from graph_etl.graph.connection import Graph
+from graph_etl.graph.entities import Field, Nodes
+from graph_etl.graph.names import is_ours, quote
+from graph_etl.graph.values import KINDS, Kind
+
+EMPTY_LIST = Kind("nothing", is_list=True)  # It fits any list, so it is kept apart, as true.
+BYTES, TEXTS = Kind("bytes"), Kind("string", is_list=True)
+CHUNK_BYTES = 8 * 2**20
+FIRST_ROWS = 1000
+ATTEMPTS = 5
+
+Shape = dict[str, Kind | None]  # None where the values differ in kind.
+Columns = dict[tuple[str, Kind], pa.Array]
+
+
+class Scan:
+    """Batches of `id`, with `labels` or with `a` and `b`, and a column for each kind of each property.
+
+    `labels` is null for a node with only one. Later batches may have more columns; `fields` lists them all.
+    """
+
+    def __init__(self, graph: Graph, selection: read.Selection) -> None:
+        self.fields: list[Field] = []
+        self._graph, self._selection = graph, selection
+        self._is_of_nodes = isinstance(selection.entities, Nodes)
+        self._shape: Shape = {}
+        self._learning = threading.Lock()
+        self._rows = FIRST_ROWS
+
+    def __iter__(self) -> Iterator[pa.Table]:
+        parts = self._parts()
+        for first in parts:  # Alone, so that the others start with its columns and a size that suits them.
+            yield from map(self._table, self._read(first))
+            break
+        for chunks in read.ahead(self._read, parts, self._graph.writers + 1):
+            yield from map(self._table, chunks)
+
+    def _parts(self) -> Iterator[Any]:
+        for items in self._selection.items:
+            start = 0
+            while part := items[start : start + self._rows]:
+                yield part
+                start += len(part)
+
+    def _table(self, chunk: tuple[dict[str, pa.Array], Columns]) -> pa.Table:
+        own, columns = chunk
+        known = {(each.name, each.kind) for each in self.fields}
+        for (name, kind), values in columns.items():
+            if (name, kind) not in known and not is_ours(name) and values.null_count < len(values):
+                self.fields.append(Field(f"v{len(self.fields)}", name, kind))
+        arrays = {}
+        for each in self.fields:
+            values = columns.get((each.name, each.kind))
+            arrays[each.column] = pa.nulls(len(own["id"]), _arrow(each.kind)) if values is None else values
+        table = pa.table(own | arrays)
+        by_values = read.CHUNK_VALUES // (len(self._shape) + 4)
+        self._rows = max(1, min(read.CHUNK_ROWS, by_values, CHUNK_BYTES * len(table) // table.nbytes))
+        return table
+
+    def _read(self, part: Any) -> list[tuple[dict[str, pa.Array], Columns]]:
+        for _ in range(ATTEMPTS):
+            try:
+                return list(self._read_as(dict(self._shape), part))
+            except (_Misfit, BrokenRecordError):  # The driver cannot hold every date that it may be sent.
+                self._learn(part)
+        raise GraphEtlError(f"The properties of {self._selection.entities} keep changing. Stop other writers first.")
+
+    def _read_as(self, shape: Shape, part: Any) -> Iterator[tuple[dict[str, pa.Array], Columns]]:
+        labels = ["CASE WHEN size(labels(e)) > 1 THEN labels(e) END"] * self._is_of_nodes
+        types = {"id": pa.int64()} | ({"labels": TEXTS.arrow} if labels else {"a": pa.int64(), "b": pa.int64()})
+        expressions = [*(_decoded(f"p.{quote(name)}", kind) for name, kind in shape.items()), "size(keys(p))"]
+        for *chunk, sizes in read.read_columns(
+            self._graph, replace(self._selection, items=[part]), labels, expressions
+        ):
+            columns: Columns = {}
+            for (name, kind), values in zip(shape.items(), chunk[len(types) :], strict=True):
+                columns |= self._typed(name, kind, values) if kind else self._sorted_by_kind(name, values)
+            if sum(sizes) != sum(len(each) - each.null_count for each in columns.values()):
+                raise _Misfit
+            yield {name: pa.array(chunk[n], of) for n, (name, of) in enumerate(types.items())}, columns
+
+    def _typed(self, name: str, kind: Kind, values: list[Any]) -> Columns:
+        array, others = kind.to_arrow(values)
+        if others is not None:
+            with self._learning:
+                self._shape[name] = None
+        if not kind.is_list:
+            return {(name, kind): array}
+        is_empty = pc.equal(pc.list_value_length(array), 0)
+        return {(name, kind): pc.if_else(is_empty, None, array), (name, EMPTY_LIST): pc.if_else(is_empty, True, None)}
+
+    def _sorted_by_kind(self, name: str, tagged: list[Any]) -> Columns:
+        by_kind: dict[Kind, list[Any]] = defaultdict(lambda: [None] * len(tagged))
+        for row, (value_type, value) in enumerate(tagged):
+            if value_type != "NULL":
+                kind = self._kind(name, value_type, value)
+                by_kind[kind][row] = True if kind == EMPTY_LIST else value
+        return {(name, kind): pa.array(values, _arrow(kind)) for kind, values in by_kind.items()}
+
+    def _learn(self, part: Any) -> None:
+        found = self._graph.run(
+            f"{self._selection.match} UNWIND keys(e) AS name WITH name, e[name] AS value "
+            "RETURN name, valueType(value), head(collect(CASE WHEN value IS :: LIST<INTEGER> THEN value END))",
+            self._selection.parameters(part),
+            replan=self._selection.seeks,
+        )
+        kinds = [(name, self._kind(name, value_type, example)) for name, value_type, example in found.records]
+        with self._learning:
+            for name, kind in sorted(kinds, key=lambda each: each[1] == EMPTY_LIST):
+                known = self._shape.setdefault(name, TEXTS if kind == EMPTY_LIST else kind)
+                if known and known != kind and not (known.is_list and kind == EMPTY_LIST):
+                    self._shape[name] = None
+
+    def _kind(self, name: str, value_type: str, value: Any) -> Kind:
+        if isinstance(value, bytes):  # Cypher calls a byte array a list of integers.
+            return BYTES
+        if kind := EMPTY_LIST if value == [] else Kind.of_cypher(value_type):
+            return kind
+        raise GraphEtlError(
+            f"{self._selection.entities}.{name} holds a {value_type.replace(' NOT NULL', '')}, which graph-etl cannot "
+            "export. Convert it to a list or to text, or leave its label out with --label."
+        )
+
+
+class _Misfit(Exception):
+    """A chunk has a property, or a kind of value, that its columns did not allow for."""
+
+
+def _arrow(kind: Kind) -> pa.DataType:
+    return pa.bool_() if kind == EMPTY_LIST else kind.arrow
+
+
+def _decoded(stored: str, kind: Kind | None) -> str:
+    """Cypher for the staged form of a value of one kind; of any kind, for its type and that form."""
+    if kind and not kind.is_list:
+        return kind.decode(stored)
+    empty = f"WHEN {stored} = [] THEN {stored}"  # No bytes at all would pass for any kind of list.
+    if kind:
+        return f"CASE {empty} ELSE {kind.decode(stored)} END"
+    converted = [each for each in KINDS if each.item.decode("v") != "v"]
+    cases = " ".join(f"WHEN v IS :: {each.cypher} THEN {each.decode('v')}" for each in converted)
+    return f"[v IN [{stored}] | [valueType(v), CASE WHEN v IS NULL OR v = [] THEN v {cases} ELSE v END]][0]"

@@ -81,5 +81,5 @@ def _request(model: Model, specs: dict[Path, dg.AssetSpec], changed: list[tuple[
     tags = all_partitions_tags(model) if any(map(model.is_partitioned, entries)) else {}
     if model.partitions and all(key for _, key in changed):
         keys = {key for _, key in changed}
-        tags = range_tags([key for key in model.partitions.keys() if key in keys])
+        tags = range_tags(list(filter(keys.__contains__, model.partitions.keys())))
     return dg.RunRequest(tags=tags, asset_selection=[specs[entry.path].key for entry in entries])

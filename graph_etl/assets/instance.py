@@ -23,5 +23,14 @@ def dagster_home() -> Path:
 
 def open_instance() -> dg.DagsterInstance:
     """The instance for a command. It does not capture the terminal's output, which would break progress bars."""
+    folder = dagster_home()
     no_capture = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
-    return dg.DagsterInstance.local_temp(str(dagster_home()), overrides={"compute_logs": no_capture})
+    overrides: dict[str, object] = {"compute_logs": no_capture}
+    if not any(b"storage" in file.read_bytes() for file in folder.glob("dagster.yaml")):
+        config = {"base_dir": str(folder / "history" / "runs")}
+        overrides["event_log_storage"] = {
+            "module": "graph_etl.assets.event_log",
+            "class": "OpenEventLog",
+            "config": config,
+        }
+    return dg.DagsterInstance.local_temp(str(folder), overrides=overrides)

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import click
+from filelock import FileLock, Timeout
 
 from benchmarks import WORK
 from benchmarks.arena import LATEST, LTS, Arena
@@ -40,6 +41,13 @@ def _entities(size: str, shape: str) -> int:
     return int(size)
 
 
+def _run_alone(context: click.Context) -> None:
+    try:
+        context.with_resource(FileLock(WORK / "lock", blocking=False))
+    except Timeout:
+        raise click.ClickException("Another run is using the benchmark's server. Wait until it ends.") from None
+
+
 @click.group(invoke_without_command=True)
 @click.option("--shape", "shapes", type=click.Choice(RACED), multiple=True, default=list(RACED))
 @click.option("--size", default="5m", show_default=True, help="demo, 1m, 5m or a number of entities.")
@@ -55,6 +63,8 @@ def main(context: click.Context, /, **options) -> None:
     """Race graph-etl against its peers. Shapes, works and contestants can be repeated; the default is all."""
     # Leave through the `with` blocks, which stop the servers.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    if context.invoked_subcommand != "report":
+        _run_alone(context)
     if context.invoked_subcommand:
         return
     datasets = [Dataset(name, _entities(options["size"], name), options["seed"]) for name in options["shapes"]]

@@ -69,7 +69,7 @@ class Holdings:
             )
         elif graph and total:
             selection, is_slice = read.everything(graph, nodes, total), False
-        table = self._store(nodes, [selection] if selection else [], key + values)
+        table = self.store(nodes, [selection] if selection else [], key + values)
         self._check_key_kinds(nodes, key, table, is_slice)
         for planned in self._planned(label):
             given = {each.name: each.column for each in planned.key}
@@ -97,7 +97,7 @@ class Holdings:
             known = sql.every(f"{end} >= 0" for end in ends)
             ids = self.workspace.batches(f"SELECT DISTINCT {sql.listed(ends)} FROM {rows} WHERE {known} ORDER BY ALL")
             selections.append(read.relationships_at(relationships, ends, ids))
-        table = self._store(relationships, selections, fields)
+        table = self.store(relationships, selections, fields)
         if len(selections) > 1:
             table = self.workspace.table("current", f"SELECT DISTINCT * FROM {table}")
         self._drop_doomed(table, "a", "b")
@@ -117,7 +117,8 @@ class Holdings:
                 f"DELETE FROM {table} WHERE {sql.some(f'{c} IN (SELECT id FROM {doomed})' for c in columns)}"
             )
 
-    def _store(self, entities: Entities, selections: list[read.Selection], fields: list[Field]) -> str:
+    def store(self, entities: Entities, selections: list[read.Selection], fields: list[Field]) -> str:
+        """A table of these fields of whatever the selections find."""
         graph = self.graph
         batches = (batch for each in selections if graph for batch in read.read_fields(graph, each, fields))
         empty = pa.RecordBatch.from_pylist([], read.fields_schema(entities, fields))

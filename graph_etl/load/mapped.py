@@ -101,6 +101,8 @@ class MappedRows:
             invalid = f"SELECT row, why FROM {rows} WHERE status = {INVALID} AND part IS NOT NULL"
             ledger.reject(source, invalid, *self._verdict(totals[INVALID], read))
         self._note_unpartitioned(ledger)
+        for name in ("read", "filtered"):
+            ledger.add(NO_PARTITION, name, source.dropped)
         return Mapped(self.feed, rows, read, totals[INVALID])
 
     def _view(self, no_reference: str) -> str:

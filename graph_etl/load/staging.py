@@ -30,6 +30,7 @@ class StagedSource:
     padded: set[str] = field(default_factory=set)
     has_lines: bool = False
     unpartitioned: int = 0
+    dropped: int = 0
 
     def column(self, name: str) -> str:
         """The staged name of a column."""
@@ -55,6 +56,7 @@ def stage_source(
     staged.header = [*staged.kinds, *reader.unread_columns]
     staged.partitions = typed.partitions if request.source.is_split else list(partitions)
     staged.has_lines, staged.unpartitioned = reader.has_lines, reader.unpartitioned
+    staged.dropped = typed.dropped
     found = matches(reader.primary_key, staged.kinds)
     staged.primary_key = set(found) if set(found.values()) == set(reader.primary_key) else set()
     staged.rows = f"(SELECT rowid AS row, * {_placed(staged)} FROM {table})"

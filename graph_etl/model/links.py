@@ -8,6 +8,7 @@ from graph_etl.errors import nearest
 from graph_etl.model.faults import Fault, Place
 from graph_etl.model.mappings import End, Mapping, NodeMapping, RelationshipMapping
 from graph_etl.model.model import Entry, ModelFile
+from graph_etl.model.outputs import Output
 from graph_etl.model.sources import Source
 
 
@@ -27,6 +28,7 @@ class Linker:
             self._add("node", label, nodes)
         for name, relationships in file.relationships.items():
             self._add("relationship", name, relationships)
+        self.outputs = [self._output(name, output) for name, output in file.outputs.items()]
         self._check_dependencies()
         if not any(written.get(section) for section in ("nodes", "relationships", "outputs")):
             self.faults.append(Fault((), "the model loads nothing. Give `nodes`."))
@@ -53,9 +55,9 @@ class Linker:
         except CycleError as error:
             cycle = error.args[1]
             used = (name for key in cycle for name in by_key[key].sources if name in self.sources)
-            name = next((name for name in used if self.sources[name].depends_on), None)
+            reader = next((name for name in used if self.sources[name].depends_on), None)
             cause = f"this makes a cycle: {' -> '.join(cycle)}. Give the mapping that reads the graph a `name`."
-            self.faults.append(Fault(("sources", name, "depends_on") if name else (), cause))
+            self.faults.append(Fault(("sources", reader, "depends_on") if reader else (), cause))
 
     def _upstream(self, entry: Entry) -> list[str]:
         read = {each for name in entry.sources if name in self.sources for each in self.sources[name].depends_on}
@@ -75,6 +77,13 @@ class Linker:
             self._known(place, "sources", name)
         elif self._known(place, "databases", database):
             self.sources[name] = Source(table=name)
+
+    def _output(self, name: str, output: Output) -> Entry:
+        place = ("outputs", name)
+        self._link_source((*place, "source"), output.source)
+        if output.database_name:
+            self._known((*place, "to_table"), "databases", output.database_name)
+        return Entry("output", name, (output.mapping,), (place,))
 
     def _add(self, kind: Literal["node", "relationship"], name: str, mappings: Sequence[Mapping]) -> None:
         top: Place = (f"{kind}s", name)

@@ -13,9 +13,9 @@ from graph_etl.model.slices import PLACEHOLDER, Cursor, Partition
 
 # Each kind of source, with the keys that only some kinds take.
 KEYS_BY_KIND = {
-    "csv": ("separator", "encoding", "quote", "decimal", "skip", "header"),
+    "csv": ("separator", "encoding", "quote", "skip", "header"),
     "parquet": (),
-    "json": ("encoding",),
+    "json": ("encoding", "records"),
     "excel": ("sheet", "skip", "header"),
     "table": (),
     "query": ("database",),
@@ -82,8 +82,10 @@ class Source(Part):
     parquet: Name | None = None
     """A path, glob or URL of Parquet files."""
     # A pydantic model already has an attribute `json`.
-    json_: Name | None = Field(None, alias="json")
+    json_: Name | None = Field(default=None, alias="json")
     """A path, glob or URL of JSON arrays or JSON Lines, compressed or not."""
+    records: Name | None = None
+    """The path to the rows in a JSON file that wraps them in an object, such as data.items."""
     excel: Name | None = None
     """A path, glob or URL of workbooks."""
     sheet: Name | None = None

@@ -1,19 +1,24 @@
 """Fingerprints that change when, and only when, what a mapping would load changes."""
 
 import json
+from typing import Any
 
+from graph_etl.model.code import module_file
 from graph_etl.model.mappings import Mapping
 from graph_etl.model.model import Entry, Model
 from graph_etl.safe_names import digest
 
+_WITHOUT_EFFECT: dict[str, Any] = {"description": True, "max_invalid": True, "http": {"timeout", "retries"}}
+
 
 def mapping_version(model: Model, mapping: Mapping) -> str:
-    """Of a mapping, its source's settings, and the types and rules of that source's columns."""
+    """Of a mapping, its source's settings and code, and the types and rules of that source's columns."""
     source = model.source_of(mapping)
     parts = [
         mapping.model_dump(mode="json", exclude_defaults=True, exclude={"description", "max_delete"}),
-        source.model_dump(mode="json", exclude_defaults=True, exclude={"description", "max_invalid"}),
+        source.model_dump(mode="json", exclude_defaults=True, exclude=_WITHOUT_EFFECT),
         model.file.databases[source.database_name].url_env if source.database_name else None,
+        *(_code(model, name) for name in source.functions),
     ]
     return digest(json.dumps(parts, sort_keys=True), 16)
 
@@ -21,3 +26,8 @@ def mapping_version(model: Model, mapping: Mapping) -> str:
 def entry_version(model: Model, entry: Entry) -> str:
     """Of all the mappings of an asset."""
     return digest(" ".join(mapping_version(model, mapping) for mapping in entry.mappings), 16)
+
+
+def _code(model: Model, function: str) -> str | None:
+    path = module_file(function, model.code_folder) or module_file(function)
+    return digest(path.read_text("latin-1"), 16) if path else None

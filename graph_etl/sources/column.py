@@ -20,9 +20,11 @@ from graph_etl.sources.temporals import HAS_OFFSET, Calendar
 class SourceColumn:
     """Gives one type and one spelling to all batches of a column."""
 
-    def __init__(self, name: str, reader: Reader, declared: Column) -> None:
+    def __init__(self, name: str, reader: Reader, declared: Column, *, is_used: bool = True) -> None:
+        """A column that is not used is only carried along as text, for the rejects. It makes no row invalid."""
         self.name = name
-        self._declared = declared
+        self._declared = declared if is_used else Column(type="string")
+        self._is_used = is_used
         self._reader = reader
         self._natural: set[str] = set()
         self._evidence = Evidence()
@@ -51,7 +53,7 @@ class SourceColumn:
 
     def convert(self, array: pa.Array, natural: str, locate: Locate) -> Converted:
         """Second pass: the typed and checked values."""
-        values, faults = self._converter.convert(array, natural)
+        values, faults = self._converter.convert(array, natural if self._is_used else "string")
         if self._converter.type.endswith("time"):
             self._note_zones(values, locate)
         try:

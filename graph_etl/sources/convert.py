@@ -60,9 +60,11 @@ class Converter:
         if self.type.startswith("list:"):
             return self._lists(array, natural)
         if self.type in ("string", "null"):
-            is_temporal = natural in ("time", "datetime")
-            return Converter(natural).convert(array) if is_temporal else Converted(as_text(array), {})
-        if not pa.types.is_string(array.type) and array.type == kind_of(self.type).arrow and natural == self.type:
+            is_temporal = natural in ("time", "datetime")  # These keep their text if it is no time, as infinity.
+            return Converted(
+                pc.coalesce(Converter(natural).convert(array)[0], array) if is_temporal else as_text(array), {}
+            )
+        if not pa.types.is_string(array.type) and array.type == kind_of(self.type).arrow and natural != "list:float":
             return Converted(array, {})
         if natural in ("integer", "float", "decimal") and self.numerals != Numerals():
             return Converter(self.type, self.calendar).convert(array, natural)
@@ -85,7 +87,7 @@ class Converter:
             "decimal": (numbers.exact_float, numbers.short_decimals),
             "boolean": (numbers.boolean, None),
             "date": (calendar.date, temporals.iso_dates if is_plain else None),
-            "time": (calendar.time, None),
+            "time": (calendar.time, temporals.iso_times if is_plain else None),
             "datetime": (calendar.datetime, temporals.iso_datetimes if is_plain else None),
             "duration": (parse_duration, None),
             "point": (_point, None),
@@ -95,7 +97,7 @@ class Converter:
 
     def split(self, array: pa.Array, natural: str) -> tuple[Converted, str]:
         """A column as lists whose items are not typed yet, and the type that those came with."""
-        if pa.types.is_list(array.type):
+        if pa.types.is_list(array.type) and natural != "point":
             return Converted(array, {}), natural.removeprefix("list:")
         return each_distinct(as_text(array), self._items, pa.list_(pa.string())), "string"
 

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from typing import NamedTuple, TextIO
 
 from graph_etl.errors import GraphEtlError
+from graph_etl.sources.files import count_lines
+from graph_etl.sources.limits import MOST_RECORD_CHARACTERS
 
 BLOCK_CHARACTERS = 4 * 2**20
-MOST_RECORD_CHARACTERS = 32 * 2**20
 LINE_BREAK = re.compile(r"\r\n|\r|\n")
 
 
@@ -20,11 +21,6 @@ class Block(NamedTuple):
     text: str
     first_line: int
     lines: int
-
-
-def count_lines(text: str) -> int:
-    """The number of line breaks, of whichever kind."""
-    return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
 
 
 def read_lines(stream: TextIO, origin: str) -> str:

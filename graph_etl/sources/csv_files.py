@@ -1,20 +1,17 @@
 """CSV files as text columns, each row with its line."""
 
-import glob
-import io
-import json
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TextIO
 
 import pyarrow as pa
 import pyarrow.csv
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.sources.csv_blocks import LINE_BREAK, Block, blocks, count_lines, read_lines
+from graph_etl.sources.csv_blocks import LINE_BREAK, Block, blocks, read_lines
 from graph_etl.sources.csv_header import SEPARATORS, Header, find_header, find_separator, records
-from graph_etl.sources.files import File, find_files
+from graph_etl.sources.files import find_files, utf8
 from graph_etl.sources.headers import without_blank_rows
+from graph_etl.sources.limits import check_columns
 from graph_etl.sources.reader import Reader, Refusal, Rows, numbered
 
 
@@ -25,13 +22,13 @@ class CsvReader(Reader):
     ignores_spaces = True
 
     def header(self) -> list[str]:
-        file = self._files()[0]
-        with self._text(file) as stream:
+        file = find_files(self.request)[0]
+        with file.text(self.source.encoding) as stream:
             return self._top(stream, file.origin)[0].names
 
     def read(self) -> Iterator[Rows]:
-        for file in self._files():
-            with self._text(file) as stream:
+        for file in find_files(self.request):
+            with file.text(self.source.encoding) as stream:
                 header, start = self._top(stream, file.origin)
                 self.suggests_decimal_comma |= header.separator == ";"
                 empty = pa.table([pa.array([], pa.string())] * len(header.names), header.names)
@@ -39,49 +36,27 @@ class CsvReader(Reader):
                 for block in blocks(stream, start, header.separator, self.source.quote, file.origin):
                     yield without_blank_rows(self._parse(block, header, file.origin))
 
-    def _files(self) -> list[File]:
-        return find_files(self.request.filled(self.source.location, glob.escape), self.request.model.folder)
-
-    @contextmanager
-    def _text(self, file: File) -> Iterator[TextIO]:
-        with file.open() as stream:
-            buffered = io.BufferedReader(stream)  # type: ignore[type-var]
-            encoding = self.source.encoding or json.detect_encoding(buffered.peek(4)[:4])
-            try:
-                # Bytes that do not decode are kept as surrogates, so that `_utf8` can name their line.
-                yield io.TextIOWrapper(buffered, encoding, "surrogateescape", newline="")
-            except UnicodeError:
-                raise GraphEtlError(f"{file.origin} is not {encoding} text. Set `encoding`.") from None
-
     def _top(self, stream: TextIO, origin: str) -> tuple[Header, Block]:
         """The header, and the text that was read beyond it."""
         source = self.source
         for _ in zip(range(source.skip), stream, strict=False):
             pass
         text = read_lines(stream, origin).removeprefix("\ufeff")
-        self._utf8(Block(text, source.skip + 1, 0), origin)
+        if text.startswith(("PK\x03\x04", "PAR1\x15", "\x1f\udc8b")):
+            raise GraphEtlError(f"{origin} is not text. Use `excel` or `parquet`, or end its name with .zip or .gz.")
+        utf8(text, origin, source.skip + 1, source.encoding)
         separators = source.separator or SEPARATORS
         if source.header:
             separator = find_separator(text, separators, source.quote, len(source.header))
             return Header(list(source.header), separator, 0), Block(text, source.skip + 1, 0)
         if not (header := find_header(text, separators, source.quote, self.request.columns)):
             raise GraphEtlError(f"{origin} is empty. It needs at least a header.")
+        check_columns(len(header.names), origin)
         rest = LINE_BREAK.split(text, header.lines)[-1]
         return header, Block(rest, source.skip + header.lines + 1, 0)
 
-    def _utf8(self, block: Block, origin: str) -> bytes:
-        try:
-            return block.text.encode()
-        except UnicodeEncodeError as error:
-            line = block.first_line + count_lines(block.text[: error.start])
-            raise GraphEtlError(
-                f"{origin}:{line}: the byte 0x{ord(block.text[error.start]) & 0xFF:02X} is not "
-                f"{self.source.encoding or 'UTF-8'}. Save the file as UTF-8, or set the source's `encoding`: "
-                "Excel on Windows mostly writes cp1252."
-            ) from None
-
     def _parse(self, block: Block, header: Header, origin: str) -> Rows:
-        data, quote = self._utf8(block, origin), self.source.quote
+        data, quote = utf8(block.text, origin, block.first_line, self.source.encoding), self.source.quote
         positions = [str(position) for position in range(len(header.names))]
         table = pyarrow.csv.read_csv(
             pa.py_buffer(data),

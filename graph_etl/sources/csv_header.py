@@ -7,11 +7,10 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from graph_etl.sources.csv_blocks import MOST_RECORD_CHARACTERS
-from graph_etl.sources.headers import matches
+from graph_etl.sources.headers import SEARCHED_RECORDS, header_rank
+from graph_etl.sources.limits import MOST_COLUMNS, MOST_RECORD_CHARACTERS
 
 SEPARATORS = ",;\t|"
-SEARCHED_RECORDS = 100
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * MOST_RECORD_CHARACTERS))
 
@@ -40,8 +39,8 @@ def find_header(text: str, separators: str, quote: str, wanted: Sequence[str]) -
         ]
         width = _usual_width([fields for fields, _ in top])
         for fields, lines in top:
-            filled = sum(1 for field in fields if field.strip())
-            rank = (len(matches(fields, wanted)), len(fields) == width and filled * 2 > width, width, -lines)
+            found, is_filled = header_rank(fields[: MOST_COLUMNS + 1], wanted, width)
+            rank = (found, len(fields) == width and is_filled, width, -lines)
             candidates.append((rank, Header(fields, separator, lines)))
     return max(candidates, key=lambda each: each[0])[1] if candidates else None
 

@@ -1,6 +1,7 @@
 """Connections to the model's SQL databases, with errors that hold no password."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,14 +10,19 @@ import sqlalchemy as sa
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.model import Model
+from graph_etl.sources.urls import without
 
 CONNECT_SECONDS = 10
 _DEFAULT_DRIVERS = {
     "postgres": "postgresql+psycopg",
     "postgresql": "postgresql+psycopg",
     "mysql": "mysql+pymysql",
+    "mariadb": "mariadb+pymysql",
+    "mssql": "mssql+pymssql",
 }
 _EXTRAS = {"postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql", "mssql": "mssql"}
+_TIMEOUTS = {**dict.fromkeys(("psycopg", "psycopg2", "pymysql"), "connect_timeout"), "pymssql": "login_timeout"}
+_SECRET_KEY = re.compile("pass|pwd|secret|token|key|odbc_connect", re.IGNORECASE)
 
 
 def database_url(model: Model, name: str) -> sa.URL:
@@ -32,6 +38,9 @@ def database_url(model: Model, name: str) -> sa.URL:
         url = sa.make_url(database.url or variable("url_env"))
     except (sa.exc.ArgumentError, ValueError):
         raise model.error(("databases", name), "the URL must look like postgresql://user@host/database.") from None
+    # An @ in a password ends it early, and the rest would show up in errors as a host or a database.
+    if url.password is not None and "@" in f"{url.host}{url.database or url.query}":
+        raise model.error(("databases", name), "write an @ in the password as %40, or use `password_env`.")
     url = url.set(drivername=_DEFAULT_DRIVERS.get(url.drivername, url.drivername))
     if url.get_backend_name() == "sqlite" and url.database:
         return url.set(database=str(model.folder / url.database))
@@ -44,16 +53,40 @@ def connect(url: sa.URL, name: str, *, may_create: bool = False) -> Iterator[sa.
     backend = url.get_backend_name()
     if backend == "sqlite" and not may_create and not Path(url.database or "").is_file():
         raise GraphEtlError(f"The database {name} is not at {url.database}.")
-    timeout = {"connect_timeout": CONNECT_SECONDS} if backend in ("postgresql", "mysql") else {}
+    failures: tuple[type[Exception], ...] = (sa.exc.SQLAlchemyError,)
     try:
-        engine = sa.create_engine(url, poolclass=sa.NullPool, connect_args=timeout, hide_parameters=True)
-        with engine.connect() as connection:
+        engine = _engine(url, name)
+        failures += (engine.dialect.loaded_dbapi.Error,)
+        with _connected(engine, name) as connection:
             if backend == "postgresql":  # Else the offsets of timestamps would follow the server's zone.
                 connection.exec_driver_sql("SET TIME ZONE 'UTC'")
+                connection.commit()
             yield connection
-    except ModuleNotFoundError as error:
+    except failures as error:
+        said = _hidden(getattr(error, "orig", None) or error, url)
+        raise GraphEtlError(f"The database {name} failed: {said}") from None
+
+
+def _engine(url: sa.URL, name: str) -> sa.Engine:
+    backend = url.get_backend_name()
+    try:
+        key = _TIMEOUTS.get(url.get_driver_name())
+        timeout = {key: CONNECT_SECONDS} if key and key not in url.query else {}
+        return sa.create_engine(url, poolclass=sa.NullPool, connect_args=timeout, hide_parameters=True)
+    except ImportError as error:
         fix = f"graph-etl with its [{_EXTRAS[backend]}] extra" if backend in _EXTRAS else "it"
         raise GraphEtlError(f"The database {name} needs the driver {error.name}. Install {fix}.") from None
-    except sa.exc.SQLAlchemyError as error:
-        said = " ".join(str(getattr(error, "orig", None) or error).split())
-        raise GraphEtlError(f"The database {name} failed: {said.replace(url.password or chr(0), '***')}") from None
+    except (ValueError, TypeError) as error:
+        raise GraphEtlError(f"The URL of the database {name} has a bad option: {_hidden(error, url)}") from None
+
+
+def _connected(engine: sa.Engine, name: str) -> sa.Connection:
+    try:
+        return engine.connect()
+    except (ValueError, TypeError) as error:  # How drivers refuse an option, or a password that they cannot encode.
+        raise GraphEtlError(f"The database {name} cannot be opened: {_hidden(error, engine.url)}") from None
+
+
+def _hidden(error: object, url: sa.URL) -> str:
+    given = [value for key, values in url.normalized_query.items() if _SECRET_KEY.search(key) for value in values]
+    return without(str(error), [url.password or "", *given])

@@ -8,9 +8,10 @@ import pyarrow.compute as pc
 
 from graph_etl.errors import GraphEtlError, nearest
 from graph_etl.model.faults import Fault
+from graph_etl.sources.limits import check_columns
 from graph_etl.sources.reader import Request, Rows
 
-MOST_COLUMNS = 5000
+SEARCHED_RECORDS = 100
 
 
 def folded(name: str) -> str:
@@ -36,6 +37,20 @@ def matches(header: Sequence[str], wanted: Iterable[str]) -> dict[str, str]:
     return found
 
 
+def header_rank(fields: Sequence[str], wanted: Iterable[str], width: int) -> tuple[int, bool]:
+    """How well a record would do as the header of a table of this width. A title fills few of its fields."""
+    return len(matches(fields, wanted)), sum(1 for field in fields if field.strip()) * 2 > width
+
+
+def needed(request: Request, header: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The columns to read, and the others. If one is missing all are read, so that the error can offer them."""
+    found = matches(header, request.columns)
+    if request.needs_all or request.source.transform or len(found) < len(request.columns) or not found:
+        return list(header), []
+    used = {name.strip() for name in found.values()}
+    return [name for name in header if name.strip() in used], [name for name in header if name.strip() not in used]
+
+
 def missing_columns(request: Request, header: Sequence[str], origin: str | None = None) -> list[Fault]:
     """A fault for each place where the model names a column that the header lacks."""
     found, known = matches(header, request.columns), [name.strip() for name in header]
@@ -48,21 +63,27 @@ def missing_columns(request: Request, header: Sequence[str], origin: str | None 
 
 def tidied(rows: Rows) -> Rows:
     """The rows with trimmed names, a name for each column that has values, and each name once."""
-    if rows.table.num_columns > MOST_COLUMNS:
-        raise GraphEtlError(f"{rows.origin} has over {MOST_COLUMNS:,} columns. Check its header and separator.")
+    check_columns(rows.table.num_columns, rows.origin)
     columns: dict[str, pa.ChunkedArray] = {}
+    types: dict[str, str] = {}
     for number, (given, values) in enumerate(zip(rows.table.column_names, rows.table.columns, strict=True), 1):
         if not given.strip() and values.null_count == len(values):
             continue
         name = given.strip() or f"column_{number}"
-        if not (first := columns.setdefault(name, values)).equals(values):
-            row = next(n for n, pair in enumerate(zip(first, values, strict=True)) if pair[0] != pair[1])
+        if given.strip() and given in rows.types:
+            types.setdefault(name, rows.types[given])
+        first = columns.setdefault(name, values)
+        if first is not values and (row := _first_difference(first, values)) is not None:
             raise GraphEtlError(
                 f"{rows.origin}:{rows.lines[row]}: the two columns called {name!r} hold {first[row].as_py()!r} "
                 f"and {values[row].as_py()!r}. Give them different names: for a file, with `skip` and `header`."
             )
-    types = {name.strip(): type_name for name, type_name in rows.types.items()}
     return replace(rows, table=pa.table(columns), types=types)
+
+
+def _first_difference(first: pa.ChunkedArray, second: pa.ChunkedArray) -> int | None:
+    pairs = () if first.equals(second) else zip(first.to_pylist(), second.to_pylist(), strict=True)
+    return next((row for row, (one, other) in enumerate(pairs) if str(one) != str(other)), None)
 
 
 def respelled(rows: Rows, wanted: Iterable[str]) -> Rows:

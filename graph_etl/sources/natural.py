@@ -7,6 +7,7 @@ the name of their type goes beside it.
 import datetime as dt
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal
 from types import NoneType
 from typing import Any
@@ -16,8 +17,31 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graph_etl.sources.durations import duration_text
+from graph_etl.sources.numbers import holds_any
 
 EXACT_IN_FLOAT = 2**53
+
+
+class DateText(str):
+    """ISO text that is known to be a date. This and the next four hold what Python's own types cannot."""
+
+
+class TimeText(str):
+    """ISO text that is known to be a time."""
+
+
+class DateTimeText(str):
+    """ISO text that is known to be a datetime."""
+
+
+class DurationText(str):
+    """ISO text that is known to be a duration."""
+
+
+class Coordinates(list[float]):
+    """A point in its staged form."""
+
+
 _ARROW_FOR = {
     str: pa.string(),
     int: pa.int64(),
@@ -36,6 +60,11 @@ _TYPE_NAMES = {
     dt.time: "time",
     dt.datetime: "datetime",
     dt.timedelta: "duration",
+    DateText: "date",
+    TimeText: "time",
+    DateTimeText: "datetime",
+    DurationText: "duration",
+    pa.MonthDayNano: "duration",
 }
 
 
@@ -60,23 +89,37 @@ def from_python(values: Sequence[Any]) -> tuple[pa.Array, str]:
     types = set(map(type, values)) - {NoneType}
     if not types:
         return pa.nulls(len(values), pa.string()), "null"
-    try:
+    with suppress(OverflowError, pa.ArrowInvalid):  # As text, a value that does not fit is refused with its row.
         if len(types) == 1 and (only := next(iter(types))) in _ARROW_FOR:
             return from_arrow(pa.array(values, _ARROW_FOR[only]))
-    except OverflowError:
-        pass  # As text, the value is refused with its row.
+        if types == {int, float}:  # Arrow refuses an integer that a float cannot hold.
+            return pa.array(values, pa.float64()), "float"
+    if types == {Coordinates}:
+        return pa.array(values, pa.list_(pa.float64())), "point"
     if types <= {bytes, bytearray, memoryview}:
         return pa.array([None if value is None else bytes(value) for value in values], pa.binary()), "bytes"
     if types <= {list, tuple, np.ndarray}:
         items = [item for value in values if value is not None for item in value]
         if not set(map(type, items)) & {list, tuple, dict, np.ndarray}:
             shape = pa.array([None if value is None else [None] * len(value) for value in values], pa.list_(pa.null()))
-            flat, item_type = from_python(items)
-            return with_items(shape, flat), f"list:{item_type}"
+            return _as_list(shape, *from_python(items))
     if any(issubclass(each, np.generic) for each in types):
-        return from_python([value.item() if isinstance(value, np.generic) else value for value in values])
+        return from_python([_plain(value) if isinstance(value, np.generic) else value for value in values])
     names = {next((_TYPE_NAMES[base] for base in each.__mro__ if base in _TYPE_NAMES), "string") for each in types}
     return pa.array([None if value is None else text_of(value) for value in values], pa.string()), common_type(names)
+
+
+def _plain(value: np.generic) -> Any:
+    """NumPy's own `item` makes integers of times in nanoseconds, and 0.10000000149 of a float32 0.1."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return pa.array(np.array([value]))[0].as_py()
+    return float(str(value)) if isinstance(value, np.floating) else value.item()
+
+
+def _as_list(lists: pa.Array, items: pa.Array, item_type: str) -> tuple[pa.Array, str]:
+    if item_type == "bytes":  # Neo4j has no list of bytes.
+        items, item_type = as_text(items), "string"
+    return with_items(lists, items), f"list:{item_type}"
 
 
 def from_arrow(array: pa.Array) -> tuple[pa.Array, str]:
@@ -94,14 +137,21 @@ def from_arrow(array: pa.Array) -> tuple[pa.Array, str]:
         return array, "boolean"
     if types.is_binary(of) or types.is_large_binary(of) or types.is_fixed_size_binary(of):
         return array.cast(pa.binary()), "bytes"
-    if types.is_decimal(of) and of.scale <= 6:  # Arrow writes smaller numbers with an exponent.
-        return array.cast(pa.string()), "decimal" if of.scale else "integer"
+    if types.is_decimal(of):
+        texts = array.cast(pa.string())
+        if holds_any(texts, b"E"):  # Arrow writes small numbers with an exponent.
+            texts = from_python(array.to_pylist())[0]
+        return texts, "decimal" if of.scale > 0 else "integer"
+    if types.is_timestamp(of) and of.tz not in (None, "UTC"):
+        # Until 1972 some zones had offsets with seconds, which Arrow leaves out of the text.
+        is_old = pc.less(array.cast(pa.timestamp(of.unit)).cast(pa.date32()), dt.date(1973, 1, 1))
+        in_utc = array.cast(pa.timestamp(of.unit, "UTC"))
+        return pc.if_else(is_old, in_utc.cast(pa.string()), array.cast(pa.string())), "datetime"
     if types.is_date(of) or types.is_time(of) or types.is_timestamp(of):
         return array.cast(pa.string()), "date" if types.is_date(of) else "time" if types.is_time(of) else "datetime"
     is_list = types.is_list(of) or types.is_large_list(of) or types.is_fixed_size_list(of)
     if is_list and not types.is_nested(of.value_type):
-        items, item_type = from_arrow(array.flatten())
-        return with_items(array, items), f"list:{item_type}"
+        return _as_list(array, *from_arrow(array.flatten()))
     return from_python(array.to_pylist(maps_as_pydicts="lossy"))
 
 
@@ -127,6 +177,8 @@ def text_of(value: Any) -> str:
     """One Python object as text: JSON if it is nested, hexadecimal if it is bytes."""
     if isinstance(value, np.ndarray | np.generic):
         return text_of(value.tolist())
+    if isinstance(value, pa.MonthDayNano):
+        return duration_text(*value)
     if isinstance(value, dict | list | tuple | bool):
         return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=text_of)
     if isinstance(value, dt.date | dt.time):

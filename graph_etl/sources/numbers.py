@@ -84,7 +84,12 @@ def plain_floats(texts: pa.Array) -> pa.Array | None:
 
 def short_decimals(texts: pa.Array) -> pa.Array | None:
     """What `exact_float` gives where no value has over 15 digits, which every float keeps."""
-    return plain_floats(texts) if (pc.max(pc.binary_length(texts)).as_py() or 0) <= 15 else None
+    is_short = _longest(texts) <= 100 and _longest(pc.ascii_trim(texts, "0.-")) <= 15
+    return plain_floats(texts) if is_short and not holds_any(texts, b"eE") else None
+
+
+def _longest(texts: pa.Array) -> int:
+    return int(pc.max(pc.binary_length(texts)).as_py() or 0)
 
 
 def holds_any(texts: pa.Array, characters: bytes) -> bool:

@@ -118,6 +118,7 @@ class Reader(ABC):
     """Reads one source once."""
 
     has_lines = False  # Whether `Rows.lines` are lines of a file, and not row numbers.
+    has_header = True  # Whether each batch has all the columns, and not only those that its rows use.
     ignores_spaces = False  # Whether spaces around a key are layout, as in CSV and Excel.
 
     def __init__(self, request: Request) -> None:
@@ -126,6 +127,8 @@ class Reader(ABC):
         self.primary_key: tuple[str, ...] = ()
         self.unread_columns: list[str] = []  # Those that the source has, and that were not asked for.
         self.unpartitioned = 0
+        # Types that columns take unless the model gives one, though their values arrive as another, as in SQLite.
+        self.default_types: dict[str, str] = {}
         # Set for a file whose layout suggests that 1.234 may be a thousand and more.
         self.suggests_decimal_comma = False
 
@@ -144,5 +147,5 @@ def numbered(first: int, rows: int) -> pa.Array:
 
 
 def locate(origin: str, line: int, has_lines: bool) -> str:
-    """A row's place as messages give it."""
-    return f"{origin}:{line}" if has_lines else f"{origin} row {line}"
+    """A row's place as messages give it. An origin that ends with () is a function's result, which has no lines."""
+    return f"{origin}:{line}" if has_lines and not origin.endswith("()") else f"{origin} row {line}"

@@ -1,7 +1,11 @@
 """SQL tables and queries, streamed."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pkgutil import resolve_name
 from typing import Any
 
 import pyarrow as pa
@@ -10,71 +14,115 @@ import sqlalchemy as sa
 
 from graph_etl.errors import nearest
 from graph_etl.sources.databases import connect, database_url
-from graph_etl.sources.headers import matches
-from graph_etl.sources.natural import from_python
+from graph_etl.sources.headers import matches, needed
+from graph_etl.sources.limits import batch_rows
 from graph_etl.sources.reader import Reader, Rows, numbered
+from graph_etl.sources.records import from_columns
+from graph_etl.sources.sql_bounds import within
+from graph_etl.sources.sql_session import Session, SqlColumn, reflected_column
 
-BATCH_ROWS = 20_000
-_DECLARED_TYPES: list[tuple[Any, str]] = [
-    (sa.Boolean, "boolean"),
-    (sa.Integer, "integer"),
-    (sa.Float, "float"),
-    (sa.Numeric, "decimal"),
-    (sa.DateTime, "datetime"),
-    (sa.Date, "date"),
-]
+FIRST_BATCH_ROWS = 20
+# By name, since each imports its driver.
+SESSIONS = {
+    "psycopg": "graph_etl.sources.sql_postgres:PostgresSession",
+    "pymysql": "graph_etl.sources.sql_mysql:MysqlSession",
+    "pysqlite": "graph_etl.sources.sql_sqlite:SqliteSession",
+}
 
 
 class SqlReader(Reader):
     """The `table` and `query` sources."""
 
     def header(self) -> list[str] | None:
-        with self._connect() as connection:
-            return list(self._reflect(connection)[1]) if self.source.table else None
+        with self._session() as (session, statement):
+            columns = session.describe(statement)
+            return None if columns is None else [*(column.name for column in columns), *self.unread_columns]
 
     def read(self) -> Iterator[Rows]:
-        with self._connect() as connection:
-            streaming = connection.execution_options(stream_results=True, no_parameters=True)
-            declared: dict[str, Any] = {}
-            if self.source.table:
-                table, declared = self._reflect(connection)
-                found = set(matches(list(declared), self.request.columns).values())
-                is_enough = not self.request.needs_all and len(found) == len(self.request.columns)
-                columns: list[Any] = [sa.column(name) for name in declared if name in found or not is_enough]
-                result = streaming.execute(sa.select(*columns).select_from(table))
-            else:
-                result = streaming.exec_driver_sql(self.source.location)
-            names, first = list(result.keys()), 1
-            while (records := result.fetchmany(BATCH_ROWS)) or first == 1:
-                yield self._rows(names, list(zip(*records, strict=True)) or [()] * len(names), declared, first)
-                first += len(records) or 1
+        with (
+            self._session() as (session, statement),
+            session.run(self._bounded(session, statement)) as (columns, fetch),
+        ):
+            self.default_types = {each.name.strip(): each.type for each in columns if each.type and each.is_loose}
+            first, size = 1, FIRST_BATCH_ROWS
+            while (records := fetch(size)) or first == 1:
+                yield (rows := self._rows(columns, records, first))
+                first, size = first + (len(records) or 1), batch_rows(len(records), rows.table.nbytes)
 
-    def _connect(self) -> AbstractContextManager[sa.Connection]:
+    @contextmanager
+    def _session(self) -> Iterator[tuple[Session, str]]:
+        """A read-only transaction, and the statement that gives all the rows."""
         name = str(self.source.database_name)
-        return connect(database_url(self.request.model, name), name)
+        with connect(database_url(self.request.model, name), name) as connection:
+            driver = connection.dialect.driver
+            session: Session = (resolve_name(SESSIONS[driver]) if driver in SESSIONS else Session)(connection)
+            connection.rollback()  # A transaction's mode is set before its first statement.
+            session.begin()
+            yield session, self._select(session) if self.source.table else _one_statement(self.source.location)
 
-    def _reflect(self, connection: sa.Connection) -> tuple[sa.TableClause, dict[str, Any]]:
-        """The table, and each column's declared type."""
+    def _select(self, session: Session) -> str:
+        """SQL for those columns of the table that the model needs."""
         schema, _, name = self.source.location.partition(".")[2].rpartition(".")
-        inspector = sa.inspect(connection)
+        inspector = sa.inspect(session.connection)
         try:
-            columns = inspector.get_columns(name, schema or None)
+            with warnings.catch_warnings(action="ignore", category=sa.exc.SAWarning):  # Of types that it does not know.
+                types = {each["name"]: each["type"] for each in inspector.get_columns(name, schema or None)}
+                self.primary_key = tuple(inspector.get_pk_constraint(name, schema or None)["constrained_columns"])
         except sa.exc.NoSuchTableError:
             known = inspector.get_table_names(schema or None) + inspector.get_view_names(schema or None)
             cause = f"{self.source.database_name} has no table {name!r}. {nearest(name, known)}"
             raise self.request.model.error(self.request.place, cause) from None
-        self.primary_key = tuple(inspector.get_pk_constraint(name, schema or None)["constrained_columns"])
-        return sa.table(name, schema=schema or None), {each["name"]: each["type"] for each in columns}
+        if self.source.transform:  # It may make several rows of one.
+            self.primary_key = ()
+        names, self.unread_columns = needed(self.request, list(types))
+        session.reflected = [reflected_column(each, types[each]) for each in names]
+        table = ".".join(map(session.quoted, filter(None, (schema, name))))
+        return f"SELECT {', '.join(map(session.quoted, names))} FROM {table}"
 
-    def _rows(self, names: list[str], columns: list[Any], declared: dict[str, Any], first: int) -> Rows:
-        arrays, types = [], {}
-        for name, values in zip(names, columns, strict=True):
-            array, natural = from_python(values)
-            sql_type = declared.get(name)
-            types[name] = next((ours for theirs, ours in _DECLARED_TYPES if isinstance(sql_type, theirs)), natural)
-            if types[name] == "decimal" and getattr(sql_type, "scale", None) == 0:
-                types[name] = "integer"
-            is_padded = isinstance(sql_type, sa.CHAR | sa.NCHAR) and natural == "string"
-            arrays.append(pc.utf8_rtrim(array, " ") if is_padded else array)
-        origin = self.source.table or self.request.name
-        return Rows(origin, pa.table(arrays, names), numbered(first, len(columns[0])), types)
+    def _bounded(self, session: Session, statement: str) -> str:
+        """The statement less the rows that are sure to lie outside the request's bounds."""
+        bounds, everywhere = self.request.bounds, self.request.all_partitions
+        columns = session.describe(statement) or []  # This also refuses what is no query.
+        names = [column.name for column in columns]
+        is_plain = len({name.partition(":")[0].casefold() for name in names}) == len(names)
+        if not bounds or not is_plain or self._relies_on_order():
+            return statement
+        found = matches(names, [bounds.column]).get(bounds.column)
+        column = next((each for each in columns if each.name == found), None)
+        if not column or not (wanted := within(session, self.source, column, bounds)):
+            return statement
+        rows = f"({statement}\n) AS q"
+        if everywhere:
+            if not (known := within(session, self.source, column, everywhere)):
+                return statement
+            [(self.unpartitioned,)] = session.execute(f"SELECT count(*) FROM {rows} WHERE NOT ({known})").all()
+        return f"{statement} WHERE {wanted}" if self.source.table else f"SELECT * FROM {rows} WHERE {wanted}"
+
+    def _relies_on_order(self) -> bool:
+        """A filter around a query could undo its order."""
+        mappings = self.request.model.mappings_of(self.request.name)
+        is_sorted = re.search(r"(?i)\border\s+by\b", self.source.query or "")
+        return bool(is_sorted) and any(each.on_conflict.rule != "fail" for _, each in mappings)
+
+    def _rows(self, columns: list[SqlColumn], records: Sequence[Any], first: int) -> Rows:
+        values: list[Any] = list(zip(*records, strict=True)) or [()] * len(columns)
+        for number, column in enumerate(columns):
+            if column.mend:
+                values[number] = [None if each is None else column.mend(each) for each in values[number]]
+        names, lines = [column.name for column in columns], numbered(first, len(records))
+        rows = from_columns(self.source, self.source.table or self.request.name, names, values, lines)
+        arrays = rows.table.columns
+        for number, column in enumerate(columns):
+            is_text = pa.types.is_string(arrays[number].type)
+            # An array of several dimensions has become JSON text.
+            is_nested = rows.types[column.name] == "string" and str(column.type).startswith("list:")
+            if column.type and not column.is_loose and not is_nested:
+                rows.types[column.name] = column.type
+            if column.is_padded and is_text:
+                arrays[number] = pc.utf8_rtrim(arrays[number], " ")
+        return replace(rows, table=pa.table(arrays, names))
+
+
+def _one_statement(query: str) -> str:
+    """A query without the semicolon at its end, so that it can stand within another."""
+    return re.sub(r";(?:\s|--[^\n']*+)*+$", "", query.strip())

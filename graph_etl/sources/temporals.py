@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from zoneinfo import ZoneInfo
@@ -40,14 +41,15 @@ _DATES = [
     )
 ]
 _TIME = re.compile(
-    r"(?P<hour>\d{1,2}(?=:| ?[ap])|\d\d(?=\d{4}))(?::?(?P<minute>\d\d))?(?::?(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9})0*)?)?"
+    r"(?P<hour>\d{1,2}(?=:| ?[ap])|\d\d(?=\d{4}))(?::?(?P<minute>\d\d))?(?::?(?P<second>\d\d)"
+    r"(?:[.,](?P<fraction>\d{1,9})0*)?)?"
     r" ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[+-])(?P<hours>\d\d)(?::?(?P<minutes>\d\d))?)?"
-    r"(?(sign)(?:\[[\w/+-]+\])?)",
+    r"(?:(?<=[\dz])(?(sign)|(?(utc)|(?!)))\[[\w/+-]+\])?",
     re.IGNORECASE | re.ASCII,
 )
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _ISO_DATE = r"(?:[1-9]\d{3})-\d\d-\d\d"
-_ISO_DATETIME = rf"^{_ISO_DATE}[T ]\d\d:\d\d:[0-5]\d(?:\.\d{{1,9}})?(?:Z|[+-](?:0\d|1[0-7]):?[0-5]\d)?$"
+_ISO_DATETIME = rf"^{_ISO_DATE}[T ]\d\d:\d\d:[0-5]\d(?:\.\d{{1,9}})?(?:Z|[+-](?:0\d|1[0-7])(?::?[0-5]\d)?)?$"
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class Calendar:
             moment = moment.replace(tzinfo=ZoneInfo(self.timezone))
             if moment.utcoffset() != moment.replace(fold=1).utcoffset():
                 raise ValueError(f"is skipped or repeated by a clock change in {self.timezone}. Add its offset.")
-        return _iso(moment, nanoseconds)
+        return _iso(moment, nanoseconds) + _zone_name(text, moment)
 
     def _moment(self, text: str, wanted: str) -> tuple[dt.datetime, int]:
         if self.format in ("epoch_seconds", "epoch_millis"):
@@ -90,7 +92,9 @@ class Calendar:
             return moment.replace(microsecond=0), moment.microsecond * 1000
         match = next(filter(None, (pattern.fullmatch(text) for pattern in _DATES)), None)
         if not match:
-            raise ValueError(f"is not a {wanted} in a known spelling. Correct it, or give the column a `format`.")
+            raise ValueError(
+                f"is not a {wanted} in a known spelling. Give the column a `format`, or list the value under `nulls`."
+            )
         parts = match.groupdict()
         if "first" in parts:
             if self.day_first is None and int(parts["first"]) != int(parts["second"]):
@@ -100,7 +104,9 @@ class Calendar:
             month = _MONTH_NUMBERS.get(parts["month"].lower()) or int(parts["month"])
             day = dt.date(int(parts["year"]), month, int(parts["day"]))
         except ValueError:
-            raise ValueError("is not a day in the calendar.") from None
+            raise ValueError(
+                "is not a day in the calendar. Correct it, or list it under `nulls` if it means missing."
+            ) from None
         return _with_time(day, parts["time"] or "0:00")
 
 
@@ -121,6 +127,7 @@ def iso_datetimes(texts: pa.Array) -> pa.Array | None:
     for pattern, replacement in (
         (r"(\.\d*[1-9])0*|\.0+", r"\1"),
         (r"([+-]\d\d)(\d\d)$", r"\1:\2"),
+        (r"([+-]\d\d)$", r"\1:00"),
         (r"[+-]00:00$", "Z"),
     ):
         tidy = pc.replace_substring_regex(tidy, pattern, replacement, max_replacements=1)
@@ -129,10 +136,24 @@ def iso_datetimes(texts: pa.Array) -> pa.Array | None:
     return pc.binary_join_element_wise(pc.binary_replace_slice(texts, 19, 99, ""), tidy.take(tails.indices), "")
 
 
+def iso_times(texts: pa.Array) -> pa.Array | None:
+    """What `Calendar.time` gives for a column in ISO form."""
+    moments = iso_datetimes(pc.binary_replace_slice(texts, 0, 0, "2000-01-01T"))
+    return None if moments is None else pc.binary_replace_slice(moments, 0, 11, "")
+
+
 def in_utc(text: str) -> str:
     """A zoned datetime of ours as the same instant in UTC."""
     moment, nanoseconds = _with_time(dt.date.fromisoformat(text[:10]), text[11:])
     return _iso(moment.astimezone(dt.UTC) if moment.tzinfo else moment.replace(tzinfo=dt.UTC), nanoseconds)
+
+
+def _zone_name(text: str, moment: dt.datetime) -> str:
+    """The [zone] that ends a text, where Neo4j is sure to accept it. Zone databases differ before 1973."""
+    if moment.year > 1972 and (named := re.search(r"\[(UTC|[A-Z]\w+/[\w/+-]+)\]$", text)):
+        with suppress(KeyError, ValueError, OSError, OverflowError):
+            return named[0] if moment.astimezone(ZoneInfo(named[1])).utcoffset() == moment.utcoffset() else ""
+    return ""
 
 
 def _all_match(texts: pa.Array, pattern: str) -> bool:

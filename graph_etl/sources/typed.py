@@ -4,6 +4,7 @@ import pickle
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pkgutil import resolve_name
 from typing import IO
 
 import pyarrow as pa
@@ -12,11 +13,12 @@ import pyarrow.compute as pc
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.values import Kind
 from graph_etl.model.columns import Column
-from graph_etl.model.faults import ModelError
+from graph_etl.model.faults import Fault, ModelError
 from graph_etl.sources.column import SourceColumn
 from graph_etl.sources.convert import Converted, each_distinct, point
-from graph_etl.sources.headers import missing_columns, respelled, tidied
+from graph_etl.sources.headers import matches, missing_columns, respelled, tidied
 from graph_etl.sources.kinds import open_reader
+from graph_etl.sources.limits import MOST_FIELD_BYTES, check_columns
 from graph_etl.sources.natural import as_text, from_arrow, text_of
 from graph_etl.sources.reader import NothingThere, Request, Rows, locate
 
@@ -43,6 +45,7 @@ class TypedSource:
         self.request = request
         self.partitions = list(partitions)
         self.reader = open_reader(request)
+        self.dropped = 0  # Rows that the transform took out.
         self._columns: dict[str, SourceColumn] = {}
         self._points = {name: column for name, column in request.source.columns.items() if column.latitude}
 
@@ -54,9 +57,12 @@ class TypedSource:
     def batches(self, advance: Callable[[int], None] = lambda _: None) -> Iterator[TypedRows]:
         """At least one batch. `advance` hears of rows as they are read."""
         with tempfile.SpooledTemporaryFile(SPOOL_BYTES) as spool:
+            count = 0
             for rows in self._read():
                 _put(spool, self._surveyed(rows))
                 advance(len(rows.lines))
+                count += len(rows.lines)
+            self._add_unseen(has_rows=count > 0)
             end = spool.tell()
             spool.seek(0)
             while spool.tell() < end:
@@ -65,34 +71,73 @@ class TypedSource:
     def _read(self) -> Iterator[Rows]:
         """A partition that has no file is left out of `partitions`, unless none has one."""
         if not self.partitions:
-            yield from self.reader.read()
+            yield from self._transformed()
         for key in list(self.partitions):
             self.reader.request = replace(self.request, partition=key)
             try:
-                yield from (replace(rows, partition=key) for rows in self.reader.read())
+                yield from (replace(rows, partition=key) for rows in self._transformed())
             except NothingThere:
                 self.partitions.remove(key)
                 if not self.partitions:
                     raise
 
+    def _transformed(self) -> Iterator[Rows]:
+        batches = map(self._natural, self.reader.read())
+        if not self.request.source.transform:
+            yield from batches
+            return
+        # By name, as the readers are, so that only a model with a transform pays for pandas.
+        transform = resolve_name("graph_etl.sources.transform:Transformer")(self.reader)
+        yield from map(self._natural, transform.apply(batches))
+        self.dropped += transform.dropped
+
+    def _natural(self, rows: Rows) -> Rows:
+        """The rows in the forms of `natural.py`, with the type of every column."""
+        rows, arrays, types = tidied(rows), {}, {}
+        for name in rows.table.column_names:
+            array = rows.table[name].combine_chunks()
+            array, types[name] = (array, rows.types[name]) if name in rows.types else from_arrow(array)
+            if array.nbytes > MOST_FIELD_BYTES and array.type in (pa.string(), pa.binary()):
+                row = pc.index(pc.greater(pc.binary_length(array), MOST_FIELD_BYTES), True).as_py()
+                if row >= 0:
+                    raise GraphEtlError(f"{self._locator(rows)(row)}: {name} has over {MOST_FIELD_BYTES:,} bytes.")
+            arrays[name] = self._without_null_words(array)
+        return replace(rows, table=pa.table(arrays), types=types)
+
     def _surveyed(self, rows: Rows) -> Rows:
-        request, rows = self.request, tidied(rows)
-        if faults := missing_columns(request, rows.table.column_names, rows.origin):
+        request, names = self.request, rows.table.column_names
+        has_header = self.reader.has_header and (names or len(rows.lines))
+        if has_header and (faults := missing_columns(request, names, rows.origin)):
             raise ModelError(request.model.locator, faults)
         rows = respelled(rows, request.columns)
-        arrays, types = {}, {}
         for name in rows.table.column_names:
-            array, natural = from_arrow(rows.table[name].combine_chunks())
-            arrays[name], types[name] = self._without_null_words(array), rows.types.get(name, natural)
-            if name not in self._columns:
-                self._columns[name] = SourceColumn(name, self.reader, self._declared(name))
-            self._columns[name].survey(arrays[name], types[name], self._locator(rows))
-        return replace(rows, table=pa.table(arrays), types=types)
+            self._column(name).survey(rows.table[name].combine_chunks(), rows.types[name], self._locator(rows))
+        check_columns(len(self._columns), rows.origin)
+        return rows
+
+    def _add_unseen(self, *, has_rows: bool) -> None:
+        """Where each row has only its own keys, a column that none has is a mistake unless the model allows it."""
+        request, columns = self.request, self.request.source.columns
+        optional = [name for name, each in columns.items() if each.given("required") and not each.required]
+        if has_rows and (faults := missing_columns(request, [*self._columns, *optional])):
+            hint = " If every row may lack it, give the column `required: false`."
+            hint += " If the rows lie within an object, set `records`." * (request.source.kind == "json")
+            raise ModelError(request.model.locator, [Fault(each.place, each.cause + hint) for each in faults])
+        for name in request.columns:
+            self._column(name)
+
+    def _column(self, name: str) -> SourceColumn:
+        if name not in self._columns:
+            is_used = self.request.needs_all or name in self.request.columns or not self.request.columns
+            self._columns[name] = SourceColumn(name, self.reader, self._declared(name), is_used=is_used)
+        return self._columns[name]
 
     def _declared(self, name: str) -> Column:
         is_coordinate = any(name in (each.latitude, each.longitude) for each in self._points.values())
         column = Column() if name in self._points else self.request.source.columns.get(name, Column())
-        return column.model_copy(update={"type": "float"}) if is_coordinate and not column.type else column
+        defaults = self.reader.default_types
+        default = "float" if is_coordinate else defaults.get(matches(list(defaults), [name]).get(name, name))
+        return column.model_copy(update={"type": default}) if default and not column.type else column
 
     def _without_null_words(self, array: pa.Array) -> pa.Array:
         words = self.request.source.nulls

@@ -11,6 +11,7 @@ from graph_etl.model.parse import parse_model
 from graph_etl.sources.headers import missing_columns
 from graph_etl.sources.kinds import open_reader
 from graph_etl.sources.reader import NothingThere, Request
+from graph_etl.sources.user_code import UserFunction
 
 
 def check_sources(model: Model, names: list[str]) -> tuple[list[Fault], list[Fault]]:
@@ -20,6 +21,9 @@ def check_sources(model: Model, names: list[str]) -> tuple[list[Fault], list[Fau
         request = Request(model, name)
         try:
             header = _header(request)
+            if request.source.transform:  # The model names the columns that come out of it.
+                header = None
+                UserFunction(request, "transform", request.source.transform.call)
             faults += [] if header is None else missing_columns(request, header)
         except ModelError as error:
             faults += error.faults

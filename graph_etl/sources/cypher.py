@@ -1,0 +1,96 @@
+"""Rows from the graph itself."""
+
+import datetime as dt
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from types import NoneType
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import neo4j
+from neo4j import graph, spatial, time
+
+from graph_etl.errors import GraphEtlError
+from graph_etl.graph.connection import ServerError
+from graph_etl.sources.durations import duration_text
+from graph_etl.sources.limits import batch_rows
+from graph_etl.sources.natural import Coordinates, DateText, DateTimeText, DurationText, TimeText
+from graph_etl.sources.reader import Reader, Rows, numbered
+from graph_etl.sources.records import from_columns
+
+FETCHED_ROWS = 5000
+
+
+class CypherReader(Reader):
+    """The `cypher` source."""
+
+    def read(self) -> Iterator[Rows]:
+        if not self.request.graph:
+            raise GraphEtlError(f"{self.request.name} reads the graph, so it needs Neo4j.")
+        database = self.request.graph()
+        try:
+            with (
+                database.explained(),
+                database.session(default_access_mode=neo4j.READ_ACCESS, fetch_size=FETCHED_ROWS) as session,
+            ):
+                yield from self._batches(session.run(self.source.location))
+        except ServerError as error:
+            if error.code.endswith("AccessMode"):
+                raise GraphEtlError(f"The query of {self.request.name} writes. A source may only read.") from None
+            raise ServerError(f"The query of {self.request.name} failed. {error}", error.code) from None
+
+    def _batches(self, result: neo4j.Result) -> Iterator[Rows]:
+        names, records, first, size = list(result.keys()), iter(result), 1, 100
+        while (batch := list(islice(records, size))) or first == 1:
+            # A Record's own iterator is slow, since it looks for broken values. `_plain` does that here.
+            columns = list(zip(*map(tuple.__iter__, batch), strict=True)) or [()] * len(names)
+            columns = [self._column(*each) for each in zip(names, columns, strict=True)]
+            rows = from_columns(self.source, self.request.name, names, columns, numbered(first, len(batch)))
+            yield rows
+            first, size = first + (len(batch) or 1), batch_rows(len(batch), rows.table.nbytes)
+
+    def _column(self, name: str, values: Any) -> Any:
+        if set(map(type, values)) <= {NoneType, str, int, float, bool, bytes}:
+            return values
+        try:
+            return list(map(_plain, values))
+        except ValueError as error:
+            raise GraphEtlError(f"The column {name} of {self.request.name} {error}") from None
+
+
+def _plain(value: Any) -> Any:
+    """One of the driver's values, without loss, as one that `from_python` knows."""
+    if isinstance(value, NoneType | str | int | float | bytes):
+        return value
+    if isinstance(value, list):
+        return list(map(_plain, value))
+    if isinstance(value, dict):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, spatial.Point):
+        return Coordinates([float(value.srid or 0), *value])
+    if isinstance(value, time.Duration):
+        return DurationText(duration_text(value.months, value.days, value.seconds * 10**9 + value.nanoseconds))
+    if isinstance(value, time.DateTime):
+        return DateTimeText(_datetime(value))
+    if isinstance(value, time.Date | time.Time):
+        return (DateText if isinstance(value, time.Date) else TimeText)(value.iso_format())
+    if isinstance(value, graph.Node | graph.Relationship | graph.Path):
+        raise ValueError("holds a node, a relationship or a path. Return its properties, such as n.id AS id.")
+    if hasattr(value, "to_native"):  # A vector.
+        return value.to_native()
+    raise ValueError("holds a value that the driver cannot read, such as a year after 9999. Return its toString().")
+
+
+def _datetime(value: time.DateTime) -> str:
+    """The driver has the right instant, but its offsets know no summer time after 2037."""
+    moment: dt.datetime = value.to_native().replace(microsecond=0)
+    name = getattr(moment.tzinfo, "zone", None)
+    if name:
+        with suppress(KeyError, ValueError, OverflowError):
+            moment = moment.astimezone(ZoneInfo(name))
+    if (moment.utcoffset() or dt.timedelta()).seconds % 60:
+        moment = moment.astimezone(dt.UTC)
+    text = moment.isoformat()
+    # The driver gives the offset Z as the zone UTC too, and that is the far commoner of the two.
+    return f"{text[:19]}.{value.nanosecond:09}{text[19:]}" + f"[{name}]" * (name not in (None, "UTC"))

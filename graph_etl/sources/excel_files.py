@@ -1,0 +1,135 @@
+"""Workbooks. Cells keep their types, and each row has its number on the sheet."""
+
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import IO, Any, NamedTuple
+
+import pyarrow as pa
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
+
+from graph_etl.errors import GraphEtlError, nearest
+from graph_etl.sources.files import File, find_files
+from graph_etl.sources.headers import SEARCHED_RECORDS, header_rank, matches, needed, without_blank_rows
+from graph_etl.sources.limits import BATCH_ROWS, check_columns, check_expansion
+from graph_etl.sources.natural import EXACT_IN_FLOAT, text_of
+from graph_etl.sources.reader import Reader, Refusal, Rows
+from graph_etl.sources.records import from_columns
+
+
+class _Table(NamedTuple):
+    sheet: CalamineSheet
+    names: list[str]
+    rows_above: int
+
+
+class ExcelReader(Reader):
+    """The `excel` source."""
+
+    has_lines = True
+    ignores_spaces = True
+
+    def header(self) -> list[str]:
+        with self._table(find_files(self.request)[0]) as table:
+            return table.names
+
+    def read(self) -> Iterator[Rows]:
+        for file in find_files(self.request):
+            with self._table(file) as (sheet, names, above):
+                records, first = islice(_records(sheet), above, None), above + 1
+                while (batch := list(islice(records, BATCH_ROWS))) or first == above + 1:
+                    yield without_blank_rows(self._rows(f"{file.origin}[{sheet.name}]", names, batch, first))
+                    first += len(batch) or 1
+
+    @contextmanager
+    def _table(self, file: File) -> Iterator[_Table]:
+        with file.open(seekable=True) as stream:
+            _check_size(stream, file.origin)
+            try:
+                with CalamineWorkbook.from_filelike(stream) as workbook:
+                    yield self._best(workbook, file.origin)
+            except CalamineError as error:
+                fix = "Delete stray cells far from the table" if "limit" in str(error) else "Save it as .xlsx"
+                raise GraphEtlError(f"{file.origin} cannot be read as a workbook: {error}. {fix}.") from None
+
+    def _best(self, workbook: CalamineWorkbook, origin: str) -> _Table:
+        """The sheet that the source names, or else the one visible sheet that has most of the model's columns."""
+        titles = [
+            each.name
+            for each in workbook.sheets_metadata
+            if each.typ == SheetTypeEnum.WorkSheet and each.visible == SheetVisibleEnum.Visible
+        ]
+        wanted = self.source.sheet
+        if wanted and not (titles := list(matches(workbook.sheet_names, [wanted]).values())):
+            cause = f"{origin} has no sheet {wanted!r}. {nearest(wanted, workbook.sheet_names)}"
+            raise self.request.model.error((*self.request.place, "sheet"), cause)
+        sheets = (workbook.get_sheet_by_name(title, load_merged_cells=False) for title in titles)
+        tables = [table for sheet in sheets if (table := self._find_header(sheet, origin))]
+        if not tables:
+            raise GraphEtlError(f"{origin} is empty. It needs at least a header.")
+        found = [len(matches(table.names, self.request.columns)) for table in tables]
+        best = [table for table, count in zip(tables, found, strict=True) if count == max(found)]
+        if len(best) > 1:
+            names = ", ".join(table.sheet.name for table in best)
+            raise GraphEtlError(f"{origin} has several sheets that could be meant: {names}. Set `sheet`.")
+        return best[0]
+
+    def _find_header(self, sheet: CalamineSheet, origin: str) -> _Table | None:
+        if not sheet.start:
+            return None
+        check_columns(sheet.width, origin)
+        skip, given = self.source.skip, self.source.header
+        if given:
+            if len(given) > sheet.width:
+                raise GraphEtlError(f"{origin}[{sheet.name}] has {sheet.width} columns, but `header` has {len(given)}.")
+            return _Table(sheet, [*given, *[""] * (sheet.width - len(given))], skip)
+        top = islice(enumerate(_records(sheet), 1), max(skip, sheet.start[0]), None)
+        texts = [(n, [_name(cell) for cell in cells]) for n, cells in islice(top, SEARCHED_RECORDS)]
+        width = max((sum(map(bool, names)) for _, names in texts), default=0)
+        ranked = [((*header_rank(names, self.request.columns, width), -n), names) for n, names in texts if any(names)]
+        return _Table(sheet, max(ranked)[1], -max(ranked)[0][-1]) if ranked else None
+
+    def _rows(self, origin: str, names: list[str], records: list[list[Any]], first: int) -> Rows:
+        columns = [list(cells) for cells in zip(*records, strict=True)] or [[] for _ in names]
+        used, errors = needed(self.request, names)[0], {}
+        for name, cells in zip(names, columns, strict=True):
+            classes = set(map(type, cells))
+            if float in classes:  # A workbook has no integers, so whole numbers stand for them.
+                cells[:] = [
+                    int(cell) if type(cell) is float and cell.is_integer() and abs(cell) < EXACT_IN_FLOAT else cell
+                    for cell in cells
+                ]
+            if str in classes:
+                cells[:] = [None if cell == "" else cell for cell in cells]
+            for row, cell in enumerate(cells if CellError in classes else ()):
+                if isinstance(cell, CellError):
+                    cells[row] = None if cell.value in self.source.nulls else cell.value
+                    if cells[row] and name in used:
+                        errors[row] = f"{name} is the error {cell.value}. Correct it, or list it under `nulls`."
+        refused = [
+            Refusal(first + row, reason, {name: cells[row] for name, cells in zip(names, columns, strict=True)})
+            for row, reason in sorted(errors.items())
+        ]
+        kept = [row for row in range(len(records)) if row not in errors]
+        columns = [[cells[row] for row in kept] for cells in columns] if errors else columns
+        rows = from_columns(self.source, origin, names, columns, pa.array([first + row for row in kept], pa.int64()))
+        rows.refused.extend(refused)
+        return rows
+
+
+def _records(sheet: CalamineSheet) -> Iterator[list[Any]]:
+    """Every row from the sheet's first, without the empty columns left of the table."""
+    width = sheet.width
+    return (cells[-width:] for cells in sheet.iter_rows(preserve_errors=True, empty_as_none=True))
+
+
+def _name(cell: Any) -> str:
+    return "" if cell is None else cell.value if isinstance(cell, CellError) else text_of(cell).strip()
+
+
+def _check_size(stream: IO[bytes], origin: str) -> None:
+    if zipfile.is_zipfile(stream):
+        parts = zipfile.ZipFile(stream).infolist()
+        check_expansion(sum(part.compress_size for part in parts), sum(part.file_size for part in parts), origin)
+    stream.seek(0)

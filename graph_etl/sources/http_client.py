@@ -1,0 +1,145 @@
+"""Requests to a JSON API: with retries, and with secrets kept to the API's own host."""
+
+import datetime as dt
+import json
+import logging
+import os
+from email.utils import parsedate_to_datetime
+from typing import Any, NamedTuple
+
+import httpx
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
+
+from graph_etl.errors import GraphEtlError
+from graph_etl.model.http import Http
+from graph_etl.sources.json_values import DECODER, FAILURES, complaint
+from graph_etl.sources.limits import MOST_DOCUMENT_BYTES
+from graph_etl.sources.reader import NothingThere
+from graph_etl.sources.urls import public, scrubbed
+
+MOST_REDIRECTS = 10
+MOST_WAIT_SECONDS = 900
+_PASSING = (408, 429, 500, 502, 503, 504)
+_BACK_OFF = wait_random_exponential(multiplier=0.5, min=0.2, max=30)
+
+
+def _hide_secrets(record: logging.LogRecord) -> bool:
+    if isinstance(record.args, tuple):
+        record.args = tuple(public(str(each)) if isinstance(each, httpx.URL) else each for each in record.args)
+    return True
+
+
+logging.getLogger("httpx").addFilter(_hide_secrets)  # It logs each URL whole.
+
+
+class Reply(NamedTuple):
+    """A page: where it was found, its JSON, and the next page that its Link header names."""
+
+    url: httpx.URL
+    document: Any
+    link: str | None
+
+
+class _Passing(GraphEtlError):
+    def __init__(self, message: str, wait: float | None = None) -> None:
+        super().__init__(message)
+        self.wait = wait
+
+
+class Api:
+    """The API whose first page is `home`."""
+
+    def __init__(self, client: httpx.Client, settings: Http, home: httpx.URL) -> None:
+        self._client, self._settings, self._home = client, settings, home
+        self._secrets = secret_headers(settings)
+
+    def get(self, url: httpx.URL) -> Reply:
+        """A page. Status 404 raises NothingThere."""
+        attempts = self._settings.retries + 1
+        retrying = Retrying(
+            retry=retry_if_exception_type(_Passing), wait=_wait, stop=stop_after_attempt(attempts), reraise=True
+        )
+        try:
+            return retrying(self._follow, url)
+        except _Passing as error:
+            raise GraphEtlError(f"{error} Attempts: {attempts}. See the source's `retries` and `timeout`.") from None
+
+    def _follow(self, url: httpx.URL) -> Reply:
+        """Redirects are followed here, since httpx would pass every header but Authorization on to another host."""
+        for _ in range(MOST_REDIRECTS):
+            headers = httpx.Headers({"Accept": "application/json"})
+            headers.update(self._settings.headers | (self._secrets if self._is_home(url) else {}))
+            try:
+                with self._client.stream("GET", url, headers=headers, timeout=self._settings.timeout) as response:
+                    if not response.has_redirect_location:
+                        self._check_status(response)
+                        return Reply(url, _document(response), response.links.get("next", {}).get("url"))
+                    url = url.join(response.headers["location"])
+            except (httpx.HTTPError, httpx.InvalidURL) as error:
+                said = "it timed out" if isinstance(error, httpx.TimeoutException) else scrubbed(str(error), str(url))
+                may_pass = isinstance(error, httpx.TimeoutException | httpx.NetworkError | httpx.RemoteProtocolError)
+                failure = _Passing if may_pass and "CERTIFICATE" not in said else GraphEtlError
+                raise failure(f"{public(str(url))} cannot be read: {said.rstrip('.')}.") from None
+        raise GraphEtlError(f"{public(str(url))} redirects over {MOST_REDIRECTS} times.")
+
+    def _is_home(self, url: httpx.URL) -> bool:
+        home = self._home
+        is_as_safe = url.scheme == home.scheme or (url.scheme == "https" and url.port is None)
+        return (url.host, url.port) == (home.host, home.port) and is_as_safe
+
+    def _check_status(self, response: httpx.Response) -> None:
+        status = response.status_code
+        said = f"{public(str(response.url))} answered {status} {httpx.codes.get_reason_phrase(status)}."
+        wait = _seconds(response.headers.get("retry-after", ""))
+        if status in _PASSING or (status == 403 and wait is not None):
+            if (wait or 0) > MOST_WAIT_SECONDS:
+                raise GraphEtlError(f"{said} It asks for a pause of {wait:,.0f} seconds. Run again later.")
+            raise _Passing(said, wait)
+        if status in (401, 403):
+            is_home = self._is_home(response.url)
+            raise GraphEtlError(
+                f"{said} " + ("Check `headers_env`." if is_home else "Only the first host gets secrets.")
+            )
+        if not response.is_success:
+            raise NothingThere(said) if status == 404 else GraphEtlError(said)
+
+
+def secret_headers(settings: Http) -> dict[str, str]:
+    """The values of `headers_env`, checked here since a library's complaint would show them."""
+    headers = {name: os.environ.get(variable, "").strip() for name, variable in settings.headers_env.items()}
+    for name, value in (settings.headers | headers).items():
+        if name in headers and not value:
+            variable = settings.headers_env[name]
+            shown = variable if variable.isidentifier() else "the name of an environment variable"
+            raise GraphEtlError(f"The header {name} needs {shown}. Set it, or put it in .env.")
+        if not ((name + value).isascii() and value.isprintable()):
+            raise GraphEtlError(f"The header {name} may hold only printable ASCII.")
+    return headers
+
+
+def _document(response: httpx.Response) -> Any:
+    origin, body = public(str(response.url)), bytearray()
+    for chunk in response.iter_bytes():
+        body += chunk
+        if len(body) > MOST_DOCUMENT_BYTES:
+            raise GraphEtlError(f"{origin} answered with over {MOST_DOCUMENT_BYTES >> 20} MiB. Ask for smaller pages.")
+    if response.status_code == httpx.codes.NO_CONTENT:
+        return None
+    try:
+        return DECODER.decode(body.decode(json.detect_encoding(body)))
+    except FAILURES as error:
+        raise GraphEtlError(f"The answer of {origin} {complaint(error)}") from None
+
+
+def _seconds(retry_after: str) -> float | None:
+    try:
+        if retry_after[:1].isdecimal():
+            return float(retry_after)
+        return max(0, (parsedate_to_datetime(retry_after) - dt.datetime.now(dt.UTC)).total_seconds())
+    except (ValueError, TypeError):
+        return None
+
+
+def _wait(state: RetryCallState) -> float:
+    asked: float | None = getattr(state.outcome and state.outcome.exception(), "wait", None)
+    return _BACK_OFF(state) if asked is None else asked

@@ -1,0 +1,70 @@
+"""JSON text as values, and the rows within a document."""
+
+import json
+from typing import Any
+
+from graph_etl.errors import GraphEtlError, nearest
+from graph_etl.sources.records import TOO_DEEP
+
+ABSENT: Any = object()
+FAILURES = (ValueError, RecursionError)
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs) and (twice := [key for key, value in pairs if found[key] != value]):
+        raise ValueError(f"the key {twice[0]!r} is there twice, with different values")
+    return found
+
+
+# Python and pandas write NaN for a missing number.
+DECODER = json.JSONDecoder(
+    object_pairs_hook=_object, parse_constant=lambda word: None if word == "NaN" else float(word)
+)
+
+
+def complaint(error: Exception) -> str:
+    """One of `FAILURES` as the end of a sentence."""
+    if isinstance(error, RecursionError):
+        return TOO_DEEP
+    if isinstance(error, json.JSONDecodeError):
+        near = error.doc[error.pos : error.pos + 20]
+        return f"is not valid JSON: {error.msg.removesuffix(' at')} at {repr(near) if near.strip() else 'its end'}."
+    return f"is not valid JSON: {str(error).partition(';')[0]}."
+
+
+def lookup(document: Any, path: str) -> Any:
+    """The value at a path of keys and positions, or ABSENT. A key may hold dots.
+
+    >>> lookup({"data": [{"id": 1}, {"id": 2}]}, "data.-1.id"), lookup({"@odata.nextLink": "b"}, "@odata.nextLink")
+    (2, 'b')
+    """
+    if isinstance(document, dict) and path in document:
+        return document[path]
+    key, _, rest = path.partition(".")
+    try:
+        value = document[int(key) if isinstance(document, list) else key]
+    except (LookupError, ValueError, TypeError):
+        return ABSENT
+    return lookup(value, rest) if rest and value is not None else value
+
+
+def rows_at(document: Any, path: str | None, origin: str) -> list[dict[str, Any]]:
+    """The list of objects at `records`."""
+    rows = lookup(document, path) if path else document
+    if path and rows is None:
+        return []
+    if not isinstance(rows, list):
+        hint = nearest(path or "", list_paths(document))
+        raise GraphEtlError(f"{origin} has no list of rows at {path or 'its top'}. Set `records` to its path. {hint}")
+    if strays := [number for number, row in enumerate(rows, 1) if not isinstance(row, dict)]:
+        raise GraphEtlError(f"{origin}: item {strays[0]} of {path or 'its list'} is not an object. Check `records`.")
+    return rows
+
+
+def list_paths(document: Any, levels: int = 4) -> list[str]:
+    """The paths at which a document has a list."""
+    found = []
+    for key, value in document.items() if isinstance(document, dict) and levels else ():
+        found += [key] if isinstance(value, list) else [f"{key}.{rest}" for rest in list_paths(value, levels - 1)]
+    return found

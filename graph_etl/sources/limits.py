@@ -1,0 +1,33 @@
+"""The sizes past which input is refused. docs/limits.md states them."""
+
+from graph_etl.errors import GraphEtlError
+
+MOST_COLUMNS = 5000
+MOST_RECORD_CHARACTERS = 32 * 2**20
+MOST_FIELD_BYTES = 4 * MOST_RECORD_CHARACTERS  # What the longest record may take in UTF-8.
+MOST_LEVELS = 200
+MOST_DOCUMENT_BYTES = 256 * 2**20
+FREE_DECOMPRESSED_BYTES = 128 * 2**20
+MOST_EXPANSION = 250
+
+BATCH_BYTES = 8 * 2**20
+BATCH_ROWS = 20_000
+
+
+def check_columns(count: int, origin: str) -> None:
+    """Refuse a source that is too wide."""
+    if count > MOST_COLUMNS:
+        raise GraphEtlError(f"{origin} has over {MOST_COLUMNS:,} columns. Check that its header or keys are names.")
+
+
+def check_expansion(packed: int, unpacked: int, origin: str) -> None:
+    """Refuse a file that grows far more than data does."""
+    if unpacked > FREE_DECOMPRESSED_BYTES + MOST_EXPANSION * packed:
+        raise GraphEtlError(
+            f"{origin} decompresses to over {MOST_EXPANSION} times its size. If you trust it, save it uncompressed."
+        )
+
+
+def batch_rows(rows: int, size: int) -> int:
+    """How many rows make a batch, given that `rows` of them took `size` bytes."""
+    return max(1, min(BATCH_ROWS, BATCH_BYTES * rows // max(size, 1)))

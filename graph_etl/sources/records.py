@@ -1,0 +1,68 @@
+"""Rows that arrive as Python objects: from JSON, a workbook, a driver or a DataFrame."""
+
+import datetime as dt
+import re
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+from graph_etl.errors import GraphEtlError
+from graph_etl.model.columns import Column
+from graph_etl.model.sources import Source
+from graph_etl.sources.headers import matches
+from graph_etl.sources.limits import MOST_LEVELS, check_columns
+from graph_etl.sources.natural import from_python, text_of
+from graph_etl.sources.numbers import EITHER
+from graph_etl.sources.reader import Rows
+
+TOO_DEEP = f"has over {MOST_LEVELS} levels of nesting."
+
+
+def from_objects(source: Source, origin: str, objects: Sequence[dict[str, Any]], lines: pa.Array) -> Rows:
+    """A column for each key that any of the objects has."""
+    names = list(dict.fromkeys(chain.from_iterable(objects)))
+    check_columns(len(names), origin)
+    return from_columns(source, origin, names, [[each.get(name) for each in objects] for name in names], lines)
+
+
+def from_records(source: Source, origin: str, names: list[str], records: Sequence[Any], lines: pa.Array) -> Rows:
+    """Tuples with a value for each name."""
+    return from_columns(source, origin, names, list(zip(*records, strict=True)) or [()] * len(names), lines)
+
+
+def from_columns(source: Source, origin: str, names: list[str], columns: list[Any], lines: pa.Array) -> Rows:
+    """A sequence of values for each name."""
+    declared = {name: source.columns[ours] for ours, name in matches(names, source.columns).items()}
+    arrays, types = [], {}
+    for name, values in zip(names, columns, strict=True):
+        classes = set(map(type, values))
+        if classes & {dict, list} and _is_too_deep(values):
+            row = next(row for row, value in enumerate(values) if _is_too_deep([value]))
+            raise GraphEtlError(f"{origin}:{lines[row]}: {name} {TOO_DEEP}")
+        if str in classes and classes & {float, dt.date, dt.datetime} and name in declared:
+            values = [_like_the_text(value, declared[name], source.decimal or ".") for value in values]
+        try:
+            array, types[name] = from_python(values)
+        except UnicodeEncodeError:
+            row = next(row for row, value in enumerate(values) if re.search("[\ud800-\udfff]", text_of(value)))
+            raise GraphEtlError(f"{origin}:{lines[row]}: {name} holds half of a Unicode surrogate pair.") from None
+        arrays.append(array)
+    return Rows(origin, pa.table(arrays, [name.encode(errors="replace").decode() for name in names]), lines, types)
+
+
+def _is_too_deep(values: Sequence[Any]) -> bool:
+    for _ in range(MOST_LEVELS + 1):
+        if not (nested := [value for value in values if isinstance(value, dict | list)]):
+            return False
+        values = list(chain.from_iterable(each.values() if isinstance(each, dict) else each for each in nested))
+    return True
+
+
+def _like_the_text(value: Any, column: Column, mark: str) -> Any:
+    """A number or date among text, spelled so that the column's rules for text cannot misread it."""
+    if isinstance(value, float) and column.type in ("integer", "float"):
+        text = text_of(value)
+        return (text + "0" if re.match(EITHER.format(mark="."), text) else text).replace(".", mark)
+    return value.strftime(column.format) if isinstance(value, dt.date) and "%" in (column.format or "") else value  # type: ignore[arg-type]

@@ -1,0 +1,93 @@
+"""PostgreSQL through psycopg. What is no plain number, boolean or bytes stays the server's text, which is exact."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+from typing import Any
+
+import psycopg
+from psycopg.pq import Format
+from psycopg.types import TypeInfo
+
+from graph_etl.sources.sql_session import Fetch, Session, SqlColumn, decimal_type
+
+_LOADED = {
+    **dict.fromkeys(("int2", "int4", "int8", "oid"), "integer"),
+    **dict.fromkeys(("float4", "float8"), "float"),
+    "bool": "boolean",
+    "bytea": "bytes",
+}
+_SPELLED = {
+    **dict.fromkeys(("numeric", "money"), "decimal"),
+    **dict.fromkeys(("time", "timetz"), "time"),
+    **dict.fromkeys(("timestamp", "timestamptz"), "datetime"),
+    "date": "date",
+    "interval": "duration",
+}
+_SETTINGS = (
+    "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
+    "SET LOCAL DateStyle = ISO",
+    "SET LOCAL IntervalStyle = iso_8601",
+    "SET LOCAL extra_float_digits = 3",
+    "SET LOCAL cursor_tuple_fraction = 1",  # Plan for all rows, and not for the first few.
+)
+_TYPE = (
+    "SELECT CASE WHEN typnamespace = 'pg_catalog'::regnamespace THEN typname::text ELSE '' END, typbasetype::int8, "
+    "CASE WHEN typinput = 'array_in'::regproc THEN typelem::int8 END, typdelim::text FROM pg_type WHERE oid = {}"
+)
+
+
+class PostgresSession(Session):
+    """Reads through a cursor on the server."""
+
+    def begin(self) -> None:
+        for setting in _SETTINGS:
+            self.execute(setting)
+
+    def describe(self, statement: str) -> list[SqlColumn]:
+        with self.run(statement) as (columns, _):  # A cursor runs nothing before the first fetch.
+            return columns
+
+    @contextmanager
+    def run(self, statement: str) -> Iterator[tuple[list[SqlColumn], Fetch]]:
+        with self.driver.cursor("graph_etl") as cursor:
+            cursor.execute(statement)
+            columns = [self._column(cursor, each) for each in cursor.description or ()]
+            yield columns, cursor.fetchmany
+
+    def _column(self, cursor: Any, described: psycopg.Column) -> SqlColumn:
+        name, is_array = self._register(cursor, described.type_code)
+        ours = _LOADED.get(name) or _SPELLED.get(name, "string")
+        ours = decimal_type(described.scale) if name == "numeric" else ours
+        mend = {"money": self._money, "bpchar": _unpadded if is_array else None}.get(name)
+        if is_array:
+            return SqlColumn(described.name, None if ours == "bytes" else f"list:{ours}", mend=mend)
+        is_text = name in ("text", "varchar", "bpchar")
+        return SqlColumn(described.name, ours, is_padded=name == "bpchar", is_text=is_text, mend=mend)
+
+    def _register(self, cursor: Any, oid: int) -> tuple[str, bool]:
+        """Choose how a type is loaded. Gives the built-in type beneath any domain, and whether it is an array's."""
+        name, base, item, delimiter = self.driver.execute(_TYPE.format(oid)).fetchone()
+        is_array = False
+        if item or base:
+            name, is_array = self._register(cursor, item or base)
+        if item:
+            TypeInfo("item", item, oid, delimiter=delimiter).register(cursor)
+        else:
+            like = base or psycopg.postgres.types[name if name in _LOADED else "text"].oid
+            cursor.adapters.register_loader(oid, cursor.adapters.get_loader(like, Format.TEXT))
+        return name, is_array or bool(item)
+
+    def _money(self, text: Any) -> Any:
+        """Money is written in the server's locale, which also says how many of its digits are decimals."""
+        if not isinstance(text, str):
+            return text and list(map(self._money, text))
+        if "money" not in self.connection.info:
+            self.connection.info["money"] = self.driver.execute("SELECT scale(1::money::numeric)").fetchone()[0]
+        digits = Decimal("-" * bool(re.search("[-(]", text)) + re.sub("[^0-9]", "", text))
+        return format(digits.scaleb(-self.connection.info["money"]), "f")
+
+
+def _unpadded(value: Any) -> Any:
+    return list(map(_unpadded, value)) if isinstance(value, list) else value and value.rstrip(" ")

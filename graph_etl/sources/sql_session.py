@@ -1,0 +1,78 @@
+"""Reading from any database that SQLAlchemy knows. Subclasses know their driver, and so are exact and faster."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+Fetch = Callable[[int], Sequence[Any]]
+_TYPES: list[tuple[Any, str]] = [
+    (sa.Boolean, "boolean"),
+    (sa.Integer, "integer"),
+    (sa.Float, "float"),
+    (sa.Numeric, "decimal"),
+    (sa.DateTime, "datetime"),
+    (sa.Date, "date"),
+    (sa.Time, "time"),
+]
+
+
+class SqlColumn(NamedTuple):
+    """A column of a result. Without a `type`, its values show one."""
+
+    name: str
+    type: str | None = None
+    is_loose: bool = False  # Whether values may not fit the type, which is then only the default for `columns`.
+    is_padded: bool = False
+    is_text: bool = False  # Whether comparing it with any text is allowed, and finds at least the equal values.
+    mend: Callable[[Any], Any] | None = None  # Applied to each value that is not null.
+
+
+def decimal_type(scale: int | None) -> str:
+    """The type of a decimal column."""
+    return "integer" if scale is not None and scale <= 0 else "decimal"
+
+
+def reflected_column(name: str, sql_type: Any) -> SqlColumn:
+    """A column as SQLAlchemy describes it."""
+    ours = next((ours for theirs, ours in _TYPES if isinstance(sql_type, theirs)), None)
+    ours = decimal_type(sql_type.scale) if ours == "decimal" else ours
+    return SqlColumn(name, ours, is_padded=isinstance(sql_type, sa.CHAR | sa.NCHAR))
+
+
+class Session:
+    """One transaction, which is never committed."""
+
+    def __init__(self, connection: sa.Connection) -> None:
+        self.connection = connection
+        self.driver: Any = connection.connection.driver_connection
+        self.reflected: list[SqlColumn] | None = None  # The selected columns, if they are a table's.
+
+    def begin(self) -> None:
+        """Make the transaction read-only, and the text of values independent of the server's settings."""
+
+    def describe(self, statement: str) -> list[SqlColumn] | None:
+        """A statement's columns, if they can be had without running it."""
+        return self.reflected
+
+    @contextmanager
+    def run(self, statement: str) -> Iterator[tuple[list[SqlColumn], Fetch]]:
+        """A statement's columns, and what fetches up to so many more of its rows."""
+        result = self.execute(statement, stream=True)
+        yield self.reflected or [SqlColumn(name) for name in tuple(result.keys())], result.fetchmany
+
+    def execute(self, statement: str, *, stream: bool = False) -> sa.CursorResult[Any]:
+        """Run SQL in which % and : mean nothing special."""
+        options = {"no_parameters": True, "stream_results": stream}
+        return self.connection.exec_driver_sql(statement, execution_options=options)
+
+    def quoted(self, name: str) -> str:
+        """A name in SQL."""
+        dialect = self.connection.dialect
+        text = dialect.identifier_preparer.quote(name)
+        return text.replace("%%", "%") if text.count("%") > name.count("%") else text
+
+    def unordered(self, column: str, type_name: str) -> str | None:
+        """SQL for the values that the database orders differently than we do: '' if none, None if any may be."""
+        return "" if self.connection.dialect.name in ("postgresql", "mysql", "mariadb", "mssql") else None

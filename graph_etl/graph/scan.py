@@ -19,10 +19,11 @@ from graph_etl.graph import read
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.entities import Field, Nodes
 from graph_etl.graph.names import is_ours, quote
-from graph_etl.graph.values import KINDS, Kind
+from graph_etl.graph.values import KINDS, STRING, Kind
 
 EMPTY_LIST = Kind("nothing", is_list=True)  # It fits any list, so it is kept apart, as true.
 BYTES, TEXTS = Kind("bytes"), Kind("string", is_list=True)
+POINT, POINTS = Kind("point"), Kind("point", is_list=True)
 CHUNK_BYTES = 8 * 2**20
 FIRST_ROWS = 1000
 ATTEMPTS = 5
@@ -155,6 +156,9 @@ def _decoded(stored: str, kind: Kind | None) -> str:
     empty = f"WHEN {stored} = [] THEN {stored}"  # No bytes at all would pass for any kind of list.
     if kind:
         return f"CASE {empty} ELSE {kind.decode(stored)} END"
-    converted = [each for each in KINDS if each.item.decode("v") != "v"]
-    cases = " ".join(f"WHEN v IS :: {each.cypher} THEN {each.decode('v')}" for each in converted)
+    temporal = " | ".join(each.cypher for each in KINDS if each.arrow == pa.string() and each != STRING)
+    cases = (
+        f"WHEN v IS :: {temporal} THEN toString(v) WHEN v IS :: LIST<{temporal}> THEN [item IN v | toString(item)] "
+        f"WHEN v IS :: POINT THEN {POINT.decode('v')} WHEN v IS :: LIST<POINT> THEN {POINTS.decode('v')}"
+    )
     return f"[v IN [{stored}] | [valueType(v), CASE WHEN v IS NULL OR v = [] THEN v {cases} ELSE v END]][0]"

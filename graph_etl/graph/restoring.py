@@ -1,0 +1,86 @@
+"""The Cypher that only a restore needs: its marker, its temporary property, and constraints and indexes."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from graph_etl.errors import GraphEtlError
+from graph_etl.graph import catalog
+from graph_etl.graph.catalog import Definition
+from graph_etl.graph.connection import Graph, ServerError
+from graph_etl.graph.entities import Field, Nodes
+from graph_etl.graph.names import OURS, quote
+from graph_etl.graph.schema import INDEX_SECONDS
+from graph_etl.graph.statements import Statement
+from graph_etl.graph.values import INTEGER, Kind
+
+# Tells nodes without a key apart until their relationships exist.
+TAG = Field("tag", f"{OURS}Row", INTEGER)
+UNTAG = Statement(f"{Nodes().by_id('= $id[i]')} REMOVE e.{TAG.name}")
+_MARKER = f"(m:{OURS} {{asset: 'restore'}})"
+MARK = Statement(f"MERGE {_MARKER} SET m.format = 1, m.export = $export, m.written = $written", seeks=False)
+UNMARK = Statement(f"OPTIONAL MATCH {_MARKER} DELETE m", seeks=False)
+_REQUIREMENTS = {"unique": "IS UNIQUE", "key": "IS KEY", "exists": "IS NOT NULL", "type": "IS ::"}
+_INDEX_TYPES = ("range", "text", "point", "fulltext", "vector")
+
+
+class Marker(NamedTuple):
+    """An unfinished restore: the digest of its export, and whether all nodes and relationships are in."""
+
+    export: str
+    written: bool
+
+
+@dataclass(frozen=True)
+class Mixed(Kind):
+    """Values of several kinds, each staged as a struct with its value under `k0` for the first kind, and so on."""
+
+    kinds: tuple[Kind, ...] = ()
+
+    def encode(self, staged: str) -> str:
+        return f"coalesce({', '.join(kind.encode(f'{staged}.k{n}') for n, kind in enumerate(self.kinds))})"
+
+
+def read_marker(graph: Graph) -> Marker | None:
+    """What a restore that did not finish left."""
+    return next((Marker(*found) for found in graph.rows(f"MATCH {_MARKER} RETURN m.export, m.written")), None)
+
+
+def creation(definition: Definition) -> str:
+    """The statement that makes a constraint or index, less an index's options. Its name may be empty."""
+    on, values = "|".join(map(quote, definition.on)), [f"e.{quote(name)}" for name in definition.properties]
+    pattern, listed = f"(e:{on})" if definition.entity == "node" else f"()-[e:{on}]-()", ", ".join(values)
+    start = f"{quote(definition.name)} " * bool(definition.name) + f"IF NOT EXISTS FOR {pattern}"
+    if definition.type in _REQUIREMENTS and re.fullmatch(r"[A-Z0-9<>()| ]*", definition.property_type or ""):
+        required = f"{_REQUIREMENTS[definition.type]} {definition.property_type or ''}"
+        return f"CREATE CONSTRAINT {start} REQUIRE ({listed}) {required}".rstrip()
+    if definition.type not in _INDEX_TYPES:
+        raise GraphEtlError(f"graph-etl cannot make a {definition.type} {definition.property_type or 'rule'}.")
+    if definition.type == "vector" and len(values) > 1:
+        return f"CREATE VECTOR INDEX {start} ON {values[0]} WITH [{', '.join(values[1:])}]"
+    target = f"EACH [{listed}]" if definition.type == "fulltext" else f"({listed})"
+    return f"CREATE {definition.type.upper()} INDEX {start} ON {target}"
+
+
+def create_all(graph: Graph, definitions: list[Definition]) -> list[str]:
+    """Make constraints and indexes, and wait for them. Gives a line for each that the server does not have then."""
+    causes = {}
+    for each in definitions:
+        try:
+            options = " OPTIONS $options" * bool(each.config)
+            graph.rows(creation(each) + options, options={"indexConfig": each.config})
+        except GraphEtlError as error:
+            if isinstance(error, ServerError) and not error.code:
+                raise
+            causes[each.name] = str(error)
+    present = list(map(_meaning, catalog.constraints(graph) + catalog.indexes(graph)))
+    graph.rows("CALL db.awaitIndexes($seconds)", seconds=INDEX_SECONDS)
+    return [
+        f"{each.name} ({each.type} on {each.on} {each.properties}): {causes.get(each.name, 'its name is taken.')}"
+        for each in definitions
+        if _meaning(each) not in present
+    ]
+
+
+def _meaning(definition: Definition) -> tuple[object, ...]:
+    return definition.type, definition.entity, definition.on, definition.properties

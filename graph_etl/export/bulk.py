@@ -27,7 +27,7 @@ FORMAT = "graph-etl bulk"
 
 @dataclass(frozen=True)
 class BulkResult:
-    """`arguments` follow `neo4j-admin`. `left_out` are the assets that need the graph, or Dagster, to be there."""
+    """`arguments` follow `neo4j-admin`. `left_out` are the assets that only a load can make."""
 
     outcomes: dict[str, Outcome]
     files: dict[str, int]
@@ -49,7 +49,7 @@ def write_bulk(
     out = out.resolve()
     if re.search("[,=]", str(out)):
         raise UsageError(f"--out {out}: neo4j-admin cannot read from a path with , or = in it. Choose another.")
-    left_out = downstream(model, [entry for entry in model.entries if _needs_more(model, entry)])
+    left_out = downstream(model, [entry for entry in (*model.entries, *model.outputs) if _needs_more(model, entry)])
     entries = [entry for entry in in_order(model) if entry not in left_out]
     with Loader(model, None) as loader:
         gathering, outcomes = Gathering(loader), {}
@@ -69,7 +69,8 @@ def write_bulk(
 
 
 def _needs_more(model: Model, entry: Entry) -> bool:
-    return entry.is_external or any(model.sources[name].kind in ("cypher", "asset") for name in entry.sources)
+    kinds = {model.sources[name].kind for name in entry.sources}
+    return entry.is_external or entry.kind == "output" or not kinds.isdisjoint(("cypher", "asset"))
 
 
 def _file_name(number: int, part: Part) -> str:
@@ -82,7 +83,7 @@ def _definitions(entry: Entry) -> Iterator[Definition]:
         yield Definition("", "unique", "node", [entry.name], key)
     for index in (list(index) for mapping in entry.mappings for index in mapping.indexes):
         if index != key:
-            yield Definition("", "range", entry.kind, [entry.name], index)
+            yield Definition("", "range", "node" if key else "relationship", [entry.name], index)
 
 
 def _publish(

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from graph_etl.errors import GraphEtlError
 from graph_etl.export import manifest
 from graph_etl.export.folder import Folder
-from graph_etl.export.manifest import Entity, Manifest
+from graph_etl.export.manifest import Manifest
 from graph_etl.safe_names import digest, safe_name
 
 HIDDEN = ".graph-etl-draft"
@@ -22,7 +22,7 @@ class Draft:
         self._previous = (folder.manifest() or Manifest()).files
         self.kept = [each for each in self._previous if not choose(each.kind, each.name)]
 
-    def paths(self, kind: Entity, names: Iterable[str], suffix: str) -> dict[str, str]:
+    def paths(self, kind: str, names: Iterable[str], suffix: str) -> dict[str, str]:
         """A path for each label or type, distinct even where case does not count."""
         paths = {each.name: each.path for each in self.kept if each.kind == kind}
         taken = {path.casefold() for path in paths.values()}

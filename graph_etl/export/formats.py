@@ -64,7 +64,8 @@ def write_parquet(workspace: Workspace, sheet: Sheet, path: Path) -> Written:
     schema = pa.schema([(cell.column.name, each) for cell, each in zip(sheet.cells, types, strict=True)])
     # A power of two, since the measured width of a row varies a little from run to run.
     size = max(1, min(GROUP_ROWS, GROUP_BYTES >> sheet.staged.row_bytes.bit_length()))
-    rows, first = 0, []
+    rows = 0
+    first: list[list[Any]] = []
     with pyarrow.parquet.ParquetWriter(path, schema, compression="zstd") as writer:
         for batch in workspace.batches(sheet.query(values), size):
             arrays = [_to_parquet(column, each) for column, each in zip(batch.columns, types, strict=True)]

@@ -56,7 +56,8 @@ class Ends:
     def _side(self, side: str, labels: list[str]) -> str:
         as_text = not self._are_integers(labels)
         selects = (
-            f"SELECT id AS {side}, ({number}::BIGINT << 40) + rowid AS {side}_rank, {sql.constant(name)} AS {side}_label, "
+            f"SELECT id AS {side}, ({number}::BIGINT << 40) + rowid AS {side}_rank, "
+            f"{sql.constant(name)} AS {side}_label, "
             f"{self._labels[name].reference(as_text=as_text)} AS {side}_key FROM {self._at_home(name)}"
             for number, name in enumerate(labels)
         )

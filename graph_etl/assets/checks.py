@@ -31,7 +31,8 @@ def check_specs(model: Model, entry: Entry, key: dg.AssetKey) -> list[dg.AssetCh
         ),
         "no_skipped_rows": any(each.on_missing_node == "skip" for each in links)
         or any(each.on_invalid == "skip" or each.partition for each in sources),
-        "nothing_only_in_graph": not entry.part,
+        "nothing_only_in_graph": not entry.part and entry.kind != "output",
+        "no_new_columns": entry.kind != "output",
     }
     return [
         dg.AssetCheckSpec(name, asset=key, description=description, blocking=name in _BLOCKING)

@@ -81,9 +81,9 @@ def run_resource(
 
     @dg.resource(description="Loads the model. It connects when an asset first needs Neo4j.")
     def run(context: dg.InitResourceContext) -> Iterator[Run]:
-        from graph_etl.load.loader import Loader
+        from graph_etl.export.outputs import OutputLoader
 
-        with Loader(model, settings, context.run.run_id if context.run else None) as loader:
+        with OutputLoader(model, settings, context.run.run_id if context.run else None) as loader:
             yield Run(loader, watchers)
 
     return run

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import dagster as dg
 
 from graph_etl.assets.descriptions import describe_entry, describe_source
+from graph_etl.assets.outputs import output_attributes
 from graph_etl.assets.partitions import partitions_definition
 from graph_etl.model.lineage import read_by, upstream
 from graph_etl.model.model import Entry, Model
@@ -95,14 +96,17 @@ class _Defaults:
         return self._part(("source", name), "sources", reads, kinds={kind}, description=describe_source(source))
 
     def _entry(self, entry: Entry) -> ModelPart:
+        if entry.kind == "output":
+            shown = output_attributes(self.model, entry.name)
+        else:
+            shown = {"kinds": {"neo4j"}, "description": describe_entry(entry)}
         return self._part(
             entry.path,
             f"{entry.kind}s",
             [*map(self._source_key, entry.sources), *(self._key(each.path) for each in upstream(self.model, entry))],
-            kinds={"neo4j"},
-            description=describe_entry(entry),
             code_version=entry_version(self.model, entry),
             partitions_def=self.partitions if self.model.is_partitioned(entry) else None,
+            **shown,
         )
 
     def _exports(self) -> Iterator[ModelPart]:

@@ -22,13 +22,13 @@ def plan(
     """Show what `load` would change, and write nothing."""
     from graph_etl.cli.selection import checked_selection
     from graph_etl.cli.summary import conclude
-    from graph_etl.load.loader import Loader
+    from graph_etl.export.outputs import OutputLoader
     from graph_etl.load.report import Report, plan_all
     from graph_etl.settings import neo4j_settings
 
     checked, entries, window = checked_selection(model, data, select, partition, full=full)
     settings = neo4j_settings()
-    with shared.progress_bars() as bars, Loader(checked, lambda: settings) as loader:
+    with shared.progress_bars() as bars, OutputLoader(checked, lambda: settings) as loader:
         plan_all(loader, entries, window, report := Report(bars))
     samples = {name: outcome.samples for name, outcome in report.outcomes.items() if outcome.samples}
     for name, some in () if as_json else samples.items():

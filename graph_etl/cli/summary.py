@@ -1,6 +1,6 @@
 """The closing account of `load` and `plan`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from textwrap import indent
 from traceback import format_exception
 from typing import Any
@@ -28,14 +28,29 @@ def conclude(model: Model, entries: Sequence[Entry], report: Report, *, as_json:
         assets = {name: _as_json(outcome) for name, outcome in outcomes.items()}
         failed = {name: str(error) for name, error in report.errors.items()}
         print_json({"assets": assets, "total": report.total, "failed": failed, "skipped": skipped, **more})
-    elif outcomes:
-        names = [name for name in COUNTS if name in _ALWAYS_SHOWN or any(o.counts[name] for o in outcomes.values())]
-        rows = [[asset, *(each.counts[name] for name in names), each.seconds] for asset, each in outcomes.items()]
-        total = ["total", *(report.total[name] for name in names), sum(each.seconds for each in outcomes.values())]
-        print_table(["asset", *names, "seconds"], rows, total)
+    else:
+        written = {name: each for name, each in outcomes.items() if name.startswith("output/")}
+        loaded = {name: each for name, each in outcomes.items() if name not in written}
+        _print_counts("asset", loaded, report.total)
+        if loaded and written:
+            click.echo()
+        _print_counts("output", written, None)
     _print_trouble(report, skipped)
     if report.errors:
         click.get_current_context().exit(max(getattr(error, "exit_status", 1) for error in report.errors.values()))
+
+
+def shown_counts(counts: Collection[Mapping[str, int]]) -> list[str]:
+    """The names of the counts that deserve a column."""
+    return [name for name in COUNTS if name in _ALWAYS_SHOWN or any(each.get(name) for each in counts)]
+
+
+def _print_counts(title: str, outcomes: dict[str, Outcome], total: dict[str, int] | None) -> None:
+    names = shown_counts([each.counts for each in outcomes.values()])
+    rows = [[asset, *(each.counts[name] for name in names), each.seconds] for asset, each in outcomes.items()]
+    seconds = sum(each.seconds for each in outcomes.values())
+    if rows:
+        print_table([title, *names, "seconds"], rows, ["total", *map(total.get, names), seconds] if total else None)
 
 
 def _as_json(outcome: Outcome) -> dict[str, Any]:

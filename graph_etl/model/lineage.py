@@ -23,9 +23,9 @@ def upstream(model: Model, entry: Entry) -> list[Entry]:
 
 
 def in_order(model: Model) -> list[Entry]:
-    """The entries with a source, each after its upstream."""
+    """The entries with a source, each after its upstream, and last the outputs."""
     order = TopologicalSorter({entry: upstream(model, entry) for entry in model.entries}).static_order()
-    return [entry for entry in order if not entry.is_external]
+    return [entry for entry in (*order, *model.outputs) if not entry.is_external]
 
 
 def downstream(model: Model, entries: Iterable[Entry]) -> list[Entry]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from graph_etl.model.parts import (
     Amount,
@@ -36,6 +36,9 @@ def _condition(given: Any) -> Any:
     if not isinstance(given, dict):
         return {"in": listed(given)}
     return {key: [None] if value is None and key in ("in", "not") else value for key, value in given.items()}
+
+
+Conditions = dict[Name, Annotated[Condition, shorthand(_condition, Any)]]
 
 
 class OnConflict(Part):
@@ -105,6 +108,7 @@ def _end(given: Any) -> Any:
 
 
 EndInput = Annotated[End, shorthand(_end, str | dict[str, FieldsInput])]
+FieldsOrAll = Annotated[Fields | None, shorthand(lambda given: None if given == "all" else given, FieldsInput)]
 
 
 class Mapping(Part):
@@ -118,12 +122,9 @@ class Mapping(Part):
     """Shown on the asset's page."""
     key: Fields = {}
     """The fields that identify a node, or tell apart relationships between the same two nodes."""
-    properties: Annotated[
-        Fields | None,
-        BeforeValidator(lambda given: None if given == "all" else given, json_schema_input_type=FieldsInput),
-    ] = {}
+    properties: FieldsOrAll = {}
     """Fields, or `all` for every column that the key and the ends do not use."""
-    where: dict[Name, Annotated[Condition, shorthand(_condition, Any)]] = {}
+    where: Conditions = {}
     """Keep only the rows that meet all of these conditions."""
     explode: Name | None = None
     """A list column: one row for each of its items."""

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from graph_etl.model.faults import Fault, Locator, ModelError, Place
 from graph_etl.model.mappings import Mapping, NodeMapping, RelationshipMapping
+from graph_etl.model.outputs import Output
 from graph_etl.model.parts import GraphName, Name, Part, listed, shorthand
 from graph_etl.model.slices import Partition
 from graph_etl.model.sources import Database, Source
@@ -50,6 +51,8 @@ class ModelFile(Part):
         ],
     ] = {}
     """For each relationship type, a mapping or a list of them."""
+    outputs: dict[Name, Output] = {}
+    """Tables and files to write, one asset each."""
     export: Annotated[Export, shorthand(_export, bool | Export)] = Field(default_factory=Export)
     """Where the export assets write; false for none."""
 
@@ -58,7 +61,7 @@ class ModelFile(Part):
 class Entry:
     """The mappings that one asset loads."""
 
-    kind: Literal["node", "relationship"]
+    kind: Literal["node", "relationship", "output"]
     name: str
     mappings: tuple[Mapping, ...]
     places: tuple[Place, ...]
@@ -110,11 +113,12 @@ class Model:
     locator: Locator
     folder: Path
     code_folder: Path = field(default_factory=Path.cwd)
+    outputs: tuple[Entry, ...] = ()
 
     @property
     def loaded_entries(self) -> list[Entry]:
-        """The entries that have a source."""
-        return [entry for entry in self.entries if not entry.is_external]
+        """The entries that have a source, and the outputs."""
+        return [entry for entry in (*self.entries, *self.outputs) if not entry.is_external]
 
     @property
     def partitions(self) -> Partition | None:
@@ -131,7 +135,7 @@ class Model:
 
     def mappings_of(self, source: str) -> Iterator[tuple[Place, Mapping]]:
         """The mappings that read a source, with their places."""
-        for entry in self.entries:
+        for entry in self.loaded_entries:
             yield from (each for each in zip(entry.places, entry.mappings, strict=True) if each[1].source == source)
 
     def nodes_with(self, label: str) -> list[Entry]:

@@ -14,6 +14,7 @@ from graph_etl.model.document import read_document
 from graph_etl.model.faults import Fault, Locator, ModelError, Place
 from graph_etl.model.links import Linker
 from graph_etl.model.model import Model, ModelFile
+from graph_etl.model.output_rules import output_faults
 from graph_etl.model.parts import Part
 
 _EXPECTED = {
@@ -60,8 +61,8 @@ def _build(content: dict[str, Any], locator: Locator, folder: Path, code: Path) 
         faults = [_fault(detail, content) for detail in error.errors()]
         file = ModelFile.model_validate(_without(content, error.errors()))
     linker = Linker(file, content)
-    model = Model(file, linker.sources, tuple(linker.entries), locator, folder, code)
-    return model, [*faults, *linker.faults, *inconsistencies(model)]
+    model = Model(file, linker.sources, tuple(linker.entries), locator, folder, code, tuple(linker.outputs))
+    return model, [*faults, *linker.faults, *inconsistencies(model), *output_faults(model)]
 
 
 def _without(content: dict[str, Any], errors: list[ErrorDetails]) -> dict[str, Any]:

@@ -1,0 +1,176 @@
+"""What differs between PostgreSQL, MySQL and SQLite as the target of an output."""
+
+import io
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+import sqlalchemy as sa
+from sqlalchemy.dialects import mysql, postgresql
+
+from graph_etl.errors import GraphEtlError
+from graph_etl.export import cells
+from graph_etl.graph.values import FLOAT, STRING, Kind
+from graph_etl.load import sql
+from graph_etl.safe_names import digest
+
+LOCK_SECONDS = 600
+Type = sa.types.TypeEngine[Any]
+
+
+class Dialect:
+    """`types` has a column type for each kind that is neither text nor JSON."""
+
+    has_transactional_ddl = True
+    longest_name: int | None = None
+    holds_nan = False
+    table_options: dict[str, Any] = {}
+    json: Type = sa.Text()
+    types: dict[str, Type] = {
+        "integer": sa.BigInteger(),
+        "float": sa.Double(),
+        "boolean": sa.Boolean(),
+        "bytes": sa.LargeBinary(),
+        "date": sa.Date(),
+        "local_time": sa.Time(),
+        "local_datetime": sa.DateTime(),
+        "zoned_datetime": sa.DateTime(timezone=True),
+    }
+
+    def column_type(self, kind: Kind, key_size: int) -> Type:
+        """`key_size` is the number of columns in the key, if this is one of them, and else 0."""
+        return self.json if kind.is_list or kind.scalar == "point" else self.types.get(kind.scalar, sa.Text())
+
+    def sent(self, value: str, kind: Kind) -> str:
+        """DuckDB's SQL for a staged value in the form that the database is given. Zoned times are in UTC."""
+        if kind.is_list or kind.scalar == "point":
+            return cells.text(value, kind)
+        if kind.scalar.endswith("_datetime"):
+            return f"{sql.ordered(value, kind)}::VARCHAR"
+        return f"{value}::TIME::VARCHAR" if kind.scalar == "local_time" else value
+
+    def limits(self, value: str, kind: Kind) -> Iterator[tuple[str, str]]:
+        """Conditions under which the database cannot hold a value, and why."""
+        if kind.scalar in sql.MOMENTS and not kind.is_list:
+            yield f"NOT regexp_matches({value}, '^[0-9]{{4}}-')", "lies outside the years that SQL can hold."
+        if kind == FLOAT and not self.holds_nan:
+            yield f"NOT isfinite({value})", "is NaN or infinite, which this database cannot hold."
+
+    def begin(self, connection: sa.Connection, table: str) -> None:
+        """Start the transaction, once other writers of ours have left the table."""
+        raise NotImplementedError
+
+    def columns(self, connection: sa.Connection, schema: str | None, table: str) -> dict[str, Type]:
+        """The columns of a table that is there, if it can be written in a transaction."""
+        return {each["name"]: each["type"] for each in sa.inspect(connection).get_columns(table, schema)}
+
+    def differs(self, old: sa.ColumnElement[Any], new: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
+        """Whether two values are not exactly the same."""
+        return old.is_distinct_from(new)
+
+    def insert(self, connection: sa.Connection, table: sa.Table, batches: Iterable[pa.RecordBatch]) -> None:
+        """Add rows, whose columns are in the order of the table's."""
+        mark = "?" if connection.dialect.paramstyle == "qmark" else "%s"
+        names = connection.dialect.identifier_preparer
+        statement = (
+            f"INSERT INTO {names.format_table(table)} ({sql.listed(map(names.format_column, table.c))}) "
+            f"VALUES ({sql.listed([mark] * len(table.c))})"
+        )
+        for batch in batches:
+            connection.exec_driver_sql(statement, list(zip(*(each.to_pylist() for each in batch.columns), strict=True)))
+
+
+class Sqlite(Dialect):
+    """It keeps times as text."""
+
+    def sent(self, value: str, kind: Kind) -> str:
+        return super().sent(value, kind) + " || '+00:00'" * (kind == Kind("zoned_datetime"))
+
+    def begin(self, connection: sa.Connection, table: str) -> None:
+        connection.exec_driver_sql(f"PRAGMA busy_timeout = {LOCK_SECONDS * 1000}")
+        connection.exec_driver_sql("BEGIN IMMEDIATE")  # The driver would begin only after the DDL.
+
+
+class Mysql(Dialect):
+    """Its DDL commits, its keys have a length, and it ignores letter case unless told otherwise."""
+
+    has_transactional_ddl = False
+    table_options = {"mysql_engine": "InnoDB", "mysql_charset": "utf8mb4"}
+    json = sa.JSON()
+    types = Dialect.types | {
+        "bytes": mysql.LONGBLOB(),
+        "local_time": mysql.TIME(fsp=6),
+        "local_datetime": mysql.DATETIME(fsp=6),
+        "zoned_datetime": mysql.DATETIME(fsp=6),
+    }
+    _KEY_CHARACTERS = 760  # InnoDB indexes 3,072 bytes.
+    _EXACT = "utf8mb4_0900_bin"
+
+    def column_type(self, kind: Kind, key_size: int) -> Type:
+        found = super().column_type(kind, key_size)
+        if isinstance(found, mysql.LONGBLOB) and key_size:
+            return sa.VARBINARY(self._KEY_CHARACTERS // key_size)
+        if isinstance(found, sa.Text):
+            size = key_size and self._KEY_CHARACTERS // key_size
+            return sa.String(size, self._EXACT) if size else mysql.LONGTEXT(collation=self._EXACT)
+        return found
+
+    def begin(self, connection: sa.Connection, table: str) -> None:
+        # Else a value that does not fit would be cut, and a TIMESTAMP would follow the server's zone.
+        connection.exec_driver_sql("SET time_zone = '+00:00', sql_mode = CONCAT(@@sql_mode, ',STRICT_ALL_TABLES')")
+        name = f"graph-etl {digest(f'{connection.engine.url.database} {table}', 16)}"
+        if not connection.scalar(sa.select(sa.func.get_lock(name, LOCK_SECONDS))):
+            raise GraphEtlError(f"Another run has been writing {table} for {LOCK_SECONDS} s. Let it end first.")
+
+    def columns(self, connection: sa.Connection, schema: str | None, table: str) -> dict[str, Type]:
+        engine = sa.inspect(connection).get_table_options(table, schema).get("mysql_engine")
+        if engine in ("MyISAM", "MEMORY", "CSV", "ARCHIVE"):
+            raise GraphEtlError(f"The table {table} uses {engine}, which has no transactions. Change it to InnoDB.")
+        # SQLAlchemy leaves a name's backticks doubled.
+        return {name.replace("``", "`"): of for name, of in super().columns(connection, schema, table).items()}
+
+    def differs(self, old: sa.ColumnElement[Any], new: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
+        return sa.cast(old, sa.BINARY).is_distinct_from(sa.cast(new, sa.BINARY))
+
+
+class Postgres(Dialect):
+    """Rows go through COPY."""
+
+    longest_name = 63  # It cuts longer ones without failing.
+    holds_nan = True
+    json = postgresql.JSONB()
+    types = Dialect.types | {"duration": postgresql.INTERVAL(), "zoned_time": sa.Time(timezone=True)}
+
+    def sent(self, value: str, kind: Kind) -> str:
+        return rf"'\x' || hex({value})" if kind == Kind("bytes") else super().sent(value, kind)
+
+    def limits(self, value: str, kind: Kind) -> Iterator[tuple[str, str]]:
+        yield from super().limits(value, kind)
+        if kind == STRING:
+            yield f"contains({value}, chr(0))", "has a NUL character, which PostgreSQL cannot hold."
+
+    def begin(self, connection: sa.Connection, table: str) -> None:
+        # Two runs that both deleted and then inserted would leave each row twice.
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({int(digest(table, 15), 16)})")
+
+    def differs(self, old: sa.ColumnElement[Any], new: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
+        return sa.cast(old, sa.Text).is_distinct_from(sa.cast(new, sa.Text))  # Some types, such as json, have no `=`.
+
+    def insert(self, connection: sa.Connection, table: sa.Table, batches: Iterable[pa.RecordBatch]) -> None:
+        import pyarrow.csv
+
+        if connection.dialect.driver != "psycopg":
+            return super().insert(connection, table, batches)
+        # COPY has no parameters, so the percent signs that were doubled for them are single again.
+        names = connection.dialect.identifier_preparer
+        target = f"{names.format_table(table)} ({sql.listed(map(names.format_column, table.c))})" % ()
+        try:
+            with connection.connection.cursor().copy(f"COPY {target} FROM STDIN (FORMAT csv)") as copy:
+                for batch in batches:
+                    pyarrow.csv.write_csv(batch, text := io.BytesIO(), pyarrow.csv.WriteOptions(include_header=False))
+                    copy.write(text.getbuffer())
+        except connection.dialect.loaded_dbapi.Error as error:
+            raise sa.exc.DBAPIError(None, None, error) from None
+
+
+DIALECTS: dict[str, Dialect] = {"postgresql": Postgres(), "mysql": Mysql(), "sqlite": Sqlite()}

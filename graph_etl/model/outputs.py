@@ -1,0 +1,96 @@
+"""Rows that leave for a SQL table or a file."""
+
+from typing import Self
+
+from pydantic import model_validator
+
+from graph_etl.model.mappings import Conditions, FieldsOrAll, Mapping
+from graph_etl.model.parts import Fields, Name, Part
+
+TARGETS = ("to_table", "to_csv", "to_parquet")
+PARTITION_COLUMN = "partition_key"  # Added to a table where no column of the source tells the partition.
+
+
+class Output(Part):
+    """One source's rows as a table or a file."""
+
+    source: Name
+    """A name under `sources`, or `database.table`."""
+    description: str | None = None
+    """Shown on the asset's page."""
+    to_table: Name | None = None
+    """`database.table` or `database.schema.table`. It is made if it is not there."""
+    to_csv: Name | None = None
+    """A path or URL. For a partitioned source it holds {partition}."""
+    to_parquet: Name | None = None
+    """A path or URL. For a partitioned source it holds {partition}."""
+    key: Fields = {}
+    """The fields that identify a row. With them a table is upserted; without, its rows are replaced."""
+    columns: FieldsOrAll = None
+    """The fields to write beside the key. The default is all."""
+    where: Conditions = {}
+    """Keep only the rows that meet all of these conditions."""
+    scope: dict[Name, str] = {}
+    """Column values that mark this output's rows in a shared table. One that no field gives is written."""
+    escape_formulas: bool = True
+    """In CSV, put ' before text that a spreadsheet would run."""
+
+    @property
+    def target(self) -> str:
+        """The key that says where the rows go."""
+        return self.given(*TARGETS)[0]
+
+    @property
+    def location(self) -> str:
+        """The value of that key."""
+        return str(getattr(self, self.target))
+
+    @property
+    def database_name(self) -> str | None:
+        """The entry of `databases` that it writes to."""
+        return self.to_table.partition(".")[0] if self.to_table else None
+
+    @property
+    def upserts(self) -> bool:
+        """Whether rows that the source lacks stay where they are."""
+        return bool(self.to_table and self.key)
+
+    @property
+    def mapping(self) -> "OutputMapping":
+        """It in the form that rows are staged by."""
+        return OutputMapping.model_construct(
+            source=self.source,
+            description=self.description,
+            key=self.key,
+            properties=self.columns,
+            where=self.where,
+            scope=self.scope,
+            output=self.model_copy(update={"description": None}),
+        )
+
+    @model_validator(mode="after")
+    def _keys_fit_the_target(self) -> Self:
+        if len(self.given(*TARGETS)) != 1:
+            raise ValueError(f"give exactly one of: {', '.join(TARGETS)}.")
+        if self.to_table and (len(parts := self.to_table.split(".")) < 2 or not all(parts)):
+            raise ValueError("`to_table` is database.table, or database.schema.table.")
+        if self.scope and not self.to_table:
+            raise ValueError("`scope` needs `to_table`: a file is replaced whole.")
+        if self.given("escape_formulas") and not self.to_csv:
+            raise ValueError("`escape_formulas` needs `to_csv`.")
+        if self.columns == {} and not self.key:
+            raise ValueError("`columns` is empty. Name some, or leave it out for all.")
+        for name, column in (self.columns or {}).items():
+            if self.key.get(name, column) != column:
+                raise ValueError(f"`key` and `columns` take {name!r} from different columns. Rename one.")
+        return self
+
+
+class OutputMapping(Mapping):
+    """An output, whose columns are staged as a label's properties are."""
+
+    output: Output
+
+    def named_columns(self) -> dict[str, list[str]]:
+        named = super().named_columns()
+        return {"key": named["key"], "columns": named["properties"], "where": named["where"]}

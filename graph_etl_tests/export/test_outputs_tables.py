@@ -1,0 +1,250 @@
+"""Outputs into real PostgreSQL, MySQL and SQLite. None of these needs a graph."""
+
+import datetime as dt
+import json
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import pytest
+import sqlalchemy as sa
+
+from graph_etl.errors import GraphEtlError
+from graph_etl.load.outcome import Refused
+from graph_etl_tests.export.outputs import write_outputs
+from graph_etl_tests.project import Project, moved
+
+
+class Warehouse:
+    def __init__(self, kind, url, folder):
+        self.kind, self.project = kind, Project(folder, None)
+        self.engine = sa.create_engine(url, poolclass=sa.NullPool)
+
+    def model(self, outputs, source="", **tables):
+        self.project.write(
+            "databases: {wh: {url_env: WAREHOUSE_URL}}\n"
+            f"sources: {{rows: {{csv: rows.csv, {source}}}}}\n"
+            f"outputs: {{t: {{source: rows, to_table: wh.t, {outputs}}}}}",
+            **tables,
+        )
+
+    def load(self, partitions=None, listener=None, **tables):
+        return write_outputs(self.project.write(**tables), partitions, listener)["t"]
+
+    def run(self, *statements):
+        with self.engine.begin() as connection:
+            for statement in statements:
+                connection.exec_driver_sql(statement)
+
+    def rows(self, columns="*", table="t"):
+        with self.engine.connect() as connection:
+            return [tuple(row) for row in connection.exec_driver_sql(f"SELECT {columns} FROM {table} ORDER BY 1")]
+
+    def tables(self):
+        return sa.inspect(self.engine).get_table_names()
+
+
+@pytest.fixture(params=["sqlite", "postgres", "mysql"])
+def warehouse(request, tmp_path, monkeypatch):
+    if request.param == "sqlite":
+        url = f"sqlite:///{tmp_path}/warehouse.db"
+    else:
+        url = request.getfixturevalue(request.param)(f"outputs_{uuid.uuid4().hex}")
+    monkeypatch.setenv("WAREHOUSE_URL", url)
+    return Warehouse(request.param, url, tmp_path)
+
+
+def test_every_type_gets_a_fitting_column_and_its_value(warehouse):
+    types = "n: integer, f: float, b: boolean, d: date, t: time, at: datetime, utc: datetime, took: duration"
+    more = "raw: bytes, tags: {type: list, separator: '|'}, p: {type: point, latitude: f, longitude: f}"
+    warehouse.model("key: n", f"empty_strings: keep, columns: {{{types}, {more}}}")
+    rows = (
+        "n,f,b,d,t,at,utc,took,raw,tags,s\n"
+        "9007199254740993,0.1,yes,2024-02-29,10:30,2024-03-01T10:00:00.123456,2024-03-01T10:00+02:00,PT90M,00ff,"
+        'a|"b,"\\.\n""é😀"",\\N"\n'
+        '1,,,,,,,,,,""\n'
+    )
+    warehouse.load(rows=rows)
+    table = sa.Table("t", sa.MetaData(), autoload_with=warehouse.engine)
+    with warehouse.engine.connect() as connection:
+        empty, full = (row._asdict() for row in connection.execute(table.select().order_by("n")))
+    assert empty == dict.fromkeys(empty) | {"n": 1, "s": ""}
+    is_postgres, parsed = warehouse.kind == "postgres", json.loads if warehouse.kind == "sqlite" else lambda each: each
+    assert full | {"f": float(full["f"]), "tags": parsed(full["tags"]), "p": parsed(full["p"])} == {
+        "n": 2**53 + 1,
+        "f": 0.1,
+        "b": True,
+        "d": dt.date(2024, 2, 29),
+        "t": dt.time(10, 30),
+        "at": dt.datetime(2024, 3, 1, 10, 0, 0, 123456),
+        "utc": dt.datetime(2024, 3, 1, 8, tzinfo=None if warehouse.kind == "mysql" else dt.UTC),
+        "took": dt.timedelta(minutes=90) if is_postgres else "PT1H30M",
+        "raw": b"\0\xff",
+        "tags": ["a", '"b'],
+        "s": '\\.\n"é😀",\\N',
+        "p": {"srid": 4326, "x": 0.1, "y": 0.1},
+    }
+    assert [column.name for column in table.primary_key] == ["n"]
+    assert moved(warehouse.load()) == {"read": 2, "unchanged": 2}
+
+
+def test_an_upsert_changes_only_what_differs_and_keeps_other_rows_and_columns(warehouse):
+    warehouse.model("key: id")
+    assert moved(warehouse.load(rows="id,name\na,x\nA,x\nb,x\nc,x\nd,x\n")) == {"read": 5, "created": 5}
+    warehouse.run("ALTER TABLE t ADD COLUMN note TEXT", "UPDATE t SET note = 'mine'")
+    outcome = warehouse.load(rows="id,name\na,X\nA,x\nb,\nc,x \ne,x\n")
+    assert moved(outcome) == {"read": 5, "created": 1, "updated": 3, "unchanged": 1}
+    assert outcome.entities == 6
+    kept = [("A", "x"), ("a", "X"), ("b", None), ("c", "x "), ("d", "x")]
+    assert warehouse.rows() == [*((*row, "mine") for row in kept), ("e", "x", None)]
+
+
+def test_an_upsert_fits_a_table_of_the_users_own_that_has_no_constraint(warehouse):
+    warehouse.run("CREATE TABLE t (id INTEGER, price NUMERIC(6, 2))", "INSERT INTO t VALUES (1, 1.5), (2, 2)")
+    warehouse.model("key: ID", "columns: {ID: integer, Price: float}")
+    outcome = warehouse.load(rows="ID,Price,added\n1,1.5,\n2,2.25,\n3,3,new\n")
+    assert moved(outcome) == {"read": 3, "created": 1, "updated": 1, "unchanged": 1}
+    assert warehouse.rows() == [(1, 1.5, None), (2, 2.25, None), (3, 3, "new")]
+    assert outcome.warnings == ["t has new columns now: added."]
+
+
+def test_a_scope_replaces_only_its_own_rows(warehouse):
+    for origin, rows in (("erp", "n\n1\n2\n"), ("o''b", "n\n3\n"), ("erp", "n\n4\n")):
+        warehouse.model(f"scope: {{origin: '{origin}'}}")
+        outcome = warehouse.load(rows=rows)
+    assert (moved(outcome), outcome.entities) == ({"read": 1, "created": 1, "deleted": 2}, 1)
+    assert warehouse.rows() == [("3", "o'b"), ("4", "erp")]
+
+
+def test_a_scope_is_part_of_the_key(warehouse):
+    for origin in ("erp", "crm"):
+        warehouse.model(f"key: n, scope: {{origin: {origin}}}")
+        warehouse.load(rows=f"n,name\n1,from {origin}\n")
+    assert warehouse.rows("name") == [("from crm",), ("from erp",)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "values"),
+    [
+        ("date", ["2024-03-01", "2024-03-02", "2024-03-03"]),
+        ("datetime", ["2024-03-01T23:59:59.5Z", "2024-03-01T22:00-02:00", "2024-03-03T00:00Z"]),
+    ],
+)
+def test_a_partition_is_overwritten_and_its_neighbours_stay(warehouse, kind, values):
+    partition = "{every: day, start: 2024-03-01, end: 2024-03-04, column: at}"
+    warehouse.model("", f"columns: {{at: {kind}}}, partition: {partition}")
+    warehouse.load(rows="name,at\n" + "".join(f"old{n},{at}\n" for n, at in enumerate(values)))
+    outcome = warehouse.load(
+        ["2024-03-02"], rows="name,at\n" + "".join(f"new{n},{at}\n" for n, at in enumerate(values))
+    )
+    assert warehouse.rows("name") == [("new1",), ("old0",), ("old2",)]
+    assert outcome.counts_by_partition["2024-03-02"]["deleted"] == 1
+    warehouse.load(["2024-03-01", "2024-03-03"], rows="name,at\n")
+    assert warehouse.rows("name") == [("new1",)]
+
+
+@pytest.mark.parametrize("scheme", ["values: ['2024-03-01', '2024-03-02']", "every: day, start: 2024-03-01"])
+def test_a_partition_whose_file_is_absent_keeps_its_rows(warehouse, scheme):
+    model = f"""
+        databases: {{wh: {{url_env: WAREHOUSE_URL}}}}
+        sources: {{rows: {{csv: "{{partition}}.csv", partition: {{{scheme}}}}}}}
+        outputs: {{t: {{source: rows, to_table: wh.t}}}}
+    """
+    warehouse.project.write(model)
+    warehouse.load(**{"2024-03-01": "n\n1\n", "2024-03-02": "n\n2\n"})
+    (warehouse.project.folder / "2024-03-01.csv").unlink()
+    warehouse.load(**{"2024-03-02": "n\n3\n"})
+    assert warehouse.rows("n, partition_key") == [("1", "2024-03-01"), ("3", "2024-03-02")]
+
+
+@pytest.mark.parametrize("key", ["", "key: n"])
+def test_readers_see_the_old_rows_until_all_the_new_are_there(warehouse, key):
+    warehouse.model(key)
+    seen = []
+
+    def look(step):
+        if step.phase == "writing" and step.done:
+            seen.append(warehouse.rows() if "t" in warehouse.tables() else None)
+
+    warehouse.load(listener=look, rows="n,name\n1,old\n")
+    warehouse.load(listener=look, rows="n,name\n1,new\n2,new\n")
+    assert seen == [None, [("1", "old")]]
+    assert warehouse.rows() == [("1", "new"), ("2", "new")]
+
+
+def test_a_write_that_stops_halfway_leaves_no_trace(warehouse):
+    def interrupt(step):
+        if step.phase == "writing" and step.done:
+            raise KeyboardInterrupt
+
+    warehouse.model("", rows="n\n1\n")
+    with pytest.raises(KeyboardInterrupt):
+        warehouse.load(listener=interrupt)
+    assert warehouse.tables() == []
+    warehouse.run("CREATE TABLE t (n VARCHAR(9) NOT NULL, name TEXT)", "INSERT INTO t VALUES ('1', 'old')")
+    with pytest.raises(GraphEtlError, match=r"(?i)The database wh failed: .*null") as raised:
+        warehouse.load(rows="n,name\n2,new\n,new\n")
+    assert (warehouse.engine.url.password or "no password") not in str(raised.value)
+    assert warehouse.rows() == [("1", "old")]
+
+
+def test_runs_at_the_same_time_leave_each_row_once(warehouse):
+    warehouse.model("", rows="n\n" + "".join(f"{n}\n" for n in range(2000)))
+    with ThreadPoolExecutor(4) as threads:
+        outcomes = list(threads.map(lambda _: warehouse.load(), range(4)))
+    assert sorted(each.counts["deleted"] for each in outcomes) == [0, 2000, 2000, 2000]
+    assert len(warehouse.rows()) == 2000
+
+
+def test_odd_names_stay_names(warehouse):
+    name = 'a%s "b" `c`; :d %(e)s?\''
+    warehouse.project.write(
+        json.dumps(
+            {
+                "databases": {"wh": {"url_env": "WAREHOUSE_URL"}},
+                "sources": {"rows": {"csv": "rows.csv"}},
+                "outputs": {"t": {"source": "rows", "to_table": f"wh.{name}", "key": {name: "n"}}},
+            }
+        )
+    )
+    warehouse.load(rows="n,select\n1,a\n")
+    assert moved(warehouse.load(rows="n,select,100%\n1,b,\n2,b,\n")) == {"read": 2, "created": 1, "updated": 1}
+    assert [each["name"] for each in sa.inspect(warehouse.engine).get_columns(name)] == [name, "select", "100%"]
+
+
+def test_what_the_database_would_change_without_a_word_is_refused(warehouse):
+    warehouse.run("CREATE TABLE t (n INTEGER)")
+    warehouse.model("", "columns: {n: float}")
+    with pytest.raises(GraphEtlError, match="n is a float, and would lose a part"):
+        warehouse.load(rows="n\n1.5\n")
+    warehouse.run("DROP TABLE t")
+    load = partial(warehouse.load, rows="n,s\nNaN,a\n1,a\0b\n")
+    with pytest.raises(Refused, match=":3: s has a NUL" if warehouse.kind == "postgres" else ":2: n is NaN"):
+        load()
+    assert warehouse.tables() == []
+
+
+@pytest.mark.parametrize("warehouse", ["mysql"], indirect=True)
+def test_mysql_tables_that_would_lose_rows_are_refused(warehouse):
+    warehouse.model("key: id", rows="id,name\na,1\nA,2\n")
+    warehouse.run(
+        "CREATE TABLE t (id VARCHAR(9) PRIMARY KEY, name TEXT) ENGINE MyISAM", "INSERT INTO t VALUES ('a', 0)"
+    )
+    with pytest.raises(GraphEtlError, match="MyISAM, which has no transactions"):
+        warehouse.load()
+    warehouse.run("ALTER TABLE t ENGINE InnoDB")
+    with pytest.raises(GraphEtlError, match="takes several keys for a"):
+        warehouse.load()
+    assert warehouse.rows() == [("a", "0")]
+
+
+@pytest.mark.parametrize("warehouse", ["postgres"], indirect=True)
+def test_a_postgres_schema_is_used_and_a_name_is_not_cut(warehouse):
+    warehouse.run("CREATE SCHEMA mart")
+    warehouse.model("key: n", rows="n\n1\n")
+    warehouse.project.write(warehouse.project.path.read_text().replace("wh.t", "wh.mart.t"))
+    warehouse.load()
+    warehouse.load(rows="n\n2\n")
+    assert warehouse.rows(table="mart.t") == [("1",), ("2",)]
+    with pytest.raises(GraphEtlError, match="over the database's 63 bytes"):
+        warehouse.load(rows=f"n,{'é' * 32}\n1,1\n")

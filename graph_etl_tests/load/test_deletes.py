@@ -1,0 +1,124 @@
+import pytest
+
+from graph_etl.load.outcome import Refused
+from graph_etl_tests.project import moved
+
+
+def model(node="delete: missing, max_delete: 100%", link="", source=""):
+    return f"""
+        sources:
+          t: {{csv: t.csv, columns: {{n: integer}}, {source}}}
+          links: {{csv: links.csv}}
+        nodes:
+          P: {{source: t, key: id, properties: n, {node}}}
+        relationships:
+          R: {{source: links, from: {{P: a}}, to: {{P: b}}, {link}}}
+    """
+
+
+THREE = "id,n\n1,1\n2,2\n3,3\n"
+
+
+def ids(project):
+    return "".join(node["id"] for node in project.nodes("P"))
+
+
+def test_without_delete_what_is_missing_stays_and_is_counted(project):
+    project.write(model(""), t=THREE).load("P")
+    assert moved(project.write(t="id,n\n1,1\n3,3\n").load("P")["P"]) == {"read": 2, "unchanged": 2, "only_in_graph": 1}
+    assert ids(project) == "123"
+
+
+def test_a_missing_node_goes_with_its_model_relationships_as_planned(project):
+    project.write(model(), t=THREE, links="a,b\n1,2\n2,2\n1,3\n").load()
+    project.graph.rows("CREATE (:P {note: 'no key, so not ours'})")
+    project.write(t="id,n\n1,1\n3,3\n", links="a,b\n1,3\n")
+    before, planned = project.snapshot(), project.plan()
+    assert project.snapshot() == before
+    loaded = project.load()
+    assert {name: each.counts for name, each in loaded.items()} == {name: each.counts for name, each in planned.items()}
+    assert loaded["P"].counters == {"nodes_deleted": 1, "relationships_deleted": 2}
+    assert [each.entity for each in planned["P"].samples] == ["id '2'"]
+    assert (len(project.nodes("P")), project.edges("R")) == (3, [("1", "3")])
+
+
+def test_too_many_deletes_are_refused_before_any_write(project):
+    project.write(model("delete: missing"), t=THREE).load("P")
+    with pytest.raises(Refused, match=r"delete 1 of 3 P, .* \(10%\) .* id '2'.\n.*`max_delete: 1`"):
+        project.write(t="id,n\n1,9\n3,3\n4,4\n").load("P")
+    assert [node["n"] for node in project.nodes("P")] == [1, 2, 3]
+
+
+def test_other_peoples_relationships_need_detach(project):
+    project.write(model(), t=THREE).load("P")
+    project.graph.rows("MATCH (n:P {id: '2'}) CREATE (n)<-[:LIKES]-(o:Other), (n)-[:R]->(o)")
+    with pytest.raises(Refused, match=r"1 LIKES, 1 R.\n.*`detach: true`"):
+        project.write(t="id,n\n1,1\n3,3\n").load("P")
+    assert ids(project) == "123"
+    project.write(model("delete: missing, max_delete: 1, detach: true")).load("P")
+    assert (ids(project), project.nodes("Other")) == ("13", [{}])
+
+
+@pytest.mark.parametrize(
+    ("rows", "left", "warning"),
+    [
+        ("id,n\n", "123", "is empty"),
+        ("id,n\n1,1\n2,2,2\n", "123", "whose key cannot be read"),
+        ("id,n\n1,1\n2,x\n", "12", None),
+    ],
+)
+def test_only_a_whole_read_deletes_and_a_skipped_key_is_not_missing(project, rows, left, warning):
+    project.write(model(source="on_invalid: skip"), t=THREE).load("P")
+    outcome = project.write(t=rows).load("P")["P"]
+    assert ids(project) == left
+    assert [warning in each for each in outcome.warnings] == ([True] if warning else [])
+
+
+def test_a_file_that_cannot_be_read_deletes_nothing(project):
+    project.write(model().replace("t.csv", "'t*.csv'"), t1="id,n\n1,1\n", t2="id,n\n2,2\n").load("P")
+    with pytest.raises(Exception, match=r"t2\.csv"):
+        project.write(t2=b"id,n\n\xff,2\n").load("P")
+    assert ids(project) == "12"
+
+
+def test_scope_keeps_another_jobs_nodes(project):
+    def mirror(region, rows):
+        return project.write(model(f"delete: missing, max_delete: 50%, scope: {{region: {region}}}"), t=rows).load("P")[
+            "P"
+        ]
+
+    mirror("east", "id,n\n1,1\n2,2\n")
+    mirror("west", "id,n\n3,3\n4,4\n")
+    assert moved(mirror("west", "id,n\n3,3\n")) == {"read": 1, "unchanged": 1, "deleted": 1}
+    assert [(node["id"], node["region"]) for node in project.nodes("P")] == [
+        ("1", "east"),
+        ("2", "east"),
+        ("3", "west"),
+    ]
+
+
+def test_marked_rows_delete_nodes_and_relationships(project):
+    when = "delete: {when: gone}, max_delete: 1"
+    project.write(model(when, when), t="id,n,gone\n1,1,\n2,2,no\n3,3,0\n", links="a,b,gone\n1,2,\n1,3,\n3,1,\n").load()
+    project.write(t="id,n,gone\n1,1,\n2,2,yes\n9,9,yes\n", links="a,b,gone\n1,2,yes\n1,3,yes\n")
+    outcomes = project.load()
+    assert moved(outcomes["P"]) == {"read": 3, "unchanged": 1, "filtered": 2, "deleted": 1, "only_in_graph": 1}
+    assert moved(outcomes["R"]) == {"read": 2, "filtered": 2, "deleted": 1, "only_in_graph": 1}
+    assert (ids(project), project.edges("R")) == ("13", [("3", "1")])
+
+
+def test_missing_relationships_go_only_between_the_mappings_labels(project):
+    project.write(model("", "delete: missing, max_delete: 50%"), t=THREE, links="a,b\n1,2\n1,3\n").load()
+    project.graph.rows("MATCH (n:P {id: '1'}) CREATE (n)-[:R]->(:Other {id: '0'})")
+    assert project.write(links="a,b\n1,3\n").load()["R"].counters == {"relationships_deleted": 1}
+    assert project.edges("R") == [("1", "0"), ("1", "3")]
+
+
+def test_a_hub_is_deleted_in_bounded_transactions(project, monkeypatch):
+    monkeypatch.setattr("graph_etl.graph.read.HUB_PAGE", 100)
+    leaves = "".join(f"{n},0\n" for n in range(1, 1001))
+    project.write(model(), t="id,n\n0,0\n" + leaves, links="a,b\n" + leaves).load()
+    assert project.write(t="id,n\n" + leaves).load("P")["P"].counters == {
+        "nodes_deleted": 1,
+        "relationships_deleted": 1000,
+    }

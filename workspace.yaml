@@ -2,4 +2,3 @@
 load_from:
   - python_module:
       module_name: graph_etl.definitions
-      location_name: graph_etl

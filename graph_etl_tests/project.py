@@ -11,6 +11,7 @@ from textwrap import dedent
 from graph_etl.graph.names import quote
 from graph_etl.load.loader import Loader
 from graph_etl.load.window import Window
+from graph_etl.model.lineage import in_order
 from graph_etl.model.parse import load_model
 
 ROOT = Path(__file__).parent.parent
@@ -56,7 +57,9 @@ class Project:
         """Each asset's outcome, under its label or type."""
         model, window = load_model(self.path), Window(partitions and tuple(partitions), full)
         with Loader(model, lambda: self.graph.settings) as loader:
-            entries = [entry for entry in model.loaded_entries if not names or entry.name in names]
+            entries = [
+                entry for entry in in_order(model) if entry in model.entries and (not names or entry.name in names)
+            ]
             outcomes = {"/".join(entry.path[1:]): getattr(loader, step)(entry, window) for entry in entries}
         assert [outcome.unaccounted for outcome in outcomes.values()] == [0] * len(outcomes)
         return outcomes

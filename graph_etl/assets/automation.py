@@ -43,9 +43,10 @@ def all_partitions_tags(model: Model) -> dict[str, str]:
 
 
 def file_sensors(model: Model, specs: dict[Path, dg.AssetSpec], job: Any) -> list[dg.SensorDefinition]:
-    """A sensor, off at first, that loads what depends on a changed file once the file has stopped changing."""
+    """A sensor, off at first, that loads what depends on a changed local file once the file has stopped changing."""
     used = {name for entry in model.loaded_entries for name in entry.sources}
-    names = [name for name, source in model.sources.items() if source.kind in FILE_KINDS and name in used]
+    files = {name: source.location for name, source in model.sources.items() if source.kind in FILE_KINDS}
+    names = [name for name, location in files.items() if name in used and "://" not in location]
 
     def changed_files(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         from graph_etl.sources.stamps import file_stamps

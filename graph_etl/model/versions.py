@@ -1,6 +1,7 @@
 """Fingerprints that change when, and only when, what a mapping would load changes."""
 
 import json
+import re
 from typing import Any
 
 from graph_etl.model.code import module_file
@@ -14,10 +15,17 @@ _WITHOUT_EFFECT: dict[str, Any] = {"description": True, "max_invalid": True, "ht
 def mapping_version(model: Model, mapping: Mapping) -> str:
     """Of a mapping, its source's settings and code, and the types and rules of that source's columns."""
     source = model.source_of(mapping)
+    named = {column for columns in mapping.named_columns().values() for column in columns}
+    # Another column's rules can only change what this mapping loads if they make it skip rows.
+    is_narrow = mapping.properties is not None and source.on_invalid == "fail" and not source.is_sliced
+    columns = {name: each for name, each in source.columns.items() if name in named or not is_narrow}
+    database = model.file.databases.get(source.database_name or "")
     parts = [
         mapping.model_dump(mode="json", exclude_defaults=True, exclude={"description", "max_delete"}),
-        source.model_dump(mode="json", exclude_defaults=True, exclude=_WITHOUT_EFFECT),
-        model.file.databases[source.database_name].url_env if source.database_name else None,
+        source.model_copy(update={"columns": columns}).model_dump(
+            mode="json", exclude_defaults=True, exclude=_WITHOUT_EFFECT
+        ),
+        database and (database.url_env or re.sub(r"//.*@|\?.*", "", database.url or "")),  # Without secrets.
         *(_code(model, name) for name in source.functions),
     ]
     return digest(json.dumps(parts, sort_keys=True), 16)

@@ -1,0 +1,209 @@
+import os
+import shutil
+import subprocess
+import sys
+
+import dagster as dg
+import pandas as pd
+import pytest
+
+from graph_etl import GraphEtlTranslator, Neo4jResource, build_definitions
+from graph_etl.assets.partitions import partitions_definition, range_tags
+from graph_etl.errors import UsageError
+from graph_etl.model.slices import Partition
+from graph_etl_tests.project import ROOT
+
+SHOP = ROOT / "data/shop/graph.yaml"
+SMALL = "{sources: {t: {csv: t.csv}}, nodes: {P: {source: t, key: id, properties: all}}, relationships: {R: {source: t, from: P, to: {P: up}, cardinality: many-to-one}}}"
+
+
+def lineage(definitions):
+    specs = definitions.resolve_all_asset_specs()
+    return {spec.key.to_user_string(): sorted(dep.asset_key.to_user_string() for dep in spec.deps) for spec in specs}
+
+
+def shown(result):
+    """Each materialization's metadata, by asset and partition."""
+    events = (event.materialization for event in result.get_asset_materialization_events())
+    return {
+        "@".join(filter(None, (each.asset_key.to_user_string(), each.partition))): {
+            name: entry.value for name, entry in each.metadata.items()
+        }
+        for each in events
+    }
+
+
+def run(definitions, job="load", **options):
+    return definitions.resolve_job_def(job).execute_in_process(raise_on_error=False, **options)
+
+
+def test_lineage_runs_from_source_to_label_to_type_to_export():
+    definitions = build_definitions(SHOP)
+    dg.Definitions.validate_loadable(definitions)
+    found = lineage(definitions)
+    assert found["node/Supplier"] == ["source/erp.suppliers"]
+    assert found["relationship/PLACED"] == ["node/Customer", "node/Order", "source/orders"]
+    assert found["export/relationship/PLACED"] == ["relationship/PLACED"]
+    assert len(found) == 4 + 9 + 9 + 2
+    assert {job.name for job in definitions.jobs} == {"load", "nodes", "relationships", "export", "plan"}
+    assert definitions.executor is None
+
+
+def test_loading_definitions_opens_nothing_and_imports_no_engine(tmp_path):
+    shutil.copy(SHOP, tmp_path)
+    script = "import sys; from graph_etl.definitions import defs; defs.get_repository_def().load_all_definitions(); print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert "dagster" in modules and not {"neo4j", "duckdb", "pyarrow"} & set(modules)
+
+
+def test_a_materialization_shows_its_account_and_the_export_its_file(latest_project, tmp_path):
+    latest_project.write(SMALL, t="id,up\n1,\n2,1\n").graph.rows("CREATE (:Theirs {x: 1})")
+    definitions = build_definitions("graph.yaml")
+    loaded = shown(run(definitions))["node/P"]
+    assert (loaded["created"], loaded["dagster/row_count"], loaded["server_counters"]["nodes_created"]) == (2, 2, 2)
+    assert loaded["seconds"] > 0 and "rows_per_second" in loaded and "CREATE (e:`P`" in loaded["cypher"]
+    assert [(each.name, each.type) for each in loaded["dagster/column_schema"].columns] == [
+        ("id", "string"),
+        ("up", "string"),
+    ]
+    exported = shown(run(definitions, "export"))
+    assert (exported["export/node/P"]["path"], exported["export/other"]["dagster/row_count"]) == (
+        str(tmp_path / "export/P.csv"),
+        1,
+    )
+    assert [record.data for record in exported["export/node/P"]["preview"].records] == [
+        {"id": "1", "up": None},
+        {"id": "2", "up": "1"},
+    ]
+    assert (tmp_path / "export/Theirs.csv").exists()
+
+
+def test_checks_warn_or_block(latest_project):
+    def failed_checks():
+        result = run(build_definitions("graph.yaml"))
+        failures = [each for each in result.get_asset_check_evaluations() if not each.passed]
+        return result.success, sorted(
+            f"{each.asset_key.path[1]} {each.check_name} {each.severity.value}" for each in failures
+        )
+
+    latest_project.write(SMALL.replace("t.csv", "t.csv, on_invalid: skip"), t="id,up\n1,\n2,1\n3,1\n")
+    assert failed_checks() == (True, [])
+    latest_project.write(t="id,up,new\n1,,\n2,1,\n4\n").graph.rows("MATCH (a:P {id: '3'}) CREATE (a)-[:R]->(a)")
+    warnings = [
+        f"{name} {check} WARN"
+        for name in "PR"
+        for check in ("no_new_columns", "no_skipped_rows", "nothing_only_in_graph")
+    ]
+    assert failed_checks() == (False, sorted([*warnings, "R cardinality ERROR"]))
+
+
+def test_two_named_models_and_a_users_own_assets_share_a_code_location(latest_project, tmp_path):
+    (tmp_path / "a.yaml").write_text("{name: a, sources: {t: {asset: my/frame}}, nodes: {A: {source: t, key: id}}}")
+    (tmp_path / "b.yaml").write_text(
+        "{name: b c, sources: {t: {csv: t.csv}}, nodes: {Größe/x: {source: t, key: id}, Größe x: {source: t, key: id}}}"
+    )
+    latest_project.write(t="id\n1\n")
+
+    @dg.asset(key=["my", "frame"])
+    def frame():
+        return pd.DataFrame({"id": [1, 2]})
+
+    @dg.asset(deps=[["graph", "A"]])
+    def after(neo4j: Neo4jResource):
+        return int(neo4j.query("MATCH (n:A) RETURN count(n) AS n").n[0])
+
+    class Renamed(GraphEtlTranslator):
+        def get_asset_spec(self, part):
+            spec = super().get_asset_spec(part)
+            return spec.replace_attributes(key=["graph", part.path[1]]) if part.path[0] == "node" else spec
+
+    mine = dg.Definitions(
+        [frame, after],
+        jobs=[dg.define_asset_job("mine", dg.AssetSelection.assets(after).upstream())],
+        resources={"neo4j": Neo4jResource()},
+    )
+    definitions = dg.Definitions.merge(
+        build_definitions("a.yaml", translator=Renamed()), build_definitions("b.yaml"), mine
+    )
+    dg.Definitions.validate_loadable(definitions)
+    assert lineage(definitions)["a/export/node/A"] == ["graph/A"]
+    assert run(definitions, "mine").output_for_node("after") == 2
+    (second,) = [job.name for job in definitions.jobs if job.name.startswith("b_c") and job.name.endswith("_load")]
+    assert len(shown(run(definitions, second))) == 2
+    assert latest_project.nodes("Größe/x") == latest_project.nodes("Größe x") == [{"id": "1"}]
+
+
+def test_a_range_is_one_run_in_which_each_partition_has_its_own_counts(latest_graph):
+    definitions = build_definitions(ROOT / "data/daily/graph.yaml")
+    found = shown(run(definitions, tags=range_tags(["2024-03-01", "2024-03-03"])))
+    assert {name: each["created"] for name, each in found.items() if "PLACED" not in name} == {
+        "node/Customer": 20,
+        "node/Order@2024-03-01": 11,
+        "node/Order@2024-03-02": 12,
+        "node/Order@2024-03-03": 13,
+    }
+    planned = run(definitions, "plan")
+    (output,) = [event.step_output_data for event in planned.all_events if event.is_successful_output]
+    assert (output.metadata["created"].value, shown(planned)) == (2 * (14 + 15 + 16 + 17), {})
+    (request,) = (
+        definitions.get_repository_def()
+        .get_schedule_def("load_schedule")
+        .evaluate_tick(dg.build_schedule_context())
+        .run_requests
+    )
+    assert shown(run(definitions, tags=request.tags))["node/Order@2024-03-07"]["created"] == 17
+
+
+@pytest.mark.parametrize(
+    "scheme",
+    [
+        {"every": "hour", "start": "2026-12-30T05:00"},
+        {"every": "day", "start": "2024-02-27"},
+        {"every": "day", "start": "2024-02-27", "end": "2024-03-02"},
+        {"every": "week", "start": "2024-02-25"},
+        {"every": "week", "start": "2024-02-27", "end": "2024-03-20"},
+        {"every": "month", "start": "2023-11-01"},
+    ],
+)
+def test_dagster_has_the_same_partitions(scheme):
+    partition = Partition.model_validate(scheme)
+    assert partitions_definition(partition).get_partition_keys() == partition.keys()
+
+
+def test_the_sensor_loads_a_changed_partition_once_its_file_is_at_rest(tmp_path):
+    shutil.copytree(ROOT / "data/daily", tmp_path, dirs_exist_ok=True)
+    definitions, cursor = build_definitions("graph.yaml"), None
+
+    def tick():
+        nonlocal cursor
+        result = definitions.resolve_sensor_def("source_files").evaluate_tick(
+            dg.build_sensor_context(cursor=cursor, definitions=definitions)
+        )
+        cursor = result.cursor
+        return result.run_requests
+
+    assert [len(tick()) for _ in range(3)] == [0, 1, 0]
+    with (tmp_path / "orders/2024-03-04.csv").open("a") as file:
+        file.write("O9,2024-03-04,U001,1\n")
+    assert tick() == []
+    (request,) = tick()
+    assert [key.to_user_string() for key in request.asset_selection] == ["node/Order", "relationship/PLACED"]
+    assert range_tags(["2024-03-04"]).items() <= request.tags.items()
+
+
+def test_a_bad_schedule_is_a_fault_of_the_model(tmp_path):
+    (tmp_path / "graph.yaml").write_text("{schedule: nightly, " + SMALL[1:])
+    with pytest.raises(UsageError, match=r"graph.yaml:1 schedule: give a cron"):
+        build_definitions("graph.yaml")
+
+
+def test_steps_in_processes_of_their_own_build_the_same_graph(latest_project, tmp_path):
+    latest_project.write(SMALL, t="id,up\n1,\n2,1\n")
+    environment = os.environ | {
+        "GRAPH_ETL_EXECUTOR": "multiprocess",
+        "DAGSTER_HOME": str(tmp_path),
+        "DAGSTER_DISABLE_TELEMETRY": "1",
+    }
+    command = [sys.executable, "-m", "dagster", "job", "execute", "-m", "graph_etl.definitions", "-j", "load"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
+    assert "Launching subprocess" in done.stderr and latest_project.edges("R") == [("2", "1")]

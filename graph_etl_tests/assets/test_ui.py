@@ -1,0 +1,104 @@
+"""The real UI in Chromium. GRAPH_ETL_SCREENSHOTS names a folder for pictures of it."""
+
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from tenacity import retry, stop_after_delay, wait_fixed
+
+from graph_etl_tests.project import COMMAND, ROOT
+
+SLOW = 120_000
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium")
+    assert chromium, "install chromium"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
+
+
+@contextmanager
+def ui(browser, example, folder):
+    shutil.copytree(ROOT / "data" / example, folder, dirs_exist_ok=True)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    url = f"http://127.0.0.1:{port}"
+    with (folder / "dev.log").open("w") as log:
+        process = subprocess.Popen(
+            [*COMMAND, "dev", "--port", str(port)], stdout=log, stderr=log, start_new_session=True
+        )
+    try:
+        retry(stop=stop_after_delay(120), wait=wait_fixed(0.5))(httpx.get)(f"{url}/server_info", trust_env=False)
+        page = browser.new_page(base_url=url, viewport={"width": 1600, "height": 1000})
+        page.set_default_timeout(SLOW)
+        page.route(lambda address: not address.startswith((url, "blob:", "data:")), lambda route: route.abort())
+        yield page
+        page.close()
+    finally:
+        process.terminate()
+        try:
+            process.wait(30)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
+
+
+def picture(page, name):
+    if folder := os.environ.get("GRAPH_ETL_SCREENSHOTS"):
+        page.wait_for_timeout(2500)
+        page.screenshot(path=Path(folder, f"{name}.png"))
+
+
+def see(page, text):
+    expect(page.get_by_text(text).first).to_be_visible(timeout=SLOW)
+
+
+def test_see_the_lineage_materialize_everything_and_read_a_count(browser, latest_project, tmp_path):
+    with ui(browser, "shop", tmp_path) as page:
+        page.goto("/locations/graph_etl.definitions/jobs/load")
+        for name in ("orders", "Customer", "PLACED"):
+            see(page, re.compile(f"^{name}$"))
+        page.goto("/asset-groups")
+        see(page, "relationships")
+        page.get_by_role("button", name="Materialize all").click()
+        page.goto("/runs")
+        see(page, "Success")
+        page.goto("/locations/graph_etl.definitions/jobs/load")
+        see(page, "Materialized")
+        picture(page, "lineage")
+        page.goto("/assets/node/Order")
+        expect(page.get_by_role("row").filter(has_text=re.compile(r"^created.*300$")).first).to_be_visible(timeout=SLOW)
+        picture(page, "asset")
+        page.goto("/assets/export/schema")
+        see(page, "path")
+        picture(page, "schema")
+    assert (
+        len(latest_project.nodes("Order")) == len((tmp_path / "export/Order.csv").read_text().splitlines()) - 1 == 300
+    )
+
+
+def test_backfill_days_and_read_their_status(browser, latest_project, tmp_path):
+    with ui(browser, "daily", tmp_path) as page:
+        page.goto("/locations/graph_etl.definitions/jobs/load")
+        page.get_by_role("button", name="Materialize all").click()
+        page.get_by_role("button", name="All", exact=True).click()
+        picture(page, "backfill")
+        page.get_by_role("button", name=re.compile("^Launch")).click()
+        see(page, re.compile("Launched|Created backfill"))
+        page.goto("/runs")
+        see(page, "Success")
+        page.goto("/assets/relationship/PLACED?view=partitions&partition=2024-03-03")
+        see(page, "Materialized (7)")
+        expect(page.get_by_role("row").filter(has_text=re.compile(r"^created.*13$")).first).to_be_visible(timeout=SLOW)
+        picture(page, "partitions")
+    assert len(latest_project.edges("PLACED")) == 98

@@ -8,6 +8,7 @@ from pydantic import field_validator, model_validator
 
 from graph_etl.model.parts import Name, Part, Values
 
+_COUNTS = ("epoch_seconds", "epoch_millis", "excel_days")
 ItemType = Literal["string", "integer", "float", "boolean", "date", "time", "datetime", "duration"]
 
 
@@ -17,7 +18,7 @@ class Column(Part):
     type: Literal[ItemType, "point", "bytes", "list"] | None = None
     """CSV columns are strings unless typed; other sources keep their own types."""
     format: str | None = None
-    """A strptime pattern, `epoch_seconds` or `epoch_millis`."""
+    """A strptime pattern, `epoch_seconds`, `epoch_millis` or `excel_days`."""
     timezone: str | None = None
     """The zone of the values that have no offset, such as Europe/Berlin."""
     separator: str | None = None
@@ -77,8 +78,10 @@ class Column(Part):
             raise ValueError("`separator` may not be empty.")
         if self.format and self.item_type not in ("date", "time", "datetime"):
             raise ValueError("`format` needs the type date, time or datetime.")
-        if self.format and "%" not in self.format and self.format not in ("epoch_seconds", "epoch_millis"):
-            raise ValueError("`format` is a strptime pattern such as %d/%m/%Y, epoch_seconds or epoch_millis.")
+        if self.format and "%" not in self.format and self.format not in _COUNTS:
+            raise ValueError(f"`format` is a strptime pattern such as %d/%m/%Y, or one of {', '.join(_COUNTS)}.")
+        if "%Z" in (self.format or ""):
+            raise ValueError("%Z reads a zone's name and then ignores it. Use %z, or the name as it is and `timezone`.")
         if self.timezone and self.item_type != "datetime":
             raise ValueError("`timezone` needs `type: datetime`.")
         if len(self.given("latitude", "longitude")) not in ((0, 2) if self.type == "point" else (0,)):

@@ -33,6 +33,8 @@ def read_document(path: Path) -> tuple[Any, Locator, list[Fault]]:
     except MarkedYAMLError as error:
         line = (error.problem_mark or error.context_mark).line + 1
         hint = "Indent with spaces, and quote text that holds any of : # [ ] { } , * &"
+        if "\N{NO-BREAK SPACE}".encode() in path.read_bytes():
+            hint = "The file has no-break spaces, as text copied from a web page does. Use plain spaces."
         raise UsageError(f"{path}:{line}: this is not valid YAML: {error.problem}. {hint}") from None
     except YAMLError as error:
         raise UsageError(f"{path}: {' '.join(str(error).split())}. Save the model as UTF-8 text.") from None

@@ -13,10 +13,10 @@ from graph_etl.model.slices import PLACEHOLDER, Cursor, Partition
 
 # Each kind of source, with the keys that only some kinds take.
 KEYS_BY_KIND = {
-    "csv": ("separator", "encoding", "quote", "skip", "header"),
+    "csv": ("separator", "encoding", "quote", "skip", "footer", "header"),
     "parquet": (),
     "json": ("encoding", "records"),
-    "excel": ("sheet", "skip", "header"),
+    "excel": ("sheet", "skip", "footer", "header"),
     "table": (),
     "query": ("database",),
     "http": (),
@@ -118,13 +118,15 @@ class Source(Part):
     """The decimal mark, where the values do not show it."""
     skip: NonNegativeInt = 0
     """Lines to pass over at the top of each file."""
+    footer: NonNegativeInt | None = None
+    """Rows to leave out at the end of each file, such as a total. Blank ones do not count."""
     header: Values | None = None
     """Column names for a file that has none."""
     nulls: Values = ()
     """Words that mean missing, as an empty field does."""
     empty_strings: Literal["null", "keep"] = "null"
     """`keep` makes a quoted empty field a value."""
-    columns: dict[Name, Annotated[Column, shorthand(lambda given: given or {}, str | Column)]] = {}
+    columns: dict[Name, Annotated[Column, shorthand(lambda given: given or {}, Column)]] = {}
     """Per column a type, or a type with rules."""
     on_invalid: Literal["fail", "skip"] = "fail"
     """What an invalid row does to the assets that read it."""

@@ -10,6 +10,7 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.sources.csv_blocks import LINE_BREAK, Block, blocks, read_lines
 from graph_etl.sources.csv_header import SEPARATORS, Header, find_header, find_separator, records
 from graph_etl.sources.files import find_files, utf8
+from graph_etl.sources.footers import without_footer
 from graph_etl.sources.headers import without_blank_rows
 from graph_etl.sources.limits import check_columns
 from graph_etl.sources.reader import Reader, Refusal, Rows, numbered
@@ -33,8 +34,9 @@ class CsvReader(Reader):
                 self.suggests_decimal_comma |= header.separator == ";"
                 empty = pa.table([pa.array([], pa.string())] * len(header.names), header.names)
                 yield Rows(file.origin, empty, numbered(0, 0))
-                for block in blocks(stream, start, header.separator, self.source.quote, file.origin):
-                    yield without_blank_rows(self._parse(block, header, file.origin))
+                texts = blocks(stream, start, header.separator, self.source.quote, file.origin)
+                batches = (without_blank_rows(self._parse(block, header, file.origin)) for block in texts)
+                yield from without_footer(batches, self.source.footer)
 
     def _top(self, stream: TextIO, origin: str) -> tuple[Header, Block]:
         """The header, and the text that was read beyond it."""

@@ -17,7 +17,7 @@ from graph_etl.sources.durations import duration_text
 from graph_etl.sources.limits import batch_rows
 from graph_etl.sources.natural import Coordinates, DateText, DateTimeText, DurationText, TimeText
 from graph_etl.sources.reader import Reader, Rows, numbered
-from graph_etl.sources.records import from_columns
+from graph_etl.sources.records import from_columns, transposed
 
 FETCHED_ROWS = 5000
 
@@ -44,7 +44,7 @@ class CypherReader(Reader):
         names, records, first, size = list(result.keys()), iter(result), 1, 100
         while (batch := list(islice(records, size))) or first == 1:
             # A Record's own iterator is slow, since it looks for broken values. `_plain` does that here.
-            columns = list(zip(*map(tuple.__iter__, batch), strict=True)) or [()] * len(names)
+            columns = transposed(map(tuple.__iter__, batch), len(names))
             columns = [self._column(*each) for each in zip(names, columns, strict=True)]
             rows = from_columns(self.source, self.request.name, names, columns, numbered(first, len(batch)))
             yield rows

@@ -1,6 +1,7 @@
 """Workbooks. Cells keep their types, and each row has its number on the sheet."""
 
 import zipfile
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -11,11 +12,12 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Cell
 
 from graph_etl.errors import GraphEtlError, nearest
 from graph_etl.sources.files import File, find_files
+from graph_etl.sources.footers import check_last_row
 from graph_etl.sources.headers import SEARCHED_RECORDS, header_rank, matches, needed, without_blank_rows
 from graph_etl.sources.limits import BATCH_ROWS, check_columns, check_expansion
-from graph_etl.sources.natural import EXACT_IN_FLOAT, text_of
+from graph_etl.sources.natural import EXACT_IN_FLOAT
 from graph_etl.sources.reader import Reader, Refusal, Rows
-from graph_etl.sources.records import from_columns
+from graph_etl.sources.records import from_columns, transposed
 
 
 class _Table(NamedTuple):
@@ -37,9 +39,10 @@ class ExcelReader(Reader):
     def read(self) -> Iterator[Rows]:
         for file in find_files(self.request):
             with self._table(file) as (sheet, names, above):
-                records, first = islice(_records(sheet), above, None), above + 1
+                origin = f"{file.origin}[{sheet.name}]"
+                records, first = islice(_records(sheet), above, self._end(sheet, origin)), above + 1
                 while (batch := list(islice(records, BATCH_ROWS))) or first == above + 1:
-                    yield without_blank_rows(self._rows(f"{file.origin}[{sheet.name}]", names, batch, first))
+                    yield without_blank_rows(self._rows(origin, names, batch, first))
                     first += len(batch) or 1
 
     @contextmanager
@@ -90,8 +93,17 @@ class ExcelReader(Reader):
         ranked = [((*header_rank(names, self.request.columns, width), -n), names) for n, names in texts if any(names)]
         return _Table(sheet, max(ranked)[1], -max(ranked)[0][-1]) if ranked else None
 
+    def _end(self, sheet: CalamineSheet, origin: str) -> int | None:
+        """The number of the last row above the footer, which must go before its text decides a column's type."""
+        footer = self.source.footer
+        filled = (each for each in enumerate(_records(sheet)) if not _is_blank(each[1]))
+        last = deque(filled, 1 if footer is None else footer)
+        if last and footer is None:
+            check_last_row(last[0][1], origin, last[0][0] + 1)
+        return last[0][0] if last and footer else None
+
     def _rows(self, origin: str, names: list[str], records: list[list[Any]], first: int) -> Rows:
-        columns = [list(cells) for cells in zip(*records, strict=True)] or [[] for _ in names]
+        columns = transposed(records, len(names))
         used, errors = needed(self.request, names)[0], {}
         for name, cells in zip(names, columns, strict=True):
             classes = set(map(type, cells))
@@ -124,8 +136,14 @@ def _records(sheet: CalamineSheet) -> Iterator[list[Any]]:
     return (cells[-width:] for cells in sheet.iter_rows(preserve_errors=True, empty_as_none=True))
 
 
+def _is_blank(cells: list[Any]) -> bool:
+    return not isinstance(cells[0], int | float) and not any(map(_name, cells))
+
+
 def _name(cell: Any) -> str:
-    return "" if cell is None else cell.value if isinstance(cell, CellError) else text_of(cell).strip()
+    if cell is None or isinstance(cell, CellError):
+        return cell.value if cell else ""
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell).strip()
 
 
 def _check_size(stream: IO[bytes], origin: str) -> None:

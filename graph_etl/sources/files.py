@@ -15,9 +15,9 @@ from typing import IO, TextIO
 
 from graph_etl.errors import GraphEtlError, nearest
 from graph_etl.sources.reader import NothingThere, Request
-from graph_etl.sources.remote import download, expand
+from graph_etl.sources.remote import Remote, download, expand
 from graph_etl.sources.unpack import FAILURES, unpacked
-from graph_etl.sources.urls import is_url, is_web, one_segment, public
+from graph_etl.sources.urls import is_url, is_web, one_segment
 
 
 @dataclass(frozen=True)
@@ -25,17 +25,17 @@ class File:
     """One file of a source. `origin` is its name in messages, and `member` its name in a zip archive."""
 
     origin: str
-    location: Path | str
+    location: Path | Remote
     member: str | None = None
 
     @contextmanager
     def open(self, *, seekable: bool = False) -> Iterator[IO[bytes]]:
         """The file's bytes, decompressed if its name says so."""
-        name = self.location if isinstance(self.location, Path) else Path(public(self.location))
+        suffix = Path(self.location.name).suffix.lower()
         try:
             with ExitStack() as stack:
                 path = stack.enter_context(self._local())
-                stream = unpacked(stack.enter_context(path.open("rb")), name.suffix.lower(), self.member, self.origin)
+                stream = unpacked(stack.enter_context(path.open("rb")), suffix, self.member, self.origin)
                 if seekable and not stream.seekable():
                     shutil.copyfileobj(stream, copy := stack.enter_context(tempfile.TemporaryFile()))
                     (stream := copy).seek(0)
@@ -57,7 +57,7 @@ class File:
 
     @contextmanager
     def _local(self) -> Iterator[Path]:
-        if isinstance(self.location, str):
+        if isinstance(self.location, Remote):
             with tempfile.TemporaryDirectory(prefix="graph-etl-") as folder:
                 download(self.location, f"{folder}/file")
                 yield Path(folder, "file")
@@ -79,8 +79,8 @@ def find_files(request: Request) -> list[File]:
     """The files that a source names, in name order."""
     location = request.source.location
     if is_url(location):
-        urls = expand(request.filled(location, one_segment if is_web(location) else _one_pattern))
-        return [File(public(url), url) for url in urls]
+        remotes = expand(request.filled(location, one_segment if is_web(location) else _one_pattern))
+        return [File(each.name, each) for each in remotes]
     folder, location = request.model.folder, os.path.expanduser(location)  # noqa: PTH111 (It leaves ~$a.xlsx alone.)
     member = None
     if (inside := re.fullmatch(r"(?i)(.+\.zip)/(.+)", location)) and not (folder / inside[1]).is_dir():

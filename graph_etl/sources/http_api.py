@@ -45,7 +45,7 @@ class HttpReader(Reader):
         with httpx.Client() as client:
             for page in _Pager(Api(client, settings, url), settings, url).pages():
                 held += page
-                if len(held) >= BATCH_ROWS // 4:
+                if len(held) >= BATCH_ROWS // 2:
                     yield from_objects(self.source, public(text), held, numbered(first, len(held)))
                     first, held = first + len(held), []
         yield from_objects(self.source, public(text), held, numbered(first, len(held)))

@@ -15,7 +15,7 @@ from graph_etl.sources.records import from_objects
 
 BLOCK_CHARACTERS = 2**20
 _SPACE = re.compile(r"[ \t\r\n]*")
-_REST_OF_LINE = re.compile(r"[^\r\n]*")
+_COMMA = re.compile(r"[ \t\r\n]*,[ \t\r\n]*(?=\{)")
 
 
 class JsonReader(Reader):
@@ -32,6 +32,8 @@ class JsonReader(Reader):
         for file in find_files(self.request):
             with file.text(self.source.encoding) as stream:
                 scanner = _Scanner(stream, file.origin, self.source.encoding)
+                if not scanner.text.strip() and not re.search(r"(?i)\.(jsonl|ndjson)\b", file.origin):
+                    raise GraphEtlError(f"{file.origin} is empty. JSON with no rows is [], or an empty .jsonl file.")
                 yield from self._within(scanner) if self.source.records else self._streamed(scanner)
 
     def _within(self, scanner: "_Scanner") -> Iterator[Rows]:
@@ -85,19 +87,19 @@ class _Scanner:
         if self._next() == "[" and not whole:
             yield from self._items()
             return
-        is_lines = False  # Once a value fits on its line, a broken line is one bad row.
         while self._next():
             line = self.line
-            if is_lines:
-                yield line, self._line()
-            else:
-                yield line, self._value(MOST_DOCUMENT_BYTES if whole else MOST_RECORD_CHARACTERS)
-                is_lines = self.line == line and not whole
+            yield line, self._value(MOST_DOCUMENT_BYTES if whole else MOST_RECORD_CHARACTERS)
+            if self.line == line and not whole:  # This is JSON Lines, where a broken line is one bad row.
+                yield from self._lines()
 
     def _items(self) -> Iterator[tuple[int, Any]]:
         self.at += 1
         while (mark := self._next()) != "]":
             yield self.line, self._value(MOST_RECORD_CHARACTERS)
+            while comma := _COMMA.match(self.text, self.at):  # The usual case, in fewer steps.
+                self._move(comma.end())
+                yield self.line, self._value(MOST_RECORD_CHARACTERS)
             if (mark := self._next()) not in (",", "]"):
                 raise self._error(f"the array has {mark!r} where a comma belongs." if mark else "the array has no end.")
             self.at += mark == ","
@@ -130,14 +132,15 @@ class _Scanner:
                 self._move(end)
                 return value
 
-    def _line(self) -> Any:
-        while (end := _REST_OF_LINE.match(self.text, self.at).end()) == len(self.text) and self._more():  # type: ignore[union-attr]
-            pass
-        text, self.at = self.text[self.at : end], end
-        try:
-            return DECODER.decode(text)
-        except FAILURES as error:
-            return Refusal(self.line, f"this line {complaint(error)}", {"json": text})
+    def _lines(self) -> Iterator[tuple[int, Any]]:
+        while True:
+            *lines, rest = self.text[self.at :].replace("\r\n", "\n").replace("\r", "\n").split("\n")
+            first, self.line, self.at = self.line, self.line + len(lines), len(self.text) - len(rest)
+            yield from _decoded(lines, first)
+            if not self._more():
+                self.at = len(self.text)
+                yield from _decoded([rest], self.line)
+                return
 
     def _move(self, to: int) -> None:
         self.line += count_lines(self.text[self.at : to])
@@ -157,3 +160,13 @@ class _Scanner:
 
     def _error(self, cause: str) -> GraphEtlError:
         return GraphEtlError(f"{self.origin}:{self.line}: {cause}")
+
+
+def _decoded(lines: list[str], first: int) -> Iterator[tuple[int, Any]]:
+    for line, text in enumerate(map(str.strip, lines), first):
+        try:
+            if text:
+                value, end = DECODER.raw_decode(text)
+                yield line, value if end == len(text) else DECODER.decode(text)
+        except FAILURES as error:
+            yield line, Refusal(line, f"this line {complaint(error)}", {"json": text})

@@ -11,7 +11,7 @@ FREE_DECOMPRESSED_BYTES = 128 * 2**20
 MOST_EXPANSION = 250
 
 BATCH_BYTES = 8 * 2**20
-BATCH_ROWS = 20_000
+BATCH_ROWS = 10_000
 
 
 def check_columns(count: int, origin: str) -> None:

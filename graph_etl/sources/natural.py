@@ -84,9 +84,9 @@ def common_type(names: set[str]) -> str:
     return "datetime" if names == {"date", "datetime"} else "string"
 
 
-def from_python(values: Sequence[Any]) -> tuple[pa.Array, str]:
-    """A column of Python objects, and its type. Integers never pass through a float."""
-    types = set(map(type, values)) - {NoneType}
+def from_python(values: Sequence[Any], classes: set[type] | None = None) -> tuple[pa.Array, str]:
+    """A column of Python objects of these classes, and its type. Integers never pass through a float."""
+    types = (classes or set(map(type, values))) - {NoneType}
     if not types:
         return pa.nulls(len(values), pa.string()), "null"
     with suppress(OverflowError, pa.ArrowInvalid):  # As text, a value that does not fit is refused with its row.
@@ -94,6 +94,9 @@ def from_python(values: Sequence[Any]) -> tuple[pa.Array, str]:
             return from_arrow(pa.array(values, _ARROW_FOR[only]))
         if types == {int, float}:  # Arrow refuses an integer that a float cannot hold.
             return pa.array(values, pa.float64()), "float"
+    if types <= {dt.date, dt.datetime} and not any(getattr(value, "tzinfo", None) for value in values):
+        moments = [dt.datetime.combine(value, dt.time()) if type(value) is dt.date else value for value in values]
+        return from_arrow(pa.array(moments, pa.timestamp("us")))
     if types == {Coordinates}:
         return pa.array(values, pa.list_(pa.float64())), "point"
     if types <= {bytes, bytearray, memoryview}:

@@ -2,7 +2,7 @@
 
 import datetime as dt
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -27,9 +27,10 @@ def from_objects(source: Source, origin: str, objects: Sequence[dict[str, Any]],
     return from_columns(source, origin, names, [[each.get(name) for each in objects] for name in names], lines)
 
 
-def from_records(source: Source, origin: str, names: list[str], records: Sequence[Any], lines: pa.Array) -> Rows:
-    """Tuples with a value for each name."""
-    return from_columns(source, origin, names, list(zip(*records, strict=True)) or [()] * len(names), lines)
+def transposed(records: Iterable[Iterable[Any]], width: int) -> list[Any]:
+    """Rows as columns. Unlike `zip`, this makes no object per row for the garbage collector to walk."""
+    cells = list(chain.from_iterable(records))
+    return [cells[start::width] for start in range(width)]
 
 
 def from_columns(source: Source, origin: str, names: list[str], columns: list[Any], lines: pa.Array) -> Rows:
@@ -43,8 +44,9 @@ def from_columns(source: Source, origin: str, names: list[str], columns: list[An
             raise GraphEtlError(f"{origin}:{lines[row]}: {name} {TOO_DEEP}")
         if str in classes and classes & {float, dt.date, dt.datetime} and name in declared:
             values = [_like_the_text(value, declared[name], source.decimal or ".") for value in values]
+            classes = set(map(type, values))
         try:
-            array, types[name] = from_python(values)
+            array, types[name] = from_python(values, classes)
         except UnicodeEncodeError:
             row = next(row for row, value in enumerate(values) if re.search("[\ud800-\udfff]", text_of(value)))
             raise GraphEtlError(f"{origin}:{lines[row]}: {name} holds half of a Unicode surrogate pair.") from None

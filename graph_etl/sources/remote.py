@@ -3,7 +3,8 @@
 import glob
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import fsspec
@@ -15,32 +16,37 @@ from graph_etl.sources.urls import is_web, public, scrubbed
 SILENT_SECONDS = 60
 
 
-def expand(url: str) -> list[str]:
-    """The URLs that a glob matches, in name order. The web has no listings, so there `?` and `*` are literal."""
+class Remote(NamedTuple):
+    """A file at a URL, or the one at `path` among those that the URL matches. `name` holds no secret."""
+
+    name: str
+    url: str
+    path: str | None = None
+
+
+def expand(url: str) -> list[Remote]:
+    """The files that a URL names, in name order. The web has no listings, and so no globs."""
     if is_web(url) or not glob.has_magic(public(url)):
-        return [url]
+        return [Remote(public(url), url)]
     with _explained(url):
         system, pattern = fsspec.core.url_to_fs(url, skip_instance_cache=True)
         paths = sorted(path for path, about in system.glob(pattern, detail=True).items() if about["type"] == "file")
     if not paths:
         raise NothingThere(f"No file matches {public(url)}.")
-    # A file system's paths leave out the host and the user, which stand before the part that both share.
-    fixed = pattern[: min(pattern.index(mark) for mark in "*?[" if mark in pattern)]
-    start = url[: min(url.index(mark, url.index(fixed.lstrip("/"))) for mark in "*?[" if mark in pattern)]
-    return [start + path.removeprefix(fixed) for path in paths]
+    return [Remote(public(system.unstrip_protocol(path.lstrip("/"))), url, path) for path in paths]
 
 
-def download(url: str, target: str) -> None:
+def download(file: Remote, target: str) -> None:
     """Copy a file to a local path."""
-    with _explained(url):
-        if is_web(url):
-            _web().get_file(quote(url, safe="%/:?#[]@!$&'()*+,;="), target)
+    with _explained(file.url):
+        if is_web(file.url):
+            _web().get_file(quote(file.url, safe="%/:?#[]@!$&'()*+,;="), target)
             return
-        system, path = fsspec.core.url_to_fs(url, skip_instance_cache=True, use_listings_cache=False)
-        size = system.size(path)
+        system, path = fsspec.core.url_to_fs(file.url, skip_instance_cache=True, use_listings_cache=False)
+        size = system.size(path := file.path or path)
         system.get_file(path, target)
-        if not size == system.size(path) == fsspec.filesystem("file").size(target):
-            raise GraphEtlError(f"{public(url)} changed while it was read. Run again once it is complete.")
+        if not size == system.size(path) == Path(target).stat().st_size:
+            raise GraphEtlError(f"{file.name} changed while it was read. Run again once it is complete.")
 
 
 def _web() -> Any:

@@ -17,7 +17,7 @@ from graph_etl.sources.databases import connect, database_url
 from graph_etl.sources.headers import matches, needed
 from graph_etl.sources.limits import batch_rows
 from graph_etl.sources.reader import Reader, Rows, numbered
-from graph_etl.sources.records import from_columns
+from graph_etl.sources.records import from_columns, transposed
 from graph_etl.sources.sql_bounds import within
 from graph_etl.sources.sql_session import Session, SqlColumn, reflected_column
 
@@ -105,7 +105,7 @@ class SqlReader(Reader):
         return bool(is_sorted) and any(each.on_conflict.rule != "fail" for _, each in mappings)
 
     def _rows(self, columns: list[SqlColumn], records: Sequence[Any], first: int) -> Rows:
-        values: list[Any] = list(zip(*records, strict=True)) or [()] * len(columns)
+        values = transposed(records, len(columns))
         for number, column in enumerate(columns):
             if column.mend:
                 values[number] = [None if each is None else column.mend(each) for each in values[number]]

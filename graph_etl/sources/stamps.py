@@ -15,6 +15,7 @@ def file_stamps(model: Model, name: str) -> dict[str | None, str]:
     stamps: dict[str | None, str] = {}
     for key in source.partition.keys() if source.partition and source.is_split else [None]:
         with suppress(NothingThere, FileNotFoundError):
-            states = ((file.origin, Path(file.location).stat()) for file in find_files(Request(model, name, key)))
+            files = find_files(Request(model, name, key))
+            states = ((file.origin, file.location.stat()) for file in files if isinstance(file.location, Path))
             stamps[key] = digest(repr([(origin, state.st_size, state.st_mtime_ns) for origin, state in states]), 16)
     return stamps

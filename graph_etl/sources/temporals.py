@@ -44,7 +44,7 @@ _TIME = re.compile(
     r"(?P<hour>\d{1,2}(?=:| ?[ap])|\d\d(?=\d{4}))(?::?(?P<minute>\d\d))?(?::?(?P<second>\d\d)"
     r"(?:[.,](?P<fraction>\d{1,9})0*)?)?"
     r" ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[+-])(?P<hours>\d\d)(?::?(?P<minutes>\d\d))?)?"
-    r"(?:(?<=[\dz])(?(sign)|(?(utc)|(?!)))\[[\w/+-]+\])?",
+    r"(?P<zone>\[[\w/+-]+\])?",
     re.IGNORECASE | re.ASCII,
 )
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
@@ -84,6 +84,8 @@ class Calendar:
     def _moment(self, text: str, wanted: str) -> tuple[dt.datetime, int]:
         if self.format in ("epoch_seconds", "epoch_millis"):
             return _from_epoch(text, 9 if self.format == "epoch_seconds" else 6)
+        if self.format == "excel_days":
+            return _from_excel(text)
         if self.format:
             try:
                 moment = dt.datetime.strptime(text, self.format)
@@ -174,6 +176,8 @@ def _with_time(day: dt.date, text: str) -> tuple[dt.datetime, int]:
             if offset > dt.timedelta(hours=18) or int(match["minutes"] or 0) > 59:
                 raise ValueError
             zone = dt.timezone(-offset if match["sign"] == "-" else offset)
+        if match["zone"] and not zone:
+            raise ValueError
         time = dt.time(hour, int(match["minute"] or 0), int(match["second"] or 0), tzinfo=zone)
     except ValueError:
         raise ValueError("has no valid time of day. Write it like 14:30:00, or give a `format`.") from None
@@ -188,6 +192,14 @@ def _from_epoch(text: str, digits: int) -> tuple[dt.datetime, int]:
         return _EPOCH + dt.timedelta(seconds=seconds), nanoseconds
     except (InvalidOperation, ValueError, ArithmeticError):
         raise ValueError("is not an epoch time in the years 1 to 9999. Check seconds against millis.") from None
+
+
+def _from_excel(text: str) -> tuple[dt.datetime, int]:
+    # Before day 61 spreadsheets disagree, as Excel counts a 29 February 1900.
+    if not re.fullmatch(r"\d{1,7}([.,]\d+)?", text) or (days := float(text.replace(",", "."))) < 61:
+        raise ValueError("is not a spreadsheet's number of a day from March 1900 on.")
+    seconds, milliseconds = divmod(round(days * 86_400_000), 1000)
+    return dt.datetime(1899, 12, 30) + dt.timedelta(seconds=seconds), milliseconds * 10**6
 
 
 def _iso(moment: dt.datetime, nanoseconds: int) -> str:

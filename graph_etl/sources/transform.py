@@ -148,7 +148,7 @@ def _apart(frame: pd.DataFrame, count: int) -> tuple[pd.DataFrame, np.ndarray | 
 
 def _is_subset(values: pa.Array, of: pa.ChunkedArray) -> bool:
     if values.type != of.type:
-        return bool(values.null_count == len(values))
+        return bool(values.type == pa.string() and values.null_count == len(values))
     if pa.types.is_list(of.type):
         values, of = values.flatten(), pc.list_flatten(of)
     return bool(pc.all(pc.is_in(values.drop_null(), of), min_count=0).as_py())

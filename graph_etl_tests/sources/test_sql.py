@@ -1,0 +1,162 @@
+import datetime as dt
+
+import pytest
+
+from graph_etl.sources import sql
+from graph_etl.sources.reader import Bounds
+from graph_etl.sources.validate import validate_model
+from graph_etl_tests.sources.reading import execute, failure, read, save_model
+
+TABLE = {"table": "db.events"}
+QUERY = {"database": "db", "query": "SELECT * FROM events WHERE 'a:b' LIKE 'a%'; -- all of them"}
+MARCH = Bounds("at", dt.datetime(2024, 3, 1), dt.datetime(2024, 4, 1))
+EVENTS = """
+CREATE TABLE events (id int PRIMARY KEY, at {moment}, day date, region varchar(9), weight {single}, code char(4));
+INSERT INTO events VALUES
+    (1, '2023-06-15 00:00:00', '2023-06-15', 'north', 0.1, '9'),
+    (2, '2024-02-15 12:00:00', '2024-02-15', 'east', 0.5, '10'),
+    (3, '2024-03-01 00:00:00', '2024-03-01', 'west', 0.7, '11'),
+    (4, '2024-03-31 23:59:59', '2024-03-31', 'west', 0.9, '12'),
+    (5, '2024-04-15 00:00:00', '2024-04-15', 'east', 1.5, '13'),
+    (6, NULL, NULL, NULL, NULL, NULL);
+CREATE TABLE {odd} (id int, {odd} int); INSERT INTO {odd} VALUES (1, 2);
+"""
+ODD = "100% Odd:name"
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgres", "mysql"])
+def url(request, tmp_path_factory):
+    kind = request.param
+    url = (
+        f"sqlite:///{tmp_path_factory.mktemp('sql')}/a.db" if kind == "sqlite" else request.getfixturevalue(kind)("ev")
+    )
+    moment, single, quote = ("datetime", "float", "`") if kind == "mysql" else ("timestamp", "real", '"')
+    execute(url, EVENTS.format(moment=moment, single=single, odd=quote + ODD + quote))
+    return url
+
+
+def ids(source, url, bounds, **model):
+    return sorted(read(source, url=url, request={"bounds": bounds}, **model).column("id"))
+
+
+@pytest.mark.parametrize("source", [TABLE, QUERY], ids=["table", "query"])
+def test_bounds_leave_out_other_rows_but_never_nulls(url, source):
+    assert ids(source, url, MARCH) == [3, 4, 6]
+    assert ids(source, url, Bounds("day", MARCH.low, dt.datetime(2024, 3, 31, 1))) == [3, 4, 6]
+    assert ids(source, url, Bounds("ID", 4)) == [4, 5, 6]
+    assert ids(source, url, Bounds("weight", 0.7)) == [3, 4, 5, 6]
+    assert ids(source, url, Bounds("region", values=("west",))) == [3, 4, 6]
+
+
+def test_rows_left_out_that_are_in_no_partition_are_counted(url):
+    year = Bounds("at", dt.datetime(2024, 1, 1), dt.datetime(2025, 1, 1))
+    assert read(TABLE, url=url, request={"bounds": MARCH, "all_partitions": year}).typed.reader.unpartitioned == 1
+
+
+def test_a_timezone_widens_the_bounds(url):
+    source = TABLE | {"columns": {"at": {"type": "datetime", "timezone": "America/New_York"}}}
+    assert ids(source, url, Bounds("at", dt.datetime(2024, 4, 1, 3))) == [4, 5, 6]
+
+
+@pytest.mark.parametrize(
+    ("settings", "bounds"),
+    [
+        ({"columns": {"code": "integer"}}, Bounds("code", 11)),
+        ({"columns": {"region": {"case": "upper"}}}, Bounds("region", values=("WEST",))),
+        ({"nulls": "2023-06-15"}, Bounds("day", MARCH.low)),
+        ({"transform": "same:same"}, MARCH),
+        ({}, Bounds("region", values=("it's", "a\\"))),
+    ],
+)
+def test_bounds_stay_out_where_the_database_would_judge_differently(url, tmp_path, settings, bounds):
+    (tmp_path / "same.py").write_text("def same(frame): return frame")
+    assert ids(TABLE | settings, url, bounds) == [1, 2, 3, 4, 5, 6]
+
+
+def test_sqlite_times_in_other_spellings_or_zones_are_never_left_out(tmp_path):
+    url = f"sqlite:///{tmp_path}/a.db"
+    values = "(1, '15/03/2024 10:00Z'), (2, '2024-02-29T23:30-05:00'), (3, '2024-01-01T00:00Z')"
+    execute(url, f"CREATE TABLE events (id, at datetime); INSERT INTO events VALUES {values}")
+    assert ids(TABLE, url, MARCH) == [1, 2]
+
+
+def test_a_table_is_read_only_for_the_columns_in_use(url):
+    found = read(TABLE, properties=["Region"], url=url)
+    assert list(found.kinds) == ["id", "Region"]
+    assert found.typed.reader.unread_columns == ["at", "day", "weight", "code"]
+    assert "Did you mean 'region'?" in failure(read, TABLE, properties=["regoin"], url=url)
+    assert "Did you mean 'events'?" in failure(read, {"table": "db.event"}, url=url)
+
+
+def test_any_name_and_any_repeated_column(url):
+    assert read({"table": f"db.{ODD}"}, url=url).rows == [{"id": 1, ODD: 2}]
+    joined = {"database": "db", "query": "SELECT a.id, b.id FROM events a JOIN events b ON a.id = b.id"}
+    assert ids(joined, url, Bounds("id", 4)) == [1, 2, 3, 4, 5, 6]
+
+
+def test_an_empty_result_has_its_types(url):
+    found = read({"database": "db", "query": "SELECT id, day FROM events WHERE id < 0"}, url=url)
+    assert (found.rows, found.kinds) == ([], {"id": "integer", "day": "date"})
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "DELETE FROM events RETURNING id",
+        "WITH gone AS (DELETE FROM events RETURNING id) SELECT id FROM gone",
+        "SELECT id FROM events; COMMIT; DELETE FROM events; COMMIT",
+        "DROP TABLE events",
+    ],
+)
+def test_a_query_cannot_write(url, query):
+    assert "The database db failed" in failure(read, {"database": "db", "query": query}, url=url)
+    assert len(read(TABLE, url=url).rows) == 6
+
+
+def test_a_function_in_a_query_cannot_write(postgres):
+    execute(url := postgres("counter"), "CREATE SEQUENCE s")
+    assert "read-only" in failure(read, {"database": "db", "query": "SELECT nextval('s') AS id"}, url=url)
+
+
+def test_validate_learns_a_querys_columns_without_running_it(url):
+    # Each database fails on this, but only when it gets to the row.
+    source = {"database": "db", "query": "SELECT id, abs(-9223372036854775807 - id) AS far FROM events"}
+    assert "The database db failed" in failure(read, source, url=url)
+    validate_model(save_model(source, properties=["far"], url=url))
+    assert "Did you mean 'far'?" in failure(validate_model, save_model(source, properties=["fr"], url=url))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_read_that_stops_early_reports_its_own_fault(mysql):
+    query = "WITH RECURSIVE n(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n WHERE id < 999) SELECT id FROM n"
+    assert "no column 'x'" in failure(read, {"database": "db", "query": query}, key="x", url=mysql("early"))
+
+
+def test_other_drivers_are_read_through_sqlalchemy(url, monkeypatch):
+    expected = read(TABLE, properties=["at", "day", "code"], url=url).rows
+    monkeypatch.setattr(sql, "SESSIONS", {})
+    assert read(TABLE, properties=["at", "day", "code"], url=url).rows == expected
+    assert read(QUERY, url=url).column("day") == [row["day"] for row in expected]
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "postgres:sw0rd%40f%2Fish@{host}/postgres",
+        "postgres:sw0rd@fish@{host}/postgres",
+        "postgres:sw0rd@f/ish@{host}/postgres",
+        "postgres@{host}/postgres?password=sw0rd%20fish",
+        "postgres@{host}/postgres?password=sw0rdfish&sslmode=sw0rdfish",
+        "postgres:sw0rdfish@{host}/sw0rdfish?no_such=option",
+    ],
+)
+def test_no_error_shows_a_password(postgres_host, address):
+    message = failure(read, TABLE, url="postgresql://" + address.format(host=postgres_host))
+    assert "db" in message
+    assert "sw0rd" not in message
+    assert "ish" not in message
+
+
+@pytest.fixture(scope="module")
+def postgres_host(postgres):
+    return postgres("locked").partition("@")[2].partition("/")[0]

@@ -1,0 +1,1 @@
+"""A model from a database or from files."""

@@ -1,0 +1,75 @@
+"""Tables as labels, and their references as relationships."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from graph_etl.graph.names import is_ours
+from graph_etl.infer.draft import Draft, Item, Reference, Table
+from graph_etl.infer.names import Namer, label_of, thing, type_of_role, words
+
+
+def arrange(draft: Draft, tables: Sequence[Table]) -> None:
+    """Fill in the draft's nodes and relationships."""
+    labels, namer = dict[Table, str](), Namer()
+    nodes = [table for table in tables if not table.is_join]
+    for table in (each for each in nodes if not each.same_as):
+        plain = label_of(thing(table.name))
+        labels[table] = namer.name(plain, label_of(words(table.schema or "")) + plain)
+    labels |= {table: labels[table.same_as] for table in nodes if table.same_as}
+    for table in sorted(nodes, key=lambda each: bool(each.same_as)):
+        draft.nodes.setdefault(labels[table], []).append(Item({"source": table.source, **_fields(table)}, table.notes))
+    types: dict[tuple[str, str], Namer] = {}
+
+    def add(name: str, start: Reference, end: Reference, item: Item) -> None:
+        pair = labels[start.target], labels[end.target]
+        ends = {"from": {pair[0]: _alone(start.columns)}, "to": {pair[1]: _alone(end.columns)}}
+        skip = {"on_missing_node": "skip"} if start.is_dangling or end.is_dangling else {}
+        item.content = {"source": item.content["source"], **ends, **item.content, **skip}
+        # Several pairs of labels share a type, but two references between one pair must stay apart.
+        draft.relationships.setdefault(types.setdefault(pair, Namer()).name(name), []).append(item)
+
+    for table in tables:
+        if table.is_join:
+            name, start, end = _join(table)
+            add(
+                name, start, end, Item({"source": table.source, **_fields(table)}, [*table.notes, start.note, end.note])
+            )
+            continue
+        for each in table.references:
+            content = {"source": each.source or table.source, "cardinality": "many-to-one", **_on_conflict(table)}
+            name = type_of_role(each.role or thing(each.target.name))
+            add(name, Reference(table.key, table, (), ""), each, Item(content, [each.note]))
+
+
+def _join(table: Table) -> tuple[str, Reference, Reference]:
+    """`film_actor` reads Film HAS_ACTOR Actor. A name that says more than its ends, such as `follows`, is kept."""
+    name, (start, end) = thing(table.name), table.references
+    first, second = (thing(each.target.name) for each in (start, end))
+    if name[: len(second)] == second and name[: len(first)] != first:
+        start, end = end, start
+    said = {thing(word)[0] for word in name} - {*first, *second, "to", "has", "x", "line", "link", "map"}
+    if said:
+        return "_".join(words(table.name) or name).upper(), start, end
+    return type_of_role(end.role or thing(end.target.name)), start, end
+
+
+def _fields(table: Table) -> dict[str, Any]:
+    namer = Namer([*table.key, *table.properties])
+
+    def field(column: str, name: str) -> str | dict[str, str]:
+        name = namer.name(name.lstrip("_")) if is_ours(name) else name
+        return column if name == column else {name: column}
+
+    key_names = (table.same_as or table).key
+    key = [field(column, name) for column, name in zip(table.key, key_names, strict=True)]
+    properties = [field(each, namer.name(each) if each in key_names else each) for each in table.properties]
+    given = {"key": key and _alone(key), "properties": properties, **_on_conflict(table)}
+    return {name: value for name, value in given.items() if value}
+
+
+def _on_conflict(table: Table) -> dict[str, str]:
+    return {"on_conflict": "last"} if table.has_conflicts else {}
+
+
+def _alone(items: Sequence[Any]) -> Any:
+    return items[0] if len(items) == 1 else list(items)

@@ -1,0 +1,72 @@
+"""How a model names a database without holding its password."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from graph_etl.errors import UsageError
+from graph_etl.infer.names import looks_secret, words
+
+
+@dataclass(frozen=True)
+class Address:
+    """`url` is for `init` alone, and `entry` for the model. `first_step` says what users have yet to set."""
+
+    name: str
+    url: str = field(repr=False)
+    entry: dict[str, str]
+    first_step: str = ""
+
+
+def find_address(given: str, folder: Path, variable: str | None = None) -> Address:
+    """The address for a URL, which came from `variable` if there is one. The model will be in `folder`."""
+    url = _parsed(given, variable)
+    is_sqlite = url.get_backend_name() == "sqlite"
+    spelled = "_".join(words(Path(url.database or "").stem if is_sqlite else url.database or ""))
+    name = spelled if re.fullmatch(r"[a-z][a-z0-9_]*", spelled) else "db"
+    if is_sqlite:
+        path = Path(url.database or "").resolve()
+        # A load would look for the variable's relative path beside the model.
+        is_same = variable and (folder / (url.database or "")).resolve() == path
+        written = url.set(database=Path(os.path.relpath(path, folder)).as_posix()).render_as_string()
+        entry = {"url_env": str(variable)} if is_same else {"url": written}
+        return Address(name, url.set(database=str(path)).render_as_string(), entry)
+    if variable := variable or next(_variables_with(given), None):
+        return Address(name, given, {"url_env": variable})
+    if any(looks_secret(key) or key == "odbc_connect" for key in url.query):
+        variable = f"{name.upper()}_URL"
+        return Address(name, given, {"url_env": variable}, _step(variable, "URL"))
+    entry = {"url": url._replace(password=None).render_as_string()}
+    if not url.password:
+        return Address(name, given, entry)
+    if variable := next(filter(looks_secret, _variables_with(url.password)), None):
+        return Address(name, given, entry | {"password_env": variable})
+    variable = f"{name.upper()}_PASSWORD"
+    return Address(name, given, entry | {"password_env": variable}, _step(variable, "password"))
+
+
+def _parsed(given: str, variable: str | None) -> sa.URL:
+    try:
+        url = sa.make_url(given)
+        # What follows a bare @ in a password would be taken for the host, and be shown in errors.
+        if url.get_backend_name() == "sqlite" or "@" not in f"{url.host}{url.database}":
+            return url
+    except (sa.exc.ArgumentError, ValueError):
+        pass
+    raise UsageError(
+        f"{variable or 'The URL'} must look like postgresql://user:password@host/database, "
+        "with %40 for an @ and %2F for a / in the password."
+    )
+
+
+def _variables_with(value: str) -> Iterator[str]:
+    """The shell has expanded `$NAME` by now, so only the value shows which variable was meant."""
+    return (name for name in sorted(os.environ) if os.environ[name] == value and name != "_")
+
+
+def _step(variable: str, what: str) -> str:
+    return f"set {variable} to the database's {what}, in the environment or in .env, then: "

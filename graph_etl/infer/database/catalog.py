@@ -1,0 +1,146 @@
+"""What a database declares: tables, columns, keys and foreign keys."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.engine.interfaces import ReflectedForeignKeyConstraint
+
+from graph_etl.errors import UsageError, nearest
+from graph_etl.infer.draft import Draft
+
+Columns = tuple[str, ...]
+_PARTITIONS = """
+    SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace WHERE relispartition
+"""
+
+
+@dataclass(eq=False)
+class ForeignKey:
+    """`columns` refer to the `referred` columns of `target`."""
+
+    columns: Columns
+    target: "Declared"
+    referred: Columns
+
+
+@dataclass(eq=False)
+class Declared:
+    """One table. `schema` is None for the connection's own."""
+
+    schema: str | None
+    name: str
+    types: dict[str, Any]
+    primary_key: Columns
+    unique: list[Columns]
+    foreign_keys: list[ForeignKey] = field(default_factory=list)
+
+    def __str__(self) -> str:
+        return qualified(self.schema, self.name)
+
+    @property
+    def keys(self) -> list[Columns]:
+        """The primary key, and then the unique columns."""
+        return list(dict.fromkeys(filter(None, [self.primary_key, *self.unique])))
+
+    @property
+    def rows(self) -> sa.TableClause:
+        """The table, for a query."""
+        return sa.table(self.name, *map(sa.column, self.types), schema=self.schema)
+
+
+def qualified(schema: str | None, name: str) -> str:
+    """A table's name as users write it."""
+    return f"{schema}.{name}" if schema else name
+
+
+def read_catalog(connection: sa.Connection, chosen: Sequence[str], draft: Draft) -> list[Declared]:
+    """The tables of the chosen schemas, or else of all that belong to the database."""
+    inspector = sa.inspect(connection)
+    tables: dict[tuple[str | None, str], Declared] = {}
+    declared_keys: dict[tuple[str | None, str], list[ReflectedForeignKeyConstraint]] = {}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", sa.exc.SAWarning)  # Unknown types and indexes on expressions.
+        for schema in _schemas(inspector, chosen):
+            tables |= {(schema, each.name): each for each in _tables(inspector, schema)}
+            declared_keys |= inspector.get_multi_foreign_keys(schema)
+            for view in _views(inspector, schema):
+                draft.leave_out(qualified(schema, view), "it is a view. To load it, name it as a source, with a key")
+    is_postgres = connection.dialect.name == "postgresql"
+    for schema, name in connection.exec_driver_sql(_PARTITIONS) if is_postgres else ():
+        if partition := tables.pop((_own(inspector, schema), name), None):
+            draft.leave_out(str(partition), "it is a partition, whose rows are read through its parent")
+    for place, table in tables.items():
+        for key in declared_keys.get(place, ()):
+            _link(
+                table,
+                key,
+                [each for each in tables.values() if each.schema == _own(inspector, key["referred_schema"])],
+                draft,
+            )
+    return list(tables.values())
+
+
+def _own(inspector: sa.Inspector, schema: str | None) -> str | None:
+    return None if schema == inspector.default_schema_name else schema
+
+
+def _schemas(inspector: sa.Inspector, chosen: Sequence[str]) -> list[str | None]:
+    known = [name for name in inspector.get_schema_names() if name.lower() not in ("information_schema", "sys")]
+    for name in chosen:
+        if name not in known:
+            raise UsageError(f"The database has no schema {name!r}. {nearest(name, known)}")
+    if not chosen and inspector.dialect.name not in ("postgresql", "mssql"):  # Elsewhere they are other databases.
+        if not inspector.default_schema_name:
+            raise UsageError(f"The URL names no database. End it with /NAME. {nearest('', known)}")
+        return [None]
+    return sorted({_own(inspector, name) for name in chosen or known}, key=lambda name: name or "")
+
+
+def _tables(inspector: sa.Inspector, schema: str | None) -> Iterator[Declared]:
+    primary, indexes = inspector.get_multi_pk_constraint(schema), inspector.get_multi_indexes(schema)
+    if inspector.dialect.name == "sqlite":  # Its own indexes are surer than SQLAlchemy's reading of the DDL.
+        indexes = inspector.get_multi_indexes(schema, include_auto_indexes=True)
+    for place, columns in sorted(inspector.get_multi_columns(schema).items()):
+        unique = [
+            tuple(map(str, index["column_names"]))
+            for index in indexes.get(place, ())
+            if index["unique"]
+            and None not in index["column_names"]
+            and not any(option.endswith("_where") for option in index.get("dialect_options", ()))
+        ]
+        types = {each["name"]: each["type"] for each in columns}
+        yield Declared(schema, place[1], types, tuple(primary[place]["constrained_columns"]), sorted(unique, key=len))
+
+
+def _views(inspector: sa.Inspector, schema: str | None) -> list[str]:
+    has_stored = inspector.dialect.name == "postgresql"
+    return inspector.get_view_names(schema) + (inspector.get_materialized_view_names(schema) if has_stored else [])
+
+
+def _link(table: Declared, key: ReflectedForeignKeyConstraint, tables: list[Declared], draft: Draft) -> None:
+    what = f"The foreign key {table}({', '.join(key['constrained_columns'])})"
+    by_name = {each.name: each for each in tables}
+    if not (target := by_name.get(_spelled([key["referred_table"]], by_name)[0])):
+        missing = qualified(key["referred_schema"], key["referred_table"])
+        draft.leave_out(what, f"{missing} is not among the tables read. For another schema, add --schema")
+        return
+    columns = _spelled(key["constrained_columns"], table.types)
+    referred = _spelled(key["referred_columns"], target.types) or target.primary_key
+    if len(referred) != len(columns) or not any(
+        set(each) <= set(referred) <= set(target.types) for each in target.keys
+    ):
+        draft.leave_out(what, f"it refers to no unique columns of {target}")
+    elif not any(
+        (each.columns, each.target, each.referred) == (columns, target, referred) for each in table.foreign_keys
+    ):
+        table.foreign_keys.append(ForeignKey(columns, target, referred))
+        table.foreign_keys.sort(key=lambda each: [list(table.types).index(name) for name in each.columns])
+
+
+def _spelled(names: Iterable[str], known: Iterable[str]) -> Columns:
+    """SQLite gives a foreign key's names in the case that they were typed in."""
+    by_folded = {name.casefold(): name for name in known}
+    return tuple(name if name in known else by_folded.get(name.casefold(), name) for name in names)

@@ -1,0 +1,68 @@
+"""Asks a database whether its rows keep the promises of its catalog."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import sqlalchemy as sa
+
+from graph_etl.infer.database.catalog import Columns, Declared, ForeignKey
+from graph_etl.load.mapped import MOST_INDEXED_BYTES
+
+
+class Checks:
+    """Counts that the server works out."""
+
+    def __init__(self, connection: sa.Connection) -> None:
+        self._connection = connection
+        self._dialect = connection.dialect.name
+
+    def unreadable(self, table: Declared) -> str | None:
+        """Why a table cannot be read, as for want of a privilege."""
+        try:
+            self._connection.execute(sa.select(table.rows).where(sa.false())).close()
+        except sa.exc.DBAPIError as error:
+            if error.connection_invalidated:
+                raise
+            self._connection.rollback()
+            return str(error.orig).splitlines()[0]
+        return None
+
+    def unfit(self, table: Declared, key: Columns) -> str | None:
+        """Why these columns cannot tell a table's rows apart in a graph."""
+        rows = table.rows
+        tests: list[Any] = [rows.c[name].is_(None) for name in key]
+        for name in key:
+            if self._dialect == "sqlite" or isinstance(table.types[name], sa.String):
+                text = sa.cast(rows.c[name], sa.String)
+                tests += [text == "", sa.func.char_length(text) > MOST_INDEXED_BYTES // 4]
+        if self._count(rows, sa.or_(*tests)):
+            return "is empty or overlong in some rows"
+        by = [rows.c[name] for name in key]
+        repeated = sa.select(sa.literal(1).label("one")).group_by(*by).having(sa.func.count() > 1)
+        return "repeats" if self._count(repeated.select_from(rows).subquery()) else None
+
+    def dangling(self, table: Declared, key: ForeignKey) -> int:
+        """How many rows refer to a row that is not there."""
+        child, parent = table.rows.alias("child"), key.target.rows.alias("parent")
+        is_given = [child.c[name].is_not(None) for name in key.columns]
+        return self._count(child, *is_given, ~sa.exists().where(matching(key, child, parent)))
+
+    def is_respelled(self, table: Declared, key: ForeignKey) -> bool:
+        """Whether a reference matches only by the server's collation, as 'de' does 'DE'."""
+        child, parent = table.rows.alias("child"), key.target.rows.alias("parent")
+        exact: Any = sa.Text if self._dialect == "postgresql" else sa.LargeBinary
+        differs = [
+            sa.cast(child.c[ours], exact) != sa.cast(parent.c[theirs], exact)
+            for ours, theirs in zip(key.columns, key.referred, strict=True)
+            if isinstance(key.target.types[theirs], sa.String | sa.types.NullType)
+        ]
+        return bool(differs and self._count(child.join(parent, matching(key, child, parent)), sa.or_(*differs)))
+
+    def _count(self, rows: sa.FromClause, *conditions: Any) -> int:
+        return self._connection.execute(sa.select(sa.func.count()).select_from(rows).where(*conditions)).scalar_one()
+
+
+def matching(key: ForeignKey, child: sa.FromClause, parent: sa.FromClause) -> sa.ColumnElement[bool]:
+    """The condition of a foreign key. The parent stands first, since SQLite takes the collation from there."""
+    pairs: Iterable[tuple[str, str]] = zip(key.columns, key.referred, strict=True)
+    return sa.and_(*(parent.c[theirs] == child.c[ours] for ours, theirs in pairs))

@@ -1,0 +1,1 @@
+"""A model from what whole files hold."""

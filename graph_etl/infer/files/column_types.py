@@ -1,0 +1,132 @@
+"""The type of each text column. The loader's converters decide; we only refuse to try where a type would harm."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graph_etl.errors import GraphEtlError
+from graph_etl.infer.names import CODE_WORDS, ID_WORDS, words
+from graph_etl.load import sql
+from graph_etl.load.staging import StagedSource
+from graph_etl.load.workspace import Workspace
+from graph_etl.model.columns import Column
+from graph_etl.sources.column import SourceColumn
+from graph_etl.sources.convert import shown
+from graph_etl.sources.reader import Reader
+
+SAMPLE_ROWS = 100
+ALWAYS_MISSING = ("NULL", "\\N")
+MAYBE_MISSING = ("null", "NA", "N/A", "n/a", "#N/A", "None", "nan", "NaN", "-", "?")
+# Digits that nobody adds up, and that get a leading zero sooner or later.
+_TEXT_WORDS = {"zip", "zipcode", "postal", "postcode", "phone", "fax", "isbn", "ean", "upc", "version"}
+# What every value must look like before a type is tried. None of these lets a leading zero or a + into a number.
+_SHAPES = {
+    "integer": r"^(?:0|-?[1-9]\d*)$",
+    "float": r"^-?(?:0|[1-9]\d{0,14}|[1-9]\d{0,2}(?:[.,]\d{3})+)(?:[.,]\d{1,20}(?:[eE][+-]?\d+)?|e-\d+)?$",
+    "boolean": r"(?i)^(?:true|false|yes|no|[tfyn])$",
+    "date": r"^[^:]*\d[^:]*[^:\d][^:]*\d$",
+    "datetime": r"^.*\d.*[^\d].*\d.*$",
+    "time": r"^\d\d?:\d\d(?::| ?[AaPp])|^\d\d:\d\d$",
+    "duration": r"^-?P.*T",
+}
+_TEMPORAL = ("date", "datetime", "time", "duration")
+_PAIRS = ({"true", "false"}, {"yes", "no"}, {"t", "f"}, {"y", "n"})
+Batches = Callable[[], Iterable[pa.Array]]
+
+
+class Guess(NamedTuple):
+    """A column's type, and what shows it. Plain text needs no evidence."""
+
+    type: str = "string"
+    evidence: str = ""
+
+
+def guess_types(workspace: Workspace, staged: StagedSource, reader: Reader) -> tuple[dict[str, Guess], list[str]]:
+    """A guess for each text column, and the words that mean missing."""
+    texts = [name for name, kind in staged.kinds.items() if str(kind) == "string" and name in staged.filled]
+    among = sql.listed(map(sql.constant, ALWAYS_MISSING + MAYBE_MISSING))
+    used, guesses = dict[str, set[str]](), dict[str, Guess]()
+    for name in texts:
+        column = staged.column(name)
+        rows = f"SELECT {column} FROM {staged.rows} WHERE {column}"
+        used[name] = {word for (word,) in workspace.rows(f"SELECT DISTINCT * FROM ({rows} IN ({among}))")}
+        guesses[name] = _guess(name, reader, workspace, f"{rows} NOT IN ({among})")
+    # `nulls` holds for the whole source, so a word that is a value in one column is a value in all.
+    while True:
+        real = {word for name in texts if guesses[name].type == "string" for word in used[name]} - {*ALWAYS_MISSING}
+        if not (spoiled := [name for name in texts if guesses[name].type != "string" and used[name] & real]):
+            return guesses, sorted(set().union(*used.values()) - real)
+        for name in spoiled:
+            word = min(used[name] & real)
+            guesses[name] = Guess("string", f"{guesses[name].type} but for {word!r}, which text columns have too")
+
+
+def fits(name: str, type_name: str) -> bool:
+    """Whether a header looks like one more value of its column."""
+    return type_name in _SHAPES and bool(re.search(_SHAPES[type_name], name)) and not re.search(r"[^\W\dTZ]", name)
+
+
+def _guess(name: str, reader: Reader, workspace: Workspace, rows: str) -> Guess:
+    def values(query: str) -> Iterator[pa.Array]:
+        for batch in workspace.batches(query):
+            texts = pc.utf8_trim_whitespace(batch[0].cast(pa.string()))
+            yield texts.filter(pc.not_equal(texts, ""))
+
+    sample = pa.concat_arrays([pa.array([], pa.string()), *values(f"{rows} LIMIT {SAMPLE_ROWS}")])
+    if not len(sample):
+        return Guess()
+    has_own_types = reader.source.kind != "csv"
+    if pc.all(pc.utf8_is_decimal(sample)).as_py() and not has_own_types:
+        if zeros := workspace.rows(f"FROM ({rows}) t(v) WHERE regexp_matches(v, '^0[0-9]') LIMIT 1"):
+            return Guess("string", f"a code: {shown(zeros[0][0])} has a leading zero")
+        if _TEXT_WORDS & set(words(name)):
+            return Guess("string", "a code, by its name")
+    doubt, distinct = "", None
+    for type_name in _candidates(name, has_own_types):
+        if _objection(name, type_name, reader, lambda: [sample], is_sample=True) is None:
+            distinct = distinct or workspace.table("distinct", f"SELECT DISTINCT * FROM ({rows})")
+            objection = _objection(name, type_name, reader, lambda: values(f"FROM {distinct}"))  # noqa: B023
+            if objection is None:
+                return Guess(type_name, f"every value reads as one, such as {shown(sample[0].as_py())}")
+            doubt = doubt or f"not {type_name}: {objection}"
+    return Guess("string", doubt)
+
+
+def _candidates(name: str, has_own_types: bool) -> list[str]:
+    """JSON, Parquet and Excel have numbers and booleans of their own, so their text was meant as text."""
+    parts = words(name)
+    if has_own_types:
+        return list(_TEMPORAL)
+    is_code = bool(_TEXT_WORDS & set(parts)) or (bool(parts) and parts[-1] in (*ID_WORDS, *CODE_WORDS))
+    return ["integer"] if is_code else list(_SHAPES)
+
+
+def _objection(name: str, type_name: str, reader: Reader, batches: Batches, *, is_sample: bool = False) -> str | None:
+    """Why not all values are of a type. A sample may be too small to show how they are spelled."""
+    column, seen = SourceColumn(name, reader, Column.model_validate(type_name)), set[str]()
+    for texts in batches():
+        if (row := pc.index(_is_shaped(texts, type_name), False).as_py()) >= 0:
+            return f"it has {shown(texts[row].as_py())}"
+        column.survey(texts, "string", lambda _: "")
+        seen.update(pc.utf8_lower(texts).to_pylist() if type_name == "boolean" else ())
+    # A lone N or F is as likely to be north or female.
+    if type_name == "boolean" and not is_sample and not (seen in _PAIRS or seen <= _PAIRS[0]):
+        return f"it has {', '.join(sorted(seen))}"
+    try:
+        for texts in batches():
+            if faults := column.convert(texts, "string", lambda _: "").faults:
+                return next(iter(faults.values())).removeprefix(f"{name} ").partition(". ")[0].rstrip(".")
+    except GraphEtlError as error:
+        return None if is_sample else re.sub(r" at (?=\.)", " elsewhere", str(error).removeprefix(f": {name} "))
+    return None
+
+
+def _is_shaped(texts: pa.Array, type_name: str) -> pa.Array:
+    is_shaped = pc.match_substring_regex(texts, _SHAPES[type_name])
+    if type_name != "float":
+        return is_shaped
+    # A float prints with at most 17 digits, so more than that were never one.
+    return pc.and_not(is_shaped, pc.match_substring_regex(texts, r"^[^eE]*[1-9](?:[.,]?\d){16,}[.,]?[1-9]"))

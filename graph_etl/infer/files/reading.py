@@ -1,0 +1,99 @@
+"""Reads a file whole, settles the settings of its source, and stages its typed rows."""
+
+from dataclasses import replace
+
+from graph_etl.errors import GraphEtlError
+from graph_etl.infer.files.column_types import Guess, fits, guess_types
+from graph_etl.infer.files.sources import Found, mend_layout
+from graph_etl.infer.names import looks_secret
+from graph_etl.infer.probing import blamed, probe
+from graph_etl.load.ledger import plural
+from graph_etl.load.staging import StagedSource, stage_source
+from graph_etl.load.workspace import Workspace
+from graph_etl.sources.kinds import open_reader
+
+
+def read_file(workspace: Workspace, found: Found) -> StagedSource:
+    """The rows as a load will see them, given the settings that this adds to the source."""
+    item = found.item
+    staged = _with_layout(workspace, found)
+    reader = open_reader(staged.request)
+    if "csv" in item.content:
+        next(reader.read())  # The separator tells it which decimal mark is likely.
+    with workspace.scratch():
+        guesses, nulls = guess_types(workspace, staged, reader)
+    if _lacks_header(found, guesses):
+        item.notes.append("The first line looks like a row, so the columns are named here.")
+        item.content["header"] = [f"column_{number}" for number in range(1, len(reader.header() or ()) + 1)]
+        return read_file(workspace, found)
+    if nulls:
+        item.content["nulls"] = nulls
+        item.notes.append(f"Taken to mean missing: {', '.join(nulls)}.")
+    guesses = {name: guess for name, guess in guesses.items() if guess.evidence and not is_secret(name, guess.type)}
+    for name, guess in guesses.items():
+        _declare(found, name, guess)
+    if nulls or any(guess.type != "string" for guess in guesses.values()):
+        staged = _stage(workspace, found)
+    while faults := _refused_values(workspace, found, staged):
+        for name, why in faults.items():
+            _declare(found, name, Guess("string", f"as text, since {why}"))
+        staged = _stage(workspace, found)
+    if invalid := workspace.count(rows := f"{staged.rows} WHERE reason IS NOT NULL"):
+        origin, line, reason = workspace.rows(f"SELECT origin, line, reason FROM {rows} ORDER BY row LIMIT 1")[0]
+        skip_invalid(
+            found, f"{plural(invalid, 'row')} that cannot be read, first {staged.place(origin, line)}: {reason}"
+        )
+    return replace(staged, rows=f"(FROM {staged.rows} WHERE reason IS NULL)")
+
+
+def is_secret(column: str, type_name: str) -> bool:
+    """Whether a column of this type looks like a credential."""
+    return type_name != "boolean" and looks_secret(column, is_number=type_name in ("integer", "float"))
+
+
+def skip_invalid(found: Found, what: str) -> None:
+    """Let a load go on without these rows."""
+    found.item.content["on_invalid"] = "skip"
+    found.item.notes.append(f"Skipped, and listed in the rejects file: {what}")
+
+
+def _stage(workspace: Workspace, found: Found) -> StagedSource:
+    return stage_source(workspace, probe(found.name, found.item.content), (), lambda _: None)
+
+
+def _with_layout(workspace: Workspace, found: Found) -> StagedSource:
+    try:
+        staged = _stage(workspace, found)
+    except GraphEtlError as error:
+        if not mend_layout(found, error):
+            raise
+        return _with_layout(workspace, found)
+    content = found.item.content
+    if "json" in content and "records" not in content and workspace.count(staged.rows) == 1:
+        for name in staged.kinds:
+            if str(workspace.value(f"SELECT {staged.column(name)} FROM {staged.rows}")).startswith("[{"):
+                content["records"] = name
+                found.item.notes.append(f"The file is one object. Only the rows under {name} are read.")
+                return _stage(workspace, found)
+    return staged
+
+
+def _lacks_header(found: Found, guesses: dict[str, Guess]) -> bool:
+    """Years make fair headers, but not for the first column."""
+    typed = {name: guess.type for name, guess in guesses.items() if guess.type != "string"}
+    may_lack = "csv" in found.item.content and "header" not in found.item.content
+    return may_lack and next(iter(guesses), None) in typed and all(fits(*each) for each in typed.items())
+
+
+def _declare(found: Found, name: str, guess: Guess) -> None:
+    found.item.content.setdefault("columns", {})[name] = guess.type
+    found.item.remarks[name] = guess.evidence
+
+
+def _refused_values(workspace: Workspace, found: Found, staged: StagedSource) -> dict[str, str]:
+    """Values whose own type the graph lacks, such as a long decimal. A workbook's faults are its error cells."""
+    content = found.item.content
+    if "csv" in content or "excel" in content:
+        return {}
+    reasons = workspace.rows(f"SELECT DISTINCT reason FROM {staged.rows} WHERE reason IS NOT NULL LIMIT 1000")
+    return blamed((reason for (reason,) in reasons), set(staged.kinds) - set(content.get("columns", ())))

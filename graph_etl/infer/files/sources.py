@@ -1,0 +1,143 @@
+"""From the paths that users give to sources: their kind, their name, and how their text is laid out."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
+
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+from graph_etl.errors import GraphEtlError, UsageError, nearest
+from graph_etl.infer.draft import Draft, Item
+from graph_etl.infer.names import Namer
+from graph_etl.infer.probing import probe
+from graph_etl.sources.files import find_files
+from graph_etl.sources.kinds import open_reader
+from graph_etl.sources.urls import is_url, public
+
+_KINDS = {
+    "csv": (".csv", ".tsv"),
+    "parquet": (".parquet", ".pq"),
+    "json": (".json", ".jsonl", ".ndjson"),
+    "excel": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
+}
+_PACKED = re.compile(r"\.(gz|bz2|xz|zstd?|zip)$", re.IGNORECASE)
+
+
+@dataclass
+class Found:
+    """One source. `name` is what its file or sheet is called, and `shown` where it is."""
+
+    name: str
+    shown: str
+    item: Item
+
+    def seen_from(self, folder: Path) -> Item:
+        """The source for a model in another folder than the working one, with its columns last."""
+        (kind, path), *settings = self.item.content.items()
+        if not is_url(path):
+            whole = Path(path).parent.resolve() / Path(path).name
+            is_far = Path(path).is_absolute() and not whole.is_relative_to(folder)
+            path = Path(path if is_far else os.path.relpath(whole, folder)).as_posix()
+        return replace(
+            self.item, content=dict([(kind, path), *sorted(settings, key=lambda each: each[0] == "columns")])
+        )
+
+
+def find_sources(inputs: Sequence[str], draft: Draft) -> Iterator[Found]:
+    """A source for each file, sheet, or series of files."""
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for path in dict.fromkeys(path for given in inputs for path in _paths(given)):
+        groups.setdefault((re.sub(r"\d+", "0", path), *_header(path)), []).append(path)
+    for paths in groups.values():
+        pattern = _series(paths)
+        for path in [pattern] if pattern else paths:
+            kind, name = _kind(path), _name(path, is_pattern=bool(pattern))
+            notes = [f"{len(paths)} files with the same columns, whose names differ only in numbers."] * bool(pattern)
+            sheets = _sheets(path, draft) if kind == "excel" else []
+            for sheet in sheets if len(sheets) > 1 else ():
+                yield Found(sheet, f"{path}[{sheet}]", Item({kind: path, "sheet": sheet}, list(notes)))
+            if len(sheets) <= 1:
+                yield Found(name, path, Item({kind: path}, notes))
+
+
+def mend_layout(found: Found, error: GraphEtlError) -> bool:
+    """Add the setting that the reader asked for, if the file itself shows what it must be."""
+    content, said = found.item.content, str(error)
+    if "`encoding`" in said and content.get("encoding") != "latin-1":
+        content["encoding"] = "latin-1" if "encoding" in content else "cp1252"
+        found.item.notes.append(f"The encoding is a guess: {said.partition('. ')[0]}.")
+        return True
+    if "`skip` and `header`" in said and "header" not in content:
+        reader, namer = open_reader(probe(found.name, content)), Namer()
+        content["skip"] = next(rows.lines[0].as_py() for rows in reader.read() if len(rows.lines)) - 1
+        content["header"] = [namer.name(name.strip() or "column") for name in reader.header() or ()]
+        found.item.notes.append("Two columns have one name and different values, so the header is replaced.")
+        return True
+    return False
+
+
+def _paths(given: str) -> list[str]:
+    if is_url(given):
+        if public(given) != given:
+            raise UsageError(
+                f"{public(given)}: the model would hold this URL's login or query. Download the file first."
+            )
+        return [given]
+    path = Path(given)
+    if path.is_dir():
+        inside = [each for each in sorted(path.iterdir()) if each.is_file() and _kind(each.name, "")]
+        found = [str(each) for each in inside if each.name[0] not in ".~" and not each.name.endswith(".schema.json")]
+    else:
+        is_there = path.exists() or any(each.suffix.lower() == ".zip" and each.is_file() for each in path.parents)
+        found = [given] if is_there else sorted(glob.glob(given, recursive=True))  # noqa: PTH207
+    if not found:
+        beside = [each.name for each in path.parent.iterdir()] if path.parent.is_dir() else []
+        hint = "It holds no CSV, Parquet, JSON or Excel file." if path.is_dir() else nearest(path.name, beside)
+        raise UsageError(f"There is nothing to read at {given}. {hint}")
+    return [os.path.normpath(each) for each in found]
+
+
+def _kind(path: str, otherwise: str = "csv") -> str:
+    suffix = PurePosixPath(_PACKED.sub("", path)).suffix.lower()
+    return next((kind for kind, suffixes in _KINDS.items() if suffix in suffixes), otherwise)
+
+
+def _name(path: str, *, is_pattern: bool) -> str:
+    """The file's name, or the last part of a series' path that has letters."""
+    whole = Path(_PACKED.sub("", path)).absolute().with_suffix("")
+    if not is_pattern:
+        return whole.name
+    names = (re.sub(r"[\W\d_]*\*[\W\d_]*", "_", part).strip("_") for part in reversed(whole.parts))
+    return next((name for name in names if name not in ("", "part")), "rows")
+
+
+def _header(path: str) -> list[str]:
+    try:
+        return [] if is_url(path) else open_reader(probe("file", {_kind(path): path})).header() or []
+    except GraphEtlError:
+        return [path]  # It stays alone, and reading it says why.
+
+
+def _series(paths: list[str]) -> str | None:
+    """A glob for just these files, so that the next of the series is loaded too."""
+    if len(paths) < 2 or is_url(paths[0]):
+        return None
+    numbers = r"(\d+(?:[-_.]\d+)*)"
+    parts = zip(*(re.split(numbers, path) for path in paths), strict=True)
+    pattern = "".join(glob.escape(part[0]) if len(set(part)) == 1 else "*" for part in parts)
+    return pattern if set(glob.glob(pattern)) == set(paths) else None  # noqa: PTH207
+
+
+def _sheets(path: str, draft: Draft) -> list[str]:
+    with find_files(probe("file", {"excel": path}))[0].open(seekable=True) as stream:
+        try:
+            with CalamineWorkbook.from_filelike(stream) as workbook:
+                sheets = [each for each in workbook.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+        except CalamineError:
+            return []  # The reader says what is wrong.
+    for sheet in (each for each in sheets if each.visible != SheetVisibleEnum.Visible):
+        draft.leave_out(f"{path}[{sheet.name}]", "the sheet is hidden")
+    return [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]

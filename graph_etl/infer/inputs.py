@@ -1,0 +1,41 @@
+"""Tells a database from files among the arguments of `init`."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import fsspec
+
+from graph_etl.errors import UsageError
+from graph_etl.infer.database.address import find_address
+from graph_etl.infer.database.tables import draft_database
+from graph_etl.infer.draft import Draft
+from graph_etl.infer.files.tables import draft_files
+
+_SQLITE_START = b"SQLite format 3\0"
+
+
+def draft_for(inputs: Sequence[str], folder: Path, schemas: Sequence[str] = ()) -> Draft:
+    """The model for one database or for some files, to be saved in `folder`."""
+    urls = [url for each in inputs if (url := _database_url(each))]
+    if urls and len(inputs) > 1:
+        raise UsageError("Give one database, or only files. For both, write two models and join their sections.")
+    if urls:
+        variable = inputs[0] if os.environ.get(inputs[0]) == urls[0] else None
+        return draft_database(find_address(urls[0], folder, variable), schemas)
+    if schemas:
+        raise UsageError("--schema is for a database, and these are files.")
+    return draft_files(inputs, folder)
+
+
+def _database_url(given: str) -> str | None:
+    if "://" in given:
+        return None if given.partition("://")[0].lower() in fsspec.available_protocols() else given
+    if os.path.isfile(given) and os.access(given, os.R_OK):  # noqa: PTH113 (Path raises for an overlong name.)
+        with Path(given).open("rb") as file:
+            return f"sqlite:///{given}" if file.read(len(_SQLITE_START)) == _SQLITE_START else None
+    if os.path.lexists(given) or not given.isidentifier():
+        return None
+    if not os.environ.get(given):
+        raise UsageError(f"{given} is neither a file nor an environment variable that is set.")
+    return os.environ[given]

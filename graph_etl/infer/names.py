@@ -1,0 +1,102 @@
+"""What users' names for tables and columns suggest, and the labels and types made from them."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import chain, count
+
+import inflection
+
+ID_WORDS = ("id", "uuid", "guid", "key", "pk", "fk")
+CODE_WORDS = ("code", "no", "nr", "num", "number", "ref", "sku")
+_PREPOSITIONS = ("by", "to", "of", "in", "for", "from", "with", "via", "at", "on")
+_CREDENTIAL = re.compile(
+    r"(^|_)(\w*pass(word|wd|phrase|code)|pwd|pw|(user_?)?pass(?=$|_hash)|secret|salt|credential|otp|totp|cvv|cvc"
+    r"|(access|auth|api|refresh)?token|(api|access|private|secret|encryption|signing|session|auth)_?key"
+    r"|(recovery|backup)_code|pin(?=$|_hash)|connection_string)s?(hash|salt)?\d*($|_)"
+)
+# These say something about a credential, and are none.
+_ABOUT = ("id", "at", "on", "date", "time", "count", "type", "name", "expires", "expiry", "length", "required", "used")
+
+
+@cache
+def words(name: str) -> tuple[str, ...]:
+    """A name's words in lower case.
+
+    >>> words("ReportsTo"), words("customerID"), words("order-details")
+    (('reports', 'to'), ('customer', 'id'), ('order', 'details'))
+    """
+    return tuple(re.findall(r"[^\W_]+", inflection.underscore(name)))
+
+
+@cache
+def thing(name: str) -> tuple[str, ...]:
+    """The words for one row of a table.
+
+    >>> thing("order_categories"), thing("campus"), thing("People")
+    (('order', 'category'), ('campus',), ('person',))
+    """
+    *first, last = words(name) or ("table",)
+    is_plural = re.search(r"..[^sui]s$|^(people|children|men|women)$", last)
+    return (*first, inflection.singularize(last) if is_plural else last)
+
+
+def is_id(column: str, endings: Sequence[str] = ID_WORDS) -> bool:
+    """Whether a column is named like an identifier."""
+    parts = words(column)
+    return bool(parts) and (parts[-1] in endings or parts[0] == "id")
+
+
+def stem(column: str) -> tuple[str, ...]:
+    """What a column identifies or refers to.
+
+    >>> stem("original_language_id"), stem("id_user"), stem("id")
+    (('original', 'language'), ('user',), ())
+    """
+    found = words(column)
+    if found and found[-1] in (*ID_WORDS, *CODE_WORDS):
+        return found[:-1]
+    return found[1:] if found[:1] in (("id",), ("fk",)) else found
+
+
+def looks_secret(column: str, *, is_number: bool = False) -> bool:
+    """Whether a column's name is that of a credential.
+
+    >>> [looks_secret(name) for name in ("PasswordHash", "api_key", "password_changed_at", "passenger")]
+    [True, True, False, False]
+    >>> looks_secret("input_tokens", is_number=True), looks_secret("pin", is_number=True)
+    (False, True)
+    """
+    found = words(column)
+    if is_number and {"token", "tokens", "salt", "pass"} & set(found):  # These are also things that one counts.
+        return False
+    return bool(_CREDENTIAL.search("_".join(found))) and found[-1] not in _ABOUT and found[0] not in ("has", "is")
+
+
+def label_of(parts: Iterable[str]) -> str:
+    """Words as a label."""
+    return "".join(part.capitalize() for part in parts)
+
+
+def type_of_role(role: tuple[str, ...]) -> str:
+    """The relationship type for what a reference is to its row.
+
+    >>> type_of_role(("manager",)), type_of_role(("reports", "to"))
+    ('HAS_MANAGER', 'REPORTS_TO')
+    """
+    is_verb = len(role) > 1 and role[-1] in _PREPOSITIONS
+    return "_".join(role if is_verb else ("has", *role)).upper()
+
+
+class Namer:
+    """Hands out names that differ in more than their case, since files are named after them."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._taken = {name.casefold() for name in taken}
+
+    def name(self, *choices: str) -> str:
+        """The first choice that is free, or else the last with a number."""
+        numbered = (f"{choices[-1]}_{number}" for number in count(2))
+        chosen = next(name for name in chain(choices, numbered) if name.casefold() not in self._taken)
+        self._taken.add(chosen.casefold())
+        return chosen

@@ -13,6 +13,8 @@ from graph_etl.model.model import Model
 if TYPE_CHECKING:
     from graph_etl.export.run import ExportResult
 
+MOST_DRAWN = 300  # Labels and links. More would take long to lay out, and swell the event log.
+
 
 def export_assets(model: Model, specs: dict[Path, dg.AssetSpec]) -> dg.AssetsDefinition:
     """Any selection of them is one pass over the graph."""
@@ -40,10 +42,22 @@ def export_assets(model: Model, specs: dict[Path, dg.AssetSpec]) -> dg.AssetsDef
         )
         with run.watched("export", context.log) as listener:
             result = export_graph(run.loader.graph(), _destination(model), options, Progress(listener))
+            pictures = {("schema",): _picture(run)} if ("schema",) in selected else {}
         for path in selected:
-            yield dg.MaterializeResult(asset_key=own[path].key, metadata=_metadata(path, set(own), result))
+            metadata = _metadata(path, set(own), result) | pictures.get(path, {})
+            yield dg.MaterializeResult(asset_key=own[path].key, metadata=metadata)
 
     return export
+
+
+def _picture(run: Run) -> dict[str, Any]:
+    from graph_etl.pictures.drawing import markdown
+    from graph_etl.pictures.live import live_shape
+
+    shape = live_shape(run.loader.graph())
+    if len(shape.labels) + len(shape.links) > MOST_DRAWN:
+        return {"picture": "The graph is too large to draw here. Run: graph-etl schema --live --out schema.html"}
+    return {"picture": dg.MetadataValue.md(markdown(shape))}
 
 
 def _destination(model: Model) -> str:

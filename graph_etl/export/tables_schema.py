@@ -28,7 +28,7 @@ class Destination(NamedTuple):
 
 def untyped(name: str, schema: str | None, columns: dict[Field, str]) -> sa.Table:
     """A table whose values SQLAlchemy passes on as they are, for the database to convert."""
-    named = (sa.Column(column, key=field.column, quote=True) for field, column in columns.items())
+    named = (sa.Column[Any](column, key=field.column, quote=True) for field, column in columns.items())
     return sa.Table(name, sa.MetaData(), *named, schema=schema, quote=True)
 
 

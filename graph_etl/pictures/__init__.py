@@ -1,0 +1,1 @@
+"""Pictures of a model or of a database."""

@@ -1,0 +1,84 @@
+"""What a picture shows: labels, and the types that join them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from graph_etl.model.mappings import Mapping, RelationshipMapping
+from graph_etl.model.model import Model
+
+MOST_PROPERTIES = 8
+LONGEST_NAME = 60
+
+
+@dataclass(frozen=True)
+class Label:
+    """The label '' stands for nodes that have none. With `takes_all`, a source's columns add to `properties`."""
+
+    name: str
+    key: list[str]
+    properties: list[str]
+    takes_all: bool = False
+    count: int | None = None
+
+
+@dataclass(frozen=True)
+class Link:
+    """One type between two labels."""
+
+    start: str
+    type: str
+    end: str
+    properties: list[str]
+    takes_all: bool = False
+    count: int | None = None
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Each end of a link is among the labels."""
+
+    labels: list[Label]
+    links: list[Link]
+
+    def number(self, label: str) -> str:
+        """A name for a label that needs no escaping."""
+        return f"n{[each.name for each in self.labels].index(label)}"
+
+
+def model_shape(model: Model) -> Shape:
+    """What a model loads. No source is opened."""
+    nodes: dict[str, list[Mapping]] = {}
+    links: dict[tuple[str, str, str], list[Mapping]] = {}
+    for entry in model.entries:
+        for mapping in entry.mappings:
+            if isinstance(mapping, RelationshipMapping):
+                links.setdefault((mapping.start.label, entry.name, mapping.end.label), []).append(mapping)
+            else:
+                nodes.setdefault(entry.name, []).append(mapping)
+    labels = {name: Label(name, list(each[0].key), *_properties(each, each[0].key)) for name, each in nodes.items()}
+    for name in (name for start, _, end in links for name in (start, end) if name not in labels):
+        labels[name] = Label(name, list(model.nodes_with(name)[0].mappings[0].key), [])
+    return Shape(list(labels.values()), [Link(*names, *_properties(each, {})) for names, each in links.items()])
+
+
+def _properties(mappings: Sequence[Mapping], key: dict[str, str]) -> tuple[list[str], bool]:
+    names = dict.fromkeys(name for each in mappings for name in (*each.key, *(each.properties or ()), *each.scope))
+    return [name for name in names if name not in key], any(each.properties is None for each in mappings)
+
+
+def shown(name: str) -> str:
+    """A name on one short line, without characters that would steer a terminal or break XML."""
+    text = "".join(each if each.isprintable() else "\N{REPLACEMENT CHARACTER}" for each in name) or "(no label)"
+    return text if len(text) <= LONGEST_NAME else f"{text[: LONGEST_NAME - 1]}…"
+
+
+def listed(of: Label | Link, most: int = MOST_PROPERTIES) -> list[str]:
+    """The first properties, and a word on the others."""
+    hidden = len(of.properties) - most if len(of.properties) > most + 1 else 0
+    names = [shown(name) for name in of.properties[: len(of.properties) - hidden]]
+    return names + [f"… {hidden} more"] * bool(hidden) + ["… all columns"] * of.takes_all
+
+
+def counted(of: Label | Link) -> str:
+    """How many there are, if that is known."""
+    return "" if of.count is None else f"{of.count:,}"

@@ -19,6 +19,7 @@ COMMAND = [sys.executable, "-m", "graph_etl"]
 
 
 def wipe(graph, schema=True):
+    graph.unique_keys.clear()
     graph.rows("MATCH (n) CALL (n) { DETACH DELETE n } IN TRANSACTIONS")
     for kind, which in (("CONSTRAINT", "CONSTRAINTS"), ("INDEX", "INDEXES")) if schema else ():
         for name, labels in graph.rows(f"SHOW {which} YIELD name, labelsOrTypes"):

@@ -31,6 +31,10 @@ def launch_load(model: Model, entries: list[Entry], window: Window, settings: Ne
         tags |= range_tags(window.partitions) if window.partitions else all_partitions_tags(model)
     with open_instance() as instance:
         result = job.execute_in_process(_QUIET, instance, raise_on_error=False, tags=tags)
+    if any(
+        isinstance(error, dg.DagsterExecutionInterruptedError | KeyboardInterrupt) for error in report.errors.values()
+    ):
+        raise KeyboardInterrupt
     if not result.success and not report.errors:
         causes = (getattr(event.event_specific_data, "error", None) for event in result.all_events)
         raise GraphEtlError(f"The run failed: {next(filter(None, causes), 'see it in the Dagster UI.')}")

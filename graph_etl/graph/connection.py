@@ -55,6 +55,7 @@ class Graph:
         self._access = neo4j.READ_ACCESS if read_only else neo4j.WRITE_ACCESS
         self._bookmarks = neo4j.GraphDatabase.bookmark_manager()
         self._planned: set[str] = set()
+        self.unique_keys: set[tuple[str, ...]] = set()  # Each a label and properties, as last seen.
         self._closed = threading.Event()
         with self.explained():
             self.driver = open_driver(settings)

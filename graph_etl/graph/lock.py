@@ -8,22 +8,23 @@ unnoticed. So every write also passes a fence: a committed node that the next ho
 import os
 import socket
 import threading
-import time
 import uuid
 from collections.abc import Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 
 import neo4j
 from neo4j import exceptions as driver_errors
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.graph.connection import Graph, ServerError
+from graph_etl.graph.connection import CONNECT_SECONDS, Graph, ServerError
 from graph_etl.graph.entities import Nodes
 from graph_etl.graph.schema import ensure_unique
 from graph_etl.settings import log, positive_number
 
 LOCK, FENCE = "_GraphEtlLock", "_GraphEtlFence"
 WAIT_SECONDS = 3600
+HEARTBEAT_SECONDS = 1
 _DRIVER_FAILURES = (driver_errors.Neo4jError, driver_errors.DriverError)
 
 
@@ -40,12 +41,12 @@ class LockLost(GraphEtlError):
 class Lock:
     """A held lock. Its fences are only made when there is something to write."""
 
-    def __init__(self, graph: Graph, name: str, transaction: neo4j.Transaction) -> None:
+    def __init__(self, graph: Graph, name: str, keeper: "_Keeper") -> None:
         self.graph = graph
         self.name = name
         self.token = uuid.uuid4().hex
         self.has_fences = False
-        self._transaction = transaction
+        self._keeper = keeper
 
     def raise_fences(self) -> None:
         """Make one fence for each writer, and be sure that nobody else has held the lock meanwhile."""
@@ -59,28 +60,25 @@ class Lock:
             token=self.token,
             writers=self.graph.writers,
         )
-        try:
-            self._transaction.run("RETURN 1").consume()
-        except _DRIVER_FAILURES:
-            raise LockLost(self.name) from None
+        if not self._keeper.still_holds():
+            raise LockLost(self.name)
 
 
 @contextmanager
 def locked(graph: Graph, name: str) -> Iterator[Lock]:
     """Hold the lock of this name, once every earlier holder's writes have landed or failed."""
     ensure_unique(graph, Nodes(LOCK), ["name"])
-    session, transaction = _Waiter(graph, name).wait()
-    lock = Lock(graph, name, transaction)
+    keeper = _Keeper(graph, name)
+    lock = Lock(graph, name, keeper)
     try:
+        keeper.acquire()
         graph.rows(f"MATCH (f:{FENCE} {{name: $name}}) DELETE f", name=name)
         yield lock
     finally:
-        # If the server is gone, the next holder clears the fences.
-        with suppress(*_DRIVER_FAILURES), graph.session() as other:
-            if lock.has_fences:
-                other.run(f"MATCH (f:{FENCE} {{token: $token}}) DELETE f", token=lock.token).consume()
-        with suppress(*_DRIVER_FAILURES):
-            session.close()
+        if lock.has_fences:  # If the server is gone, the next holder clears them.
+            with suppress(*_DRIVER_FAILURES), graph.session() as session:
+                session.run(f"MATCH (f:{FENCE} {{token: $token}}) DELETE f", token=lock.token).consume()
+        keeper.release()
 
 
 def holders(graph: Graph) -> dict[str, str]:
@@ -99,50 +97,55 @@ def wait_seconds() -> int:
     return positive_number("GRAPH_ETL_LOCK_SECONDS") or WAIT_SECONDS
 
 
-class _Waiter(threading.Thread):
-    """Waits in a thread of its own, because the server puts no limit on the wait."""
+class _Keeper(threading.Thread):
+    """Takes and holds the lock in a thread of its own.
+
+    The server puts no limit on the wait for a lock, and cannot shut down while a transaction lies idle.
+    """
 
     def __init__(self, graph: Graph, name: str) -> None:
         super().__init__(daemon=True)
         self.graph = graph
         self.lock_name = name
-        self._outcome: tuple[neo4j.Session, neo4j.Transaction] | Exception | None = None
-        self._is_wanted = True
-        self._handover = threading.Lock()
+        self._transaction: Future[neo4j.Transaction] = Future()
+        self._released = threading.Event()
+        self._in_use = threading.Lock()
 
     def run(self) -> None:
         try:
-            outcome: tuple[neo4j.Session, neo4j.Transaction] | Exception = self.graph.retried(self._take)
+            session, transaction = self.graph.retried(self._take)
         except Exception as error:
-            outcome = error
-        with self._handover:
-            self._outcome = outcome
-            self._let_go_if_unwanted()
+            self._transaction.set_exception(error)
+            return
+        self._transaction.set_result(transaction)
+        while not self._released.wait(HEARTBEAT_SECONDS) and self.still_holds():
+            pass
+        with self._in_use, suppress(*_DRIVER_FAILURES):
+            session.close()
 
-    def wait(self) -> tuple[neo4j.Session, neo4j.Transaction]:
-        deadline = time.monotonic() + wait_seconds()
+    def acquire(self) -> None:
+        seconds = wait_seconds()
         self.start()
-        try:
-            self.join(1)
-            if self.is_alive():
-                log.info(f"Waiting for {self.lock_name}, which {self._holder()} is loading.")
-                self.join(deadline - time.monotonic())
-            if isinstance(outcome := self._outcome, tuple):
-                return outcome
-            raise outcome or GraphEtlError(
+        if not wait([self._transaction], 1).done:
+            log.info(f"Waiting for {self.lock_name}, which {self._holder()} is loading.")
+        if not wait([self._transaction], seconds).done:
+            raise GraphEtlError(
                 f"{self.lock_name} is still being loaded by {self._holder()}. "
-                f"Let that load end, or wait longer than {wait_seconds()} s with GRAPH_ETL_LOCK_SECONDS."
+                f"Let that load end, or wait longer than {seconds} s with GRAPH_ETL_LOCK_SECONDS."
             )
-        except BaseException:
-            with self._handover:
-                self._is_wanted = False
-                self._let_go_if_unwanted()
-            raise
+        self._transaction.result()
 
-    def _let_go_if_unwanted(self) -> None:
-        if not self._is_wanted and isinstance(self._outcome, tuple):
-            with suppress(*_DRIVER_FAILURES):
-                self._outcome[0].close()
+    def still_holds(self) -> bool:
+        with self._in_use, suppress(*_DRIVER_FAILURES):
+            self._transaction.result().run("RETURN 1").consume()
+            return True
+        return False
+
+    def release(self) -> None:
+        """A thread that is still waiting lets go as soon as it has the lock."""
+        self._released.set()
+        if self._transaction.done():
+            self.join(CONNECT_SECONDS)
 
     def _take(self) -> tuple[neo4j.Session, neo4j.Transaction]:
         session = self.graph.session()

@@ -33,8 +33,7 @@ def ensure_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> None:
 
 def check_can_be_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> None:
     """Fail if a plain index or duplicate nodes would keep a key from getting its constraint."""
-    index = _find(graph, nodes, key)
-    if index and index.is_unique:
+    if is_unique(graph, nodes, key) or ((index := _find(graph, nodes, key)) and index.is_unique):
         return
     if index and index.state != "POPULATING":  # A constraint that is being made has such an index too.
         raise GraphEtlError(
@@ -67,8 +66,13 @@ def ensure_index(graph: Graph, entities: Entities, properties: Sequence[str]) ->
 
 def is_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> bool:
     """Whether a constraint keeps a key unique, and so an index finds it."""
-    index = _find(graph, nodes, key)
-    return bool(index and index.is_unique)
+    if (str(nodes), *key) not in graph.unique_keys:
+        found = graph.rows(
+            "SHOW RANGE INDEXES YIELD entityType, labelsOrTypes, properties, owningConstraint "
+            "WHERE entityType = 'NODE' AND owningConstraint IS NOT NULL RETURN labelsOrTypes + properties"
+        )
+        graph.unique_keys = {tuple(names) for (names,) in found}
+    return (str(nodes), *key) in graph.unique_keys
 
 
 def stored_kinds(graph: Graph, nodes: Nodes, key: Sequence[str]) -> list[Kind | None] | None:

@@ -162,12 +162,16 @@ class Loader:
         entry, graph = job.entry, writer.graph
         total = sum(sum(each.difference.sizes.values()) for each in changes)
         self.progress.start("writing", total, writer.counters)
-        if entry.kind == "node":
-            schema.ensure_unique(graph, Nodes(entry.name), list(entry.mappings[0].key))
-            if total:
-                self.holdings.forget_ids()
+        key = list(entry.mappings[0].key)
+        # Filling an empty label and indexing it afterwards is faster, and the lock keeps other loads out.
+        if entry.kind == "node" and total:
+            self.holdings.forget_ids()
+            if self._count(entry):
+                schema.ensure_unique(graph, Nodes(entry.name), key)
         for each in changes:
             each.write(Sender(self.workspace, writer, self.progress.advance))
+        if entry.kind == "node":
+            schema.ensure_unique(graph, Nodes(entry.name), key)
         # What counts as created is what the server says that it created.
         job.ledger.outcome.counts["created"] = writer.counters[f"{entry.kind}s_created"]
         for index in dict.fromkeys(index for mapping in entry.mappings for index in mapping.indexes):

@@ -14,7 +14,7 @@ ENDS = [Field("a0", "k", STRING)], [Field("b0", "k", STRING)]
 
 
 def operators(plan):
-    return {plan["operatorType"].partition("@")[0]}.union(*map(operators, plan["children"]))
+    return {plan["operatorType"].partition("@")[0]}.union(*map(operators, plan.get("children", ())))
 
 
 @pytest.mark.parametrize(

@@ -144,7 +144,12 @@ def test_the_wait_for_a_lock_ends_and_names_the_holder(project, monkeypatch):
 
 
 def test_a_restart_mid_write_and_a_small_memory_limit(tmp_path):
-    server = LocalNeo4j(tmp_path / "neo4j", heap="512m", page_cache="64m", settings={"db.memory.transaction.max": "2m"})
+    server = LocalNeo4j(
+        tmp_path / "neo4j",
+        heap="512m",
+        page_cache="64m",
+        settings={"db.memory.transaction.max": "2m", "db.shutdown_transaction_end_timeout": "1s"},
+    )
     running = server.start()
     try:
         settings = Neo4jSettings(running.uri, running.username, running.password)

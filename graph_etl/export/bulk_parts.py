@@ -1,5 +1,6 @@
 """What a first load would create, gathered from the loader's own plan."""
 
+import time
 from dataclasses import dataclass, field
 
 from graph_etl.errors import GraphEtlError
@@ -58,6 +59,7 @@ class Gathering:
 
     def add(self, entry: Entry) -> Outcome:
         """Read, check and stage one entry."""
+        started = time.perf_counter()
         with self._workspace.scratch():
             job, changes = self._loader.compare(entry, Window())
             if failures := job.ledger.outcome.failures:
@@ -68,6 +70,7 @@ class Gathering:
                     self._add_relationships(each)
                 else:
                     self._add_nodes(each)
+        job.ledger.outcome.seconds = time.perf_counter() - started
         return job.ledger.outcome
 
     def _add_nodes(self, changes: Changes) -> None:

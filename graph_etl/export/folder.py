@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -14,18 +13,17 @@ from fsspec.implementations.local import LocalFileSystem
 from graph_etl.errors import GraphEtlError, UsageError
 from graph_etl.export import manifest
 from graph_etl.export.manifest import Manifest
+from graph_etl.sources import urls
 
 BLOCK_BYTES = 4 * 2**20
-_SECRETS = re.compile(r"(?<=://)([^/]*)@|\?([^\s'\"]*)")
 
 
 class Folder:
     """Files by their relative paths. Errors name the place, but no password or token in its URL."""
 
     def __init__(self, location: str) -> None:
-        found = _SECRETS.findall(location) if "://" in location else []
-        self._secrets = [part for pair in found for whole in pair for part in (whole, whole.partition(":")[2]) if part]
-        self.shown = _SECRETS.sub("", location) if found else location
+        self._location = location
+        self.shown = urls.public(location) if "://" in location else location
         try:
             self.files, root = fsspec.core.url_to_fs(location)
         except Exception as error:  # Each file system has exceptions of its own.
@@ -116,9 +114,7 @@ class Folder:
 
     def _cause(self, error: Exception) -> str:
         text = (str(error) or type(error).__name__).rstrip(".")
-        for secret in self._secrets:
-            text = text.replace(secret, "***")
-        return text
+        return urls.scrubbed(text, self._location) if "://" in self._location else text
 
 
 def blocks_of(stream: BinaryIO) -> Iterator[bytes]:

@@ -90,7 +90,7 @@ def read_file(stream: BinaryIO, file: File, place: str) -> Iterator[list[pa.Arra
 
 def _csv_value(cell: Cell, escape_formulas: bool) -> str:
     if cell.kind == STRING:
-        return cells.escaped(cell.value) if escape_formulas else cell.value
+        return (cell.escaped or cells.escaped(cell.value)) if escape_formulas else cell.value
     return cell.value if cell.kind in (INTEGER, BOOLEAN) else cells.text(cell.value, cell.kind)
 
 

@@ -1,5 +1,6 @@
 """A relationship type's file, whose rows name their ends by label and key."""
 
+from graph_etl.export import cells
 from graph_etl.export.manifest import End, Pattern, Role
 from graph_etl.export.nodes import Label, by_precedence
 from graph_etl.export.sheets import Cell, Sheet, Staged
@@ -31,7 +32,8 @@ class Ends:
         columns = [*self._cells(staged, "a", starts), *self._cells(staged, "b", ends), *staged.cells([])]
         # Parallel relationships go by their values, which a restored graph shares, and only then by id.
         values = [cell.value for cell in staged.cells([])]
-        order = sql.listed(["a_rank", "b_rank", *values, "id"])
+        ranks = sum(self._labels[label].sheet.staged.rows for label in ends)
+        order = sql.listed([f"a_rank * {ranks} + b_rank", *values, "id"])  # One number sorts twice as fast as two.
         named = {label: End(key=self._labels[label].sheet.key) for label in sorted({*starts, *ends})}
         return Sheet("relationship", name, staged, source, columns, order, patterns=patterns, ends=named)
 
@@ -54,18 +56,21 @@ class Ends:
         return f"{staged.relation} JOIN {self._side('a', starts)} USING (a) JOIN {self._side('b', ends)} USING (b)"
 
     def _side(self, side: str, labels: list[str]) -> str:
-        as_text = not self._are_integers(labels)
-        selects = (
-            f"SELECT id AS {side}, ({number}::BIGINT << 40) + rowid AS {side}_rank, "
-            f"{sql.constant(name)} AS {side}_label, "
-            f"{self._labels[name].reference(as_text=as_text)} AS {side}_key FROM {self._at_home(name)}"
-            for number, name in enumerate(labels)
-        )
+        """A relation of ends. Escaping a key here does it once for a node, not once for each of its relationships."""
+        as_text, selects, first = not self._are_integers(labels), [], 0
+        for name in labels:
+            key = self._labels[name].reference(as_text=as_text)
+            columns = {"rank": f"{first} + rowid", "label": sql.constant(name), "key": key}
+            columns |= {"escaped": cells.escaped(key)} if as_text else {}
+            named = sql.listed(f"{value} AS {side}_{column}" for column, value in columns.items())
+            selects.append(f"SELECT id AS {side}, {named} FROM {self._at_home(name)}")
+            first += self._labels[name].sheet.staged.rows
         return f"({' UNION ALL '.join(selects)})"
 
     def _cells(self, staged: Staged, side: str, labels: list[str]) -> list[Cell]:
         roles: tuple[Role, Role] = ("from", "from_label") if side == "a" else ("to", "to_label")
         key = staged.own(roles[0], INTEGER if self._are_integers(labels) else STRING, f"{side}_key")
+        key = key._replace(escaped=f"{side}_escaped")
         return [key] if len(labels) == 1 else [staged.own(roles[1], STRING, f"{side}_label"), key]
 
     def _are_integers(self, labels: list[str]) -> bool:

@@ -17,10 +17,14 @@ from graph_etl.load.workspace import Workspace
 
 
 class Cell(NamedTuple):
-    """A column, and SQL for its values: staged, or as text if it has several types."""
+    """A column, and SQL for its values: staged, or as text if it has several types.
+
+    `escaped` is SQL for its text with formulas escaped, where that is at hand already.
+    """
 
     column: Column
     value: str
+    escaped: str | None = None
 
     @property
     def kind(self) -> Kind:

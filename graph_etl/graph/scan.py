@@ -1,7 +1,8 @@
 """Reads every property of a label or type without being told their names or types.
 
-`db.schema.nodeTypeProperties` costs as much as reading everything. So a chunk is read with the columns known so far
-and with each entity's number of properties, and only a chunk that these do not account for is introspected.
+`db.schema.nodeTypeProperties` is one more scan, always of the whole graph, and is out of date as soon as someone
+writes. So a chunk is read with the columns known so far and with each entity's number of properties, and only a
+chunk that these do not account for is introspected.
 """
 
 import threading

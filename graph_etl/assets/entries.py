@@ -57,6 +57,7 @@ def entry_asset(
         run.finished(str(entry), outcome, context.log)
         metadata = outcome_metadata(outcome, source_key)
         # Dagster would repeat a range's figures on each partition. So each gets its own, and the last the rest.
+        metadata |= {"run_counts": dg.MetadataValue.json(outcome.counts)} if keys else {}
         for key in keys:
             own = counts_metadata(outcome.counts_by_partition[key])
             context.add_asset_metadata(own | metadata if key == keys[-1] else own, spec.key, key)

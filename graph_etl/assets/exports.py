@@ -28,6 +28,7 @@ def export_assets(model: Model, specs: dict[Path, dg.AssetSpec]) -> dg.AssetsDef
     )
     def export(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
         from graph_etl.export.run import ExportOptions, export_graph
+        from graph_etl.load.outcome import Outcome
         from graph_etl.load.progress import Progress
 
         run: Run = getattr(context.resources, resource_key(model))
@@ -42,9 +43,10 @@ def export_assets(model: Model, specs: dict[Path, dg.AssetSpec]) -> dg.AssetsDef
         )
         with run.watched("export", context.log) as listener:
             result = export_graph(run.loader.graph(), _destination(model), options, Progress(listener))
-            pictures = {("schema",): _picture(run)} if ("schema",) in selected else {}
+            picture = _picture(run) if ("schema",) in selected else {}
+        run.finished("export", Outcome(), context.log)
         for path in selected:
-            metadata = _metadata(path, set(own), result) | pictures.get(path, {})
+            metadata = _metadata(path, set(own), result) | (picture if path == ("schema",) else {})
             yield dg.MaterializeResult(asset_key=own[path].key, metadata=metadata)
 
     return export

@@ -20,6 +20,7 @@ if TYPE_CHECKING:  # Loading definitions must not pay for Arrow, DuckDB and the 
     from graph_etl.load.report import Watcher
 
 LOG_SECONDS = 5
+RUN_TAG = {"graph_etl/run": "true"}  # How the history tells our runs from others in the same instance.
 
 
 def resource_key(model: Model) -> str:
@@ -81,9 +82,13 @@ def run_resource(
 
     @dg.resource(description="Loads the model. It connects when an asset first needs Neo4j.")
     def run(context: dg.InitResourceContext) -> Iterator[Run]:
+        from graph_etl.assets.reporter import reporters
         from graph_etl.export.outputs import OutputLoader
 
-        with OutputLoader(model, settings, context.run.run_id if context.run else None) as loader:
-            yield Run(loader, watchers)
+        run_id = context.run.run_id if context.run else None
+        if run_id and context.instance and context.instance.has_run(run_id):
+            context.instance.add_run_tags(run_id, RUN_TAG)
+        with reporters(model, settings, context) as mirrors, OutputLoader(model, settings, run_id) as loader:
+            yield Run(loader, [*watchers, *mirrors])
 
     return run

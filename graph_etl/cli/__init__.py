@@ -13,7 +13,7 @@ import click
 from graph_etl.errors import GraphEtlError, UsageError
 from graph_etl.settings import log, read_dotenv
 
-COMMANDS = ["init", "validate", "plan", "load", "dev", "export", "restore", "bulk", "schema", "neo4j"]
+COMMANDS = ["init", "validate", "plan", "load", "dev", "export", "restore", "bulk", "schema", "runs", "neo4j"]
 INTERRUPTED = 130
 
 

@@ -7,18 +7,31 @@ from graph_etl.errors import GraphEtlError
 
 if TYPE_CHECKING:
     from graph_etl.assets.build import build_definitions
+    from graph_etl.assets.component import GraphEtlComponent
     from graph_etl.assets.resource import Neo4jResource
     from graph_etl.assets.specs import GraphEtlTranslator, ModelPart
 
-__all__ = ["GraphEtlError", "GraphEtlTranslator", "ModelPart", "Neo4jResource", "build_definitions"]
+__all__ = [
+    "GraphEtlComponent",
+    "GraphEtlError",
+    "GraphEtlTranslator",
+    "ModelPart",
+    "Neo4jResource",
+    "build_definitions",
+]
 
 # Imported on first use, so that commands which need no Dagster do not pay for it.
 _MODULES = {
+    "GraphEtlComponent": "component",
     "GraphEtlTranslator": "specs",
     "ModelPart": "specs",
     "Neo4jResource": "resource",
     "build_definitions": "build",
 }
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_MODULES]  # `dg` finds components this way.
 
 
 def __getattr__(name: str) -> Any:

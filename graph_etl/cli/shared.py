@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from graph_etl.cli.completion import asset_names
 from graph_etl.settings import default_model
 
 if TYPE_CHECKING:
@@ -25,7 +26,8 @@ select_option = click.option(
     "--select",
     multiple=True,
     metavar="NAME",
-    help="Only this label or type. +NAME adds its upstream, NAME+ its downstream. May be repeated.",
+    shell_complete=asset_names,
+    help="Only this label, type or output. +NAME adds its upstream, NAME+ its downstream. May be repeated.",
 )
 partition_option = click.option("--partition", metavar="KEY|A...B", help="One partition or a range. Default: all.")
 full_option = click.option("--full", is_flag=True, help="Read everything, wherever the cursors stand.")

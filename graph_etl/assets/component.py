@@ -1,0 +1,96 @@
+"""A model as a Dagster Component, for projects that `dg` manages."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import dagster as dg
+from dagster.components.utils.translation import TranslationFn, TranslationFnResolver
+from pydantic import BaseModel, Field
+
+from graph_etl.assets.build import build_definitions
+from graph_etl.assets.resource import Neo4jResource
+from graph_etl.assets.specs import GraphEtlTranslator, ModelPart
+from graph_etl.examples import MODEL_NAME, read_example
+
+
+class ScaffoldOptions(BaseModel):
+    """The options of `dg scaffold defs`."""
+
+    model: str | None = Field(None, description="A model that exists. The default is a copy of the shop example.")
+
+
+class GraphEtlScaffolder(dg.Scaffolder[ScaffoldOptions]):
+    """Writes a component that loads at once."""
+
+    @classmethod
+    def get_scaffold_params(cls) -> type[ScaffoldOptions]:
+        return ScaffoldOptions
+
+    def scaffold(self, request: dg.ScaffoldRequest[ScaffoldOptions]) -> None:
+        from graph_etl.infer.saving import save_model
+        from graph_etl.model.parse import load_model
+
+        if given := request.params.model:
+            load_model(given)
+        else:
+            save_model(request.target_path / MODEL_NAME, *read_example("shop"))
+        model = Path(os.path.relpath(given, request.target_path)).as_posix() if given else MODEL_NAME
+        dg.scaffold_component(request, {"path": model})
+
+
+class Neo4jOptions(dg.Model, dg.Resolvable):
+    """The fields of a `Neo4jResource`, with the password kept out of the file."""
+
+    uri: str | None = None
+    username: str | None = None
+    password_env: str | None = Field(None, description="The environment variable that holds the password.")
+    database: str | None = None
+    writers: int | None = None
+    batch_size: int | None = None
+
+    def resource(self) -> Neo4jResource:
+        """It reads the password only when a run needs it."""
+        password = {"password": dg.EnvVar(self.password_env)} if self.password_env else {}
+        return Neo4jResource(**self.model_dump(exclude={"password_env"}, exclude_none=True), **password)
+
+
+def _template_variables(part: ModelPart) -> dict[str, Any]:
+    return {"part": part}
+
+
+@dg.scaffold_with(GraphEtlScaffolder)
+@dataclass
+class GraphEtlComponent(dg.Component, dg.Resolvable):
+    """Loads a graph-etl model's tables into Neo4j and back out, with one asset for each label, type and output."""
+
+    path: Annotated[str, dg.Resolver.default(description="The model file, relative to this folder.")] = MODEL_NAME
+    data: Annotated[str | None, dg.Resolver.default(description="Another folder for the model's relative paths.")] = (
+        None
+    )
+    neo4j: Annotated[
+        Neo4jOptions | None, dg.Resolver.default(description="The default is what the NEO4J_ variables name.")
+    ] = None
+    translation: Annotated[TranslationFn[ModelPart] | None, TranslationFnResolver(_template_variables)] = None
+
+    @classmethod
+    def get_spec(cls) -> dg.ComponentTypeSpec:
+        return dg.ComponentTypeSpec(tags=["neo4j"])
+
+    def get_asset_spec(self, part: ModelPart) -> dg.AssetSpec:
+        """The spec for one part of the model. Override this where `translation` is not enough."""
+        return self.translation(part.spec, part) if self.translation else part.spec
+
+    def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
+        folder = context.path.parent if context.path.is_file() else context.path
+        neo4j = self.neo4j.resource() if self.neo4j else None
+        return build_definitions(folder / self.path, neo4j, _Translator(self), self.data and folder / self.data)
+
+
+@dataclass
+class _Translator(GraphEtlTranslator):
+    component: GraphEtlComponent
+
+    def get_asset_spec(self, part: ModelPart) -> dg.AssetSpec:
+        return self.component.get_asset_spec(part)

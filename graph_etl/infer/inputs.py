@@ -1,6 +1,7 @@
 """Tells a database from files among the arguments of `init`."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -34,8 +35,10 @@ def _database_url(given: str) -> str | None:
     if os.path.isfile(given) and os.access(given, os.R_OK):  # noqa: PTH113 (Path raises for an overlong name.)
         with Path(given).open("rb") as file:
             return f"sqlite:///{given}" if file.read(len(_SQLITE_START)) == _SQLITE_START else None
-    if os.path.lexists(given) or not given.isidentifier():
+    if os.path.lexists(given):
         return None
+    if not given.isidentifier():  # A mistyped URL must not be shown as a missing file.
+        return given if re.search(r"(?i)(password|pwd)=|:.*@", given) else None
     if not os.environ.get(given):
         raise UsageError(f"{given} is neither a file nor an environment variable that is set.")
     return os.environ[given]

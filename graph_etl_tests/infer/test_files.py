@@ -198,6 +198,7 @@ def test_no_file_is_overwritten():
         (("thing.csv",), "Did you mean 'things.csv'"),
         (("UNSET_URL",), "neither a file nor an environment variable"),
         (("things.csv", "sqlite:///db.db"), "Give one database, or only files"),
+        (("me:secret@host/db",), "^The URL must look like"),
         (("sqlite:///absent.db",), "is not at"),
         (("things.csv",), "no rows to go by"),
     ],

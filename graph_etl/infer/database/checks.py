@@ -1,12 +1,15 @@
 """Asks a database whether its rows keep the promises of its catalog."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
 from graph_etl.infer.database.catalog import Columns, Declared, ForeignKey
 from graph_etl.load.mapped import MOST_INDEXED_BYTES
+
+FLOAT_DIGITS = 15
+_ALWAYS_LOAD = (sa.Boolean, sa.Float, sa.Uuid, sa.JSON)
 
 
 class Checks:
@@ -26,6 +29,31 @@ class Checks:
             self._connection.rollback()
             return str(error.orig).splitlines()[0]
         return None
+
+    def doubtful(self, table: Declared, columns: Sequence[str]) -> list[str]:
+        """The columns that may hold a value which a load refuses. The others need not be fetched."""
+        rows = table.rows
+        tests = {name: test for name in columns if (test := self._doubt(rows.c[name], table.types[name])) is not None}
+        if not tests:
+            return []
+        counts = sa.select(*(sa.func.count(sa.case((test, 1))) for test in tests.values())).select_from(rows)
+        return [name for name, count in zip(tests, self._connection.execute(counts).one(), strict=True) if count]
+
+    def _doubt(self, value: sa.ColumnElement[Any], declared: Any) -> sa.ColumnElement[bool] | None:
+        if isinstance(declared, sa.String | sa.LargeBinary):
+            return None
+        if self._dialect == "sqlite":  # Any column takes any value.
+            usual = "integer" if isinstance(declared, sa.Integer) else "null"
+            return sa.func.typeof(value).not_in([usual, "null"])
+        if isinstance(declared, _ALWAYS_LOAD):
+            return None
+        if isinstance(declared, sa.Integer | sa.Numeric):
+            is_long = sa.func.char_length(sa.cast(value, sa.String)) > FLOAT_DIGITS
+            return is_long | (value > sa.literal_column(str(10**FLOAT_DIGITS)))  # So is NaN.
+        if isinstance(declared, sa.Date | sa.DateTime):  # PostgreSQL has infinity, and MySQL a day and a month 0.
+            is_near = value.between(sa.literal_column("'1000-01-01'"), sa.literal_column("'9999-01-01'"))
+            return ~is_near | (sa.extract("month", value) * sa.extract("day", value) == 0)
+        return value.is_not(None)
 
     def unfit(self, table: Declared, key: Columns) -> str | None:
         """Why these columns cannot tell a table's rows apart in a graph."""

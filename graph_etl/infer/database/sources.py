@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from graph_etl.infer.database.address import Address
 from graph_etl.infer.database.catalog import Columns, Declared, ForeignKey
 from graph_etl.infer.database.queries import Reading, query
-from graph_etl.infer.database.values import is_safe, refused
+from graph_etl.infer.database.values import refused
 from graph_etl.infer.draft import Draft, Item
 from graph_etl.infer.names import Namer, words
 
@@ -24,10 +24,9 @@ class Sources:
         self._address, self._dialect, self._draft = address, dialect, draft
         self._namer = Namer()
 
-    def reading(self, table: Declared, columns: list[str]) -> Reading:
-        """How these columns of a table can be read with no row refused."""
+    def reading(self, table: Declared, columns: list[str], doubtful: Sequence[str]) -> Reading:
+        """How these columns of a table can be read with no row refused. Only the `doubtful` ones are tried."""
         reading = Reading(table, columns)
-        doubtful = [name for name in columns if not is_safe(table.types[name], self._dialect.name)]
         reading.as_text = self._refused(reading, doubtful)
         reading.cast = set(self._refused(reading, list(reading.as_text)))
         for name, why in self._refused(reading, sorted(reading.cast)).items():

@@ -43,7 +43,10 @@ class _Tables:
             if why := self._checks.unreadable(declared) if declared.types else "it has no columns":
                 self._draft.leave_out(str(declared), why)
             else:
-                self._readings[declared] = self._sources.reading(declared, list(self._usable(declared)))
+                columns = list(self._usable(declared))
+                self._readings[declared] = self._sources.reading(
+                    declared, columns, self._checks.doubtful(declared, columns)
+                )
         for declared in self._readings:
             for key in [key for key in declared.foreign_keys if key.target not in self._readings]:
                 declared.foreign_keys.remove(key)

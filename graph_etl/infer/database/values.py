@@ -3,26 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import sqlalchemy as sa
-
 from graph_etl.errors import GraphEtlError
 from graph_etl.infer.database.address import Address
 from graph_etl.infer.probing import blamed, probe
 from graph_etl.sources.typed import TypedSource
-
-FLOAT_DIGITS = 15
-
-
-def is_safe(declared: Any, dialect: str) -> bool:
-    """Whether every value of a declared type loads, so that the column need not be read."""
-    if isinstance(declared, sa.String | sa.LargeBinary):
-        return True
-    if dialect == "sqlite":  # Any column takes any value.
-        return False
-    if isinstance(declared, sa.Integer):
-        return not (getattr(declared, "unsigned", False) and isinstance(declared, sa.BigInteger))
-    is_short = isinstance(declared, sa.Numeric) and (declared.precision or 99) <= FLOAT_DIGITS and bool(declared.scale)
-    return is_short or isinstance(declared, sa.Boolean | sa.Float | sa.Uuid | sa.JSON)
 
 
 def refused(

@@ -20,7 +20,7 @@ def init(inputs: tuple[str, ...], example: str | None, schemas: tuple[str, ...],
     Name a database by its URL, such as postgresql://user@host/shop, or by an environment variable that holds
     the URL. Files are CSV, Parquet, JSON or Excel. No password is written, and no file is overwritten.
     """
-    from graph_etl.examples import read_example
+    from graph_etl.examples import copy_example
     from graph_etl.infer.saving import refuse_taken, save_model
     from graph_etl.model.json_schema import json_schema
 
@@ -30,16 +30,14 @@ def init(inputs: tuple[str, ...], example: str | None, schemas: tuple[str, ...],
         click.echo(json_schema(), nl=False)
         return
     refuse_taken([out])
-    files: dict[str, bytes] = {}
-    first_step = ""
     if example:
-        model, files = read_example(example)
+        written, first_step = copy_example(example, out), ""
     else:
         from graph_etl.infer.inputs import draft_for
         from graph_etl.infer.rendering import render
 
         draft = draft_for(inputs, out.resolve().parent, schemas)
-        model, first_step = render(draft), draft.first_step
+        written, first_step = save_model(out, render(draft), {}), draft.first_step
         click.echo(draft.summary)
-    click.echo(f"Wrote {', '.join(map(str, save_model(out, model, files)))}.")
+    click.echo(f"Wrote {', '.join(map(str, written))}.")
     click.echo(f"Next: {first_step}graph-etl load {shlex.quote(str(out))}")

@@ -10,7 +10,12 @@ MODEL_NAME = "graph.yaml"
 
 def copy_example(name: str, out: Path) -> list[Path]:
     """Copy an example's model to `out`, and its data beside it. No file is overwritten."""
+    return save_model(out, *read_example(name))
+
+
+def read_example(name: str) -> tuple[str, dict[str, bytes]]:
+    """An example's model, and the files that go beside it."""
     # The wheel has the examples inside the package, and a checkout beside it.
     folder = next(each for each in (_PACKAGE / "example_data" / name, _PACKAGE.parent / "data" / name) if each.is_dir())
     files = {each.name: each.read_bytes() for each in sorted(folder.iterdir()) if each.is_file()}
-    return save_model(out, files.pop(MODEL_NAME).decode(), files)
+    return files.pop(MODEL_NAME).decode(), files

@@ -41,7 +41,8 @@ class Label:
             *staged.cells(key),
             *[staged.own("labels", TEXTS, f"coalesce({_LABELS}, [{sql.constant(name)}])")] * has_others,
         ]
-        sheet = Sheet("node", name, staged, table, columns, key=key)
+        # Without ORDER BY, DuckDB may write a large table's rows out of order.
+        sheet = Sheet("node", name, staged, table, columns, "rowid", key=key)
         return cls(sheet, identity or [("id", INTEGER)], has_others, range(low, high + 1))
 
     def at_home(self, earlier: list[str]) -> str:

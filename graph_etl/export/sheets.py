@@ -66,14 +66,14 @@ class Staged:
 
 @dataclass
 class Sheet:
-    """The content of one file: `cells` over the relation `source`, in the order of `order` or else its own."""
+    """The content of one file: `cells` over the relation `source`, sorted by `order`."""
 
     kind: Entity
     name: str
     staged: Staged
     source: str
     cells: list[Cell]
-    order: str = ""
+    order: str
     key: list[str] = field(default_factory=list)
     patterns: list[Pattern] = field(default_factory=list)
     ends: dict[str, End] = field(default_factory=dict)
@@ -81,7 +81,7 @@ class Sheet:
     def query(self, values: list[str]) -> str:
         """SQL for the rows, with these expressions as columns."""
         columns = sql.listed(f"{value} AS c{n}" for n, value in enumerate(values))
-        return f"SELECT {columns} FROM {self.source}" + f" ORDER BY {self.order}" * bool(self.order)
+        return f"SELECT {columns} FROM {self.source} ORDER BY {self.order}"
 
 
 def stage(workspace: Workspace, scan: Scan, advance: Callable[[int], None]) -> Staged | None:

@@ -15,10 +15,16 @@ import pytest
 from fsspec.implementations.local import LocalFileSystem
 
 from graph_etl.errors import GraphEtlError, UsageError
+from graph_etl.export.formats import write_csv
+from graph_etl.export.nodes import Label
 from graph_etl.export.restore import restore_graph
 from graph_etl.export.run import ExportOptions, export_graph
+from graph_etl.export.sheets import Staged
+from graph_etl.graph.catalog import Definition
 from graph_etl.graph.lock import locked
+from graph_etl.graph.values import STRING
 from graph_etl.load.progress import Progress
+from graph_etl.load.workspace import Workspace
 from graph_etl_tests.export.graphs import assert_same, contents, only, picture
 from graph_etl_tests.project import run_command, wipe
 
@@ -56,6 +62,18 @@ def test_files_are_plain_with_the_key_first_and_in_key_order(small_graph):
     assert (product.rows, product.columns) == (1, {"sku": "string", "price": "float"})
     assert product.preview == [{"sku": "pan", "price": "4.5"}]
     assert result.patterns == [("Note", "ABOUT", "Customer", 1), ("Customer", "BOUGHT", "Product", 2)]
+
+
+def test_a_label_that_is_written_by_several_threads_stays_in_key_order():
+    with Workspace() as workspace:
+        table = workspace.table(
+            "read", "SELECT n AS id, NULL::VARCHAR[] AS labels, 'k' || n AS v0 FROM range(300000) t(n)"
+        )
+        staged = Staged(table, [table], 300_000, 20, {"key": {STRING: "v0"}})
+        label = Label.of(workspace, "T", staged, [Definition("", "unique", "node", ["T"], ["key"])])
+        write_csv(workspace, label.sheet, Path("rows"), escape_formulas=True)
+    keys = Path("rows").read_text().split()
+    assert (len(keys), keys == sorted(keys)) == (300_000, True)
 
 
 def test_quotes_lists_floats_and_empty_text_survive(latest_graph):

@@ -123,5 +123,5 @@ def _limits(field: Field) -> dict[str, str]:
         return {f"octet_length({value}) = 0": "empty bytes"}
     limits = {f"len({value}) = 0": "an empty list"} if kind.is_list else {}
     if kind.is_list and kind.item == STRING:
-        limits[f"{value}[-1] = ''"] = "a list that ends with empty text"
+        limits[f"{value} = ['']"] = "a list of one empty text"
     return limits

@@ -209,7 +209,8 @@ def test_odd_names_stay_names(warehouse):
     )
     warehouse.load(rows="n,select\n1,a\n")
     assert moved(warehouse.load(rows="n,select,100%\n1,b,\n2,b,\n")) == {"read": 2, "created": 1, "updated": 1}
-    assert [each["name"] for each in sa.inspect(warehouse.engine).get_columns(name)] == [name, "select", "100%"]
+    with warehouse.engine.connect() as connection:
+        assert list(connection.execute(sa.select("*").select_from(sa.table(name))).keys()) == [name, "select", "100%"]
 
 
 def test_what_the_database_would_change_without_a_word_is_refused(warehouse):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import dagster as dg
 
@@ -79,10 +80,10 @@ class _Defaults:
             [p if keeps_dots and re.fullmatch(r"\w[\w.-]*", p, re.ASCII) else safe_name(p) for p in parts]
         )
 
-    def _part(self, path: Path, group: str, deps: Iterable[dg.AssetKey], **attributes: object) -> ModelPart:
+    def _part(self, path: Path, group: str, deps: Iterable[dg.AssetKey], **attributes: Any) -> ModelPart:
         spec = dg.AssetSpec(
             self._key(path), group_name=prefixed(self.model, group), deps=list(dict.fromkeys(deps)), **attributes
-        )  # type: ignore[arg-type]
+        )
         return ModelPart(path, spec)
 
     def _source_key(self, name: str) -> dg.AssetKey:

@@ -27,5 +27,6 @@ def validate(model: Path, data: Path | None, as_json: bool) -> None:
             }
         )
     else:
-        counts = f"sources: {len(checked.sources)}, labels: {len(checked.file.nodes)}, types: {len(checked.file.relationships)}"
+        file = checked.file
+        counts = f"sources: {len(checked.sources)}, labels: {len(file.nodes)}, types: {len(file.relationships)}"
         click.echo(f"{model} is valid ({counts}).")

@@ -56,6 +56,12 @@ class Relationships:
         """A pattern that finds them all."""
         return f"(a{label_test(self.start)})-[e:{quote(self.type)}]->(b{label_test(self.end)})"
 
+    @property
+    def test(self) -> str:
+        """Whether the relationship `e` is one of them."""
+        sides = (("e", self.type), ("startNode(e)", self.start), ("endNode(e)", self.end))
+        return " AND ".join(name + label_test(label) for name, label in sides if label)
+
     def by_id(self, test: str) -> str:
         """Clauses that find those whose id passes a test, such as `IN $ids`."""
         labels = guard(("e", self.type), ("a", self.start), ("b", self.end))

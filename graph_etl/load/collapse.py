@@ -112,7 +112,8 @@ def _report(
     order = f"min(row) OVER (PARTITION BY {sql.listed(identity)})"
     is_first = f"row = min(row) OVER (PARTITION BY {sql.listed([*identity, *values])})"
     for feed in feeds:
-        own = f"SELECT row, {why} AS why, (NOT {is_first}, {order}) AS position FROM {rivals} WHERE mapping = {feed.number}"
+        position = f"(NOT {is_first}, {order}) AS position"
+        own = f"SELECT row, {why} AS why, {position} FROM {rivals} WHERE mapping = {feed.number}"
         if workspace.count(f"({own})"):
             problem = f"{feed.source.request.name}: {told.problem} ({plural(number, 'case')}):"
             ledger.reject(feed.source, own, problem, told.fix, order="position")

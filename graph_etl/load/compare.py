@@ -1,7 +1,7 @@
 """The difference between the wanted entities and those in the graph."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from graph_etl.graph import statements
@@ -12,13 +12,17 @@ from graph_etl.load.layout import Layout
 from graph_etl.load.ledger import Ledger
 from graph_etl.load.outcome import Sample
 from graph_etl.load.tiles import Sender
+from graph_etl.load.wanted import Wanted
 
 SAMPLES = 3
 
 
 @dataclass
 class Difference:
-    """Staged relations of what to change. `updated` has `id`, and `set_COLUMN` for each value that differs."""
+    """Staged relations of what to change. `updated` has `id`, and `set_COLUMN` for each value that differs.
+
+    `has_more` says whether `current` holds anything beside the wanted entities.
+    """
 
     entities: Entities
     layout: Layout
@@ -27,29 +31,32 @@ class Difference:
     created: str
     updated: str
     deleted: str
-    matched: int
-    sizes: dict[str, int] = field(default_factory=dict)
+    is_whole: bool
+    has_more: bool
+    sizes: dict[str, int]
 
 
-def compare(
-    ledger: Ledger, entities: Entities, layout: Layout, identity: list[str], wanted: str, current: str
-) -> Difference:
-    """Find what to create and to update, and count that. `wanted` holds no tombstones."""
-    workspace = ledger.workspace
-    entities_wanted = ledger.tally(wanted, "unchanged", out_of="duplicates")
-    nothing = f"(FROM {current} WHERE false)"
-    if workspace.count(current):
+def compare(ledger: Ledger, wanted: Wanted, current: str, is_whole: bool) -> Difference:
+    """Find what to create and to update, and count that. `current` may be the `whole` label or type."""
+    workspace, layout = ledger.workspace, wanted.layout
+    live = f"(FROM {wanted.live} WHERE part IS NOT NULL)"
+    total = ledger.tally(live, "unchanged", out_of="duplicates")
+    if held := workspace.count(current):
         flags = [f"{_differs(layout, each)} AS set_{each.column}" for each in layout.values]
         is_changed = sql.some(["id IS NULL", *(f"set_{each.column}" for each in layout.values)])
-        joined = f"SELECT {sql.listed(['w.*', 'c.id', *flags])} FROM {wanted} w LEFT JOIN {current} c USING ({sql.listed(identity)})"
-        changes = workspace.table("changes", f"FROM ({joined}) WHERE {is_changed}")
+        joined = f"{live} w LEFT JOIN {current} c USING ({sql.listed(wanted.identity)})"
+        flagged = f"(SELECT {sql.listed(['w.*', 'c.id', *flags])} FROM {joined})"
+        changes = workspace.table("changes", f"FROM {flagged} WHERE {is_changed}")
         created, updated = f"(FROM {changes} WHERE id IS NULL)", f"(FROM {changes} WHERE id IS NOT NULL)"
     else:
-        created, updated = wanted, f"(SELECT *, 0 AS id FROM {wanted} WHERE false)"
-    sizes = {"created": ledger.tally(created, "created", out_of="unchanged")}
-    sizes["updated"] = ledger.tally(updated, "updated", out_of="unchanged")
+        created, updated = live, f"(SELECT *, 0 AS id FROM {live} WHERE false)"
+    sizes = {
+        "created": ledger.tally(created, "created", out_of="unchanged"),
+        "updated": ledger.tally(updated, "updated", out_of="unchanged"),
+    }
+    deleted, has_more = f"(FROM {current} WHERE false)", held > total - sizes["created"]
     return Difference(
-        entities, layout, identity, current, created, updated, nothing, entities_wanted - sizes["created"], sizes
+        wanted.entities, layout, wanted.identity, current, created, updated, deleted, is_whole, has_more, sizes
     )
 
 
@@ -67,13 +74,12 @@ def write_updates(sender: Sender, difference: Difference) -> None:
     columns = ["id", *difference.identity, *(each.column for each in always)]
     for each in some:
         columns += [f"set_{each.column}", f"CASE WHEN set_{each.column} THEN {each.column} END AS {each.column}"]
+    with_old = f"{rows} w JOIN {difference.current} c USING (id)"
     zeros = [
         each
         for each in always + some
         if each.kind == FLOAT
-        and sender.workspace.count(
-            f"{rows} w JOIN {difference.current} c USING (id) WHERE set_{each.column} AND w.{each.column} = c.{each.column}"
-        )
+        and sender.workspace.count(f"{with_old} WHERE set_{each.column} AND w.{each.column} = c.{each.column}")
     ]
     statement = statements.update(difference.entities, layout.key, always, some, zeros)
     sender.in_order(statement, f"(SELECT {sql.listed(columns)} FROM {rows})", "id")

@@ -20,9 +20,8 @@ def since(model: Model, mapping: Mapping, state: LoadState) -> Any:
     cursor, mark = model.source_of(mapping).cursor, state.marks.get(mapping_version(model, mapping))
     if not cursor or mark is None:
         return None
-    if not isinstance(mark, str):
-        return mark - cursor.lag  # type: ignore[operator]
-    return dt.datetime.fromisoformat(mark) - (cursor.lag or dt.timedelta())
+    value: Any = dt.datetime.fromisoformat(mark) if isinstance(mark, str) else mark
+    return value - cursor.lag if cursor.lag else value
 
 
 def next_marks(job: Job) -> dict[str, Any]:

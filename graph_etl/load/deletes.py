@@ -7,7 +7,8 @@ from graph_etl.load.compare import Difference
 from graph_etl.load.job import Job
 from graph_etl.load.layout import Feed, Layout
 from graph_etl.load.ledger import SHOWN_ROWS
-from graph_etl.load.mapped import INVALID, Mapped
+from graph_etl.load.mapped import INVALID
+from graph_etl.load.wanted import Wanted
 from graph_etl.load.window import NO_PARTITION, numbers
 from graph_etl.model.parts import allowed
 
@@ -17,12 +18,37 @@ def needs_whole_graph(layout: Layout) -> bool:
     return any(feed.since is None and (feed.mapping.deletes_missing or feed.mapping.scope) for feed in layout.feeds)
 
 
-def may_delete_missing(job: Job, mapped: list[Mapped], key_columns: list[str]) -> bool:
+def settle_rest(job: Job, wanted: Wanted, difference: Difference, rest: str, named: Callable[[str], str]) -> None:
+    """Of the `rest` of the graph's entities, delete those that are missing or marked, and count the others."""
+    layout, ledger, by, doomed = wanted.layout, job.ledger, sql.listed(wanted.identity), []
+    deleters = [feed for feed in layout.feeds if feed.mapping.deletes_missing]
+    if deleters and not _was_read_whole(job, wanted):
+        deleters = []
+    missing = sql.some(_in_scope(job, layout, feed) for feed in deleters)
+    absent = f"(FROM {rest} ANTI JOIN {wanted.seen} USING ({by}))"
+    if difference.has_more and deleters:
+        doomed.append(f"SELECT *, {_part(layout, deleters[0])} AS part FROM {absent} WHERE {missing}")
+    if job.sees_everything and not difference.is_whole:
+        unread = job.holdings.count(wanted.entities) - job.workspace.count(difference.current)
+        ledger.add(NO_PARTITION, "only_in_graph", unread)
+    if job.sees_everything and difference.has_more:
+        own = sql.some(_in_scope(job, layout, feed, by_partition=False) for feed in layout.feeds)
+        ledger.add(NO_PARTITION, "only_in_graph", job.workspace.count(f"{absent} WHERE {own} AND NOT {missing}"))
+    if markers := [feed for feed in layout.feeds if feed.mapping.delete and feed.mapping.delete.when]:
+        ledger.tally(wanted.tombstones, "filtered", out_of="duplicates")
+        marked = f"(SELECT c.*, part FROM {rest} c JOIN {wanted.tombstones} USING ({by}) WHERE part IS NOT NULL)"
+        own = sql.some(_in_scope(job, layout, feed, by_partition=False) for feed in markers)
+        doomed.append(f"FROM {marked} WHERE {own}")
+    if doomed:
+        difference.deleted = job.workspace.table("doomed", " UNION ALL BY NAME ".join(doomed))
+        difference.sizes["deleted"] = ledger.tally(difference.deleted, "deleted")
+        _check_limit(job, difference, deleters + markers, named)
+
+
+def _was_read_whole(job: Job, wanted: Wanted) -> bool:
     """Only a whole read shows what is missing. Where it was not whole, a warning says why."""
-    if not any(each.feed.mapping.deletes_missing for each in mapped):
-        return False
-    unreadable = f"status = {INVALID} AND part IS NOT NULL AND {sql.some(f'{c} IS NULL' for c in key_columns)}"
-    for each in mapped:
+    unreadable = f"status = {INVALID} AND part IS NOT NULL AND {sql.some(f'{c} IS NULL' for c in wanted.key_columns)}"
+    for each in wanted.mapped:
         source = each.feed.source.request.source
         if each.feed.since is not None:
             why = "was read from its cursor on; `--full` reads all of it"
@@ -35,37 +61,6 @@ def may_delete_missing(job: Job, mapped: list[Mapped], key_columns: list[str]) -
         job.ledger.outcome.warnings.append(f"Nothing counts as missing, because {each.feed.mapping.source} {why}.")
         return False
     return True
-
-
-def settle_absent(
-    job: Job,
-    difference: Difference,
-    absent: str | None,
-    marked: str | None,
-    named: Callable[[str], str],
-    *,
-    deleting: bool,
-) -> None:
-    """Delete or count the `absent` entities of the graph, and delete those that rows have `marked`.
-
-    Both are relations like `difference.current`; `marked` also has `part`.
-    """
-    layout, ledger, doomed = difference.layout, job.ledger, []
-    deleters = [feed for feed in layout.feeds if deleting and feed.mapping.deletes_missing]
-    missing = sql.some(_in_scope(job, layout, feed) for feed in deleters)
-    if absent and deleters:
-        doomed.append(f"SELECT *, {_part(layout, deleters[0])} AS part FROM {absent} WHERE {missing}")
-    if absent and job.sees_everything:
-        own = sql.some(_in_scope(job, layout, feed, by_partition=False) for feed in layout.feeds)
-        ledger.add(NO_PARTITION, "only_in_graph", job.workspace.count(f"{absent} WHERE {own} AND NOT {missing}"))
-    if marked:
-        deleters += [feed for feed in layout.feeds if feed.mapping.delete and feed.mapping.delete.when]
-        own = sql.some(_in_scope(job, layout, feed, by_partition=False) for feed in deleters)
-        doomed.append(f"FROM {marked} WHERE {own}")
-    if doomed:
-        difference.deleted = job.workspace.table("doomed", " UNION ALL BY NAME ".join(doomed))
-        difference.sizes["deleted"] = ledger.tally(difference.deleted, "deleted")
-        _check_limit(job, difference, deleters, named)
 
 
 def _check_limit(job: Job, difference: Difference, deleters: list[Feed], named: Callable[[str], str]) -> None:

@@ -8,13 +8,14 @@ from graph_etl.graph.entities import Field, Nodes
 from graph_etl.load import sql
 from graph_etl.load.job import Job
 from graph_etl.load.layout import Feed
-from graph_etl.load.ledger import described
+from graph_etl.load.ledger import described, plural
+from graph_etl.load.mapped import ACCEPTED, FILTERED, Mapped
 from graph_etl.model.mappings import End, RelationshipMapping
 
 
 @dataclass
 class Side:
-    """The start (`a`) or end (`b`) of relationships. Rows hold its key as `a0`, `a1`...; `ids` as `k0`, `k1`..."""
+    """The start `a` or end `b` of relationships. Rows hold its key as `a0`, `a1`...; `ids` as `k0`, `k1`..."""
 
     name: str
     label: str
@@ -48,7 +49,8 @@ class Side:
     @property
     def keyed(self) -> str:
         """A relation of each node's id under the side's name, and its key under the reference's columns."""
-        return f"(SELECT id AS {self.name}, {sql.listed(f'k{n} AS {c}' for n, c in enumerate(self.columns))} FROM {self.ids})"
+        key = sql.listed(f"k{n} AS {column}" for n, column in enumerate(self.columns))
+        return f"(SELECT id AS {self.name}, {key} FROM {self.ids})"
 
     def shown_by_id(self) -> str:
         """SQL that names the node, from its id."""
@@ -60,21 +62,60 @@ class Side:
         """Fetch the ids of the nodes that these relations refer to, or of the `whole` label."""
         key = [each._replace(column=f"k{n}") for n, each in enumerate(self.key)]
         renamed = sql.listed(f"{column} AS k{n}" for n, column in enumerate(self.columns))
-        wanted = " UNION ALL ".join(f"SELECT {renamed} FROM {each}" for each in rows)
-        self.ids, _ = job.holdings.nodes(self.label, key, [], None if whole else f"({wanted})")
+        wanted = sql.union(f"SELECT {renamed} FROM {each}" for each in rows)
+        self.ids, _ = job.holdings.nodes(self.label, key, [], None if whole else wanted)
         graph, by = job.holdings.graph, sql.listed(self.columns)
         if graph and schema.is_unique(graph, Nodes(self.label), [each.name for each in key]):
             return
-        used = (
-            f"{self.keyed} SEMI JOIN ({wanted}) w ON {sql.every(f'w.k{n} = {c}' for n, c in enumerate(self.columns))}"
-        )
-        if twins := job.workspace.rows(
-            f"SELECT {self.shown}, count(*) FROM {used} GROUP BY {by} HAVING count(*) > 1 LIMIT 5"
-        ):
+        used = f"{self.keyed} SEMI JOIN {wanted} w({by}) USING ({by})"
+        twins = f"SELECT {self.shown}, count(*) FROM {used} GROUP BY {by} HAVING count(*) > 1 LIMIT 5"
+        if found := job.workspace.rows(twins):
             raise GraphEtlError(
-                f"References are ambiguous: the graph has {'; '.join(f'{n} of {node}' for node, n in twins)}. "
+                f"References are ambiguous: the graph has {'; '.join(f'{n} of {node}' for node, n in found)}. "
                 "Merge those nodes, or refer to a label whose key is unique."
             )
+
+
+class Ends:
+    """Both sides of the relationships between two labels."""
+
+    def __init__(self, job: Job, feed: Feed) -> None:
+        self._job = job
+        self.sides = {name: Side.of(job, feed, name) for name in "ab"}
+        self.columns = [column for side in self.sides.values() for column in side.columns]
+
+    def resolve(self, mapped: list[Mapped], *, whole: bool) -> list[str]:
+        """For each mapping, its rows with the ids `a` and `b`, and whether the graph `lacks` a node that they name."""
+        for side in self.sides.values():
+            side.look_up(self._job, [f"{each.rows} WHERE status <> {FILTERED}" for each in mapped], whole=whole)
+        return list(map(self._resolved, mapped))
+
+    def _resolved(self, mapped: Mapped) -> str:
+        job, sides = self._job, self.sides.values()
+        joins = " ".join(f"LEFT JOIN {side.keyed} USING ({sql.listed(side.columns)})" for side in sides)
+        joined = f"(FROM {mapped.rows} WHERE status <> {FILTERED}) {joins}"
+        absent = [f"{side.name} IS NULL AND {side.is_given}" for side in sides]
+        selected = f"* EXCLUDE (why, {sql.listed(self.columns)}), {sql.some(absent)} AS lacks"
+        rows = job.workspace.table("resolved", f"SELECT {selected} FROM {joined}")
+        counts = f"status = {ACCEPTED} AND part IS NOT NULL"
+        if mapped.feed.mapping.delete:  # A deleted row's end may be gone too.
+            job.ledger.tally(f"{rows} WHERE {counts} AND lacks AND gone", "filtered", out_of="duplicates")
+        if missing := job.ledger.tally(f"{rows} WHERE {counts} AND lacks AND NOT gone", "missing_node", "duplicates"):
+            said = (
+                f"CASE WHEN {test} THEN 'there is no ' || {side.shown} END"
+                for test, side in zip(absent, sides, strict=True)
+            )
+            why = f"concat_ws(', and ', {sql.listed(said)}) || '.'"
+            query = f"SELECT row, {why} AS why FROM {joined} WHERE {counts} AND {sql.some(absent)} AND NOT gone"
+            self._reject(mapped.feed, f"FROM {job.workspace.table('waiting', query)}", missing)
+        return rows
+
+    def _reject(self, feed: Feed, rows: str, missing: int) -> None:
+        assert isinstance(feed.mapping, RelationshipMapping)
+        problem = f"{feed.mapping.source} has {plural(missing, 'row')} with an end that is not in the graph:"
+        fix = "Load those nodes first, give their label a mapping that makes them, or set `on_missing_node: skip`."
+        self._job.waiting[feed.number] = rows
+        self._job.ledger.reject(feed.source, rows, problem if feed.mapping.on_missing_node == "fail" else None, fix)
 
 
 def end_of(feed: Feed, side: str) -> End:

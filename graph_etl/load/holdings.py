@@ -73,11 +73,10 @@ class Holdings:
         self._check_key_kinds(nodes, key, table, is_slice)
         for planned in self._planned(label):
             given = {each.name: each.column for each in planned.key}
-            selected = sql.listed(["id", *(f"{given[each.name]} AS {each.column}" for each in key)])
-            unset = (f"false AS other_{each.column}" for each in key + values)
-            self.workspace.rows(
-                f"INSERT INTO {table} BY NAME SELECT {sql.listed([selected, *unset])} FROM {planned.table} WHERE {planned.having(label)}"
-            )
+            selected = [f"{given[each.name]} AS {each.column}" for each in key]
+            selected += [f"false AS other_{each.column}" for each in key + values]
+            rows = f"SELECT id, {sql.listed(selected)} FROM {planned.table} WHERE {planned.having(label)}"
+            self.workspace.rows(f"INSERT INTO {table} BY NAME {rows}")
         self._drop_doomed(table, "id")
         if not values and not is_slice:
             self._known_ids[label, tuple(key)] = self.workspace.keep(table)

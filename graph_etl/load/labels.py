@@ -54,7 +54,8 @@ class ExtraLabels:
     def _values(job: Job, rows: MappedRows) -> list[str]:
         found: list[str] = []
         for column in (each.column for each in _extras(rows) if each.column):
-            names = f"SELECT unnest({_names(rows, column)}) AS name FROM {rows.base} WHERE reason IS NULL AND {kept(rows.feed)}"
+            counted = f"{rows.base} WHERE reason IS NULL AND {kept(rows.feed)}"
+            names = f"SELECT unnest({_names(rows, column)}) AS name FROM {counted}"
             found += (
                 name
                 for (name,) in job.workspace.rows(

@@ -203,7 +203,7 @@ def _rivals(job: Job, changes: list[Changes]) -> tuple[str, ...]:
     scheme = job.model.partitions
     if not scheme or job.window.partitions is None or not job.model.is_partitioned(job.entry):
         return ()
-    is_to_one = any(isinstance(each, RelationshipChanges) and each.single for each in changes)
+    is_to_one = any(isinstance(each, RelationshipChanges) and each.cardinality.single for each in changes)
     can_undo = is_to_one or any(mapping.delete for mapping in job.entry.mappings)
     sizes = [size for each in changes for name, size in each.difference.sizes.items() if can_undo or name == "updated"]
     by_latest = [mapping for mapping in job.entry.mappings if mapping.on_conflict.latest]

@@ -58,6 +58,8 @@ class MappedRows:
                 self.selected[each.column] = self.converted(fields[each.name], each.kind)
             else:
                 self.selected[each.column] = sql.constant(stamps[each.name])
+        for index in self.feed.mapping.indexes:
+            self.limit_size([each for each in map(layout.named, index) if each])
 
     def limit_size(self, fields: Sequence[Field]) -> None:
         """Refuse rows that are too long for an index on these fields."""
@@ -108,8 +110,8 @@ class MappedRows:
     def _view(self, no_reference: str) -> str:
         feed, latest = self.feed, self.feed.mapping.on_conflict.latest
         columns = {
-            "mapping": str(feed.number),
-            "latest": feed.source.ordered(latest) if latest else "NULL",
+            "mapping": f"{feed.number}::SMALLINT",
+            "latest": feed.source.ordered(latest) if latest else "NULL::BOOLEAN",
             "gone": self._gone(),
             **self.selected,
         }
@@ -130,7 +132,8 @@ class MappedRows:
         )
         selected = sql.listed(f"{value} AS {name}" for name, value in columns.items())
         return self.workspace.view(
-            "mapped", f"SELECT row, part, turn, {status} AS status, {why} AS why, {selected} FROM {self.base} s {joins}"
+            "mapped",
+            f"SELECT row, part, turn, ({status})::TINYINT AS status, {why} AS why, {selected} FROM {self.base} s {joins}",
         )
 
     def _sliced(self) -> str:

@@ -1,25 +1,20 @@
 """A label's changes."""
 
-from itertools import chain
-
-import pyarrow as pa
-
-from graph_etl.graph import read, statements
+from graph_etl.graph import statements
 from graph_etl.graph.entities import Nodes, Relationships
-from graph_etl.graph.names import quote
 from graph_etl.load import sql
+from graph_etl.load.attached import stage_attached
 from graph_etl.load.collapse import Disagreement, collapse, merge
 from graph_etl.load.compare import compare, write_updates
-from graph_etl.load.deletes import may_delete_missing, needs_whole_graph, settle_absent
+from graph_etl.load.deletes import needs_whole_graph, settle_rest
 from graph_etl.load.holdings import Planned
 from graph_etl.load.job import Job
 from graph_etl.load.labels import ExtraLabels
 from graph_etl.load.layout import Layout
-from graph_etl.load.ledger import described, plural
+from graph_etl.load.ledger import described
 from graph_etl.load.mapped import ACCEPTED, FILTERED, Mapped, MappedRows
 from graph_etl.load.tiles import Sender
-from graph_etl.load.window import NO_PARTITION
-from graph_etl.model.mappings import NodeMapping, RelationshipMapping
+from graph_etl.load.wanted import Wanted
 
 
 class NodeChanges:
@@ -28,41 +23,16 @@ class NodeChanges:
     def __init__(self, job: Job) -> None:
         self.job, self.nodes = job, Nodes(job.entry.name)
         self.layout = layout = self._layout()
-        self._identity = identity = [each.column for each in layout.key]
-        self._attached: str | None = None
+        self._identity = [each.column for each in layout.key]
         builders = [MappedRows(job.workspace, feed, job.window) for feed in job.feeds]
         self.extra_labels = ExtraLabels(job, layout, builders)
-        mapped = [self._map(builder) for builder in builders]
-        entities = merge(job.ledger, layout, [self._collapse(each) for each in mapped], identity)
-        entities = f"(FROM {entities} WHERE part IS NOT NULL)"
-        seen = " UNION ALL ".join(
-            f"SELECT {sql.listed(identity)} FROM {each.rows} WHERE status <> {FILTERED}" for each in mapped
-        )
-        current, is_whole = job.holdings.nodes(
-            job.entry.name, layout.key, layout.values, None if needs_whole_graph(layout) else f"({seen})"
-        )
-        self.difference = compare(
-            job.ledger, self.nodes, layout, identity, f"(FROM {entities} WHERE NOT gone)", current
-        )
-        marked = None
-        if any(feed.mapping.delete and feed.mapping.delete.when for feed in job.feeds):
-            job.ledger.tally(f"{entities} WHERE gone", "filtered", out_of="duplicates")
-            marked = (
-                f"(SELECT c.*, part FROM {current} c JOIN (FROM {entities} WHERE gone) USING ({sql.listed(identity)}))"
-            )
-        held = job.workspace.count(current)
-        absent = (
-            f"(FROM {current} ANTI JOIN ({seen}) USING ({sql.listed(identity)}))"
-            if held > self.difference.matched
-            else None
-        )
-        settle_absent(
-            job, self.difference, absent, marked, self.named, deleting=may_delete_missing(job, mapped, identity)
-        )
-        if not is_whole and job.sees_everything:
-            job.ledger.add(NO_PARTITION, "only_in_graph", job.holdings.count(self.nodes) - held)
-        if self.difference.sizes.get("deleted") and not job.ledger.problems:
-            self._find_attached()
+        wanted = self._wanted([self._map(builder) for builder in builders])
+        keys = None if needs_whole_graph(layout) else wanted.seen
+        current, is_whole = job.holdings.nodes(job.entry.name, layout.key, layout.values, keys)
+        self.difference = compare(job.ledger, wanted, current, is_whole)
+        settle_rest(job, wanted, self.difference, current, self.named)
+        will_delete = self.difference.sizes.get("deleted") and not job.ledger.problems
+        self._attached = stage_attached(job, self.difference.deleted) if will_delete else None
 
     def named(self, rows: str) -> str:
         """A relation with one more column, `entity`, which tells users which one a row is."""
@@ -70,22 +40,18 @@ class NodeChanges:
 
     def write(self, sender: Sender) -> None:
         """Create, update, and last delete."""
-        difference, key = self.difference, self.layout.key
+        difference, key, on_all = self.difference, self.layout.key, self.extra_labels.on_all
         identity = sql.listed(self._identity)
         if difference.sizes["created"]:
-            fields = key + [each for each in self.layout.values if each not in self.extra_labels.on_all]
-            statement = statements.create_nodes(
-                [self.job.entry.name, *(each.name for each in self.extra_labels.on_all)], fields
-            )
-            sender.in_order(
-                statement, f"(SELECT {sql.listed(each.column for each in fields)} FROM {difference.created})", identity
-            )
+            fields = key + [each for each in self.layout.values if each not in on_all]
+            statement = statements.create_nodes([self.job.entry.name, *(each.name for each in on_all)], fields)
+            columns = sql.listed(each.column for each in fields)
+            sender.in_order(statement, f"(SELECT {columns} FROM {difference.created})", identity)
         write_updates(sender, difference)
         if self._attached:
-            sender.in_tiles(statements.delete(Relationships(""), []), f"(SELECT id, a, b FROM {self._attached})")
-            sender.in_order(
-                statements.delete(self.nodes, key), f"(SELECT id, {identity} FROM {difference.deleted})", "id"
-            )
+            sender.in_tiles(statements.delete(Relationships(""), []), self._attached)
+            doomed = f"(SELECT id, {identity} FROM {difference.deleted})"
+            sender.in_order(statements.delete(self.nodes, key), doomed, "id")
 
     def pretend(self) -> None:
         """Let the rest of a plan see these changes as made."""
@@ -114,48 +80,22 @@ class NodeChanges:
         no_key = sql.some(rows.select_key(layout.key, feed.mapping.key))
         rows.select_values(layout)
         self.extra_labels.select(rows)
-        blank = sql.every(
-            [
-                *(f"{rows.selected[column]} IS NULL" for column in self._identity),
-                *(f"s.{feed.source.column(column)} IS NULL" for column in feed.fields.values()),
-            ]
-        )
+        values = [rows.selected[column] for column in self._identity]
+        values += [f"s.{feed.source.column(column)}" for column in feed.fields.values()]
+        blank = sql.every(f"{value} IS NULL" for value in values)
         rows.refuse(f"{no_key} AND NOT {blank}", f"the key {sql.listed(feed.mapping.key.values())} is empty.")
         rows.limit_size(layout.key)
-        for index in feed.mapping.indexes:
-            rows.limit_size([each for each in map(layout.named, index) if each])
         return rows.finish(self.job.ledger, no_reference=blank)
 
-    def _collapse(self, mapped: Mapped) -> str:
-        told = Disagreement.over(self.layout, self._name())
-        rows = f"(FROM {mapped.rows} WHERE status = {ACCEPTED})"
-        return collapse(self.job.ledger, [mapped.feed], rows, self._identity, told)
-
-    def _find_attached(self) -> None:
-        """Stage the doomed nodes' relationships. Those that the model does not describe need `detach`."""
-        job, graph = self.job, self.job.holdings.graph
-        assert graph
-        described_types = {
-            f"(e:{quote(entry.name)} AND startNode(e):{quote(each.start.label)} AND endNode(e):{quote(each.end.label)})"
-            for entry in job.model.entries
-            for each in entry.mappings
-            if isinstance(each, RelationshipMapping)
-        }
-        stranger = f"CASE WHEN {sql.some(sorted(described_types))} THEN null ELSE type(e) END"
-        schema = pa.schema([("id", pa.int64()), ("a", pa.int64()), ("b", pa.int64()), ("stranger", pa.string())])
-        chunks = (
-            pa.record_batch(chunk, schema=schema)
-            for ids in job.workspace.batches(f"SELECT id FROM {self.difference.deleted} WHERE id >= 0")
-            for chunk in read.read_columns(graph, read.attached(graph, ids[0].to_pylist()), [stranger], [])
+    def _wanted(self, mapped: list[Mapped]) -> Wanted:
+        ledger, identity, told = self.job.ledger, self._identity, Disagreement.over(self.layout, self._name())
+        collapsed = [
+            collapse(ledger, [each.feed], f"(FROM {each.rows} WHERE status = {ACCEPTED})", identity, told)
+            for each in mapped
+        ]
+        merged = merge(ledger, self.layout, collapsed, identity)
+        seen = sql.union(
+            f"SELECT {sql.listed(identity)} FROM {each.rows} WHERE status <> {FILTERED}" for each in mapped
         )
-        found = job.workspace.store("attached", chain([schema.empty_table()], chunks))
-        self._attached = job.workspace.table("attached", f"SELECT DISTINCT * FROM {found}")
-        strangers = job.workspace.rows(
-            f"SELECT stranger, count(*) FROM {self._attached} WHERE stranger IS NOT NULL GROUP BY 1 ORDER BY 1"
-        )
-        if strangers and not any(isinstance(each, NodeMapping) and each.detach for each in job.entry.mappings):
-            job.ledger.problems.append(
-                f"Deleting {plural(self.difference.sizes['deleted'], f'{self.nodes} node')} would take relationships "
-                f"from outside the model with them: {sql.listed(f'{n:,} {name}' for name, n in strangers)}.\n"
-                "Delete those yourself, or allow it with `detach: true` on the mapping."
-            )
+        live, tombstones = f"(FROM {merged} WHERE NOT gone)", f"(FROM {merged} WHERE gone)"
+        return Wanted(self.nodes, self.layout, mapped, identity, identity, live, tombstones, seen)

@@ -80,6 +80,11 @@ def some(conditions: Iterable[str]) -> str:
     return f"({' OR '.join(conditions) or 'false'})"
 
 
+def union(queries: Iterable[str]) -> str:
+    """The rows of all these queries, as a relation."""
+    return f"({' UNION ALL '.join(queries)})"
+
+
 def among(value: str, numbers: Iterable[int]) -> str:
     """Whether a value is one of these numbers."""
     return f"{value} IN ({listed(numbers) or 'NULL'})"

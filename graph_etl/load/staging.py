@@ -1,6 +1,6 @@
 """A source's typed rows in the workspace, read once however many assets use them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -12,7 +12,9 @@ from graph_etl.load.window import NO_PARTITION
 from graph_etl.load.workspace import Workspace
 from graph_etl.sources.headers import matches
 from graph_etl.sources.reader import Request, locate
-from graph_etl.sources.typed import TypedSource
+from graph_etl.sources.typed import TypedRows, TypedSource
+
+_FLAWS = pa.schema([("row", pa.int64()), ("reason", pa.string()), ("fields", pa.string())])
 
 
 @dataclass
@@ -51,7 +53,9 @@ def stage_source(
     """Read a source into the workspace. `partitions` matter if each has a path of its own."""
     typed = TypedSource(request, partitions if request.source.is_split else ())
     staged = StagedSource(request)
-    table = workspace.keep(workspace.store("source", _batches(typed, staged, advance)))
+    flaws = workspace.keep(workspace.store("flaws", [_FLAWS.empty_table()]))
+    batches = _flaws_set_aside(typed.batches(advance), lambda found: workspace.append(flaws, found))
+    table = workspace.keep(workspace.store("source", _batches(typed, batches, staged)))
     reader, staged.kinds = typed.reader, typed.kinds
     staged.header = [*staged.kinds, *reader.unread_columns]
     staged.partitions = typed.partitions if request.source.is_split else list(partitions)
@@ -59,19 +63,29 @@ def stage_source(
     staged.dropped = typed.dropped
     found = matches(reader.primary_key, staged.kinds)
     staged.primary_key = set(found) if set(found.values()) == set(reader.primary_key) else set()
-    staged.rows = f"(SELECT rowid AS row, * {_placed(staged)} FROM {table})"
+    rows = f"(SELECT rowid AS row, *, NULL::VARCHAR AS reason, NULL::VARCHAR AS fields FROM {table})"
+    if workspace.count(flaws):
+        rows = f"(FROM (SELECT rowid AS row, * FROM {table}) LEFT JOIN {flaws} USING (row))"
+    staged.rows = f"(SELECT * {_placed(staged)} FROM {rows})"
     return staged
 
 
-def _batches(typed: TypedSource, staged: StagedSource, advance: Callable[[int], None]) -> Iterator[pa.Table]:
-    request = typed.request
-    turns = (
-        {key: n for n, key in enumerate(request.source.partition.keys())}
-        if typed.partitions and request.source.partition
-        else {}
-    )
+def _flaws_set_aside(batches: Iterable[TypedRows], save: Callable[[pa.Table], None]) -> Iterator[TypedRows]:
+    """Few rows are invalid, so the others get no room for a reason."""
+    first = 0
+    for rows in batches:
+        if rows.reasons.null_count < len(rows.lines):
+            found = pa.table([pa.arange(first, first + len(rows.lines)), rows.reasons, rows.fields], schema=_FLAWS)
+            save(found.filter(rows.reasons.is_valid()))
+        first += len(rows.lines)
+        yield rows
+
+
+def _batches(typed: TypedSource, batches: Iterable[TypedRows], staged: StagedSource) -> Iterator[pa.Table]:
+    request, partition = typed.request, typed.request.source.partition
+    turns = {key: number for number, key in enumerate(partition.keys())} if typed.partitions and partition else {}
     keys = {name for _, each in request.model.mappings_of(request.name) for name in each.identity_columns}
-    for rows in typed.batches(advance):
+    for rows in batches:
         if staged.origins[-1:] != [rows.origin]:
             staged.origins.append(rows.origin)
         for name, values in zip(rows.table.column_names, rows.table.columns, strict=True):
@@ -79,18 +93,10 @@ def _batches(typed: TypedSource, staged: StagedSource, advance: Callable[[int], 
                 staged.filled.add(name)
             if name in keys and typed.reader.ignores_spaces and _is_padded(values):
                 staged.padded.add(name)
-        yield pa.table(
-            {
-                "origin": pa.repeat(pa.scalar(len(staged.origins) - 1, pa.int32()), len(rows.lines)),
-                "line": rows.lines,
-                "turn": pa.repeat(
-                    pa.scalar(turns.get(rows.partition or "", NO_PARTITION), pa.int32()), len(rows.lines)
-                ),
-                "reason": rows.reasons,
-                "fields": rows.fields,
-                **{f"c{number}": values for number, values in enumerate(rows.table.columns)},
-            }
-        )
+        constants = {"origin": len(staged.origins) - 1, "turn": turns.get(rows.partition or "", NO_PARTITION)}
+        columns = {name: pa.repeat(pa.scalar(value, pa.int32()), len(rows.lines)) for name, value in constants.items()}
+        columns |= {f"c{number}": values for number, values in enumerate(rows.table.columns)}
+        yield pa.table({"line": rows.lines, **columns})
 
 
 def _is_padded(values: pa.ChunkedArray) -> bool:

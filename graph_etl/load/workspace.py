@@ -56,16 +56,17 @@ class Workspace:
 
     def store(self, hint: str, batches: Iterable[pa.RecordBatch | pa.Table]) -> str:
         """Store at least one batch of Arrow data as a table, and give its name."""
-        name = None
-        for rows in _gathered(batches):
-            self._database.register("incoming", rows)
-            if name:
-                self.rows(f"INSERT INTO {name} FROM incoming")
-            else:
-                name = self.table(hint, "FROM incoming")
-            self._database.unregister("incoming")
-        assert name
+        gathered = _gathered(batches)
+        with self._incoming(next(gathered)):
+            name = self.table(hint, "FROM incoming")
+        for rows in gathered:
+            self.append(name, rows)
         return name
+
+    def append(self, table: str, rows: pa.Table) -> None:
+        """Add Arrow data to a table."""
+        with self._incoming(rows):
+            self.rows(f"INSERT INTO {table} FROM incoming")
 
     def rows(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
         """All rows of a small result."""
@@ -115,6 +116,14 @@ class Workspace:
     def drop(self, table: str) -> None:
         """Free a table now."""
         self._database.execute(f"DROP TABLE IF EXISTS {table}")
+
+    @contextmanager
+    def _incoming(self, rows: pa.Table) -> Iterator[None]:
+        self._database.register("incoming", rows)
+        try:
+            yield
+        finally:
+            self._database.unregister("incoming")
 
     def _create(self, kind: str, hint: str, query: str, *parameters: Any) -> str:
         name = f"{hint}_{next(self._numbers)}"

@@ -72,7 +72,7 @@ def test_a_materialization_shows_its_account_and_the_export_its_file(latest_proj
         1,
     )
     assert [record.data for record in exported["export/node/P"]["preview"].records] == [
-        {"id": "1", "up": None},
+        {"id": "1", "up": ""},
         {"id": "2", "up": "1"},
     ]
     assert (tmp_path / "export/Theirs.csv").exists()

@@ -133,7 +133,8 @@ class MappedRows:
         selected = sql.listed(f"{value} AS {name}" for name, value in columns.items())
         return self.workspace.view(
             "mapped",
-            f"SELECT row, part, turn, ({status})::TINYINT AS status, {why} AS why, {selected} FROM {self.base} s {joins}",
+            f"SELECT row, part, turn, ({status})::TINYINT AS status, {why} AS why, {selected} "
+            f"FROM {self.base} s {joins}",
         )
 
     def _sliced(self) -> str:

@@ -14,7 +14,11 @@ from graph_etl.model.slices import Partition
 from graph_etl_tests.project import ROOT
 
 SHOP = ROOT / "data/shop/graph.yaml"
-SMALL = "{sources: {t: {csv: t.csv}}, nodes: {P: {source: t, key: id, properties: all}}, relationships: {R: {source: t, from: P, to: {P: up}, cardinality: many-to-one}}}"
+SMALL = """{
+    sources: {t: {csv: t.csv}},
+    nodes: {P: {source: t, key: id, properties: all}},
+    relationships: {R: {source: t, from: P, to: {P: up}, cardinality: many-to-one}}
+}"""
 
 
 def lineage(definitions):
@@ -51,7 +55,8 @@ def test_lineage_runs_from_source_to_label_to_type_to_export():
 
 def test_loading_definitions_opens_nothing_and_imports_no_engine(tmp_path):
     shutil.copy(SHOP, tmp_path)
-    script = "import sys; from graph_etl.definitions import defs; defs.get_repository_def().load_all_definitions(); print(*sys.modules)"
+    loading = "from graph_etl.definitions import defs; defs.get_repository_def().load_all_definitions()"
+    script = f"import sys; {loading}; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "dagster" in modules and not {"neo4j", "duckdb", "pyarrow"} & set(modules)
 

@@ -16,7 +16,7 @@ from tenacity import retry, stop_after_delay, wait_fixed
 
 from graph_etl_tests.project import COMMAND, ROOT
 
-SLOW = 120_000
+SLOW = 60_000
 
 
 @pytest.fixture(scope="module")
@@ -63,17 +63,21 @@ def see(page, text):
     expect(page.get_by_text(text).first).to_be_visible(timeout=SLOW)
 
 
+def lineage(page, query=""):
+    page.goto(f"/asset-groups{query}")
+    expect(page.get_by_role("img", name="unfold_more").first).to_be_visible(timeout=SLOW)
+    page.keyboard.press("Alt+e")  # Groups start folded.
+    for name in ("orders", "Customer", "PLACED"):
+        see(page, re.compile(f"^{name}$"))
+
+
 def test_see_the_lineage_materialize_everything_and_read_a_count(browser, latest_project, tmp_path):
     with ui(browser, "shop", tmp_path) as page:
-        page.goto("/locations/graph_etl.definitions/jobs/load")
-        for name in ("orders", "Customer", "PLACED"):
-            see(page, re.compile(f"^{name}$"))
-        page.goto("/asset-groups")
-        see(page, "relationships")
+        lineage(page)
         page.get_by_role("button", name="Materialize all").click()
         page.goto("/runs")
         see(page, "Success")
-        page.goto("/locations/graph_etl.definitions/jobs/load")
+        lineage(page, '?query=not+group%3A"export"')
         see(page, "Materialized")
         picture(page, "lineage")
         page.goto("/assets/node/Order")

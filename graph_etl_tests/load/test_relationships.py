@@ -112,7 +112,8 @@ def test_others_edges_against_the_cardinality_are_reported_and_kept(project):
 def test_a_primary_key_implies_to_one_and_big_ids_stay_exact(project):
     big = 9007199254740993
     project.sqlite(
-        f"CREATE TABLE t (id BIGINT PRIMARY KEY, parent_id BIGINT); INSERT INTO t VALUES ({big - 1}, NULL), ({big}, NULL), (1, {big})"
+        "CREATE TABLE t (id BIGINT PRIMARY KEY, parent_id BIGINT);"
+        f"INSERT INTO t VALUES ({big - 1}, NULL), ({big}, NULL), (1, {big})"
     )
     project.write("""
         databases: {db: {url: 'sqlite:///db.db'}}

@@ -91,7 +91,8 @@ def test_yaml_words_and_numbers_are_names(saved):
     model = load_model(
         saved(
             SOURCES
-            + "nodes: {NO: {source: t, key: 007}, ON: {source: t, key: yes}}\nrelationships: {IN: {source: t, from: NO, to: ON}}"
+            + "nodes: {NO: {source: t, key: 007}, ON: {source: t, key: yes}}\n"
+            + "relationships: {IN: {source: t, from: NO, to: ON}}"
         )
     )
     assert [str(entry) for entry in model.entries] == ["node/NO", "node/ON", "relationship/IN"]

@@ -1,6 +1,5 @@
 """Any source to a SQL table, CSV or Parquet."""
 
-import os
 import time
 from collections.abc import Callable, Iterable
 from typing import Protocol
@@ -11,13 +10,11 @@ from graph_etl.graph.values import Kind
 from graph_etl.load.layout import Feed
 from graph_etl.load.ledger import Ledger
 from graph_etl.load.loader import Loader
-from graph_etl.load.outcome import Outcome, Refused
+from graph_etl.load.outcome import Outcome
 from graph_etl.load.progress import Listener
 from graph_etl.load.window import Window, numbers
 from graph_etl.model.model import Entry, Model
 from graph_etl.model.outputs import Output
-from graph_etl.safe_names import safe_name
-from graph_etl.settings import home
 
 
 class Target(Protocol):
@@ -64,13 +61,6 @@ class OutputLoader(Loader):
                 ledger.close(parts)
         outcome.seconds = time.perf_counter() - started
         return outcome
-
-    def _settle(self, entry: Entry, ledger: Ledger) -> None:
-        folder = os.environ.get("GRAPH_ETL_REJECTS") or home() / "rejects"
-        name = "-".join(map(safe_name, filter(None, (self.model.file.name, *entry.path))))
-        ledger.save_rejects(f"{folder}/{self._run}/{name}.csv")
-        if ledger.problems:
-            raise Refused(ledger.problems, ledger.outcome)
 
 
 def _target(model: Model, output: Output) -> Target:

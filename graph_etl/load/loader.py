@@ -129,11 +129,7 @@ class Loader:
         scheme = self.model.partitions if self.model.is_partitioned(entry) else None
         keys = window.keys(scheme) if scheme else []
         outcome = job.ledger.close(dict(zip(numbers(scheme, keys), keys, strict=True)) if scheme else {})
-        folder = os.environ.get("GRAPH_ETL_REJECTS") or home() / "rejects"
-        name = "-".join(map(safe_name, filter(None, (self.model.file.name, *entry.path))))
-        job.ledger.save_rejects(f"{folder}/{self._run}/{name}.csv")
-        if job.ledger.problems:
-            raise Refused(job.ledger.problems, outcome)
+        self._settle(entry, job.ledger)
         for each in changes:
             outcome.samples += samples(job.ledger, each.difference, each.named)
             outcome.properties += [
@@ -142,6 +138,14 @@ class Loader:
                 if new.name not in {old.name for old in outcome.properties}
             ]
         return job, changes
+
+    def _settle(self, entry: Entry, ledger: Ledger) -> None:
+        """Save the rejects, and stop here if the input has faults."""
+        folder = os.environ.get("GRAPH_ETL_REJECTS") or home() / "rejects"
+        name = "-".join(map(safe_name, filter(None, (self.model.file.name, *entry.path))))
+        ledger.save_rejects(f"{folder}/{self._run}/{name}.csv")
+        if ledger.problems:
+            raise Refused(ledger.problems, ledger.outcome)
 
     def _compare(self, entry: Entry, window: Window, state: LoadState) -> tuple[Job, list[Changes]]:
         self.progress.start("reading")

@@ -10,8 +10,8 @@ from graph_etl.graph import catalog, read, restoring, statements
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.entities import Field, Nodes, Relationships
 from graph_etl.graph.lock import locked
-from graph_etl.graph.restoring import TAG, Marker
-from graph_etl.graph.values import BOOLEAN, INTEGER, STRING
+from graph_etl.graph.restoring import TAG, Marker, Mixed
+from graph_etl.graph.values import BOOLEAN, INTEGER, STRING, Kind
 from graph_etl.graph.write import Writer
 from graph_etl.load import sql
 from graph_etl.load.holdings import Holdings
@@ -79,6 +79,23 @@ def _occupied(graph: Graph, held: str) -> GraphEtlError:
     )
 
 
+def _sent(field: Field, table: str = "") -> str:
+    """SQL that selects a field in a form that every server reads."""
+    return f"{_readable(table + field.column, field.kind)} AS {field.column}"
+
+
+def _readable(value: str, kind: Kind) -> str:
+    """Neo4j 5 cannot read the offsets with seconds that it prints for old dates. The zone's name implies them."""
+    if isinstance(kind, Mixed):
+        parts = (f"k{n} := {_readable(f'{value}.k{n}', each)}" for n, each in enumerate(kind.kinds))
+        return f"struct_pack({sql.listed(parts)})"
+    if kind.scalar != "zoned_datetime":
+        return value
+    if kind.is_list:
+        return f"list_transform({value}, lambda item: {_readable('item', kind.item)})"
+    return rf"regexp_replace({value}, '[+-]\d\d:\d\d:\d\d\[', '[')"
+
+
 class _Rebuild:
     """Writes what the graph still lacks."""
 
@@ -131,7 +148,7 @@ class _Rebuild:
     def _create_nodes(self, label: str, rows: str) -> None:
         stored, marks = self._archive.labels[label], self._marks(label)
         fields = list(dict.fromkeys(marks + stored.fields))
-        columns, on_all = [each.column for each in fields], [label] * bool(label)
+        columns, on_all = list(map(_sent, fields)), [label] * bool(label)
         if stored.has("labels"):
             total = self._workspace.count(rows)
             names = f"(SELECT unnest(labels) AS name FROM {rows}) WHERE name <> {sql.constant(label)}"
@@ -163,7 +180,7 @@ class _Rebuild:
 
     def _between(self, stored: Stored, pattern: Pattern) -> str:
         """A relation of a pattern's rows as they are sent."""
-        columns, joins = [f"r.{each.column}" for each in stored.fields], ""
+        columns, joins = [_sent(each, "r.") for each in stored.fields], ""
         for side, label in (("a", pattern.start), ("b", pattern.end)):
             marks = (f"{side}_node.{each.column} AS {side}_{each.column}" for each in self._marks(label))
             columns += [f"{side}_node.id AS {side}", *marks]

@@ -157,9 +157,10 @@ def _decoded(stored: str, kind: Kind | None) -> str:
     empty = f"WHEN {stored} = [] THEN {stored}"  # No bytes at all would pass for any kind of list.
     if kind:
         return f"CASE {empty} ELSE {kind.decode(stored)} END"
-    temporal = " | ".join(each.cypher for each in KINDS if each.arrow == pa.string() and each != STRING)
+    temporals = [each.cypher for each in KINDS if each.arrow == pa.string() and each != STRING]
+    lists = " | ".join(f"LIST<{each}>" for each in temporals)  # To Neo4j 5, no stored list is a LIST<A | B>.
     cases = (
-        f"WHEN v IS :: {temporal} THEN toString(v) WHEN v IS :: LIST<{temporal}> THEN [item IN v | toString(item)] "
+        f"WHEN v IS :: {' | '.join(temporals)} THEN toString(v) WHEN v IS :: {lists} THEN [x IN v | toString(x)] "
         f"WHEN v IS :: POINT THEN {POINT.decode('v')} WHEN v IS :: LIST<POINT> THEN {POINTS.decode('v')}"
     )
     return f"[v IN [{stored}] | [valueType(v), CASE WHEN v IS NULL OR v = [] THEN v {cases} ELSE v END]][0]"

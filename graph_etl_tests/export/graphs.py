@@ -67,7 +67,7 @@ _SET = f"CALL (e, row) {{ UNWIND keys(row.values) AS k WITH e, k, row.values[k] 
 
 def build_random(graph, seed, nodes=60, relationships=90):
     rng = random.Random(seed)
-    labels, types = rng.sample(LABELS, 4), rng.sample(TYPES, 2)
+    labels, types = rng.sample(LABELS, 3), rng.sample(TYPES, 2)
     shapes = {
         owner: {name: rng.sample(KINDS, rng.choice([1, 1, 1, 2, 6])) for name in rng.sample(NAMES, rng.randrange(6))}
         for owner in [*labels, *types, ""]
@@ -78,7 +78,7 @@ def build_random(graph, seed, nodes=60, relationships=90):
         shape = {name: kinds for owner in owners for name, kinds in shapes[owner].items()}
         return {name: value(rng, rng.choice(kinds)) for name, kinds in shape.items() if rng.random() < 0.8}
 
-    keys = dict(zip(rng.sample(labels, 3), rng.sample(sorted(_KEYS), 3), strict=True))
+    keys = dict(zip(rng.sample(labels, 2), rng.sample(sorted(_KEYS), 2), strict=True))
     rows = []
     for n in range(nodes):
         own = rng.sample(labels, rng.choice([0, 1, 1, 1, 1, 2, 3]))

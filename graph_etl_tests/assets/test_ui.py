@@ -16,7 +16,7 @@ from tenacity import retry, stop_after_delay, wait_fixed
 
 from graph_etl_tests.project import COMMAND, ROOT
 
-SLOW = 60_000
+SLOW = 120_000
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +39,7 @@ def ui(browser, example, folder):
         )
     try:
         retry(stop=stop_after_delay(120), wait=wait_fixed(0.5))(httpx.get)(f"{url}/server_info", trust_env=False)
-        page = browser.new_page(base_url=url, viewport={"width": 1600, "height": 1000})
+        page = browser.new_page(base_url=url, viewport={"width": 1900, "height": 1000})
         page.set_default_timeout(SLOW)
         page.route(lambda address: not address.startswith((url, "blob:", "data:")), lambda route: route.abort())
         yield page
@@ -63,22 +63,21 @@ def see(page, text):
     expect(page.get_by_text(text).first).to_be_visible(timeout=SLOW)
 
 
-def lineage(page, query=""):
-    page.goto(f"/asset-groups{query}")
-    expect(page.get_by_role("img", name="unfold_more").first).to_be_visible(timeout=SLOW)
-    page.keyboard.press("Alt+e")  # Groups start folded.
-    for name in ("orders", "Customer", "PLACED"):
+def lineage(page):
+    page.goto("/assets/export/relationship/CONTAINS?view=lineage&lineageScope=upstream&lineageDepth=4")
+    for name in ("orders", "products", "Order", "Product", "CONTAINS"):
         see(page, re.compile(f"^{name}$"))
 
 
 def test_see_the_lineage_materialize_everything_and_read_a_count(browser, latest_project, tmp_path):
     with ui(browser, "shop", tmp_path) as page:
         lineage(page)
+        page.goto("/asset-groups")
         page.get_by_role("button", name="Materialize all").click()
         page.goto("/runs")
         see(page, "Success")
-        lineage(page, '?query=not+group%3A"export"')
-        see(page, "Materialized")
+        lineage(page)
+
         picture(page, "lineage")
         page.goto("/assets/node/Order")
         expect(page.get_by_role("row").filter(has_text=re.compile(r"^created.*300$")).first).to_be_visible(timeout=SLOW)

@@ -1,5 +1,7 @@
 """The `graph-etl` command. Each module here with a command of its own name is imported only when needed."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -45,6 +47,9 @@ class _Terminal(logging.Handler):
 @click.version_option(package_name="graph-etl")
 def main() -> None:
     """Tables into Neo4j and back out, as Dagster assets."""
+    # Imports and batches make many objects and little garbage. Searching them took a fifth of a small load.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     read_dotenv()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it also cleans up.
     log.setLevel(logging.DEBUG)

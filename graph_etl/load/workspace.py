@@ -12,7 +12,7 @@ import pyarrow as pa
 from graph_etl.errors import GraphEtlError
 from graph_etl.settings import positive_number
 
-MEMORY_MIB = 400
+MEMORY_MIB = 320
 INSERT_BYTES = 16 * 2**20
 
 

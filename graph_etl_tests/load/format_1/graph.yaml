@@ -1,0 +1,9 @@
+sources:
+  t:
+    csv: t.csv
+    columns: {day: date, at: datetime}
+    cursor: at
+    partition: {every: day, start: 2024-01-01, end: 2024-01-03, column: day}
+
+nodes:
+  P: {source: t, key: id, properties: [v], labels: [{column: kind}]}

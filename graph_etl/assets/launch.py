@@ -1,5 +1,7 @@
 """Runs the `load` job in this process, as `graph-etl load` does."""
 
+from collections.abc import Callable
+
 import dagster as dg
 
 from graph_etl.assets.automation import all_partitions_tags
@@ -18,13 +20,15 @@ from graph_etl.settings import Neo4jSettings
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
-def launch_load(model: Model, entries: list[Entry], window: Window, settings: Neo4jSettings, report: Report) -> str:
+def launch_load(
+    model: Model, entries: list[Entry], window: Window, settings: Callable[[], Neo4jSettings], report: Report
+) -> str:
     """Materialize entries, telling the report of each, and give the run's id. Only those assets are built."""
     specs = asset_specs(model, GraphEtlTranslator())
     job = dg.Definitions(
         assets=[entry_asset(model, entry, specs, standalone=True) for entry in entries],
         jobs=[asset_jobs(model, {entry.path: specs[entry.path] for entry in entries})["load"]],
-        resources={resource_key(model): run_resource(model, lambda: settings, [report])},
+        resources={resource_key(model): run_resource(model, settings, [report])},
     ).resolve_job_def(prefixed(model, "load"))
     tags = {FULL_TAG: "true"} if window.full else {}
     if any(map(model.is_partitioned, entries)):

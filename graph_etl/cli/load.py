@@ -1,5 +1,6 @@
 """`graph-etl load`."""
 
+from functools import cache
 from pathlib import Path
 
 import click
@@ -30,7 +31,9 @@ def load(
     from graph_etl.load.report import Report
     from graph_etl.settings import neo4j_settings
 
-    settings = neo4j_settings()  # Before the bars, since a first start has bars of its own.
+    settings = cache(neo4j_settings)
+    if any(entry.kind != "output" for entry in entries):
+        settings()  # Before the bars, since a first start has bars of its own.
     with shared.progress_bars() as bars:
         run_id = launch_load(checked, entries, window, settings, report := Report(bars))
     conclude(checked, entries, report, as_json=as_json, run_id=run_id)

@@ -15,6 +15,7 @@ from graph_etl.load.staging import StagedSource
 from graph_etl.load.workspace import Workspace
 from graph_etl.sources.headers import folded
 from graph_etl.sources.natural import text_of
+from graph_etl.sources.urls import is_url, public
 from graph_etl.spreadsheets import harmless
 
 SHOWN_ROWS = 5
@@ -69,6 +70,7 @@ class Ledger:
         if not self._rejects:
             return
         names = list({folded(name): name for source, _ in self._rejects for name in source.kinds}.values())
+        shown = public(url) if is_url(url) else url
         try:
             with fsspec.open(url, "w", encoding="utf-8", newline="", expand=False) as file:
                 writer = csv.writer(file)
@@ -76,8 +78,10 @@ class Ledger:
                 for source, query in self._rejects:
                     writer.writerows(map(_cell, row) for row in self._rejected(source, query, names))
         except OSError as error:
-            raise GraphEtlError(f"The rejects cannot be saved in {url}: {error}. Nothing was written.") from None
-        self.outcome.rejects_file = url
+            raise GraphEtlError(
+                f"The rejects cannot be saved in {shown}: {error.strerror or type(error).__name__}. Nothing was written."
+            ) from None
+        self.outcome.rejects_file = shown
 
     def _rejected(self, source: StagedSource, query: str, names: list[str]) -> Iterator[list[Any]]:
         """Fields beyond the header, as a ragged row has, follow the others."""

@@ -9,12 +9,7 @@ from graph_etl.cli import shared
 
 
 @click.command()
-@shared.model_argument
-@shared.select_option
-@shared.partition_option
-@shared.full_option
-@shared.data_option
-@shared.json_option
+@shared.run_options
 def load(
     model: Path, select: tuple[str, ...], partition: str | None, full: bool, data: Path | None, as_json: bool
 ) -> None:

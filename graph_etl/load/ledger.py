@@ -78,9 +78,8 @@ class Ledger:
                 for source, query in self._rejects:
                     writer.writerows(map(_cell, row) for row in self._rejected(source, query, names))
         except OSError as error:
-            raise GraphEtlError(
-                f"The rejects cannot be saved in {shown}: {error.strerror or type(error).__name__}. Nothing was written."
-            ) from None
+            cause = error.strerror or type(error).__name__
+            raise GraphEtlError(f"The rejects cannot be saved in {shown}: {cause}. Nothing was written.") from None
         self.outcome.rejects_file = shown
 
     def _rejected(self, source: StagedSource, query: str, names: list[str]) -> Iterator[list[Any]]:

@@ -21,7 +21,7 @@ class OpenEventLog(SqliteEventLogStorage):
         super().__init__(base_dir, inst_data)
 
     @classmethod
-    def from_config_value(cls, inst_data: Any, config_value: Any) -> Self:  # type: ignore[override]
+    def from_config_value(cls, inst_data: Any, config_value: Any) -> Self:
         return cls(inst_data=inst_data, **config_value)
 
     def run_connection(self, run_id: str | None = None) -> AbstractContextManager[sa.Connection]:

@@ -93,10 +93,15 @@ def report(results: Path) -> None:
 @click.option("--case", "cases", type=click.Choice(CASES), multiple=True, default=list(CASES))
 @click.option("--scale", type=click.FloatRange(0, min_open=True), default=1.0, help="Multiplies all sizes.")
 @click.option("--neo4j", type=click.Choice([LATEST, LTS]), default=LATEST, show_default=True)
+@click.option("--prepare", is_flag=True, help="Only generate the cases' data, which is kept.")
 @_seed
 @_heap
-def growth(cases: tuple[str, ...], scale: float, neo4j: str, seed: int, heap: str) -> None:
+def growth(cases: tuple[str, ...], scale: float, neo4j: str, prepare: bool, seed: int, heap: str) -> None:
     """Measure how graph-etl's time and memory grow."""
+    if prepare:
+        for case in cases:
+            CASES[case].prepare(scale, seed)
+        return
     with Arena(neo4j, heap) as arena:
         sys.exit(0 if run_cases(arena, cases, scale, seed) else 1)
 

@@ -10,7 +10,7 @@ from neo4j import Driver, GraphDatabase
 
 from benchmarks import WORK, checksum, contestants, cypher
 from benchmarks.dataset import Dataset
-from benchmarks.postgres import Postgres
+from benchmarks.postgres import DATABASE_URL, Postgres
 from benchmarks.process import Failure, Timing
 from benchmarks.settings import APOC_JARS
 from benchmarks.shapes import Entity
@@ -39,7 +39,7 @@ class Arena:
         self._driver: Driver | None = None
         self._warm = False
         self._stack = ExitStack()
-        self._postgres = Postgres(self._stack)
+        self.postgres = Postgres(self._stack)
 
     def __enter__(self) -> Self:
         self._stack.callback(self.stop)
@@ -76,6 +76,12 @@ class Arena:
         variables = {"URI": running.uri, "USERNAME": running.username, "PASSWORD": running.password}
         env = {f"NEO4J_{name}": value for name, value in variables.items()} | {"NEO4J_DATABASE": "neo4j"}
         return env | self._source(dataset) if dataset else env
+
+    def warm(self) -> None:
+        """Leave a warm server, with whatever graph it has, for a load into labels and types of its own."""
+        if not self._warm:
+            self.empty()
+        self.holds = None
 
     def empty(self) -> None:
         """Leave a warm server with no graph, no constraint and no cached plan."""
@@ -120,7 +126,7 @@ class Arena:
 
     def _source(self, dataset: Dataset) -> dict[str, str]:
         dataset.prepare()
-        return {"BENCH_DATABASE_URL": self._postgres.url(dataset)} if dataset.shape.in_postgres else {}
+        return {DATABASE_URL: self.postgres.url(dataset)} if dataset.shape.in_postgres else {}
 
     def _run(self, query: str) -> None:
         with self.driver.session() as session:

@@ -7,7 +7,7 @@ from tabulate import tabulate
 
 from benchmarks import WORK, results
 from benchmarks.arena import Arena
-from benchmarks.growth import latency, size, startup, ui
+from benchmarks.growth import in_step, latency, outward, size, sources, startup, ui
 from benchmarks.growth.study import Study
 from benchmarks.process import Failure
 
@@ -17,6 +17,12 @@ CASES = {
     "demo": startup.demo,
     "latency": latency.latency,
     "ui": ui.ui,
+    "restore": outward.restore,
+    "warehouse": outward.warehouse,
+    "backfill": in_step.backfill,
+    "increment": in_step.increment,
+    "sources": sources.sources,
+    "delete": in_step.delete,
     "hub": size.hub,
     "linear": size.linear,
     "slice": size.slice_,
@@ -29,29 +35,35 @@ _RESULTS = WORK / "growth.jsonl"
 
 def _rows(case: str, study: Study) -> Iterator[results.Row]:
     try:
-        for finding in CASES[case](study):
+        for finding in CASES[case].measure(study, *CASES[case].prepare(study.scale, study.seed)):
             met = finding.limit is None or finding.value <= finding.limit
-            yield vars(finding) | {"value": round(finding.value, 2), "target": "met" if met else "missed"}
+            yield vars(finding) | {"value": round(finding.value, 3), "target": "met" if met else "missed"}
     except Failure as failure:
         print(failure, file=sys.stderr)
         yield {"target": "failed"}
 
 
+def _write_table() -> str:
+    """The latest findings of every case that was ever run, for each scale and version of Neo4j."""
+    runs = results.read(_RESULTS)
+    latest = {(run["case"], run["setting"]["scale"], run["setting"]["neo4j"]): run["findings"] for run in runs}
+    rows = [dict(zip(("case", "scale", "neo4j"), key, strict=True)) | row for key in latest for row in latest[key]]
+    table = tabulate(rows, "keys", tablefmt="github") + "\n"
+    _RESULTS.with_suffix(".md").write_text(table)
+    return table
+
+
 def run_cases(arena: Arena, cases: Sequence[str], scale: float, seed: int) -> bool:
-    """Run the cases, print a table of each case's latest findings at this scale, and say if all ran."""
-    study = Study(arena, scale, seed)
+    """Run the cases, bring the table up to date with each finding, and say if all ran."""
+    study, all_ran = Study(arena, scale, seed), True
     setting = {"scale": scale, "seed": seed, "neo4j": arena.version, "heap": arena.heap}
-    latest = {row["case"]: row["findings"] for row in results.read(_RESULTS) if row["setting"] == setting}
-    try:
-        for case in (case for case in CASES if case in cases):
-            latest[case] = []
-            for row in _rows(case, study):
-                print(case, *row.values(), sep=" | ", file=sys.stderr)
-                latest[case].append(row)
-                results.append(_RESULTS, {"case": case, "setting": setting, "findings": latest[case]})
-    finally:
-        rows = [{"case": case} | row for case in CASES for row in latest.get(case, [])]
-        table = tabulate(rows, "keys", tablefmt="github") + "\n"
-        _RESULTS.with_suffix(".md").write_text(table)
-        print(table)
-    return not any(row["target"] == "failed" for case in cases for row in latest[case])
+    for case in (case for case in CASES if case in cases):
+        findings = []
+        for row in _rows(case, study):
+            print(case, *row.values(), sep=" | ", file=sys.stderr)
+            findings.append(row)
+            all_ran &= row["target"] != "failed"
+            results.append(_RESULTS, {"case": case, "setting": setting, "findings": findings})
+            _write_table()
+    print(_write_table())
+    return all_ran

@@ -10,7 +10,8 @@ from threading import Thread
 from urllib.parse import urlsplit
 
 from benchmarks import contestants
-from benchmarks.growth.study import Finding, Study
+from benchmarks.dataset import Dataset
+from benchmarks.growth.study import Finding, Study, case
 
 _ROUND_TRIP = 0.020
 
@@ -54,9 +55,9 @@ def delayed(uri: str) -> Iterator[str]:
             proxy.shutdown()
 
 
-def latency(study: Study) -> Iterator[Finding]:
+@case(1_000_000)
+def latency(study: Study, dataset: Dataset) -> Iterator[Finding]:
     """A first load with 20 ms of round trip against one with none."""
-    dataset = study.dataset(1_000_000)
     near = study.timing("first", dataset).seconds
     study.arena.empty()
     env = study.arena.environment(dataset)

@@ -1,14 +1,13 @@
 """Cases about large graphs."""
 
-import json
 from collections.abc import Iterator, Sequence
 from statistics import median
 
 from benchmarks import contestants
 from benchmarks.arena import Arena
 from benchmarks.dataset import Dataset
-from benchmarks.growth.study import Finding, Study, ratio
-from benchmarks.process import Failure
+from benchmarks.growth.copies import expect_counts
+from benchmarks.growth.study import Finding, Study, case, ratio
 
 _TOLERANCE = 1.3
 _SLICE = 1_000
@@ -21,30 +20,32 @@ def _per_row(study: Study, small: Dataset, large: Dataset, works: Sequence[str])
         yield ratio(measure, seconds, baseline, _TOLERANCE, large.size / small.size)
 
 
-def linear(study: Study) -> Iterator[Finding]:
+@case(500_000, 5_000_000)
+def linear(study: Study, small: Dataset, large: Dataset) -> Iterator[Finding]:
     """Time per row at ten times the size."""
-    return _per_row(study, study.dataset(500_000), study.dataset(5_000_000), ["first", "export"])
+    return _per_row(study, small, large, ["first", "export"])
 
 
-def hub(study: Study) -> Iterator[Finding]:
+@case(500_000, 2_000_000, shape="hub")
+def hub(study: Study, small: Dataset, large: Dataset) -> Iterator[Finding]:
     """A node with a million relationships against one with a quarter of that; each has a node at its end."""
-    small, large = study.dataset(500_000, "hub"), study.dataset(2_000_000, "hub")
     return _per_row(study, small, large, ["first", "unchanged", "export"])
 
 
-def memory(study: Study) -> Iterator[Finding]:
+@case(5_000_000, 20_000_000)
+def memory(study: Study, *datasets: Dataset) -> Iterator[Finding]:
     """The client's peak memory."""
-    for dataset in (study.dataset(5_000_000), study.dataset(20_000_000)):
+    for dataset in datasets:
         for work in ("first", "export"):
             timing = study.timing(work, dataset)
             yield Finding(f"{work}: MiB at {dataset.size:,}", f"{timing.seconds:.1f} s", timing.peak_mib, 1024)
 
 
-def heap(study: Study) -> Iterator[Finding]:
+@case(5_000_000)
+def heap(study: Study, dataset: Dataset) -> Iterator[Finding]:
     """A server with a small heap takes the whole load."""
     study.arena.stop()
     with Arena(study.arena.version, "512m") as arena:
-        dataset = study.dataset(5_000_000)
         timing = Study(arena, study.scale, study.seed).timing("first", dataset)
     yield Finding(f"seconds to load {dataset.size:,} with a 512 MiB heap", "graph checked", timing.seconds, None)
 
@@ -54,14 +55,13 @@ def _slice_seconds(arena: Arena, dataset: Dataset) -> float:
     arena.holds = None
     timings = [contestants.load(model, arena.environment()) for model in dataset.write_slices(_SLICE, 3)]
     for timing in timings:
-        if (updated := json.loads(timing.output)["total"]["updated"]) != _SLICE:
-            raise Failure(f"updated {updated} of {_SLICE} changed rows")
+        expect_counts(timing, updated=_SLICE)
     return median(timing.seconds for timing in timings)
 
 
-def slice_(study: Study) -> Iterator[Finding]:
+@case(5_000_000, 100_000)
+def slice_(study: Study, large: Dataset, small: Dataset) -> Iterator[Finding]:
     """Files that hold only a thousand changed rows, into a large graph and a small one."""
-    large, small = study.dataset(5_000_000), study.dataset(100_000)
     measure = f"{_SLICE:,} changed rows in {large.size:,} over {small.size:,}"
     yield ratio(measure, _slice_seconds(study.arena, large), _slice_seconds(study.arena, small), _TOLERANCE)
 
@@ -77,9 +77,10 @@ def _small_label_seconds(arena: Arena, small: Dataset) -> dict[str, float]:
     return dict(zip(("first", "unchanged", "export"), map(median, zip(*rounds, strict=True)), strict=True))
 
 
-def beside(study: Study) -> Iterator[Finding]:
+@case(5_000_000)
+def beside(study: Study, large: Dataset) -> Iterator[Finding]:
     """A small label beside a large graph, against the same label alone."""
-    small, large = Dataset("wide", 2_000, study.seed), study.dataset(5_000_000)
+    small = Dataset("wide", 2_000, study.seed)
     study.arena.empty()
     alone = _small_label_seconds(study.arena, small)
     study.arena.fill(large)

@@ -6,7 +6,7 @@ from statistics import median
 
 from benchmarks import ROOT, WORK, contestants
 from benchmarks.dataset import write_model
-from benchmarks.growth.study import Finding, Study, ratio
+from benchmarks.growth.study import Finding, Study, case, ratio
 from benchmarks.process import Timing, timed
 from benchmarks.shapes import Entity, Shape, Table
 
@@ -21,6 +21,7 @@ def _against_imports(measure: str, run: Callable[[], Timing], limit: float) -> F
     return ratio(f"{measure} over importing Dagster and the driver", seconds, imports, limit)
 
 
+@case()
 def demo(study: Study) -> Iterator[Finding]:
     """Reload the shop example."""
     study.arena.empty()
@@ -28,6 +29,7 @@ def demo(study: Study) -> Iterator[Finding]:
     yield _against_imports("reloading the demo", lambda: contestants.load(model, env), 2.5)
 
 
+@case()
 def definitions(_: Study) -> Iterator[Finding]:
     """Load the definitions of a hundred labels and a hundred types."""
     nodes, relationships = [], []

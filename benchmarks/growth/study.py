@@ -1,5 +1,6 @@
 """What the growth cases share."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from benchmarks.arena import Arena
@@ -33,10 +34,33 @@ class Study:
     seed: int
     _timings: dict[tuple[str, Dataset], Timing] = field(default_factory=dict)
 
-    def dataset(self, size: int, shape: str = "social") -> Dataset:
-        return Dataset(shape, max(round(size * self.scale), 2_000), self.seed)
-
     def timing(self, work: str, dataset: Dataset) -> Timing:
         if (work, dataset) not in self._timings:
             self._timings[work, dataset] = perform(self.arena, PRODUCT, work, dataset)
         return self._timings[work, dataset]
+
+
+Measure = Callable[..., Iterator[Finding]]
+
+
+@dataclass(frozen=True)
+class Case:
+    """A function of a study and of one dataset for each size, and what writes its further files from those."""
+
+    measure: Measure
+    sizes: tuple[int, ...]
+    shape: str
+    derive: Callable[..., None] | None
+
+    def prepare(self, scale: float, seed: int) -> list[Dataset]:
+        datasets = [Dataset(self.shape, max(round(size * scale), 2_000), seed) for size in self.sizes]
+        for dataset in datasets:
+            dataset.prepare()
+        if self.derive:
+            self.derive(*datasets)
+        return datasets
+
+
+def case(*sizes: int, shape: str = "social", derive: Callable[..., None] | None = None) -> Callable[[Measure], Case]:
+    """Declare a case's data, with its sizes at scale 1, so that it can be generated ahead."""
+    return lambda measure: Case(measure, sizes, shape, derive)

@@ -13,7 +13,8 @@ from dagster import DagsterRunStatus
 from dagster_graphql import DagsterGraphQLClient, DagsterGraphQLClientError
 
 from benchmarks import WORK
-from benchmarks.growth.study import Finding, Study, ratio
+from benchmarks.dataset import Dataset
+from benchmarks.growth.study import Finding, Study, case, ratio
 from benchmarks.process import GRAPH_ETL, Failure, environment
 
 
@@ -45,9 +46,9 @@ def _client(port: int, dev: subprocess.Popen[bytes]) -> DagsterGraphQLClient:
     raise Failure(f"the UI did not start; see {WORK / 'dev.log'}")
 
 
-def ui(study: Study) -> Iterator[Finding]:
+@case(1_000_000)
+def ui(study: Study, dataset: Dataset) -> Iterator[Finding]:
     """From the launch until the UI shows success, against the command."""
-    dataset = study.dataset(1_000_000)
     command = study.timing("first", dataset).seconds
     study.arena.empty()
     with _dev(dataset.model, study.arena.environment(dataset)) as client:

@@ -21,9 +21,12 @@ def nearest(name: str, known: Iterable[str]) -> str:
 
     >>> nearest("orderid", ["order_id", "status"])
     "Did you mean 'order_id'?"
+    >>> nearest("int", ["point", "integer"])
+    "Did you mean 'integer'?"
     """
-    by_folded = {candidate.casefold(): candidate for candidate in known}
-    if close := get_close_matches(name.casefold(), by_folded, n=1):
+    names = list(dict.fromkeys(known))
+    by_folded = {candidate.casefold(): candidate for candidate in names}
+    longer = [each for each in by_folded if len(name) > 2 and each.startswith(name.casefold())]
+    if close := get_close_matches(name.casefold(), longer or by_folded, n=1, cutoff=0 if longer else 0.6):
         return f"Did you mean {by_folded[close[0]]!r}?"
-    names = list(by_folded.values())
     return f"Choose from: {', '.join(names[:30])}{', ...' * (len(names) > 30)}." if names else "There is none."

@@ -2,10 +2,10 @@
 
 import logging
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
 from dotenv import load_dotenv
 
@@ -29,9 +29,9 @@ class Neo4jSettings:
     batch_size: int | None = None
 
     def __post_init__(self) -> None:
-        if "@" in self.uri or "://" not in self.uri or not urlsplit(self.uri).netloc:
+        if "@" in self.uri or not re.match(r"(?i)(neo4j|bolt)(\+s|\+ssc)?://[^/]", self.uri):
             raise UsageError(
-                "NEO4J_URI must look like neo4j://host:7687, "
+                "NEO4J_URI must look like neo4j://host:7687 (the Bolt address, not the Browser's), "
                 "with the user and password in NEO4J_USERNAME and NEO4J_PASSWORD."
             )
 
@@ -45,8 +45,8 @@ def home() -> Path:
     """The folder for the local database, rejects and the Dagster instance."""
     folder = Path(os.environ.get("GRAPH_ETL_HOME") or ".graph-etl").resolve()
     if not folder.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / ".gitignore").write_text("*\n")  # It holds a password and users' rows.
+        folder.mkdir(0o700, parents=True, exist_ok=True)  # It holds a password and users' rows.
+        (folder / ".gitignore").write_text("*\n")
     return folder
 
 

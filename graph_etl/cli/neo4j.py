@@ -58,6 +58,13 @@ def reset(yes: bool) -> None:
     click.echo("The local Neo4j is stopped and empty.")
 
 
+@neo4j.command(context_settings={"ignore_unknown_options": True})
+@click.argument("arguments", nargs=-1, required=True, type=click.UNPROCESSED)
+def admin(arguments: tuple[str, ...]) -> None:
+    """Run neo4j-admin on the local Neo4j. Most of its commands need the server stopped."""
+    click.echo(_server().admin(*arguments))
+
+
 def _server() -> "LocalNeo4j":
     from graph_etl.settings import local_neo4j  # not for --help
 

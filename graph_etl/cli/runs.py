@@ -108,7 +108,7 @@ def delete(run_ids: tuple[str, ...], before: str | None, older: str | None, forc
 
 def _cutoff(before: str | None, older: str | None) -> dt.datetime:
     if before is None:
-        if not (age := re.fullmatch(r"(\d{1,5})([mhdw]?)", str(older))):
+        if not (age := re.fullmatch(r"(\d{1,5})([mhdw])", str(older))):
             raise UsageError(f"--older: give an age such as 90m, 12h, 30d or 4w, not {older!r}.")
         return dt.datetime.now(dt.UTC) - dt.timedelta(**{_UNITS[age[2]]: int(age[1])})
     try:

@@ -110,6 +110,13 @@ class TableTarget:
                 "are less exact. Nothing was written. Change their type or collation."
             )
         same = [table.c[each.key] == each for each in key]
+        held = [table.c[each.key] for each in key]
+        repeated = sa.select(*held).select_from(table.join(stage, sa.and_(*same))).group_by(*held)
+        if twin := connection.execute(repeated.having(sa.func.count() > 1).limit(1)).first():
+            raise GraphEtlError(
+                f"The table {table.name} has several rows with the key {sql.listed(twin)}. Nothing was written. "
+                "Delete the extra rows, or choose a `key` that tells them apart."
+            )
         values = {each.column: stage.c[each.column] for each in rows.fields if each not in rows.key}
         differs = sa.or_(sa.false(), *(self._dialect.differs(table.c[name], new) for name, new in values.items()))
         matched = _count(connection, stage, sa.exists().where(*same))

@@ -11,6 +11,7 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.export.outputs_rows import OutputRows
 from graph_etl.export.tables_dialects import Dialect, Type
 from graph_etl.graph.entities import Field
+from graph_etl.graph.values import STRING
 from graph_etl.sources.headers import matches
 
 # MySQL would round these without a word.
@@ -84,12 +85,28 @@ def _existing(
                 f"{each.name} is a {each.kind}, and would lose a part in the {of} column of {name}. "
                 "Change that column's type, or give the source's column another under `columns`."
             )
+        if each.kind == STRING:
+            _check_text_stays(connection, rows, each, of, name)
     added = [each for each in wanted if each.name not in found]
     for each in added:
         column = connection.dialect.identifier_preparer.quote_identifier(each.name)
         declared = types[each].compile(connection.dialect)
         connection.exec_driver_sql(f"ALTER TABLE {_quoted(connection, table)} ADD COLUMN {column} {declared}")
     return Destination(table, types, is_new=False, added=[each.name for each in added])
+
+
+def _check_text_stays(connection: sa.Connection, rows: OutputRows, field: Field, of: Type, table: str) -> None:
+    """A numeric column takes text too, and drops its leading zeros or, in SQLite, its digits past the fifteenth."""
+    is_kept = rf"regexp_full_match({field.column}, '-?(0|[1-9]\d{{0,17}})')"
+    if connection.dialect.name == "sqlite" and isinstance(of, sa.Numeric | sa.Float):
+        is_kept = rf"regexp_full_match({field.column}, '-?(0|[1-9]\d*)(\.\d+)?') AND length({field.column}) <= 15"
+    elif not isinstance(of, sa.Integer):
+        return
+    for (value,) in rows.workspace.rows(f"SELECT {field.column} FROM {rows.relation} WHERE NOT ({is_kept}) LIMIT 1"):
+        raise GraphEtlError(
+            f"{field.name} is text such as {value[:60]!r}, which the {of} column of {table} would not keep as it is. "
+            "Change that column's type, or type the source's column under `columns`."
+        )
 
 
 def _quoted(connection: sa.Connection, table: sa.Table) -> str:

@@ -144,11 +144,15 @@ class Graph:
     def _explain(self, error: Exception) -> str:
         where, code = f"Neo4j at {self.settings.uri}", getattr(error, "code", None) or ""
         said = str(getattr(error, "message", None) or error).strip()
+        if isinstance(error, driver_errors.AuthError) and not self.settings.password:
+            return f"{where} wants a password, and NEO4J_PASSWORD is not set."
         if isinstance(error, driver_errors.AuthError) or code.endswith("AuthenticationRateLimit"):
             return f"{where} refused the user or password. Check NEO4J_USERNAME and NEO4J_PASSWORD."
         if code.endswith("DatabaseNotFound"):
             return f"{where} has no database {self.database!r}. Check NEO4J_DATABASE."
-        if re.search("ReadOnly|Forbidden|AccessMode", code):
+        if code.endswith("AccessMode"):
+            return "This query may only read. To write with Cypher of your own, use Neo4jResource.get_driver()."
+        if re.search("ReadOnly|Forbidden", code):
             return f"{where} does not allow this: {said} Use a database and a user with the rights for it."
         if code:
             return f"{where} answered: {said} ({code})"
@@ -157,7 +161,9 @@ class Graph:
                 f"The certificate of {where} is not trusted. Name its authority in SSL_CERT_FILE, "
                 "or use neo4j+ssc:// for a self-signed one."
             )
-        return f"{where} cannot be reached: {said.splitlines()[0]} Check NEO4J_URI and that the server runs."
+        secure = " If it does not use TLS, leave out the +s." if "+s" in self.settings.uri.partition(":")[0] else ""
+        said = said.splitlines()[0].rstrip(".")
+        return f"{where} cannot be reached: {said}. Check NEO4J_URI and that the server runs.{secure}"
 
     def _check_server(self) -> None:
         with self.explained(), self.session() as session:

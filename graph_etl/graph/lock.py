@@ -97,6 +97,10 @@ def wait_seconds() -> int:
     return positive_number("GRAPH_ETL_LOCK_SECONDS") or WAIT_SECONDS
 
 
+def _this_process() -> str:
+    return f"process {os.getpid()} on {socket.gethostname()}"
+
+
 class _Keeper(threading.Thread):
     """Takes and holds the lock in a thread of its own.
 
@@ -127,7 +131,9 @@ class _Keeper(threading.Thread):
         seconds = wait_seconds()
         self.start()
         if not wait([self._transaction], 1).done:
-            log.info(f"Waiting for {self.lock_name}, which {self._holder()} is loading.")
+            holder = self._holder(unknown="")  # A slow server may show none, or our own transaction.
+            if holder and not holder.startswith(f"{_this_process()} "):
+                log.info(f"Waiting for {self.lock_name}. It is being loaded by {holder}.")
         if not wait([self._transaction], seconds).done:
             raise GraphEtlError(
                 f"{self.lock_name} is still being loaded by {self._holder()}. "
@@ -152,7 +158,7 @@ class _Keeper(threading.Thread):
         try:
             holder = {
                 "graphEtlLock": self.lock_name,
-                "holder": f"process {os.getpid()} on {socket.gethostname()}",
+                "holder": _this_process(),
             }
             transaction = session.begin_transaction(metadata=holder, timeout=0)
             transaction.run(f"CREATE (:{LOCK} {{name: $name}})", name=self.lock_name).consume()
@@ -161,8 +167,8 @@ class _Keeper(threading.Thread):
             raise
         return session, transaction
 
-    def _holder(self) -> str:
+    def _holder(self, unknown: str = "another load") -> str:
         try:
-            return holders(self.graph).get(self.lock_name, "another load")
+            return holders(self.graph).get(self.lock_name, unknown)
         except ServerError:
-            return "another load"
+            return unknown

@@ -89,7 +89,7 @@ def _map(fields: Sequence[Field]) -> str:
 def _assign(field: Field) -> str:
     name = quote(field.name)
     if field.is_label:
-        return f"{_when(field.sent, f'SET e:{name}')} {_when(f'NOT {field.sent}', f'REMOVE e:{name}')}"
+        return f"{_when(field.sent, f'SET e:{name}')} {_when(f'NOT coalesce({field.sent}, false)', f'REMOVE e:{name}')}"
     return f"SET e.{name} = {field.sent}"
 
 

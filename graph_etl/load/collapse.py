@@ -81,7 +81,7 @@ def merge(ledger: Ledger, layout: Layout, collapsed: list[str], identity: list[s
 
 
 def _tombstone_feeds(layout: Layout) -> list[int]:
-    return [feed.number for feed in layout.feeds if feed.mapping.delete and feed.mapping.delete.when]
+    return [feed.number for feed in layout.feeds if feed.mapping.deleted_when]
 
 
 def _precedence(feeds: Sequence[Feed]) -> str:

@@ -34,7 +34,7 @@ def settle_rest(job: Job, wanted: Wanted, difference: Difference, rest: str, nam
     if job.sees_everything and difference.has_more:
         own = sql.some(_in_scope(job, layout, feed, by_partition=False) for feed in layout.feeds)
         ledger.add(NO_PARTITION, "only_in_graph", job.workspace.count(f"{absent} WHERE {own} AND NOT {missing}"))
-    if markers := [feed for feed in layout.feeds if feed.mapping.delete and feed.mapping.delete.when]:
+    if markers := [feed for feed in layout.feeds if feed.mapping.deleted_when]:
         ledger.tally(wanted.tombstones, "filtered", out_of="duplicates")
         marked = f"(SELECT c.*, part FROM {rest} c JOIN {wanted.tombstones} USING ({by}) WHERE part IS NOT NULL)"
         own = sql.some(_in_scope(job, layout, feed, by_partition=False) for feed in markers)

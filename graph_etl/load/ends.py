@@ -84,6 +84,18 @@ class Ends:
         self.sides = {name: Side.of(job, feed, name) for name in "ab"}
         self.columns = [column for side in self.sides.values() for column in side.columns]
 
+    def deletion_marks(self, feed: Feed) -> list[str]:
+        """The columns by which a row says that the node at one of its own ends is deleted."""
+        return [
+            node.deleted_when
+            for end in (end_of(feed, name) for name in self.sides)
+            for entry in self._job.model.nodes_with(end.label)
+            for node in entry.mappings
+            if node.deleted_when
+            and (node.source, node.key) == (feed.mapping.source, end.key)
+            and not feed.mapping.deleted_when
+        ]
+
     def resolve(self, mapped: list[Mapped], *, whole: bool) -> list[str]:
         """For each mapping, its rows with the ids `a` and `b`, and whether the graph `lacks` a node that they name."""
         for side in self.sides.values():

@@ -35,7 +35,8 @@ class Sources:
             is_backfill = bool(partition and window.partitions is not None)
             low = None if window.full or is_backfill else since(self.model, mapping, state)
             is_slice = low is not None or bool(partition and len(window.keys(partition)) < partition.count())
-            feeds.append(Feed(number, place, mapping, self.staged(str(mapping.source), window, low), low, is_slice))
+            source, earlier = self.staged(str(mapping.source), window, low), state.columns.get(str(mapping.source), ())
+            feeds.append(Feed(number, place, mapping, source, low, is_slice, tuple(earlier)))
         return feeds
 
     def staged(self, name: str, window: Window, low: Any = None) -> StagedSource:
@@ -61,6 +62,8 @@ class Sources:
         partition, cursor = request.source.partition, request.source.cursor
         if cursor and low is not None:
             return replace(request, bounds=Bounds(cursor.column, low))
-        if partition and not request.source.is_split:
+        deletes = any(mapping.deletes_missing for _, mapping in self.model.mappings_of(name))
+        # To see that a key is not missing, a read of all partitions takes the rows in none too.
+        if partition and not request.source.is_split and not (deletes and len(keys) == partition.count()):
             return replace(request, bounds=bounds(partition, keys), all_partitions=bounds(partition, partition.keys()))
         return request

@@ -18,13 +18,18 @@ class ExtraLabels:
 
     def __init__(self, job: Job, layout: Layout, builders: list[MappedRows]) -> None:
         self._layout = layout
+        # Another entry would take such nodes for its own, and might delete them.
+        self._taken = [
+            each.name for each in job.model.loaded_entries if each.kind == "node" and each.name != job.entry.name
+        ]
         found = {name for rows in builders for name in self._values(job, rows)} | set(job.state.labels)
-        job.column_labels = sorted(found - {job.entry.name})
+        job.column_labels = sorted(found - {job.entry.name, *self._taken})
         for name in dict.fromkeys([*job.entry.labels[1:], *job.column_labels]):
             owners = [
                 rows.feed
                 for rows in builders
                 if any(each.name == name or (each.column and name in found) for each in _extras(rows))
+                or any(_gives_by_where(other, rows, name) for other in builders)
             ]
             if owners:
                 layout.add(name, BOOLEAN, owners, is_label=True)
@@ -38,6 +43,8 @@ class ExtraLabels:
         """Select for each label whether a row has it; NULL where its columns are blank."""
         lists = [_names(rows, each.column) for each in _extras(rows) if each.column]
         for names in lists:
+            is_taken = f"list_has_any({names}, {sql.constant(self._taken)}::VARCHAR[])"
+            rows.refuse(is_taken, "its label is one that another entry loads. Change the value, or use `where`.")
             rows.refuse(
                 f"len(list_filter({names}, lambda name: {_IS_UNFIT})) > 0", "its label is not a name that may be used."
             )
@@ -71,6 +78,13 @@ class ExtraLabels:
 def _extras(rows: MappedRows) -> tuple[ExtraLabel, ...]:
     assert isinstance(rows.feed.mapping, NodeMapping)
     return rows.feed.mapping.labels
+
+
+def _gives_by_where(giver: MappedRows, rows: MappedRows, label: str) -> bool:
+    """Whether the same rows, for the same nodes, get a label from another mapping if they meet its `where`."""
+    theirs, ours = giver.feed.mapping, rows.feed.mapping
+    is_same = (theirs.source, theirs.key) == (ours.source, ours.key)
+    return is_same and bool(theirs.where) and any(each.name == label for each in _extras(giver))
 
 
 def _names(rows: MappedRows, column: str) -> str:

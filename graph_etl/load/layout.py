@@ -22,6 +22,7 @@ class Feed:
     source: StagedSource
     since: object = None
     is_slice: bool = False
+    earlier_columns: tuple[str, ...] = ()
 
     @property
     def fields(self) -> dict[str, str]:
@@ -30,10 +31,12 @@ class Feed:
         return {name: column for name, column in fields.items() if not is_ours(name)}
 
     @property
-    def stamps(self) -> dict[str, str]:
-        """The values of `scope` that no column gives."""
+    def stamps(self) -> dict[str, str | None]:
+        """The properties that no column gives: those of `scope`, and as None the JSON keys that `all` has lost."""
+        is_sparse = self.mapping.properties is None and self.source.request.source.kind in ("json", "http")
+        lost = [name for name in self.earlier_columns if is_sparse and name not in self.source.kinds]
         given = {*self.fields, *self.mapping.key}
-        return {name: value for name, value in self.mapping.scope.items() if name not in given}
+        return {name: value for name, value in (dict.fromkeys(lost) | self.mapping.scope).items() if name not in given}
 
     def kind(self, column: str) -> Kind:
         """A column's kind, once a list is exploded."""

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
+from itertools import filterfalse
 from typing import Self
 
 from graph_etl.errors import GraphEtlError
@@ -124,7 +125,7 @@ class Loader:
         if state.marks and self._count(entry) < state.count:  # Someone deleted what the marks call loaded.
             state = replace(state, marks={})
         job, changes = self._compare(entry, window, state)
-        if not job.ledger.problems and (rivals := _rivals(job, changes)):
+        if rivals := _rivals(job, changes):
             job, changes = self._compare(entry, replace(window, rivals=rivals), state)
         scheme = self.model.partitions if self.model.is_partitioned(entry) else None
         keys = window.keys(scheme) if scheme else []
@@ -203,10 +204,13 @@ def _entities(entry: Entry) -> Nodes | Relationships:
 
 
 def _rivals(job: Job, changes: list[Changes]) -> tuple[str, ...]:
-    """The loaded partitions that may hold a newer row for something that this run would change."""
+    """The partitions that may hold what this run would delete, or a newer row for what it would change."""
     scheme = job.model.partitions
     if not scheme or job.window.partitions is None or not job.model.is_partitioned(job.entry):
         return ()
+    is_deleting = any(each.difference.sizes.get("deleted") for each in changes)
+    if is_deleting and any(mapping.deletes_missing for mapping in job.entry.mappings):
+        return tuple(filterfalse(set(job.window.partitions).__contains__, scheme.keys()))
     is_to_one = any(isinstance(each, RelationshipChanges) and each.cardinality.single for each in changes)
     can_undo = is_to_one or any(mapping.delete for mapping in job.entry.mappings)
     sizes = [size for each in changes for name, size in each.difference.sizes.items() if can_undo or name == "updated"]
@@ -216,7 +220,7 @@ def _rivals(job: Job, changes: list[Changes]) -> tuple[str, ...]:
         and len(by_latest) == len(job.entry.mappings)
         and all(m.stores(m.on_conflict.latest) for m in by_latest)
     )
-    if not any(sizes) or is_settled:
+    if job.ledger.problems or not any(sizes) or is_settled:
         return ()
     keys, others = scheme.keys(), set(job.state.partitions) - set(job.window.partitions)
     first = 0 if by_latest else min(numbers(scheme, job.window.partitions))

@@ -14,10 +14,16 @@ from graph_etl.load.window import NO_PARTITION, Window, numbers
 from graph_etl.load.workspace import Workspace
 from graph_etl.model.parts import allowed
 
-ACCEPTED, FILTERED, INVALID, NO_REFERENCE = range(4)
+ACCEPTED, FILTERED, INVALID, NO_REFERENCE, IN_NO_PARTITION = range(5)
 MOST_INDEXED_BYTES = 8000  # Neo4j's indexes take a little over this.
 # Accepted rows count as duplicates until one of them is found to stand for an entity.
-_COUNTED_AS = {ACCEPTED: "duplicates", FILTERED: "filtered", INVALID: "invalid", NO_REFERENCE: "no_reference"}
+_COUNTED_AS = {
+    ACCEPTED: "duplicates",
+    FILTERED: "filtered",
+    INVALID: "invalid",
+    NO_REFERENCE: "no_reference",
+    IN_NO_PARTITION: "filtered",
+}
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,7 @@ class MappedRows:
         self.selected: dict[str, str] = {}
         self._joins: dict[Target, str] = {}
         self._faults: list[str] = []
+        self._conditions = [kept(feed)]
         self.base = self._exploded(self._sliced())
 
     def select_key(self, fields: Sequence[Field], columns: dict[str, str]) -> list[str]:
@@ -52,7 +59,7 @@ class MappedRows:
         """Select each property: this mapping's own value, or NULL."""
         fields, stamps = self.feed.fields, self.feed.stamps
         for each in layout.values:
-            if each.is_label or each.name not in (*fields, *stamps):
+            if each.is_label or (each.name not in fields and stamps.get(each.name) is None):
                 self.selected[each.column] = sql.null(each.kind)
             elif each.name in fields:
                 self.selected[each.column] = self.converted(fields[each.name], each.kind)
@@ -112,7 +119,7 @@ class MappedRows:
         columns = {
             "mapping": f"{feed.number}::SMALLINT",
             "latest": feed.source.ordered(latest) if latest else "NULL::BOOLEAN",
-            "gone": self._gone(),
+            "gone": self._marked(feed.mapping.deleted_when) if feed.mapping.deleted_when else "false",
             **self.selected,
         }
         if latest in feed.source.filled and feed.kind(str(latest)) == STRING:
@@ -122,7 +129,8 @@ class MappedRows:
         exploded = feed.mapping.explode
         is_unlisted = f"s.{feed.source.column(exploded)} IS NULL" if exploded else "false"
         status = (
-            f"CASE WHEN s.reason IS NOT NULL THEN {INVALID} WHEN turn IS NULL OR NOT {kept(feed)} THEN {FILTERED} "
+            f"CASE WHEN s.reason IS NOT NULL THEN {INVALID} WHEN NOT {sql.every(self._conditions)} THEN {FILTERED} "
+            f"WHEN turn IS NULL THEN {IN_NO_PARTITION} "
             f"WHEN {why} IS NOT NULL AND NOT {is_unlisted} THEN {INVALID} "
             f"WHEN {is_unlisted} OR {no_reference} THEN {NO_REFERENCE} ELSE {ACCEPTED} END"
         )
@@ -161,10 +169,11 @@ class MappedRows:
         items = f"CASE WHEN reason IS NULL AND len({column}) > 0 THEN {column} ELSE [NULL] END"
         return f"(SELECT * REPLACE (unnest({items}) AS {column}) FROM {rows})"
 
-    def _gone(self) -> str:
-        column = self.feed.mapping.delete and self.feed.mapping.delete.when
-        if not column:
-            return "false"
+    def leave_out_marked(self, column: str) -> None:
+        """Filter out the rows that a column marks as deleted."""
+        self._conditions.append(f"NOT {self._marked(column)}")
+
+    def _marked(self, column: str) -> str:
         if self.feed.kind(column).scalar in sql.MOMENTS:
             return f"s.{self.feed.source.column(column)} IS NOT NULL"
         return f"coalesce({self.converted(column, BOOLEAN)}, false)"

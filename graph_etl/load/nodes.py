@@ -30,6 +30,7 @@ class NodeChanges:
         keys = None if needs_whole_graph(layout) else wanted.seen
         current, is_whole = job.holdings.nodes(job.entry.name, layout.key, layout.values, keys)
         self.difference = compare(job.ledger, wanted, current, is_whole)
+        self._skip_nodes_that_would_be_deleted()
         settle_rest(job, wanted, self.difference, current, self.named)
         will_delete = self.difference.sizes.get("deleted") and not job.ledger.problems
         self._attached = stage_attached(job, self.difference.deleted) if will_delete else None
@@ -71,6 +72,18 @@ class NodeChanges:
         has_keys = any(feed.source.filled & set(feed.mapping.key.values()) for feed in feeds)
         is_leading = has_keys and not self.job.entry.part
         return Layout.of(feeds, None if is_leading else self.job.holdings.key_kinds(self.job.entry.name, names))
+
+    def _skip_nodes_that_would_be_deleted(self) -> None:
+        """Under `delete: missing`, a label's own mappings say which nodes there are. A named one adds none."""
+        job, created = self.job, self.difference.created
+        own = (each for entry in job.model.entries if entry.path == job.entry.path[:2] for each in entry.mappings)
+        if job.entry.part and self.difference.sizes["created"] and any(each.deletes_missing for each in own):
+            job.ledger.tally(created, "missing_node", out_of="created")
+            why = f"{sql.constant(f'there is no {self.nodes} with ')} || {self._name()} || '.'"
+            for feed in job.feeds:
+                job.waiting[feed.number] = f"SELECT row, {why} AS why FROM {created} WHERE mapping = {feed.number}"
+                job.ledger.reject(feed.source, job.waiting[feed.number])
+            self.difference.created, self.difference.sizes["created"] = f"(FROM {created} WHERE false)", 0
 
     def _name(self) -> str:
         return described({each.name: each.column for each in self.layout.key})

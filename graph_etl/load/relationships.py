@@ -62,6 +62,8 @@ class RelationshipChanges:
         )
         no_key = sql.some(rows.select_key(self.layout.key, feed.mapping.key))
         rows.select_values(self.layout)
+        for column in self.ends.deletion_marks(feed):
+            rows.leave_out_marked(column)
         rows.refuse(f"{no_key} AND NOT {no_reference}", f"the key {sql.listed(feed.mapping.key.values())} is empty.")
         return rows.finish(self.job.ledger, no_reference)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from graph_etl.model.faults import Fault, Place
-from graph_etl.model.mappings import Mapping
+from graph_etl.model.mappings import Mapping, NodeMapping
 from graph_etl.model.model import Entry, Model
 
 
@@ -18,8 +18,29 @@ def inconsistencies(model: Model) -> Iterator[Fault]:
         if all(name in model.sources for name in entry.sources):
             yield from _shared_properties(model, entry)
             for place, mapping in zip(entry.places, entry.mappings, strict=True):
+                yield from _winner_across_runs(model, (*place, "on_conflict"), mapping)
+                yield from _borrowed_labels(model, entry, (*place, "labels"), mapping)
                 if mapping.deletes_missing:
                     yield from _missing(model, entry, (*place, "delete"), mapping)
+
+
+def _winner_across_runs(model: Model, place: Place, mapping: Mapping) -> Iterator[Fault]:
+    """A cursor's slice does not hold the earlier rows, so only what is stored can beat a new one."""
+    cursor, rule = model.source_of(mapping).cursor, mapping.on_conflict
+    is_to_one = getattr(mapping, "cardinality", None) not in (None, "many-to-many")
+    if cursor and rule.rule == "first":
+        yield Fault(place, "with a `cursor`, a later run cannot see the first row. Use `last` or {latest: column}.")
+    elif cursor and rule.latest not in (None, cursor.column) and (is_to_one or not mapping.stores(rule.latest)):
+        fix = "Use the cursor's column" + ("." if is_to_one else f", or add {rule.latest} to `properties`.")
+        yield Fault(place, f"with a `cursor`, a later run cannot see the earlier rows' {rule.latest}. {fix}")
+
+
+def _borrowed_labels(model: Model, entry: Entry, place: Place, mapping: Mapping) -> Iterator[Fault]:
+    for label in mapping.labels if isinstance(mapping, NodeMapping) else ():
+        if label.name != entry.name and any(
+            each.deletes_missing for each in model.file.nodes.get(label.name or "", ())
+        ):
+            yield Fault(place, f"`delete: missing` on {label.name} would delete these nodes. Choose another label.")
 
 
 def _shared_properties(model: Model, entry: Entry) -> Iterator[Fault]:

@@ -146,6 +146,11 @@ class Mapping(Part):
         """Whether it says `delete: missing`."""
         return self.delete is not None and not self.delete.when
 
+    @property
+    def deleted_when(self) -> str | None:
+        """The column of `delete: {when: column}`."""
+        return self.delete.when if self.delete else None
+
     def stores(self, column: str | None) -> bool:
         """Whether a column's value ends up in a property."""
         if self.properties is None and column and column not in self.identity_columns:
@@ -165,7 +170,7 @@ class Mapping(Part):
             "where": list(self.where),
             "explode": [self.explode] if self.explode else [],
             "on_conflict": [self.on_conflict.latest] if self.on_conflict.latest else [],
-            "delete": [self.delete.when] if self.delete and self.delete.when else [],
+            "delete": [self.deleted_when] if self.deleted_when else [],
         }
 
     def fields(self, columns: Iterable[str]) -> dict[str, str]:

@@ -24,7 +24,7 @@ def test_frames_go_in_through_the_loader_and_come_back(project):
     assert frame.p.tolist() == [{"id": 1, "kg": 2.5, "born": dt.date(2000, 1, 2)}, {"id": BIG}]
     with pytest.raises(GraphEtlError, match="there is no P with id 7"):
         neo4j.write_relationships(links.assign(other=7), "R", {"P": "id"}, {"P": {"id": "other"}}, properties=[])
-    with pytest.raises(GraphEtlError, match="does not allow this"):
+    with pytest.raises(GraphEtlError, match="may only read"):
         neo4j.query("CREATE ()")
 
 

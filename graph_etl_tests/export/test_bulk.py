@@ -14,7 +14,7 @@ from graph_etl.model.parse import load_model
 from graph_etl.settings import Neo4jSettings
 from graph_etl_tests.export.graphs import TEXTS, contents
 from graph_etl_tests.project import Project, moved, run_command
-from graph_etl_tests.servers import ONLY_VERSION, QUICK_START
+from graph_etl_tests.servers import QUICK_START
 
 MODEL = """
 databases: {db: {url: 'sqlite:///db.db'}}
@@ -94,8 +94,8 @@ def test_after_a_real_import_a_load_changes_nothing(tmp_path):
     assert done.returncode == 0, done.stderr
     printed = json.loads(done.stdout)
     assert printed["left_out"] == ["node/Busy"]
-    server = LocalNeo4j(tmp_path / "server", ONLY_VERSION or DEFAULT_VERSION, "1g", "64m", QUICK_START)
-    server.admin(*printed["arguments"])
+    server = LocalNeo4j(tmp_path / "home" / "neo4j", DEFAULT_VERSION, "1g", "64m", QUICK_START)
+    run_command("neo4j", "admin", *printed["arguments"], check=True)
     try:
         running = server.start()
         with Graph(Neo4jSettings(running.uri, running.username, running.password)) as project.graph:

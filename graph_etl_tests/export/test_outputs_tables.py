@@ -249,3 +249,14 @@ def test_a_postgres_schema_is_used_and_a_name_is_not_cut(warehouse):
     assert warehouse.rows(table="mart.t") == [("1",), ("2",)]
     with pytest.raises(GraphEtlError, match="over the database's 63 bytes"):
         warehouse.load(rows=f"n,{'é' * 32}\n1,1\n")
+
+
+def test_an_existing_table_changes_no_text_and_no_second_row(warehouse):
+    warehouse.run("CREATE TABLE t (id VARCHAR(9), zip INTEGER)", "INSERT INTO t VALUES ('7', 1), ('7', 2)")
+    warehouse.model("key: id", rows="id,zip\n1,01234\n")
+    with pytest.raises(GraphEtlError, match="zip is text such as '01234'"):
+        warehouse.load()
+    with pytest.raises(GraphEtlError, match="several rows with the key 7"):
+        warehouse.load(rows="id,zip\n7,3\n")
+    warehouse.load(rows="id,zip\n1,1234\n")
+    assert sorted(warehouse.rows()) == [("1", 1234), ("7", 1), ("7", 2)]

@@ -15,6 +15,7 @@ from graph_etl.settings import Neo4jSettings, neo4j_settings
     ("change", "message"),
     [
         ({"password": "marker-wrong"}, "Check NEO4J_USERNAME and NEO4J_PASSWORD"),
+        ({"password": None}, "NEO4J_PASSWORD is not set"),
         ({"database": "nope"}, "no database 'nope'"),
     ],
 )
@@ -38,6 +39,8 @@ def test_credentials_need_a_uri_and_stay_out_of_it(monkeypatch):
     with pytest.raises(UsageError, match="NEO4J_URI must look like") as failure:
         neo4j_settings("bolt://neo4j:marker@127.0.0.1")
     assert "marker" not in str(failure.value)
+    with pytest.raises(UsageError, match="not the Browser's"):
+        neo4j_settings("http://127.0.0.1:7474")
     assert neo4j_settings("bolt://127.0.0.1").password is None
 
 

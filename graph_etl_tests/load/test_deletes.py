@@ -122,3 +122,29 @@ def test_a_hub_is_deleted_in_bounded_transactions(project, monkeypatch):
         "nodes_deleted": 1,
         "relationships_deleted": 1000,
     }
+
+
+def test_a_row_that_deletes_its_node_asks_for_no_relationship(latest_project):
+    latest_project.write(
+        """
+        sources: {t: {csv: t.csv}}
+        nodes: {P: {source: t, key: id, delete: {when: gone}, max_delete: 1}}
+        relationships: {R: {source: t, from: P, to: {P: up}}}
+        """,
+        t="id,up,gone\n1,1,\n2,1,\n",
+    ).load()
+    outcome = latest_project.write(t="id,up,gone\n1,1,\n2,1,yes\n").load()["R"]
+    assert (moved(outcome), latest_project.edges("R")) == ({"read": 2, "unchanged": 1, "filtered": 1}, [("1", "1")])
+
+
+def test_no_mapping_makes_nodes_that_delete_would_take_again(latest_project):
+    model = """
+        sources: {t: {csv: t.csv}, u: {csv: u.csv, on_invalid: skip}}
+        nodes:
+          P: [{source: t, key: id, delete: missing}, {name: more, source: u, key: id, properties: kind}]
+          Q: {source: u, key: id, labels: {column: kind}}
+    """
+    outcomes = latest_project.write(model, t="id\n1\n", u="id,kind\n1,Fine\n2,P\n").load()
+    assert moved(outcomes["P/more"]) == {"read": 2, "updated": 1, "missing_node": 1}
+    assert "another entry loads" in outcomes["Q"].first_rejects[0].reason
+    assert [outcome.counters for outcome in latest_project.load().values()] == [{}] * 3

@@ -80,6 +80,8 @@ def test_a_label_from_a_column_follows_its_value_and_others_stay(project):
     outcome = project.write(t="id,kind\n1,Buyer\n2,Buyer\n3,\n").load()["P"]
     assert outcome.counters == {"labels_added": 2, "labels_removed": 1}
     assert labels(project) == {"1": ["Buyer", "P", "Party"], "2": ["Buyer", "P", "Party"], "3": ["Mine", "P", "Party"]}
+    project.write(t="id,kind\n1,\n").load()
+    assert labels(project)["1"] == ["P", "Party"]
 
 
 def test_mappings_merge_and_each_touches_only_its_own(project):
@@ -143,3 +145,19 @@ def test_a_named_mapping_adds_to_its_label_with_that_labels_key_type(project):
     planned = moved(project.plan()["P/score"])
     assert moved(project.load()["P/score"]) == planned == {"read": 1, "updated": 1}
     assert project.nodes("P") == [{"id": 1, "score": "high"}, {"id": 2}]
+
+
+def test_a_label_that_where_gave_goes_when_the_row_falls_to_another_mapping(latest_project):
+    mappings = ", ".join(f"{{source: t, key: id, where: {{is: {name}}}, labels: {name}}}" for name in ("Open", "Shut"))
+    latest_project.write(f"{{sources: {{t: {{csv: t.csv}}}}, nodes: {{P: [{mappings}]}}}}", t="id,is\n1,Open\n").load()
+    latest_project.write(t="id,is\n1,Shut\n").load()
+    assert labels(latest_project) == {"1": ["P", "Shut"]}
+
+
+def test_a_json_key_that_no_row_has_any_more_is_removed(latest_project):
+    latest_project.write("{sources: {t: {json: t.json}}, nodes: {P: {source: t, key: id, properties: all}}}")
+    for row in ('{"id": 1, "p": 1, "q": 2}', '{"id": 1, "p": 1}'):
+        (latest_project.folder / "t.json").write_text(row)
+        latest_project.load()
+    assert latest_project.nodes("P") == [{"id": 1, "p": 1}]
+    assert latest_project.load()["P"].counters == {}

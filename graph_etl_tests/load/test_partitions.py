@@ -116,3 +116,25 @@ def test_listed_values_and_a_backfill_that_leaves_the_mark(latest_project):
     assert (moved(outcome), outcome.marks) == ({"read": 2, "created": 1, "filtered": 1}, {})
     assert list(latest_project.load()["P"].marks.values()) == [2]
     assert latest_project.nodes("P") == [{"id": 1}, {"id": 2}]
+
+
+@pytest.mark.parametrize("source", ["csv: t.csv, columns: {d: date}", "table: db.t"])
+def test_a_key_that_another_partition_or_none_holds_is_not_missing(latest_project, source):
+    def rows(*pairs):
+        latest_project.write(t="id,d\n" + "".join(f"{key},{day}\n" for key, day in pairs))
+        values = ", ".join(f"('{key}', nullif('{day}', ''))" for key, day in pairs)
+        latest_project.sqlite(
+            f"DROP TABLE IF EXISTS t; CREATE TABLE t (id TEXT, d DATE); INSERT INTO t VALUES {values}"
+        )
+
+    latest_project.write(f"""
+        databases: {{db: 'sqlite:///db.db'}}
+        sources: {{t: {{{source}, partition: {{every: day, start: 2024-01-01, end: 2024-01-04, column: d}}}}}}
+        nodes: {{P: {{source: t, key: id, properties: d, delete: missing, max_delete: 1}}}}
+    """)
+    rows(*((key, DAYS[2]) for key in range(1, 6)))
+    latest_project.load()
+    rows((1, DAYS[0]), (2, ""), (3, "2020-01-01"), (4, DAYS[2]))
+    assert latest_project.load(partitions=DAYS[2:])["P"].counts["deleted"] == 1
+    latest_project.load()
+    assert [node["id"] for node in latest_project.nodes("P")] == list("1234")

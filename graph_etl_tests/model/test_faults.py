@@ -67,6 +67,9 @@ def test_all_faults_come_at_once_with_line_cause_and_nearest_name(saved, tmp_pat
         (NODES + "relationships: {R: {source: t, from: A, to: I}}", "the column 'id' of t"),
         (NODES + "relationships: {R: {source: t, from: A, to: {B: [x, y]}}}", r"the key of B is \['b'\]"),
         (NODES + "relationships: {R: {source: t, from: A}}", "give `to`"),
+        (SLICED + "nodes: {A: {source: u, key: a, on_conflict: first}}", "cannot see the first row"),
+        (SLICED + "nodes: {A: {source: u, key: a, on_conflict: {latest: n}}}", "add n to `properties`"),
+        (NODES.replace("key: a", "key: a, delete: missing").replace("key: b", "key: b, labels: A"), "would delete"),
         (SLICED + "nodes: {A: {source: t, key: a, delete: missing}}", r"Map the partition's `column` \(p\)"),
         (
             SLICED + "nodes: {A: [{source: t, key: a, properties: v}, {source: u, key: a, properties: v}]}",

@@ -1,7 +1,9 @@
 """The server's process: launch it, wait for it, recognize it, end it."""
 
+import os
 import re
 import subprocess
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +17,8 @@ from graph_etl.local.java import environment, home_argument
 # Recovery after a crash in a large load takes minutes, and so may the last checkpoint.
 START_SECONDS = 600
 STOP_SECONDS = 120
+# A process inherits an ignored SIGTERM, as Dagster leaves it in a background job, and Java would keep ignoring it.
+_STOPPABLE = "import os, signal as s, sys; s.signal(s.SIGTERM, s.SIG_DFL); os.execv(sys.argv[1], sys.argv[1:])"
 
 
 class PortTaken(GraphEtlError):
@@ -26,7 +30,7 @@ def launch(command: list[str], home: Path) -> int:
     log = home / "logs" / "console.log"
     with log.open("wb") as output:
         server = subprocess.Popen(
-            command,
+            [sys.executable, "-ISc", _STOPPABLE, *command] if os.name == "posix" else command,
             cwd=home,
             env=environment(home),
             stdin=subprocess.DEVNULL,

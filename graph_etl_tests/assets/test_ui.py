@@ -74,6 +74,7 @@ def test_see_the_lineage_materialize_everything_and_read_a_count(browser, latest
         lineage(page)
         page.goto("/asset-groups")
         page.get_by_role("button", name="Materialize all").click()
+        see(page, "Launched")
         page.goto("/runs")
         see(page, "Success")
         lineage(page)

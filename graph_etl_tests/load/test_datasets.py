@@ -50,7 +50,9 @@ def test_dvdrental_loads_settles_and_exports(latest_project, dvdrental_url, monk
 
 def test_northwind_with_its_repeated_header(latest_project, datasets):
     latest_project.write(NORTHWIND.replace("FOLDER", str(datasets / "northwind/sql-export")))
-    assert list(created(latest_project.load()).values()) == [830, 77, 29, 9, 8, 2155, 830, 77, 77, 8]
+    nodes = {"Order": 830, "Product": 77, "Supplier": 29, "Employee": 9, "Category": 8}
+    links = {"CONTAINS": 2155, "SOLD": 830, "SUPPLIES": 77, "PART_OF": 77, "REPORTS_TO": 8}
+    assert created(latest_project.load()) == nodes | links
 
 
 def test_northwinds_shifted_rows_are_named_and_never_loaded(latest_project, datasets):

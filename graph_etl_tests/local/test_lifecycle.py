@@ -19,6 +19,8 @@ from graph_etl_tests.local.test_running_server import query
 from graph_etl_tests.servers import QUICK_START
 
 START = (
+    # Dagster leaves SIGTERM ignored in a background job, and the server must still stop.
+    "import signal; signal.signal(signal.SIGTERM, signal.SIG_IGN);"
     "import pathlib, sys; from graph_etl.local.server import LocalNeo4j;"
     f"print(LocalNeo4j(pathlib.Path(sys.argv[1]), heap='512m', settings={QUICK_START}).start().pid)"
 )

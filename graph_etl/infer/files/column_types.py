@@ -87,7 +87,7 @@ def _guess(name: str, reader: Reader, workspace: Workspace, rows: str) -> Guess:
     doubt, distinct = "", None
     for type_name in _candidates(name, has_own_types):
         if _objection(name, type_name, reader, lambda: [sample], is_sample=True) is None:
-            distinct = distinct or workspace.table("distinct", f"SELECT DISTINCT * FROM ({rows})")
+            distinct = distinct or workspace.table("distinct", f"SELECT DISTINCT * FROM ({rows}) ORDER BY 1")
             objection = _objection(name, type_name, reader, lambda: values(f"FROM {distinct}"))  # noqa: B023
             if objection is None:
                 return Guess(type_name, f"every value reads as one, such as {shown(sample[0].as_py())}")

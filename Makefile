@@ -1,4 +1,5 @@
 PYTHON ?= python3
+WORKERS ?= 2
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
@@ -28,7 +29,7 @@ lint: install
 	$(BIN)/lint-imports
 
 test: lint chromium
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n $(WORKERS) --dist loadfile $(ARGS)
 
 # For the test of the Dagster UI. `sudo -n` never waits for a password.
 chromium:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, TextIO
 
 import pyarrow as pa
@@ -97,15 +98,25 @@ class _Scanner:
         self.at += 1
         while (mark := self._next()) != "]":
             yield self.line, self._value(MOST_RECORD_CHARACTERS)
-            while comma := _COMMA.match(self.text, self.at):  # The usual case, in fewer steps.
-                self._move(comma.end())
-                yield self.line, self._value(MOST_RECORD_CHARACTERS)
+            yield from self._whole_objects()
             if (mark := self._next()) not in (",", "]"):
                 raise self._error(f"the array has {mark!r} where a comma belongs." if mark else "the array has no end.")
             self.at += mark == ","
         self.at += 1
         if self._next():
             raise self._error("more follows the array. A file is one array, or one object on each line.")
+
+    def _whole_objects(self) -> Iterator[tuple[int, Any]]:
+        """The usual case, in fewer steps: the objects after commas that lie whole within the window."""
+        text, at, counted, line = self.text, self.at, self.at, self.line
+        has_returns = "\r" in text
+        with suppress(*FAILURES):  # The careful path meets that object again.
+            while comma := _COMMA.match(text, at):
+                value, end = DECODER.raw_decode(text, start := comma.end())
+                line += count_lines(text[counted:start]) if has_returns else text.count("\n", counted, start)
+                at, counted = end, start
+                yield line, value
+        self._move(at)
 
     def _next(self) -> str:
         """Pass over white space, and give the character after it."""

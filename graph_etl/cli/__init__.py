@@ -47,7 +47,7 @@ class _Terminal(logging.Handler):
 @click.version_option(package_name="graph-etl")
 def main() -> None:
     """Tables into Neo4j and back out, as Dagster assets."""
-    # Imports and batches make many objects and little garbage. Searching them took a fifth of a small load.
+    # Imports make many objects and no garbage. Searching them took a tenth of a small load.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     read_dotenv()

@@ -1,5 +1,6 @@
 """Options and output that several commands have."""
 
+import gc
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -70,6 +71,8 @@ def _cell(value: object) -> str:
 @contextmanager
 def progress_bars() -> Iterator[Callable[[str], "Listener"]]:
     """Give a function from a name to the listener that shows its progress, if there is a terminal."""
+    gc.freeze()  # The imports are done. From here on, garbage holds batches, and must go soon.
+    gc.set_threshold(700)
     if not sys.stderr.isatty():
         yield lambda _: lambda _: None
         return

@@ -2,8 +2,9 @@ PYTHON ?= python3
 WORKERS ?= 2
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+PYTEST := -m pytest -n $(WORKERS) --dist loadfile $(ARGS)
 
-.PHONY: install demo dev test lint chromium bench constraints
+.PHONY: install demo dev test test-lowest test-python lint chromium bench constraints
 
 install: $(INSTALLED)
 
@@ -29,7 +30,23 @@ lint: install
 	$(BIN)/lint-imports
 
 test: lint chromium
-	$(BIN)/python -m pytest -n $(WORKERS) --dist loadfile $(ARGS)
+	$(BIN)/python $(PYTEST)
+
+# The lowest versions that pyproject.toml declares. The test tools declare none, so they are left out of that step.
+test-lowest: VENV ?= .venv/lowest
+test-lowest: chromium | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing -p $(PYTHON) $(VENV)
+	$(BIN)/uv pip compile --quiet -p $(VENV) pyproject.toml --resolution lowest-direct \
+		$(addprefix --extra=,celery local mssql mysql postgres) > $(VENV)/lowest.txt
+	$(BIN)/uv pip install --quiet --compile-bytecode -p $(VENV) -c $(VENV)/lowest.txt -e '.[dev,mssql]'
+	$(VENV)/bin/python $(PYTEST)
+
+# The pinned versions on another Python: make test-python PYTHON=python3.14
+test-python: VENV ?= .venv/$(notdir $(PYTHON))
+test-python: chromium | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing -p $(PYTHON) $(VENV)
+	$(BIN)/uv pip install --quiet --compile-bytecode -p $(VENV) -c constraints.txt -e '.[dev]'
+	$(VENV)/bin/python $(PYTEST)
 
 # For the test of the Dagster UI. `sudo -n` never waits for a password.
 chromium:

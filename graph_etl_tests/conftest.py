@@ -19,11 +19,14 @@ settings.load_profile("seeded")
 def own_environment(monkeypatch, tmp_path):
     """No test sees the developer's database, settings or working folder."""
     for name in list(os.environ):
-        if name.startswith(("NEO4J_", "DAGSTER_")) or name in (
+        if name.startswith(("NEO4J_", "DAGSTER_", "CELERY_")) or name in (
             "LOG_FILE",
             "OUTPUT_DIR",
             "REPORTER_DATABASE",
             "GRAPH_ETL_MODEL",
+            "GRAPH_ETL_EXECUTOR",
+            "GRAPH_ETL_BROKER",
+            "GRAPH_ETL_REJECTS",
         ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("GRAPH_ETL_HOME", str(tmp_path / "home"))

@@ -28,6 +28,7 @@ from graph_etl.local.server import DEFAULT_VERSION, LocalNeo4j
 
 POSTGRES = ["postgresql=18"]
 MYSQL = ["mysql-server=9", "mysql-client=9"]
+REDIS = ["redis-server=8"]
 HOST = "127.0.0.1"
 WAIT_SECONDS = 180
 # Java's optimizing compiler costs a third of the start, and pays only in loads larger than a test's.
@@ -81,6 +82,15 @@ def mysql():
 
 
 @pytest.fixture(scope="session")
+def redis(tmp_path_factory):
+    """The URL of a Redis that wants a password and saves nothing."""
+    password, port = secrets.token_hex(12), free_port()
+    command = [install(REDIS) / "bin" / "redis-server", "--bind", HOST, "--port", str(port), "--save", ""]
+    with _serving([*command, "--requirepass", password], tmp_path_factory.mktemp("redis"), "Ready to", signal.SIGTERM):
+        yield f"redis://:{password}@{HOST}:{port}/0"
+
+
+@pytest.fixture(scope="session")
 def datasets():
     """The folder that holds dvdrental/, northwind/ and csv-cases/."""
     folder = os.environ.get("GRAPH_ETL_DATASETS")
@@ -119,7 +129,7 @@ def dvdrental_url(request, dvdrental_urls):
 @contextmanager
 def postgres_server():
     """Run a throwaway PostgreSQL, and give `create_database(name) -> URL`."""
-    password, port = secrets.token_hex(12), _free_port()
+    password, port = secrets.token_hex(12), free_port()
     with tempfile.TemporaryDirectory(prefix="graph-etl-postgres-") as name:
         folder = Path(name)
         (folder / "password").write_text(password)
@@ -152,7 +162,7 @@ def _postgres_programs(folder):
 @contextmanager
 def mysql_server():
     """Run a throwaway MySQL, and give `create_database(name) -> URL`."""
-    password, port = secrets.token_hex(12), _free_port()
+    password, port = secrets.token_hex(12), free_port()
     with tempfile.TemporaryDirectory(prefix="graph-etl-mysql-") as name:
         folder = Path(name)
         (folder / "init.sql").write_text(f"ALTER USER root@localhost IDENTIFIED BY '{password}';\n")
@@ -215,7 +225,7 @@ def _run(command, **options):
         raise RuntimeError(f"{command[0]} failed:\n{done.stderr.decode(errors='replace')}")
 
 
-def _free_port():
+def free_port():
     with socket.socket() as probe:
         probe.bind((HOST, 0))
         return probe.getsockname()[1]

@@ -1,17 +1,22 @@
 """A model as Dagster definitions. Building them opens no connection and reads no data."""
 
+import os
+from functools import partial
 from pathlib import Path
 
 import dagster as dg
 
 from graph_etl.assets.automation import file_sensors, schedules
 from graph_etl.assets.entries import entry_asset
+from graph_etl.assets.executors import executor_name
 from graph_etl.assets.exports import export_assets
 from graph_etl.assets.jobs import asset_jobs, plan_job
 from graph_etl.assets.resource import Neo4jResource
 from graph_etl.assets.run import resource_key, run_resource
 from graph_etl.assets.specs import GraphEtlTranslator, asset_specs
+from graph_etl.errors import UsageError
 from graph_etl.model.parse import load_model
+from graph_etl.settings import Neo4jSettings, read_dotenv
 
 
 def build_definitions(
@@ -26,7 +31,7 @@ def build_definitions(
     """
     loaded = load_model(model, data)
     specs = asset_specs(loaded, translator or GraphEtlTranslator())
-    resource = run_resource(loaded, (neo4j or Neo4jResource()).settings, [])
+    resource = run_resource(loaded, partial(_shared_settings, neo4j or Neo4jResource()), [])
     assets = [entry_asset(loaded, entry, specs, standalone=False) for entry in loaded.loaded_entries]
     if loaded.file.export.enabled:
         assets.append(export_assets(loaded, specs))
@@ -38,3 +43,11 @@ def build_definitions(
         sensors=file_sensors(loaded, specs, jobs["load"]) if "load" in jobs else [],
         resources={resource_key(loaded): resource},
     )
+
+
+def _shared_settings(neo4j: Neo4jResource) -> Neo4jSettings:
+    """Workers that each started a local Neo4j would spread the graph over several."""
+    read_dotenv()
+    if executor_name() == "celery" and not (neo4j.uri or os.environ.get("NEO4J_URI")):
+        raise UsageError("This Celery worker has no NEO4J_URI. Give every worker the NEO4J_ variables of one database.")
+    return neo4j.settings()

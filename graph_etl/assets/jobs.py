@@ -1,13 +1,12 @@
 """The jobs `load`, `nodes`, `relationships`, `export` and `plan`."""
 
-import os
 from typing import Any
 
 import dagster as dg
 
+from graph_etl.assets.executors import executor
 from graph_etl.assets.run import Run, resource_key
 from graph_etl.assets.specs import Path, op_name, prefixed
-from graph_etl.errors import UsageError
 from graph_etl.model.lineage import select
 from graph_etl.model.model import Model
 
@@ -25,14 +24,6 @@ class PlanConfig(dg.Config):
     select: list[str] = []
     partition: str | None = None
     full: bool = False
-
-
-def executor() -> dg.ExecutorDefinition:
-    """The one that GRAPH_ETL_EXECUTOR picks. In one process, a source is read once and steps start at once."""
-    choice = os.environ.get("GRAPH_ETL_EXECUTOR") or "in_process"
-    if choice not in ("in_process", "multiprocess"):
-        raise UsageError(f"GRAPH_ETL_EXECUTOR is in_process or multiprocess, not {choice!r}.")
-    return dg.in_process_executor if choice == "in_process" else dg.multiprocess_executor
 
 
 def asset_jobs(model: Model, specs: dict[Path, dg.AssetSpec]) -> dict[str, Any]:

@@ -4,7 +4,8 @@ import csv
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import Any
+from contextlib import contextmanager, suppress
+from typing import Any, TextIO
 
 import fsspec
 
@@ -15,7 +16,7 @@ from graph_etl.load.staging import StagedSource
 from graph_etl.load.workspace import Workspace
 from graph_etl.sources.headers import folded
 from graph_etl.sources.natural import text_of
-from graph_etl.sources.urls import is_url, public
+from graph_etl.sources.urls import is_url, public, scrubbed
 from graph_etl.spreadsheets import harmless
 
 SHOWN_ROWS = 5
@@ -72,14 +73,19 @@ class Ledger:
         names = list({folded(name): name for source, _ in self._rejects for name in source.kinds}.values())
         shown = public(url) if is_url(url) else url
         try:
-            with fsspec.open(url, "w", encoding="utf-8", newline="", expand=False) as file:
+            with _whole_file(url) as file:
                 writer = csv.writer(file)
                 writer.writerow(map(_cell, ["file", "line", "reason", *names]))
                 for source, query in self._rejects:
                     writer.writerows(map(_cell, row) for row in self._rejected(source, query, names))
-        except OSError as error:
-            cause = error.strerror or type(error).__name__
-            raise GraphEtlError(f"The rejects cannot be saved in {shown}: {cause}. Nothing was written.") from None
+        except GraphEtlError:
+            raise
+        except Exception as error:  # Each file system has exceptions of its own.
+            cause = scrubbed(getattr(error, "strerror", None) or str(error) or type(error).__name__, url).rstrip(".")
+            raise GraphEtlError(
+                f"The rejects cannot be saved in {shown}: {cause}. Nothing was written. "
+                "Mend that, or name another folder or URL in GRAPH_ETL_REJECTS."
+            ) from None
         self.outcome.rejects_file = shown
 
     def _rejected(self, source: StagedSource, query: str, names: list[str]) -> Iterator[list[Any]]:
@@ -112,6 +118,19 @@ def described(columns: dict[str, str]) -> str:
         for name, column in columns.items()
     )
     return f"concat_ws(', ', {sql.listed(parts) or 'NULL'})"
+
+
+@contextmanager
+def _whole_file(url: str) -> Iterator[TextIO]:
+    """Half a file would pass for all the rejects, and keep a full disk full."""
+    target = fsspec.open(url, "w", encoding="utf-8", newline="", expand=False)
+    try:
+        with target as file:
+            yield file
+    except BaseException:
+        with suppress(Exception):
+            target.fs.rm_file(target.path)
+        raise
 
 
 def _cell(value: Any) -> str:

@@ -1,4 +1,3 @@
-import os
 import shutil
 import subprocess
 import sys
@@ -200,15 +199,3 @@ def test_a_bad_schedule_is_a_fault_of_the_model(tmp_path):
     (tmp_path / "graph.yaml").write_text("{schedule: nightly, " + SMALL[1:])
     with pytest.raises(UsageError, match=r"graph.yaml:1 schedule: give a cron"):
         build_definitions("graph.yaml")
-
-
-def test_steps_in_processes_of_their_own_build_the_same_graph(latest_project, tmp_path):
-    latest_project.write(SMALL, t="id,up\n1,\n2,1\n")
-    environment = os.environ | {
-        "GRAPH_ETL_EXECUTOR": "multiprocess",
-        "DAGSTER_HOME": str(tmp_path),
-        "DAGSTER_DISABLE_TELEMETRY": "1",
-    }
-    command = [sys.executable, "-m", "dagster", "job", "execute", "-m", "graph_etl.definitions", "-j", "load"]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
-    assert "Launching subprocess" in done.stderr and latest_project.edges("R") == [("2", "1")]

@@ -5,8 +5,10 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+from graph_etl.errors import GraphEtlError
 
 PREFIX = ".graph-etl-scratch-"
 LOCK = ".lock"
@@ -16,14 +18,20 @@ LOCK = ".lock"
 def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
     """A private folder, in TMPDIR unless `parent` is given. It holds a lock, which dies with the process."""
     parent = parent or Path(tempfile.gettempdir())
-    for folder in parent.glob(f"{PREFIX}*"):
+    for other in parent.glob(f"{PREFIX}*"):
         with suppress(OSError):
-            _remove_if_abandoned(folder)
-    with tempfile.TemporaryDirectory(prefix=PREFIX, dir=parent) as name, Path(name, f"{LOCK}.new").open("wb") as lock:
-        # The file gets its name once it is held. A folder without one is left alone.
-        if _take(lock.fileno()):
-            Path(lock.name).rename(Path(name, LOCK))
-        yield Path(name)
+            _remove_if_abandoned(other)
+    with ExitStack() as stack:
+        try:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=PREFIX, dir=parent)))
+            # The file gets its name once it is held. A folder without one is left alone.
+            if _take(stack.enter_context((draft := folder / f"{LOCK}.new").open("wb")).fileno()):
+                draft.rename(folder / LOCK)
+        except OSError as error:
+            raise GraphEtlError(
+                f"No temporary folder can be made in {parent}: {error.strerror}. Check your rights and the free space."
+            ) from None
+        yield folder
 
 
 def _remove_if_abandoned(folder: Path) -> None:

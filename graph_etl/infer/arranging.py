@@ -5,7 +5,8 @@ from typing import Any
 
 from graph_etl.graph.names import is_ours
 from graph_etl.infer.draft import Draft, Item, Reference, Table
-from graph_etl.infer.names import Namer, label_of, thing, type_of_role, words
+from graph_etl.infer.names import Namer, label_of, thing, words
+from graph_etl.infer.verbs import type_names
 
 
 def arrange(draft: Draft, tables: Sequence[Table]) -> None:
@@ -20,28 +21,27 @@ def arrange(draft: Draft, tables: Sequence[Table]) -> None:
         draft.nodes.setdefault(labels[table], []).append(Item({"source": table.source, **_fields(table)}, table.notes))
     types: dict[tuple[str, str], Namer] = {}
 
-    def add(name: str, start: Reference, end: Reference, item: Item) -> None:
+    def add(names: Sequence[str], start: Reference, end: Reference, item: Item) -> None:
         pair = labels[start.target], labels[end.target]
         ends = {"from": {pair[0]: _alone(start.columns)}, "to": {pair[1]: _alone(end.columns)}}
         skip = {"on_missing_node": "skip"} if start.is_dangling or end.is_dangling else {}
         item.content = {"source": item.content["source"], **ends, **item.content, **skip}
         # Several pairs of labels share a type, but two references between one pair must stay apart.
-        draft.relationships.setdefault(types.setdefault(pair, Namer()).name(name), []).append(item)
+        draft.relationships.setdefault(types.setdefault(pair, Namer()).name(*names), []).append(item)
 
     for table in tables:
         if table.is_join:
-            name, start, end = _join(table)
-            add(
-                name, start, end, Item({"source": table.source, **_fields(table)}, [*table.notes, start.note, end.note])
-            )
+            names, start, end = _join(table)
+            notes = [*table.notes, start.note, end.note]
+            add(names, start, end, Item({"source": table.source, **_fields(table)}, notes))
             continue
         for each in table.references:
             content = {"source": each.source or table.source, "cardinality": "many-to-one", **_on_conflict(table)}
-            name = type_of_role(each.role or thing(each.target.name))
-            add(name, Reference(table.key, table, (), ""), each, Item(content, [each.note]))
+            names = type_names(each.role, thing(each.target.name))
+            add(names, Reference(table.key, table, (), ""), each, Item(content, [each.note]))
 
 
-def _join(table: Table) -> tuple[str, Reference, Reference]:
+def _join(table: Table) -> tuple[tuple[str, ...], Reference, Reference]:
     """`film_actor` reads Film HAS_ACTOR Actor. A name that says more than its ends, such as `follows`, is kept."""
     name, (start, end) = thing(table.name), table.references
     first, second = (thing(each.target.name) for each in (start, end))
@@ -49,8 +49,8 @@ def _join(table: Table) -> tuple[str, Reference, Reference]:
         start, end = end, start
     said = {thing(word)[0] for word in name} - {*first, *second, "to", "has", "x", "line", "link", "map"}
     if said:
-        return "_".join(words(table.name) or name).upper(), start, end
-    return type_of_role(end.role or thing(end.target.name)), start, end
+        return ("_".join(words(table.name) or name).upper(),), start, end
+    return type_names(end.role, thing(end.target.name), is_to_one=False), start, end
 
 
 def _fields(table: Table) -> dict[str, Any]:

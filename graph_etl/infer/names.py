@@ -1,4 +1,4 @@
-"""What users' names for tables and columns suggest, and the labels and types made from them."""
+"""What users' names for tables and columns suggest, and the names made from them."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -9,7 +9,7 @@ import inflection
 
 ID_WORDS = ("id", "uuid", "guid", "key", "pk", "fk")
 CODE_WORDS = ("code", "no", "nr", "num", "number", "ref", "sku")
-_PREPOSITIONS = ("by", "to", "of", "in", "for", "from", "with", "via", "at", "on")
+KEY_WORDS = (*ID_WORDS, *CODE_WORDS)
 _CREDENTIAL = re.compile(
     r"(^|_)(\w*pass(word|wd|phrase|code)|pwd|pw|(user_?)?pass(?=$|_hash)|secret|salt|credential|otp|totp|cvv|cvc"
     r"|(access|auth|api|refresh)?token|(api|access|private|secret|encryption|signing|session|auth)_?key"
@@ -54,7 +54,7 @@ def stem(column: str) -> tuple[str, ...]:
     (('original', 'language'), ('user',), ())
     """
     found = words(column)
-    if found and found[-1] in (*ID_WORDS, *CODE_WORDS):
+    if found and found[-1] in KEY_WORDS:
         return found[:-1]
     return found[1:] if found[:1] in (("id",), ("fk",)) else found
 
@@ -78,14 +78,9 @@ def label_of(parts: Iterable[str]) -> str:
     return "".join(part.capitalize() for part in parts)
 
 
-def type_of_role(role: tuple[str, ...]) -> str:
-    """The relationship type for what a reference is to its row.
-
-    >>> type_of_role(("manager",)), type_of_role(("reports", "to"))
-    ('HAS_MANAGER', 'REPORTS_TO')
-    """
-    is_verb = len(role) > 1 and role[-1] in _PREPOSITIONS
-    return "_".join(role if is_verb else ("has", *role)).upper()
+def source_name(name: str) -> str:
+    """A table's or a file's name as a source's."""
+    return "_".join(words(name)) or "rows"
 
 
 class Namer:

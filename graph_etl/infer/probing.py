@@ -30,5 +30,10 @@ def blamed(reasons: Iterable[str], columns: Iterable[str]) -> dict[str, str]:
     found: dict[str, str] = {}
     for reason in reasons:
         if column := next((name for name in longest_first if reason.startswith(f"{name} ")), None):
-            found.setdefault(column, reason.removeprefix(f"{column} ").partition(". ")[0].rstrip("."))
+            found.setdefault(column, first_sentence(reason.removeprefix(f"{column} ")))
     return found
+
+
+def first_sentence(message: str) -> str:
+    """The fault in a message, without the advice that follows it."""
+    return message.partition(". ")[0].rstrip(".")

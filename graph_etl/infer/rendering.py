@@ -94,11 +94,11 @@ def _quoted(value: Any) -> Any:
 
 
 def _comments(notes: Iterable[str], indent: str) -> Iterator[str]:
+    wrapper = textwrap.TextWrapper(
+        WIDTH, f"{indent}# ", f"{indent}#   ", break_long_words=False, break_on_hyphens=False
+    )
     for note in notes:
-        starts = {"initial_indent": f"{indent}# ", "subsequent_indent": f"{indent}#   "}
-        yield from textwrap.TextWrapper(WIDTH, break_long_words=False, break_on_hyphens=False, **starts).wrap(  # type: ignore[arg-type]
-            _visible(note)
-        )
+        yield from wrapper.wrap(_visible(note))
 
 
 def _visible(text: str) -> str:

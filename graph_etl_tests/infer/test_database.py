@@ -4,12 +4,23 @@ from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
+from ruamel.yaml import YAML
 
 from graph_etl.errors import GraphEtlError, UsageError
 from graph_etl.model.parse import load_model
 from graph_etl_tests.infer.models import comments, created, kinds, outcomes, run_init
 from graph_etl_tests.project import Project
 from graph_etl_tests.servers import run_script
+
+READABLE = {
+    "address_id": "AT_ADDRESS",
+    "city_id": "IN_CITY",
+    "country_id": "IN_COUNTRY",
+    "customer_id": "FOR_CUSTOMER",
+    "language_id": "IN_LANGUAGE",
+    "manager_staff_id": "MANAGED_BY",
+    "store_id": "AT_STORE",
+}
 
 
 def from_sqlite(script):
@@ -33,7 +44,7 @@ def counted_by_sql(url):
             for key in foreign:
                 (column,) = key["constrained_columns"]
                 filled = connection.exec_driver_sql(f"SELECT count({column}) FROM {table}").scalar()
-                edges[f"HAS_{column.removesuffix('_id').upper()}"] += filled
+                edges[READABLE.get(column) or f"HAS_{column.removesuffix('_id').upper()}"] += filled
     assert (len(tables), keys) == (15, 22)
     return {**nodes, **edges}
 
@@ -66,10 +77,30 @@ def test_keys_of_every_shape(latest_project):
     latest_project.load()
     assert latest_project.edges("REPORTS_TO") == [(2, 1)]
     assert latest_project.edges("HAS_HOST") == [(7, 1), (8, 2)]
-    assert latest_project.edges("HAS_GUEST_EMAIL") == [(7, 2)]
+    assert latest_project.edges("HAS_GUEST") == [(7, 2)]
     assert latest_project.edges("FOLLOWS", "id") == [(1, 2, 5)]
     assert latest_project.edges("RATINGS", "year", "stars") == [(1, 2, 2020, 3), (1, 2, 2021, 4)]
     assert latest_project.graph.rows("MATCH (:Visit)-[:HAS_ROOM]->(r) RETURN [r.floor, r.number]")[0][0] == [1, 2]
+
+
+def test_types_are_named_after_their_columns():
+    names = {
+        "manager_id": "MANAGED_BY",
+        "reports_to": "REPORTS_TO",
+        "created_by_user_id": "CREATED_BY",
+        "updatedby": "UPDATED_BY",
+        "OwnerUserID": "OWNED_BY",
+        "from_user_id": "FROM_USER",
+        "to_id": "TO_USER",
+        "recipient_id": "SENT_TO",
+        "receiver_id": "HAS_RECEIVER",  # The recipient has taken SENT_TO.
+        "backup_user_id": "HAS_BACKUP_USER",
+        "user_id": "HAS_USER",
+    }
+    references = ", ".join(f"{column} INT REFERENCES users" for column in names)
+    from_sqlite(f"CREATE TABLE users (id INT PRIMARY KEY); CREATE TABLE notes (id INT PRIMARY KEY, {references})")
+    found = YAML().load(Path("graph.yaml"))["relationships"]
+    assert {each["to"]["User"]: name for name, each in found.items()} == names
 
 
 def test_tables_without_a_usable_primary_key_keep_every_row():
@@ -139,7 +170,7 @@ def test_postgres_schemas_partitions_and_values(postgres, monkeypatch):
     """
     run_script(url, script.encode())
     run_init("URL")
-    assert created() == {"Event": 1, "Item": 1, "Note": 2, "SalesItem": 1, "HAS_BASE": 1, "HAS_KIND": 1, "HAS_EVENT": 2}
+    assert created() == {"Event": 1, "Item": 1, "Note": 2, "SalesItem": 1, "HAS_BASE": 1, "OF_KIND": 1, "HAS_EVENT": 2}
     assert (kinds("Item")["price"], kinds("Item")["fair"]) == ("string", "float")
     assert "would lose digits" in comments()
     assert "event_1: it is a partition" in comments()
@@ -162,7 +193,7 @@ def test_mysql_collations_and_values(mysql, monkeypatch):
     """
     run_script(url, script.encode())
     run_init("URL")
-    assert created() == {"City": 2, "Country": 1, "Note": 2, "HAS_COUNTRY": 2}
+    assert created() == {"City": 2, "Country": 1, "Note": 2, "IN_COUNTRY": 2}
 
 
 def test_no_password_is_written_or_shown(postgres, monkeypatch):

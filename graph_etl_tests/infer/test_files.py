@@ -22,8 +22,8 @@ def test_the_shop(latest_project):
     assert shape(latest_project.graph) == (
         {"Product": 60, "Category": 5, "Customer": 77, "Order": 300},
         {
-            ("Product", "HAS_CATEGORY", "Category"): 60,
-            ("Order", "HAS_CUSTOMER", "Customer"): 300,
+            ("Product", "IN_CATEGORY", "Category"): 60,
+            ("Order", "FOR_CUSTOMER", "Customer"): 300,
             ("Order", "HAS_PRODUCT", "Product"): 764,
         },
     )
@@ -40,9 +40,9 @@ def test_northwind(datasets, latest_project):
         {
             ("Order", "HAS_PRODUCT", "Product"): 2155,
             ("Order", "HAS_EMPLOYEE", "Employee"): 830,
-            ("Order", "HAS_CUSTOMER", "Customer"): 830,
-            ("Product", "HAS_SUPPLIER", "Supplier"): 77,
-            ("Product", "HAS_CATEGORY", "Category"): 77,
+            ("Order", "FOR_CUSTOMER", "Customer"): 830,
+            ("Product", "SUPPLIED_BY", "Supplier"): 77,
+            ("Product", "IN_CATEGORY", "Category"): 77,
             ("Employee", "REPORTS_TO", "Employee"): 8,
         },
     )
@@ -99,7 +99,7 @@ def test_references_by_name_and_by_value():
         trips="trip_id,user_id,origin,stop\nt1,1,BER,LHR\nt2,9,BER,JFK\nt3,2,LHR,BER\n",
     )
     run_init(*files)
-    relationships = {"HAS_MANAGER": 2, "FOLLOWS": 2, "HAS_USER": 2, "HAS_ORIGIN": 3, "HAS_STOP": 3}
+    relationships = {"MANAGED_BY": 2, "FOLLOWS": 2, "HAS_USER": 2, "FROM_AIRPORT": 3, "HAS_STOP": 3}
     assert created() == {"User": 3, "Airport": 3, "Trip": 3} | relationships
     assert list(kinds("User")) == ["id", "name", "age"]
     assert "user_id" in kinds("Trip")
@@ -138,7 +138,7 @@ def test_layouts():
 def test_a_series_of_files_is_one_source():
     run_init(*sorted((ROOT / "data/daily/orders").glob("*.csv")), ROOT / "data/daily/customers.csv")
     assert load_model(MODEL).sources["orders"].csv.endswith("orders/*.csv")
-    assert {"Order", "Customer", "HAS_CUSTOMER"} <= set(created())
+    assert {"Order", "Customer", "FOR_CUSTOMER"} <= set(created())
 
 
 def test_every_kind_of_file():

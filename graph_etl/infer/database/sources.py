@@ -10,7 +10,7 @@ from graph_etl.infer.database.catalog import Columns, Declared, ForeignKey
 from graph_etl.infer.database.queries import Reading, query
 from graph_etl.infer.database.values import refused
 from graph_etl.infer.draft import Draft, Item
-from graph_etl.infer.names import Namer, words
+from graph_etl.infer.names import Namer, source_name
 
 Found = tuple[str, dict[ForeignKey, Columns]]
 # A query's result may not show these types, though its table declares them.
@@ -49,7 +49,7 @@ class Sources:
         return self._add(reading, f"{reading.table} {key.columns[0]}", content, has_joins=True), names
 
     def _add(self, reading: Reading, name: str, content: dict[str, Any], has_joins: bool) -> str:
-        name = self._namer.name("_".join(words(name)) or "rows")
+        name = self._namer.name(source_name(name))
         remarks = {column: f"as text, since {why}" for column, why in reading.as_text.items()}
         notes = ["The reference does not hold the label's key as it is, so a join looks that up."] * has_joins
         self._draft.sources[name] = Item(content, notes, remarks)

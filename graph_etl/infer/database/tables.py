@@ -13,7 +13,7 @@ from graph_etl.infer.database.checks import Checks
 from graph_etl.infer.database.queries import Reading
 from graph_etl.infer.database.sources import Sources
 from graph_etl.infer.draft import SECRET, Draft, Item, Reference, Table
-from graph_etl.infer.names import Namer, is_id, looks_secret, stem, thing, words
+from graph_etl.infer.names import KEY_WORDS, Namer, is_id, looks_secret, stem, thing, words
 from graph_etl.infer.probing import probe
 from graph_etl.load.ledger import plural
 from graph_etl.sources.databases import connect, database_url
@@ -158,8 +158,11 @@ class _Tables:
 
 def _role(key: ForeignKey) -> tuple[str, ...]:
     """What the column's name says beyond that of the column that it refers to."""
-    own = [ours for ours, theirs in zip(key.columns, key.referred, strict=True) if words(ours) != words(theirs)]
-    return stem(own[0]) if own else ()
+    for ours, theirs in zip(key.columns, key.referred, strict=True):
+        if (found := words(ours)) != (referred := words(theirs)):
+            is_attribute = not {*KEY_WORDS, *thing(key.target.name)} & set(referred)  # As `email` in `guest_email`.
+            return found[: -len(referred)] if is_attribute and found[-len(referred) :] == referred else stem(ours)
+    return ()
 
 
 def _is_secret(name: str, declared: Any) -> bool:

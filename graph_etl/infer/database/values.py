@@ -5,7 +5,7 @@ from typing import Any
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.infer.database.address import Address
-from graph_etl.infer.probing import blamed, probe
+from graph_etl.infer.probing import blamed, first_sentence, probe
 from graph_etl.sources.typed import TypedSource
 
 
@@ -22,7 +22,7 @@ def refused(
             faults = blamed(rows.reasons.drop_null().to_pylist(), columns) | faults
     except GraphEtlError as error:
         if len(columns) == 1:
-            return {columns[0]: str(error).partition(". ")[0].rstrip(".")}
+            return {columns[0]: first_sentence(str(error))}
         return {name: why for each in columns for name, why in refused(address, source_for, [each]).items()}
     # A row names only its first fault.
     return faults and faults | refused(address, source_for, [name for name in columns if name not in faults])

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.infer.names import CODE_WORDS, ID_WORDS, words
+from graph_etl.infer.names import KEY_WORDS, words
+from graph_etl.infer.probing import first_sentence
 from graph_etl.load import sql
 from graph_etl.load.staging import StagedSource
 from graph_etl.load.workspace import Workspace
@@ -100,7 +101,7 @@ def _candidates(name: str, has_own_types: bool) -> list[str]:
     parts = words(name)
     if has_own_types:
         return list(_TEMPORAL)
-    is_code = bool(_TEXT_WORDS & set(parts)) or (bool(parts) and parts[-1] in (*ID_WORDS, *CODE_WORDS))
+    is_code = bool(_TEXT_WORDS & set(parts)) or (bool(parts) and parts[-1] in KEY_WORDS)
     return ["integer"] if is_code else list(_SHAPES)
 
 
@@ -118,7 +119,7 @@ def _objection(name: str, type_name: str, reader: Reader, batches: Batches, *, i
     try:
         for texts in batches():
             if faults := column.convert(texts, "string", lambda _: "").faults:
-                return next(iter(faults.values())).removeprefix(f"{name} ").partition(". ")[0].rstrip(".")
+                return first_sentence(next(iter(faults.values())).removeprefix(f"{name} "))
     except GraphEtlError as error:
         return None if is_sample else re.sub(r" at (?=\.)", " elsewhere", str(error).removeprefix(f": {name} "))
     return None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from graph_etl.infer.draft import Reference, Table
 from graph_etl.infer.files.profile import Profile
 from graph_etl.infer.files.references import Subject
-from graph_etl.infer.names import CODE_WORDS, is_id, stem, thing, words
+from graph_etl.infer.names import KEY_WORDS, is_id, stem, thing, words
 from graph_etl.load.ledger import plural
 
 LEAST_ODDS = 20  # Against a column agreeing with a key by chance.
@@ -54,7 +54,6 @@ def unfold(subject: Subject, is_repeated: bool) -> tuple[list[Table], list[str],
     for each in folded:
         agree = f" Rows that share it agree on {', '.join(each.table.properties)}." * bool(each.table.properties)
         each.table.notes.append(references[each.key].note + agree)
-    for each in folded:
         for reference in each.table.references:
             reference.note += f" Rows that share {each.key} agree on it."
     return [each.table for each in folded], left_columns, left_references
@@ -63,7 +62,7 @@ def unfold(subject: Subject, is_repeated: bool) -> tuple[list[Table], list[str],
 def _fold(profile: Profile, key: str, columns: list[str], earlier: list[Folded]) -> Folded | None:
     """An `_id` that repeats names a thing. A code or an email does if other columns are named after that thing."""
     name = words(key)[:-1] if words(key)[-1:] == ("email",) else stem(key)
-    if not name or (not is_id(key, ("email", *CODE_WORDS)) and not is_id(key)):
+    if not name or not is_id(key, ("email", *KEY_WORDS)):
         return None
     if any(thing(each.table.name) == thing("_".join(name)) for each in earlier):
         return None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from graph_etl.infer.draft import Reference, Table
 from graph_etl.infer.files.profile import Profile
 from graph_etl.infer.files.reading import skip_invalid
-from graph_etl.infer.names import CODE_WORDS, ID_WORDS, is_id, stem, thing, words
+from graph_etl.infer.names import KEY_WORDS, is_id, stem, thing, words
 from graph_etl.load.ledger import plural
 
 LEAST_SHARE = 0.5
@@ -31,7 +31,7 @@ def own_key(profile: Profile, others: Sequence[Profile]) -> str | None:
     """The column that names the file's things. One named after the file may repeat, as in a file of order lines."""
     name, columns = thing(profile.found.name), profile.identifying
     foreign = {thing(each.found.name) for each in others} - {name}
-    ids = [each for each in columns if is_id(each, (*ID_WORDS, *CODE_WORDS)) and stem(each) not in foreign]
+    ids = [each for each in columns if is_id(each, KEY_WORDS) and stem(each) not in foreign]
     named = sorted((each for each in ids if stem(each) in ((), name)), key=lambda each: not is_id(each))
     if strong := [each for each in named if is_id(each)]:
         return next((each for each in strong if profile.is_key(each)), strong[0])
@@ -49,7 +49,7 @@ def find_references(subject: Subject, subjects: Sequence[Subject]) -> None:
         if (column,) == subject.table.key:
             continue
         named = sorted(_named(column, targets), key=lambda each: -len(each.table.name))
-        if str(profile.kinds[column]) != "string" and not is_id(column, (*ID_WORDS, *CODE_WORDS)):
+        if str(profile.kinds[column]) != "string" and not is_id(column, KEY_WORDS):
             # `units_on_order` is a quantity.
             named = [
                 each

@@ -37,9 +37,7 @@ def tables_of(subject: Subject) -> list[Table]:
 
 def _has_lines(profile: Profile, key: str) -> bool:
     """Whether a thing takes several rows by design, and not by a few mistakes."""
-    if profile.is_key(key):
-        return False
-    if profile.distinct(key) == profile.filled[key]:
+    if profile.is_key(key) or profile.distinct(key) == profile.filled[key]:
         return False
     if profile.distinct(key) < profile.different_rows * NEARLY_UNIQUE:
         return True

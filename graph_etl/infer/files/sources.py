@@ -12,7 +12,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, Shee
 from graph_etl.errors import GraphEtlError, UsageError, nearest
 from graph_etl.infer.draft import Draft, Item
 from graph_etl.infer.names import Namer
-from graph_etl.infer.probing import probe
+from graph_etl.infer.probing import first_sentence, probe
 from graph_etl.sources.files import find_files
 from graph_etl.sources.kinds import open_reader
 from graph_etl.sources.urls import is_url, public
@@ -68,7 +68,7 @@ def mend_layout(found: Found, error: GraphEtlError) -> bool:
     content, said = found.item.content, str(error)
     if "`encoding`" in said and content.get("encoding") != "latin-1":
         content["encoding"] = "latin-1" if "encoding" in content else "cp1252"
-        found.item.notes.append(f"The encoding is a guess: {said.partition('. ')[0]}.")
+        found.item.notes.append(f"The encoding is a guess: {first_sentence(said)}.")
         return True
     if "`skip` and `header`" in said and "header" not in content:
         reader, namer = open_reader(probe(found.name, content)), Namer()

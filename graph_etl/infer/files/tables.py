@@ -11,7 +11,7 @@ from graph_etl.infer.files.reading import is_secret, read_file
 from graph_etl.infer.files.references import Subject, find_references, own_key
 from graph_etl.infer.files.rows import tables_of
 from graph_etl.infer.files.sources import find_sources
-from graph_etl.infer.names import Namer, thing, words
+from graph_etl.infer.names import Namer, source_name, thing
 from graph_etl.load.workspace import Workspace
 
 
@@ -55,7 +55,7 @@ def _profiles(workspace: Workspace, inputs: Sequence[str], draft: Draft) -> Iter
             draft.leave_out(f"{name} of {found.shown}", SECRET)
         columns = [name for name in staged.kinds if name not in hidden]
         if columns and workspace.count(staged.rows):
-            yield Profile(workspace, found, namer.name("_".join(words(found.name)) or "rows"), staged, columns)
+            yield Profile(workspace, found, namer.name(source_name(found.name)), staged, columns)
         else:
             draft.leave_out(found.shown, "it has no rows to go by" if columns else "it has no other column")
 

@@ -1,6 +1,5 @@
 """The shape of a database, with exact counts."""
 
-from collections import Counter
 from collections.abc import Callable
 
 from graph_etl.graph import catalog, read
@@ -26,7 +25,9 @@ def live_shape(graph: Graph) -> Shape:
     links = [link for name in catalog.relationship_types(graph) for link in _links(graph, name, main_label)]
     labels = [_label(graph, name, keys.get(name, [])) for name in catalog.labels(graph)]
     bare = "MATCH (e) WHERE size(labels(e)) = 0"
-    if (count := graph.rows(f"{bare} RETURN count(e)")[0][0]) or any("" in (each.start, each.end) for each in links):
+    if (count := graph.rows(f"{bare} RETURN count(e)")[0][0]) or any(
+        catalog.UNLABELLED in (each.start, each.end) for each in links
+    ):
         labels.append(Label(catalog.UNLABELLED, [], _properties(graph, bare), count=count))
     known = {each.name for each in labels}  # Another writer may have removed a label meanwhile.
     return Shape(labels, [each for each in links if {each.start, each.end} <= known])
@@ -38,25 +39,35 @@ def _label(graph: Graph, name: str, key: list[str]) -> Label:
 
 
 def _links(graph: Graph, name: str, main_label: Callable[[list[str]], str]) -> list[Link]:
-    match, counts = f"MATCH {Relationships(name).pattern}", Counter[tuple[str, str]]()
+    match = f"MATCH {Relationships(name).pattern}"
     for ends in graph.rows(f"{match} RETURN labels(a), labels(b) LIMIT 1"):
         start, end = map(main_label, ends)
         if start and end and (total := _count_if_all_join(graph, name, start, end)):
-            counts[start, end] = total
-    if not counts:
-        for start, end, count in graph.rows(f"{match} RETURN labels(a), labels(b), count(*)"):
-            counts[main_label(start), main_label(end)] += count
-    properties = _properties(graph, match)
-    return [Link(start, name, end, properties, count=count) for (start, end), count in sorted(counts.items())]
+            return [Link(start, name, end, _properties(graph, match), count=total)]
+    groups: dict[tuple[str, str], list[tuple[list[list[str]], int]]] = {}
+    for *ends, count in graph.rows(f"{match} RETURN labels(a), labels(b), count(*)"):
+        groups.setdefault((main_label(ends[0]), main_label(ends[1])), []).append((ends, count))
+    links = []
+    for (start, end), found in sorted(groups.items()):
+        # The labels only narrow the search: a node that has one may count under another.
+        own = f"{_match(start, name, end)} WHERE [labels(a), labels(b)] IN $ends"
+        properties = _properties(graph, own, ends=[ends for ends, _ in found])
+        links.append(Link(start, name, end, properties, count=sum(count for _, count in found)))
+    return links
+
+
+def _match(start: str, name: str, end: str) -> str:
+    a, b = (label and f":{quote(label)}" for label in (start, end))
+    return f"MATCH (a{a})-[e:{quote(name)}]->(b{b})"
 
 
 def _count_if_all_join(graph: Graph, name: str, start: str, end: str) -> int:
     """Neo4j keeps these three counts, which spares most types a scan."""
-    sides = (("", ""), (f":{quote(start)}", ""), ("", f":{quote(end)}"))
-    counts = {graph.rows(f"MATCH ({a})-[e:{quote(name)}]->({b}) RETURN count(e)")[0][0] for a, b in sides}
+    sides = (("", ""), (start, ""), ("", end))
+    counts = {graph.rows(f"{_match(a, name, b)} RETURN count(e)")[0][0] for a, b in sides}
     return int(counts.pop()) if len(counts) == 1 else 0
 
 
-def _properties(graph: Graph, match: str) -> list[str]:
-    found = graph.rows(f"{match} WITH e LIMIT {SAMPLE} UNWIND keys(e) AS name RETURN DISTINCT name")
+def _properties(graph: Graph, match: str, **parameters: object) -> list[str]:
+    found = graph.rows(f"{match} WITH e LIMIT {SAMPLE} UNWIND keys(e) AS name RETURN DISTINCT name", **parameters)
     return sorted(name for (name,) in found if not is_ours(name))

@@ -7,7 +7,7 @@ import dagster as dg
 
 from graph_etl import build_definitions
 from graph_etl.model.parse import load_model
-from graph_etl.pictures import drawing, text
+from graph_etl.pictures import drawing, live, text
 from graph_etl.pictures.live import live_shape
 from graph_etl.pictures.shape import Label, Link, Shape, model_shape
 from graph_etl_tests.project import ROOT, Project, run_command
@@ -92,6 +92,20 @@ def test_the_live_picture_counts_each_relationship_once(graph):
         ("", "IN", "Ci`ty", 1),
         ("Person", "IN", "Ci`ty", 2),
         ("Person", "KNOWS", "Person", 2),
+    ]
+
+
+def test_each_pattern_of_a_type_has_its_own_properties(graph, monkeypatch):
+    monkeypatch.setattr(live, "SAMPLE", 2)
+    graph.rows(
+        "CREATE (a:A), (b:B), (both:A:B), (bare), (a)-[:R {x: 1}]->(b), (a)-[:R {x: 2}]->(b), (a)-[:R {x: 3}]->(b), "
+        "(b)-[:R]->(a), (both)-[:R {y: 1}]->(a), (bare)-[:R {z: 1}]->(a)"
+    )
+    assert [(each.start, each.end, each.properties, each.count) for each in live_shape(graph).links] == [
+        ("", "A", ["z"], 1),
+        ("A", "A", ["y"], 1),
+        ("A", "B", ["x"], 3),
+        ("B", "A", [], 1),
     ]
 
 

@@ -3,9 +3,10 @@
 import logging
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dotenv import load_dotenv
 
@@ -15,6 +16,10 @@ if TYPE_CHECKING:
     from graph_etl.local.server import LocalNeo4j
 
 log = logging.getLogger("graph_etl")
+
+ACCOUNT = ("username", "password", "database", "client_id", "client_secret", "token_url", "scope")
+_DRIVER_PREFIX = "NEO4J_DRIVER_"
+_LOG_LEVELS = ("debug", "info", "warning", "error")
 
 
 @dataclass(frozen=True)
@@ -27,13 +32,42 @@ class Neo4jSettings:
     database: str | None = None
     writers: int | None = None
     batch_size: int | None = None
+    client_id: str | None = None
+    client_secret: str | None = field(default=None, repr=False)
+    token_url: str | None = None
+    scope: str | None = None
+    driver: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
-        if "@" in self.uri or not re.match(r"(?i)(neo4j|bolt)(\+s|\+ssc)?://[^/]", self.uri):
-            raise UsageError(
-                "NEO4J_URI must look like neo4j://host:7687 (the Bolt address, not the Browser's), "
-                "with the user and password in NEO4J_USERNAME and NEO4J_PASSWORD."
-            )
+        check_addresses(self.uri, self.token_url)
+        if self.token_url or (self.client_id and not self.password):
+            needed = ("client_id", "client_secret", "token_url")
+            if missing := [f"NEO4J_{name.upper()}" for name in needed if not getattr(self, name)]:
+                raise UsageError(f"To log in with OAuth2, also set {' and '.join(missing)}.")
+
+    @property
+    def is_routed(self) -> bool:
+        """Whether the driver finds a cluster's servers itself."""
+        return self.uri.lower().startswith("neo4j")
+
+    @property
+    def is_encrypted(self) -> bool:
+        """Whether the scheme or the driver's options ask for TLS."""
+        return "+" in self.uri.partition(":")[0] or bool(self.driver.get("encrypted"))
+
+
+def check_addresses(uri: str | None, token_url: str | None) -> None:
+    """Refuse an address that cannot work, or that would give a secret away."""
+    # The port is checked here, since the system would take 65537 for 1.
+    found = re.fullmatch(r"(?i)(?:neo4j|bolt)(?:\+s|\+ssc)?://(?:\[.+\]|[^/:?]+)(?::(\d{0,5}))?([/?].*)?", uri or "")
+    if uri is not None and ("@" in uri or not found or int(found[1] or 0) >= 2**16):
+        raise UsageError(
+            "NEO4J_URI must look like neo4j://host:7687 (the Bolt address, not the Browser's), "
+            "with the user and password in NEO4J_USERNAME and NEO4J_PASSWORD."
+        )
+    safe = r"(?i)(https://[^/@]+|http://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?)(/.*)?"
+    if token_url and not re.fullmatch(safe, token_url):
+        raise UsageError("NEO4J_TOKEN_URL must look like https://host/path, with the secret in NEO4J_CLIENT_SECRET.")
 
 
 def read_dotenv() -> None:
@@ -63,6 +97,14 @@ def positive_number(variable: str) -> int | None:
     return int(text) if text else None
 
 
+def log_level() -> str | None:
+    """The least severe messages that users asked to see, if they did."""
+    text = os.environ.get("GRAPH_ETL_LOG_LEVEL", "").strip()
+    if text and text.lower() not in _LOG_LEVELS:
+        raise UsageError(f"GRAPH_ETL_LOG_LEVEL must be one of {', '.join(_LOG_LEVELS)}, not {text!r}.")
+    return text.upper() or None
+
+
 def local_neo4j() -> "LocalNeo4j":
     """The server that is used when no other is named."""
     try:
@@ -77,32 +119,41 @@ def local_neo4j() -> "LocalNeo4j":
 
 def neo4j_settings(
     uri: str | None = None,
-    username: str | None = None,
-    password: str | None = None,
-    database: str | None = None,
+    *,
     writers: int | None = None,
     batch_size: int | None = None,
+    driver: Mapping[str, Any] | None = None,
+    **account: str | None,
 ) -> Neo4jSettings:
     """The given values, else the environment's, else the local Neo4j, which is started if need be."""
-    if not uri:  # The environment's credentials belong to the environment's server alone.
+    given: dict[str, Any] = {name: value for name, value in account.items() if value}
+    options = _driver_options(driver or {})
+    if not uri:  # The environment's credentials and options belong to the environment's server alone.
         uri = os.environ.get("NEO4J_URI")
-        username = username or os.environ.get("NEO4J_USERNAME")
-        password = password or os.environ.get("NEO4J_PASSWORD")
-        database = database or os.environ.get("NEO4J_DATABASE")
+        given = {name: value for name in ACCOUNT if (value := os.environ.get(f"NEO4J_{name.upper()}"))} | given
+        variables = {name: value for name, value in os.environ.items() if name.startswith(_DRIVER_PREFIX) and value}
+        options = _driver_options(variables, _DRIVER_PREFIX) | options
     if not uri:
-        if username or password or database or os.environ.get("NEO4J_URL"):
+        if given or os.environ.get("NEO4J_URL"):
             raise UsageError(
                 "NEO4J_URI is not set, but other NEO4J_ variables are. "
                 "Set NEO4J_URI, or unset the others to use a local Neo4j."
             )
         server = local_neo4j().start()
         log.info(f"Using the local Neo4j at {server.uri} ({server.browser}). Stop it: graph-etl neo4j stop")
-        uri, username, password = server.uri, server.username, server.password
+        uri, given = server.uri, {"username": server.username, "password": server.password}
     return Neo4jSettings(
         uri,
-        username or None,
-        password or None,
-        database or None,
-        writers or positive_number("GRAPH_ETL_WRITERS"),
-        batch_size or positive_number("GRAPH_ETL_BATCH_SIZE"),
+        writers=writers or positive_number("GRAPH_ETL_WRITERS"),
+        batch_size=batch_size or positive_number("GRAPH_ETL_BATCH_SIZE"),
+        driver=options,
+        **given,
     )
+
+
+def _driver_options(given: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    if not given:
+        return {}
+    from graph_etl.driver_options import checked_options  # Only those who set any pay for pydantic.
+
+    return checked_options(given, prefix)

@@ -41,7 +41,7 @@ class GraphEtlScaffolder(dg.Scaffolder[ScaffoldOptions]):
 
 
 class Neo4jOptions(dg.Model, dg.Resolvable):
-    """The fields of a `Neo4jResource`, with the password kept out of the file."""
+    """The fields of a `Neo4jResource`, with the secrets kept out of the file."""
 
     uri: str | None = None
     username: str | None = None
@@ -49,11 +49,17 @@ class Neo4jOptions(dg.Model, dg.Resolvable):
     database: str | None = None
     writers: int | None = None
     batch_size: int | None = None
+    client_id: str | None = None
+    client_secret_env: str | None = Field(None, description="The environment variable that holds the OAuth2 secret.")
+    token_url: str | None = None
+    scope: str | None = None
+    driver: dict[str, Any] | None = Field(None, description="The driver's options, such as connection_timeout.")
 
     def resource(self) -> Neo4jResource:
-        """It reads the password only when a run needs it."""
-        password = {"password": dg.EnvVar(self.password_env)} if self.password_env else {}
-        return Neo4jResource(**self.model_dump(exclude={"password_env"}, exclude_none=True), **password)
+        """It reads a secret only when a run needs it."""
+        given = self.model_dump(exclude_none=True)
+        secrets = {name.removesuffix("_env"): dg.EnvVar(given.pop(name)) for name in [*given] if name.endswith("_env")}
+        return Neo4jResource(**given, **secrets)
 
 
 def _template_variables(part: ModelPart) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import dagster as dg
 
 from graph_etl.assets.run import RUN_TAG
 from graph_etl.errors import UsageError
+from graph_etl.graph.executing import COUNTERS
 from graph_etl.load.outcome import COUNTS
 
 CHANGES = ("created", "updated", "deleted")
@@ -92,11 +93,13 @@ def total(assets: dict[str, PastAsset]) -> dict[str, int]:
 
 
 def _take(asset: PastAsset, metadata: dict[str, Any]) -> None:
-    """Of a range of partitions, one has the figures of the whole run."""
+    """Of a range of partitions, one has the figures of the whole run. Users' assets give counters one by one."""
+    asset.counters |= {name: metadata[name] for name in COUNTERS if isinstance(metadata.get(name), int)}
     if "dagster/row_count" in metadata:
         counts = metadata.get("run_counts", metadata)
         asset.counts = {name: counts[name] for name in COUNTS if name in counts}
-        asset.rows, asset.counters = metadata["dagster/row_count"], metadata.get("server_counters", {})
+        asset.rows = metadata["dagster/row_count"]
+        asset.counters |= metadata.get("server_counters", {})
 
 
 def _error(event: dg.DagsterEvent) -> str | None:

@@ -11,6 +11,7 @@ import dagster as dg
 
 from graph_etl.assets.history import CHANGES
 from graph_etl.assets.specs import op_name
+from graph_etl.assets.timings import timed
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph import mirror
 from graph_etl.graph.connection import Graph
@@ -86,8 +87,7 @@ class Reporter(Watcher):
                     self._send(graph)
                     self._trouble = None
                 except Exception as error:  # Whatever it is, the load goes on and the next turn tries again.
-                    cause = str(error) if isinstance(error, GraphEtlError) else f"{type(error).__name__}."
-                    self._trouble = cause.replace("NEO4J_DATABASE", "REPORTER_DATABASE")
+                    self._trouble = str(error) if isinstance(error, GraphEtlError) else f"{type(error).__name__}."
                 self._closing.wait(UPDATE_SECONDS)
 
     def _open(self, connections: ExitStack) -> Graph:
@@ -107,6 +107,15 @@ class Reporter(Watcher):
 
 @contextmanager
 def reporters(
+    model: Model, settings: Callable[[], Neo4jSettings], context: dg.InitResourceContext
+) -> Iterator[list[Watcher]]:
+    """The watchers that the environment asks for."""
+    with _mirrored(model, settings, context) as mirrors, timed(context.run.run_id if context.run else "") as timers:
+        yield [*mirrors, *timers]
+
+
+@contextmanager
+def _mirrored(
     model: Model, settings: Callable[[], Neo4jSettings], context: dg.InitResourceContext
 ) -> Iterator[list[Watcher]]:
     """The watcher that mirrors this process's part of a run, if one is wanted."""

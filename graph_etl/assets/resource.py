@@ -9,15 +9,16 @@ from pydantic import Field
 
 from graph_etl.errors import UsageError
 from graph_etl.safe_names import digest
-from graph_etl.settings import Neo4jSettings, neo4j_settings, read_dotenv
+from graph_etl.settings import ACCOUNT, Neo4jSettings, check_addresses, neo4j_settings, read_dotenv
 
 if TYPE_CHECKING:
     import neo4j
     import pandas as pd
 
 FieldList = str | Mapping[str, str] | Sequence[str | Mapping[str, str]]
-# Dagster stores a resource's fields as plain text. So a literal password stays here, and a stand-in goes there.
-_PASSWORDS: dict[str, str] = {}
+# Dagster stores a resource's fields as plain text. So a literal secret stays here, and a stand-in goes there.
+_SECRETS: dict[str, str] = {}
+_SECRET_FIELDS = ("password", "client_secret")
 
 
 class Neo4jResource(dg.ConfigurableResource):  # type: ignore[type-arg]
@@ -29,21 +30,29 @@ class Neo4jResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     database: str | None = Field(default=None, description="The default is the user's home database.")
     writers: int | None = Field(default=None, description="Transactions at once. The default is one per core.")
     batch_size: int | None = Field(default=None, description="Rows per transaction. The default suits the rows.")
+    client_id: str | None = Field(default=None, description="To log in with OAuth2 instead of a password.")
+    client_secret: str | None = Field(default=None, json_schema_extra={"dagster__is_secret": True})
+    token_url: str | None = Field(default=None, description="The OAuth2 provider's token endpoint.")
+    scope: str | None = None
+    driver: dict[str, Any] | None = Field(default=None, description="Options such as connection_timeout.")
 
     def __init__(self, **fields: Any) -> None:
-        password = fields.get("password")
-        if type(password) is str and password not in _PASSWORDS:
-            fields["password"] = _stand_in(password, f"{fields.get('uri')} {fields.get('username')}")
-        if type(uri := fields.get("uri")) is str:
-            Neo4jSettings(uri)  # Refuses a password in the URI before Dagster can store it.
+        literal = {name: value for name, value in fields.items() if type(value) is str}
+        check_addresses(literal.get("uri"), literal.get("token_url"))  # Before Dagster can store a secret in one.
+        for name in _SECRET_FIELDS:
+            if name in literal and literal[name] not in _SECRETS:
+                fields[name] = _stand_in(literal[name], f"{fields.get('uri')} {fields.get('username')}")
         super().__init__(**fields)
 
     def settings(self) -> Neo4jSettings:
         """The fields with their environment variables and defaults filled in."""
         read_dotenv()
-        uri, username, password, database = map(_resolved, (self.uri, self.username, self.password, self.database))
-        password = _PASSWORDS.get(password or "", password)
-        return neo4j_settings(uri, username, password, database, self.writers, self.batch_size)
+        account = {name: _resolved(getattr(self, name)) for name in ACCOUNT}
+        account |= {name: _SECRETS.get(account[name] or "", account[name]) for name in _SECRET_FIELDS}
+        driver = {name: _resolved(value) for name, value in (self.driver or {}).items()}
+        return neo4j_settings(
+            _resolved(self.uri), writers=self.writers, batch_size=self.batch_size, driver=driver, **account
+        )
 
     @contextmanager
     def get_driver(self) -> Iterator["neo4j.Driver"]:
@@ -58,6 +67,14 @@ class Neo4jResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         from graph_etl.load.frames import query_frame
 
         return query_frame(self.settings(), cypher, parameters or {})
+
+    def execute(self, cypher: str | Sequence[str], parameters: Mapping[str, Any] | None = None) -> dict[str, int]:
+        """Run statements that may write, each once and in its own transaction, and give Neo4j's counters."""
+        from graph_etl.graph.connection import Graph
+        from graph_etl.graph.executing import execute
+
+        with Graph(self.settings()) as graph:
+            return execute(graph, [cypher] if isinstance(cypher, str) else cypher, parameters or {})
 
     def write_nodes(self, frame: "pd.DataFrame", label: str, key: FieldList, **mapping: Any) -> dict[str, int]:
         """Load rows as nodes, and give the counts. `mapping` takes a model's keys; all columns are loaded."""
@@ -87,7 +104,7 @@ def _resolved(value: str | None) -> str | None:
     return found
 
 
-def _stand_in(password: str, account: str) -> str:
+def _stand_in(secret: str, account: str) -> str:
     """The same text in every process that loads the same definitions."""
-    names = (f"(hidden {digest(account)}-{number})" for number in range(len(_PASSWORDS) + 1))
-    return next(name for name in names if _PASSWORDS.setdefault(name, password) == password)
+    names = (f"(hidden {digest(account)}-{number})" for number in range(len(_SECRETS) + 1))
+    return next(name for name in names if _SECRETS.setdefault(name, secret) == secret)

@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 from graph_etl.errors import GraphEtlError, UsageError
-from graph_etl.settings import log, read_dotenv
+from graph_etl.settings import log, log_level, read_dotenv
 
 COMMANDS = ["init", "validate", "plan", "load", "dev", "export", "restore", "bulk", "schema", "runs", "neo4j"]
 INTERRUPTED = 130
@@ -52,9 +52,15 @@ def main() -> None:
     atexit.register(gc.freeze)
     read_dotenv()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it also cleans up.
-    log.setLevel(logging.DEBUG)
+    _start_logging()
+
+
+def _start_logging() -> None:
+    log.handlers = [terminal := _Terminal()]
     log.propagate = False
-    log.handlers = [_Terminal(logging.INFO)]
+    level = log_level()
+    log.setLevel(level or logging.DEBUG)
+    terminal.setLevel(level or logging.INFO)
     if path := os.environ.get("LOG_FILE"):
         try:
             Path(path).parent.mkdir(parents=True, exist_ok=True)
@@ -62,3 +68,6 @@ def main() -> None:
         except OSError as error:
             raise UsageError(f"LOG_FILE {path} cannot be written: {error.strerror}.") from None
         file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    notices = logging.getLogger("neo4j.notifications")  # The server sends none unless the driver's options ask.
+    notices.handlers = list(log.handlers)
+    notices.setLevel(log.level)

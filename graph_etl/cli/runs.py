@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from graph_etl.assets.history import PastAsset, PastRun
 
 SHORT_ID = 8
-_UNITS = {"m": "minutes", "h": "hours", "d": "days", "": "days", "w": "weeks"}
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 @click.group()

@@ -14,9 +14,10 @@ from neo4j import exceptions as driver_errors
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random_exponential
 
 from graph_etl.errors import GraphEtlError, UsageError
+from graph_etl.graph.explaining import OLDEST_SERVER, explain, too_old
+from graph_etl.graph.oauth import token_manager
 from graph_etl.settings import Neo4jSettings
 
-OLDEST_SERVER = (5, 26)
 CONNECT_SECONDS = 10
 RETRY_SECONDS = 30
 MOST_WRITERS = 8
@@ -103,33 +104,25 @@ class Graph:
     def retried(self, attempt: Callable[[], T]) -> T:
         """Call `attempt` again after a deadlock or a lost connection, at once at first, and not for ever."""
         failures = Retrying(
-            retry=retry_if_exception(lambda error: _may_pass(error) and not self._closed.is_set()),
+            retry=retry_if_exception(lambda error: self._may_pass(error) and not self._closed.is_set()),
             wait=wait_random_exponential(multiplier=0.02, max=2),
-            stop=stop_after_delay(RETRY_SECONDS),
+            stop=stop_after_delay(self.settings.driver.get("max_transaction_retry_time", RETRY_SECONDS)),
             reraise=True,
         )
         with self.explained():
             try:
                 return attempt()
             except Exception as error:  # The clock starts here, as one attempt may outlast it.
-                if not _may_pass(error):
+                if not self._may_pass(error):
                     raise
             return failures(attempt)
 
     @cached_property
     def writers(self) -> int:
         """How many transactions to run at once: one per core of the server."""
-        if self.settings.writers:
-            return self.settings.writers
-        try:
-            (system,) = self.rows(
-                "CALL dbms.queryJmx('java.lang:type=OperatingSystem') YIELD attributes "
-                "RETURN attributes.AvailableProcessors.value"
-            )
-            cores = int(system[0])
-        except (ServerError, ValueError, TypeError):  # Hosted servers may not tell.
-            cores = min(os.cpu_count() or 2, 4)
-        return max(2, min(cores, MOST_WRITERS))
+        pool: int | None = self.settings.driver.get("max_connection_pool_size")
+        wanted = self.settings.writers or max(2, min(self._cores(), MOST_WRITERS))
+        return min(wanted, pool - 1) if pool else wanted  # The lock keeps one connection.
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -137,70 +130,68 @@ class Graph:
         try:
             yield
         except driver_errors.ConfigurationError as error:
+            # Before 5.7, a server is turned away for its protocol, before it has told its version.
+            if isinstance(error, driver_errors.UnsupportedServerProduct) or "for the Bolt Protocol" in str(error):
+                raise ServerError(too_old(self.settings, "an old version, or another product")) from None
             raise UsageError(f"NEO4J_URI {self.settings.uri} cannot be used: {error}") from None
         except (driver_errors.Neo4jError, driver_errors.DriverError) as error:
-            raise ServerError(self._explain(error), getattr(error, "code", None) or "") from None
+            raise ServerError(explain(error, self.settings), getattr(error, "code", None) or "") from None
 
-    def _explain(self, error: Exception) -> str:
-        where, code = f"Neo4j at {self.settings.uri}", getattr(error, "code", None) or ""
-        said = str(getattr(error, "message", None) or error).strip()
-        if isinstance(error, driver_errors.AuthError) and not self.settings.password:
-            return f"{where} wants a password, and NEO4J_PASSWORD is not set."
-        if isinstance(error, driver_errors.AuthError) or code.endswith("AuthenticationRateLimit"):
-            return f"{where} refused the user or password. Check NEO4J_USERNAME and NEO4J_PASSWORD."
-        if code.endswith("DatabaseNotFound"):
-            return f"{where} has no database {self.database!r}. Check NEO4J_DATABASE."
-        if code.endswith("AccessMode"):
-            return "This query may only read. To write with Cypher of your own, use Neo4jResource.get_driver()."
-        if re.search("ReadOnly|Forbidden", code):
-            return f"{where} does not allow this: {said} Use a database and a user with the rights for it."
-        if code:
-            return f"{where} answered: {said} ({code})"
-        if re.search("certificate", _causes(error), re.IGNORECASE):
-            return (
-                f"The certificate of {where} is not trusted. Name its authority in SSL_CERT_FILE, "
-                "or use neo4j+ssc:// for a self-signed one."
+    def _cores(self) -> int:
+        try:
+            (system,) = self.rows(
+                "CALL dbms.queryJmx('java.lang:type=OperatingSystem') YIELD attributes "
+                "RETURN attributes.AvailableProcessors.value"
             )
-        secure = " If it does not use TLS, leave out the +s." if "+s" in self.settings.uri.partition(":")[0] else ""
-        said = said.splitlines()[0].rstrip(".")
-        return f"{where} cannot be reached: {said}. Check NEO4J_URI and that the server runs.{secure}"
+            return int(system[0])
+        except (ServerError, ValueError, TypeError):  # Hosted servers may not tell.
+            return min(os.cpu_count() or 2, 4)
+
+    def _may_pass(self, error: BaseException) -> bool:
+        if isinstance(error, driver_errors.NotALeader | driver_errors.ForbiddenOnReadOnlyDatabase):
+            return self.settings.is_routed  # Else the next try would meet the same server.
+        if isinstance(error, driver_errors.Neo4jError):
+            return error.is_retryable() and not _is_memory_code(error.code or "")
+        if isinstance(error, driver_errors.ServiceUnavailable | driver_errors.ConnectionAcquisitionTimeoutError):
+            return True
+        return isinstance(error, driver_errors.DriverError) and error.is_retryable()
 
     def _check_server(self) -> None:
-        with self.explained(), self.session() as session:
+        """Ask the leader first: its bookmark makes a follower catch up with what others wrote before now."""
+        with self.explained():
             try:
-                summary = session.run("RETURN 1").consume()
-            except ValueError as error:  # How the driver reports a host name that does not resolve.
-                raise driver_errors.ServiceUnavailable(str(error)) from None
+                summary = self._greet(neo4j.WRITE_ACCESS if self.settings.is_routed else self._access)
+            except driver_errors.SessionExpired:  # There is no leader, and reading needs none.
+                summary = self._greet(self._access)
         self.database = summary.database
         agent = summary.server.agent or ""
         if tuple(map(int, re.findall(r"\d+", agent.partition("/")[2])[:2])) < OLDEST_SERVER:
-            raise ServerError(f"{self.settings.uri} runs {agent}. graph-etl needs Neo4j 5.26 or later.")
+            raise ServerError(too_old(self.settings, agent))
+
+    def _greet(self, access: str) -> neo4j.ResultSummary:
+        with self.session(default_access_mode=access) as session:
+            try:
+                return session.run("RETURN 1").consume()
+            except ValueError as error:  # How the driver reports a host name that does not resolve.
+                raise driver_errors.ServiceUnavailable(str(error)) from None
 
 
 def open_driver(settings: Neo4jSettings) -> neo4j.Driver:
-    """A driver that reports nothing home and waits for no connection for long."""
-    return neo4j.GraphDatabase.driver(
-        settings.uri,
-        auth=(settings.username or "neo4j", settings.password) if settings.password else None,
-        telemetry_disabled=True,
-        notifications_min_severity="OFF",
-        connection_timeout=CONNECT_SECONDS,
-        connection_acquisition_timeout=2 * CONNECT_SECONDS,
-    )
+    """A driver that, unless its options say otherwise, reports nothing home and waits for no connection for long."""
+    options = {"telemetry_disabled": True, "connection_timeout": CONNECT_SECONDS / 2, **settings.driver}
+    # This one also covers the handshake, and leaves time for a host's second address.
+    options.setdefault("connection_acquisition_timeout", 2 * options["connection_timeout"])
+    if not any("notification" in name for name in options):
+        options["notifications_min_severity"] = "OFF"
+    if categories := options.pop("notifications_disabled_categories", None):  # The driver's older name.
+        options["notifications_disabled_classifications"] = [
+            *options.get("notifications_disabled_classifications", ()),
+            *categories,
+        ]
+    basic = (settings.username or "neo4j", settings.password) if settings.password else None
+    auth = token_manager(settings) if settings.token_url else basic
+    return neo4j.GraphDatabase.driver(settings.uri, auth=auth, **options)
 
 
 def _is_memory_code(code: str) -> bool:
     return "OutOfMemory" in code or code.endswith("TransactionMemoryLimit")
-
-
-def _may_pass(error: BaseException) -> bool:
-    if isinstance(error, driver_errors.Neo4jError):
-        return error.is_retryable() and not _is_memory_code(error.code or "")
-    return isinstance(error, driver_errors.ServiceUnavailable | driver_errors.SessionExpired)
-
-
-def _causes(error: BaseException | None) -> str:
-    if error is None:
-        return ""
-    members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
-    return " ".join([str(error), *map(_causes, members), _causes(error.__cause__ or error.__context__)])

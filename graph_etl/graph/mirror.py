@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from graph_etl.graph.connection import Graph
+from graph_etl.graph.connection import Graph, ServerError
 from graph_etl.graph.entities import Nodes
 from graph_etl.graph.schema import ensure_unique
 from graph_etl.settings import Neo4jSettings
@@ -53,7 +53,10 @@ def mirror_database() -> str | None:
 
 def open_mirror(settings: Neo4jSettings) -> Graph:
     """That database, on the server that is loaded."""
-    return Graph(replace(settings, database=mirror_database()))
+    try:
+        return Graph(replace(settings, database=mirror_database()))
+    except ServerError as error:
+        raise ServerError(str(error).replace("NEO4J_DATABASE", "REPORTER_DATABASE"), error.code) from None
 
 
 def add_run(graph: Graph, run: str, name: str, tasks: Sequence[str]) -> None:

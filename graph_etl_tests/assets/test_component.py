@@ -12,7 +12,7 @@ from graph_etl import GraphEtlComponent
 from graph_etl_tests.project import ROOT
 
 SETTINGS = """
-  neo4j: {uri: "{{ env.GRAPH_URI }}", username: neo4j, password_env: GRAPH_PASSWORD}
+  neo4j: {uri: "{{ env.GRAPH_URI }}", username: neo4j, password_env: GRAPH_PASSWORD, driver: {keep_alive: true}}
   translation:
     key: "shop/{{ part.path | join('/') }}"
     group_name: shop

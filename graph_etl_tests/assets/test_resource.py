@@ -28,6 +28,28 @@ def test_frames_go_in_through_the_loader_and_come_back(project):
         neo4j.query("CREATE ()")
 
 
+def test_own_statements_are_counted_and_stop_at_a_failure(project):
+    neo4j = Neo4jResource()
+    statements = [
+        "CREATE CONSTRAINT one FOR (n:A) REQUIRE n.id IS UNIQUE",
+        "CREATE INDEX two FOR (n:A) ON (n.name)",
+        "UNWIND $ids AS id CALL (id) { CREATE (:A {id: id})-[:R]->() } IN TRANSACTIONS OF 1 ROW",
+        "MATCH (a:A {id: 1})-->(b) REMOVE a:A DETACH DELETE b",
+        "CALL db.createLabel('ByAProcedure')",
+        "DROP CONSTRAINT one",
+        "DROP INDEX two",
+    ]
+    assert neo4j.execute(statements, {"ids": [1, 2]}) == {
+        **dict.fromkeys(["constraints_added", "constraints_removed", "indexes_added", "indexes_removed"], 1),
+        **dict.fromkeys(["labels_removed", "nodes_deleted", "relationships_deleted"], 1),
+        **dict.fromkeys(["labels_added", "properties_set", "relationships_created"], 2),
+        "nodes_created": 4,
+    }
+    with pytest.raises(GraphEtlError, match=r"Statement 2 of 3 failed, and those before it are committed.* by zero"):
+        neo4j.execute(["CREATE (:B {id: 1})", "CREATE (:B {id: 1 / $zero})", "CREATE (:B {id: 3})"], {"zero": 0})
+    assert project.nodes("B") == [{"id": 1}]
+
+
 @pytest.mark.parametrize("is_literal", [True, False])
 def test_a_password_works_and_is_not_in_what_dagster_stores(latest_graph, is_literal):
     given = latest_graph.settings

@@ -1,5 +1,6 @@
 """The history, and its mirror. Community Edition has one database, so the mirror shares the graph's."""
 
+import csv
 import json
 import signal
 import subprocess
@@ -15,7 +16,9 @@ from graph_etl.assets.instance import open_instance
 from graph_etl.assets.run import RUN_TAG
 from graph_etl.cli.runs import runs
 from graph_etl.errors import GraphEtlError, UsageError
-from graph_etl_tests.project import COMMAND, run_command
+from graph_etl.export.restore import restore_graph
+from graph_etl.pictures.live import live_shape
+from graph_etl_tests.project import COMMAND, ROOT, run_command
 
 MODEL = """
     sources:
@@ -57,6 +60,11 @@ def run_states(project):
     return [tuple(row) for row in project.graph.rows("MATCH (r:ETLRun) RETURN r.status, r.endTime IS NOT NULL")]
 
 
+def dashboard(project):
+    pages = json.loads((ROOT / "docs/neodash.json").read_text())["pages"]
+    return {each["title"]: project.graph.rows(each["query"]) for page in pages for each in page["reports"]}
+
+
 def eventually(look):
     deadline = time.monotonic() + 120
     while not (found := look()):
@@ -83,6 +91,15 @@ def test_history_and_mirror_tell_what_the_load_told(loadable):
     assert mirrored["node/B"]["error"] == loaded["failed"]["node/B"]
     assert run_states(loadable) == [("failure", True)]
 
+    reports = dashboard(loadable)
+    assert reports.pop("Running now") == []
+    assert [(row["run"], row["status"], row["changes"]) for row in reports["Runs"]] == [
+        (loaded["run_id"][:8], "failure", 4)
+    ]
+    assert {row["asset"]: row["status"] for row in reports["The latest run"]} == states
+    assert [(row["asset"], row["error"]) for row in reports["Failures"]] == list(loaded["failed"].items())
+    assert {row["asset"]: row["runs"] for row in reports["Slowest assets"]} == {"node/A": 1, "output/copy": 1}
+
 
 def test_delete_takes_only_what_it_is_told_and_clears_the_mirror(loadable, monkeypatch):
     first, second = (run_job(loadable, name).run_id for name in ("export", "export"))
@@ -95,7 +112,10 @@ def test_delete_takes_only_what_it_is_told_and_clears_the_mirror(loadable, monke
             history("delete", *arguments)
     history("delete", "--older", "1h")
     history("delete", "--before", "2020-01-01")
-    with monkeypatch.context() as changed, pytest.raises(GraphEtlError, match="unset REPORTER_DATABASE"):
+    with (
+        monkeypatch.context() as changed,
+        pytest.raises(GraphEtlError, match=r"(?s)Check REPORTER_DATABASE.*unset REPORTER_"),
+    ):
         changed.setenv("REPORTER_DATABASE", "absent")
         history("delete", first)
     assert listed() == [killed, second, first]
@@ -128,6 +148,8 @@ def test_the_mirror_follows_a_write_and_marks_ctrl_c(loadable, monkeypatch):
                 assert (task["status"], task["phase"], task["expectedRows"]) == ("running", "writing", 100)
                 assert 0 < task["rows"] < 100
                 assert run_states(loadable) == [("running", False)]
+                (row,) = dashboard(loadable)["Running now"]
+                assert (row["asset"], 0 < row["percent"] < 100) == ("node/B", True)
             finally:
                 load.send_signal(signal.SIGINT)
                 blocker.rollback()
@@ -140,6 +162,43 @@ def test_a_mirror_that_is_not_there_fails_no_load(loadable, monkeypatch):
     done = run_command("load", "--select", "B")
     assert (done.returncode, loadable.nodes("B")) == (0, [{"id": 1}])
     assert "has no database 'absent'. Check REPORTER_DATABASE" in done.stderr
+    assert run_states(loadable) == []
+
+
+def test_the_mirror_has_its_own_database_when_the_loads_is_not_there(loadable, monkeypatch):
+    monkeypatch.setenv("NEO4J_DATABASE", "absent")
+    assert not run_job(loadable, asset_selection=[dg.AssetKey(["node", "B"])], raise_on_error=False).success
+    assert "has no database 'absent'. Check NEO4J_DATABASE" in tasks(loadable)["node/B"]["error"]
+
+
+def test_a_mirror_in_the_graphs_database_is_data_until_its_runs_are_deleted(loadable):
+    loadable.load("B")
+    exported = run_job(loadable, "export").run_id
+    assert [each.name for each in live_shape(loadable.graph).labels] == ["B", "ETLRun", "ETLStats", "ETLTask"]
+    loadable.graph.rows("MATCH (n:B) DELETE n")
+    with pytest.raises(GraphEtlError, match=r"other data \(3 nodes\)"):
+        restore_graph(loadable.graph, "export")
+    history("delete", exported)
+    restore_graph(loadable.graph, "export")
+    assert loadable.nodes("B") == [{"id": 1}]
+
+
+def test_timings_have_each_batch_and_each_phase(loadable, monkeypatch, caplog):
+    monkeypatch.setenv("GRAPH_ETL_BATCH_SIZE", "10")
+    monkeypatch.setenv("GRAPH_ETL_TIMINGS", "timings")
+    loadable.write(b="id,a\n" + "".join(f"{n},1\n" for n in range(30)))
+    run_id = run_job(loadable, asset_selection=[dg.AssetKey(["node", "B"])]).run_id
+    (file,) = (loadable.folder / "timings").iterdir()
+    rows = list(csv.DictReader(file.read_text().splitlines()))
+    assert {(row["run"], row["asset"]) for row in rows} == {(run_id, "node/B")}
+    assert [row["phase"] for row in rows if row["event"] == "phase"] == ["reading", "comparing", "writing"]
+    *batches, whole = (row for row in rows if row["phase"] == "writing")
+    assert ([row["rows"] for row in batches], whole["rows"]) == (["10"] * 3, "30")
+    assert all(0 < float(row["milliseconds"]) <= float(whole["milliseconds"]) for row in batches)
+
+    monkeypatch.setenv("GRAPH_ETL_TIMINGS", "b.csv")
+    assert run_job(loadable, asset_selection=[dg.AssetKey(["node", "B"])]).success
+    assert "GRAPH_ETL_TIMINGS b.csv cannot be written" in caplog.text
 
 
 def test_a_mirror_that_hangs_stalls_no_load(loadable, monkeypatch):

@@ -1,0 +1,35 @@
+"""Users' own statements, which may write."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from graph_etl.graph.connection import Graph, ServerError
+
+COUNTERS = (
+    "nodes_created",
+    "nodes_deleted",
+    "relationships_created",
+    "relationships_deleted",
+    "properties_set",
+    "labels_added",
+    "labels_removed",
+    "indexes_added",
+    "indexes_removed",
+    "constraints_added",
+    "constraints_removed",
+)
+
+
+def execute(graph: Graph, statements: Sequence[str], parameters: Mapping[str, Any]) -> dict[str, int]:
+    """Commit each in turn, and sum Neo4j's counters. None is retried, since it may not be safe to repeat."""
+    counters = Counter[str]()
+    for number, statement in enumerate(statements, 1):
+        try:
+            with graph.explained(), graph.session() as session:
+                counted = session.run(statement, dict(parameters)).consume().counters
+        except ServerError as error:
+            place = f"Statement {number} of {len(statements)} failed, and those before it are committed. "
+            raise ServerError(place * (number > 1) + str(error), error.code) from None
+        counters += {name: getattr(counted, name) for name in COUNTERS}
+    return dict(counters)

@@ -1,0 +1,80 @@
+"""The driver's errors in words that name the cause and the fix."""
+
+import re
+import socket
+import ssl
+from collections.abc import Iterator
+
+from neo4j import exceptions as driver_errors
+
+from graph_etl.graph.oauth import TokenError
+from graph_etl.settings import Neo4jSettings
+
+OLDEST_SERVER = (5, 26)
+
+
+def too_old(settings: Neo4jSettings, what: str) -> str:
+    """For a server that runs `what`."""
+    return f"{settings.uri} runs {what}. graph-etl needs Neo4j {'.'.join(map(str, OLDEST_SERVER))} or later."
+
+
+def explain(error: Exception, settings: Neo4jSettings) -> str:
+    """What to tell users. A routing driver keeps what it met among the causes of an error that says little."""
+    if isinstance(error, TokenError):
+        return str(error)
+    where, causes = f"Neo4j at {settings.uri}", list(_causes(error))
+    for cause in causes:
+        if isinstance(cause, driver_errors.Neo4jError):
+            return _refusal(cause, where, settings)
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return (
+                f"The certificate of {where} is not trusted: {cause.verify_message.rstrip('.')}. "
+                "Name its authority in SSL_CERT_FILE, or use neo4j+ssc:// for a self-signed one."
+            )
+    if "towards 'WRITE' server" in str(error):
+        return f"{where} has no server that takes writes: the database is read-only, or its cluster has no leader."
+    return f"{where} cannot be reached: {_obstacle(causes, settings)}"
+
+
+def _refusal(error: driver_errors.Neo4jError, where: str, settings: Neo4jSettings) -> str:
+    code, said = error.code or "", str(error.message).strip()
+    if isinstance(error, driver_errors.AuthError) or code.endswith("AuthenticationRateLimit"):
+        if settings.token_url:
+            return f"{where} refused the token. Check NEO4J_SCOPE, and that its single sign-on trusts this provider."
+        if not settings.password:
+            return f"{where} wants a password, and NEO4J_PASSWORD is not set."
+        return f"{where} refused the user or password. Check NEO4J_USERNAME and NEO4J_PASSWORD."
+    if code.endswith("DatabaseNotFound"):
+        return f"{where} has no database {settings.database!r}. Check NEO4J_DATABASE."
+    if code.endswith("AccessMode"):
+        return "This query may only read. To write with Cypher of your own, use Neo4jResource.execute()."
+    if code.endswith("NotALeader"):
+        return f"{where} is not its cluster's leader. A NEO4J_URI that starts with neo4j, not bolt, finds the leader."
+    if "ReadOnly" in code:
+        return f"{where} is read-only. Make it writable, or name another with NEO4J_URI and NEO4J_DATABASE."
+    if "Forbidden" in code:
+        return f"{where} does not allow this: {said} Use a database and a user with the rights for it."
+    return f"{where} answered: {said} ({code})"
+
+
+def _obstacle(causes: list[BaseException], settings: Neo4jSettings) -> str:
+    said, check = " ".join(map(str, causes)), "Check NEO4J_URI and that the server runs."
+    if "looks like HTTP" in said:
+        return "that port speaks HTTP. Give the Bolt port, usually 7687, in NEO4J_URI."
+    if re.search("timed out|timeout|deadline", said, re.IGNORECASE):
+        return f"it did not answer in time. {check} For a slow one, raise NEO4J_DRIVER_CONNECTION_TIMEOUT."
+    if "establish encrypted connection" in said:
+        return "the TLS handshake failed. If it does not use TLS, start NEO4J_URI with plain neo4j://."
+    if "handshake" in said and not settings.is_encrypted:
+        return "it hung up at once. If it requires TLS, start NEO4J_URI with neo4j+s://."
+    if "DNS resolve" in said or any(isinstance(each, socket.gaierror) for each in causes):
+        return "its host name is not known. Check NEO4J_URI."
+    reasons = (each.strerror for each in causes if isinstance(each, OSError) and each.strerror)
+    return f"{next(reasons, str(causes[-1]).strip()).splitlines()[0].rstrip('.:')}. {check}"
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    if error is not None:
+        yield error
+        for cause in error.exceptions if isinstance(error, BaseExceptionGroup) else [error.__cause__]:
+            yield from _causes(cause)

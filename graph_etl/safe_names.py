@@ -1,4 +1,4 @@
-"""Users' names where only plain ones work: files, and Dagster's keys."""
+"""Users' text where only plain text works: files, Dagster's keys and the terminal."""
 
 import hashlib
 import re
@@ -21,3 +21,21 @@ def safe_name(name: str) -> str:
     if re.fullmatch(rf"\w{{1,{LONGEST}}}", name, re.ASCII) and not _DEVICES.fullmatch(name):
         return name
     return "_".join([*re.findall(r"\w+", name[:LONGEST], re.ASCII), digest(name)])
+
+
+def one_name(key: str, also: str = "(?!)") -> str:
+    r"""A partition's key as a part of a path that leads to no other folder. What `also` matches is escaped too.
+
+    >>> one_name("a b/c"), one_name(".."), one_name("a\\b?", "[?]")
+    ('a b%2Fc', '%2E%2E', 'a%5Cb%3F')
+    """
+    return re.sub(rf"[/\\]|^\.+$|{also}", lambda found: "".join(f"%{ord(each):02X}" for each in found[0]), key)
+
+
+def printable(text: str) -> str:
+    r"""Lines in which what would steer a terminal is spelled out.
+
+    >>> print(printable("a\x1b[2J\rb"))
+    a\x1b[2J\rb
+    """
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)

@@ -15,7 +15,7 @@ def code(text: str) -> str:
     '`` a`b ``'
     """
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    text = " ".join(text.split())
+    text = " ".join(text.split()) or " "  # Two backticks in a row would open a span.
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
 
 

@@ -1,6 +1,7 @@
 """An export brought into the workspace, and checked before anything is written."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -20,6 +21,15 @@ from graph_etl.load.progress import Progress
 from graph_etl.load.workspace import Workspace
 
 _OWN = {"from": "a_key", "to": "b_key", "from_label": "a_label", "to_label": "b_label", "id": "id", "labels": "labels"}
+_DATE, _TIME, _ZONE = r"[+-]?\d+-\d\d-\d\d", r"\d\d:[\d:.]+", "[Z+-].*"
+_TEMPORALS = {
+    "date": _DATE,
+    "local_time": _TIME,
+    "zoned_time": _TIME + _ZONE,
+    "local_datetime": f"{_DATE}T{_TIME}",
+    "zoned_datetime": f"{_DATE}T{_TIME}{_ZONE}",
+    "duration": r"P[-\d.YMDTHS]+",
+}
 
 
 @dataclass
@@ -32,7 +42,7 @@ class Stored:
 
     def has(self, role: str) -> bool:
         """Whether one of our own columns is there."""
-        return any(column.role == role for column in self.file.columns)
+        return self.file.has(role)
 
     @property
     def key(self) -> list[Field]:
@@ -104,18 +114,28 @@ class Archive:
             for n, each in enumerate(file.columns)
             if each.role == "property"
         }
-        with self._folder.open(file.path) as stream:
-            batches = (self._batch(file, fields, each) for each in formats.read_file(stream, file, place))
-            return Stored(file, self._workspace.store("stored", batches), list(fields.values()))
+        stored = Stored(file, self._workspace.store("stored", self._batches(file, fields)), list(fields.values()))
+        if self._workspace.count(stored.table) != file.rows or any(
+            self._workspace.count(stored.rows_of(each)) != each.rows for each in file.patterns
+        ):
+            raise self._misdescribed(file, "rows")
+        return stored
 
-    def _batch(self, file: File, fields: dict[int, Field], arrays: list[pa.Array]) -> pa.Table:
-        columns = {_OWN[each.role]: arrays[n] for n, each in enumerate(file.columns) if each.role in _OWN}
-        types = {each.of: arrays[n] for n, each in enumerate(file.columns) if each.role == "type"}
-        for n, field in fields.items():
-            kind = field.kind
-            columns[field.column] = _split(arrays[n], types[field.name], kind) if isinstance(kind, Mixed) else arrays[n]
-        self._progress.advance(len(arrays[0]))
-        return pa.table(columns)
+    def _batches(self, file: File, fields: dict[int, Field]) -> Iterator[pa.Table]:
+        with self._folder.open(file.path) as stream:
+            try:
+                for arrays in formats.read_file(stream, file, self._folder.place(file.path)):
+                    batch = _batch(file, fields, arrays)
+                    self._progress.advance(len(batch))
+                    yield batch
+            except (ValueError, TypeError, OverflowError, NotImplementedError):  # Arrow's derive from these too.
+                raise self._misdescribed(file, "columns") from None
+
+    def _misdescribed(self, file: File, what: str) -> GraphEtlError:
+        return GraphEtlError(
+            f"{self._folder.place(manifest.NAME)} is damaged: {file.path} has other {what} than it says. "
+            "Nothing was restored. Copy the export again, or make a new one."
+        )
 
     def _unlike_copies(self) -> Iterator[str]:
         """A node with several labels is in several files, which partial exports may have left at odds."""
@@ -148,9 +168,31 @@ class Archive:
                     yield f"{path} leads to the node {ref!r}, which {self.labels[label].file.path} lacks."
 
 
+def _batch(file: File, fields: dict[int, Field], arrays: list[pa.Array]) -> pa.Table:
+    columns = {_OWN[each.role]: arrays[n] for n, each in enumerate(file.columns) if each.role in _OWN}
+    types = {each.of: arrays[n] for n, each in enumerate(file.columns) if each.role == "type"}
+    for n, field in fields.items():
+        kind, values = field.kind, arrays[n]
+        columns[field.column] = (
+            _split(values, types[field.name], kind) if isinstance(kind, Mixed) else _fit(values, kind)
+        )
+    return pa.table(columns)
+
+
 def _split(texts: pa.Array, types: pa.Array, mixed: Mixed) -> pa.Array:
-    parts = [cells.parsed(pc.if_else(pc.equal(types, str(kind)), texts, None), kind) for kind in mixed.kinds]
+    parts = [_fit(cells.parsed(pc.if_else(pc.equal(types, str(of)), texts, None), of), of) for of in mixed.kinds]
+    if sum(len(part) - part.null_count for part in parts) != len(texts) - texts.null_count:
+        raise ValueError("a value has none of the types")
     return pa.StructArray.from_arrays(parts, [f"k{n}" for n in range(len(parts))])
+
+
+def _fit(values: pa.Array, kind: Kind) -> pa.Array:
+    """Temporals stay text until Neo4j reads them. A column has one type, so one value shows whether it is this."""
+    if shape := _TEMPORALS.get(kind.scalar):
+        for text in (values.flatten() if kind.is_list else values).drop_null()[:1].to_pylist():
+            if not re.fullmatch(shape, text):
+                raise ValueError(f"no {kind}")
+    return values
 
 
 def _prints(stored: Stored, rows: str) -> str:

@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +19,7 @@ from graph_etl.load.progress import Listener
 from graph_etl.model.lineage import downstream, in_order
 from graph_etl.model.model import Entry, Model
 from graph_etl.safe_names import safe_name
+from graph_etl.scratch import scratch_folder
 
 RECORD, CONSTRAINTS = "import.json", "constraints.cypher"
 FORMAT = "graph-etl bulk"
@@ -96,8 +96,7 @@ def _publish(
             "Move that away, or choose another folder."
         )
     out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".graph-etl-", dir=out) as hidden:
-        draft = Path(hidden)
+    with scratch_folder(out) as draft:
         rows = {str(out / name): files.write(part, draft / name) for name, part in parts.items()}
         (draft / CONSTRAINTS).write_text("".join(f"{line}\n" for line in constraints), encoding="utf-8")
         record = {"format": FORMAT, "files": names, "arguments": arguments}

@@ -2,13 +2,15 @@
 
 import hashlib
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import BinaryIO
 
 import fsspec
-from fsspec.implementations.local import LocalFileSystem
+from fsspec.implementations.local import LocalFileSystem, make_path_posix
 
 from graph_etl.errors import GraphEtlError, UsageError
 from graph_etl.export import manifest
@@ -25,12 +27,25 @@ class Folder:
         self._location = location
         self.shown = urls.public(location) if "://" in location else location
         try:
-            self.files, root = fsspec.core.url_to_fs(location)
-        except Exception as error:  # Each file system has exceptions of its own.
+            # In a mere path, fsspec would take :: for a chain of file systems.
+            self.files, root = fsspec.core.url_to_fs(location) if "://" in location else _local(location)
+        except (ValueError, TypeError, ImportError) as error:
             raise UsageError(f"{self.shown} cannot be used: {self._cause(error)}. Give a folder or a URL.") from None
+        except Exception as error:  # Some file systems connect at once, and each has exceptions of its own.
+            cause = self._cause(error)
+            raise GraphEtlError(f"{self.shown} cannot be opened: {cause}. Check the URL and its server.") from None
         self._root = root.rstrip("/")
         self.is_local = isinstance(self.files, LocalFileSystem)
         self.shown = self._root if self.is_local else self.shown.rstrip("/")
+
+    @classmethod
+    def around(cls, location: str) -> tuple["Folder", str]:
+        """The folder that holds a file, and the file's name."""
+        if "://" not in location:
+            return cls(str(Path(location).parent)), Path(location).name
+        # The name is looked for in what is public, since a password may hold / and ?.
+        name = urls.public(location).partition("://")[2].partition("/")[2].rpartition("/")[2]
+        return cls(re.sub(rf"/{re.escape(name)}(?=[?#]|$)", "/", location, count=1)), name
 
     def path(self, name: str) -> str:
         """A file's path for the file system."""
@@ -63,7 +78,7 @@ class Folder:
 
     def write(self, name: str, blocks: Iterable[bytes]) -> tuple[int, str]:
         """Write a file, and give its size and checksum."""
-        self.files.makedirs(self.path(name).rpartition("/")[0], exist_ok=True)
+        self._make_folder_of(name)
         size, checksum = 0, hashlib.sha256()
         with self.open(name, "wb") as stream:
             for block in blocks:
@@ -74,7 +89,7 @@ class Folder:
 
     def move(self, name: str, new_name: str) -> None:
         """Rename a file."""
-        self.files.makedirs(self.path(new_name).rpartition("/")[0], exist_ok=True)
+        self._make_folder_of(new_name)
         self.files.mv(self.path(name), self.path(new_name))
 
     def remove(self, name: str) -> None:
@@ -85,7 +100,7 @@ class Folder:
     @contextmanager
     def alone(self) -> Iterator[None]:
         """Make the folder, and wait for other exports to it, where the system can lock one."""
-        self.files.makedirs(self.path(""), exist_ok=True)
+        self._make_folder_of("")
         if not self.is_local or sys.platform == "win32":
             yield
             return
@@ -112,9 +127,20 @@ class Folder:
                 f"{self.shown} cannot be {verb}: {self._cause(error)}. Check the place, your rights and the free space."
             ) from None
 
+    def _make_folder_of(self, name: str) -> None:
+        folder = self.path(name).rpartition("/")[0]
+        for each in (Path(folder), *Path(folder).parents) if self.is_local else ():
+            if each.is_file():
+                raise UsageError(f"{each} is a file, and a folder is needed there. Name a folder, or move the file.")
+        self.files.makedirs(folder, exist_ok=True)
+
     def _cause(self, error: Exception) -> str:
         text = (str(error) or type(error).__name__).rstrip(".")
         return urls.scrubbed(text, self._location) if "://" in self._location else text
+
+
+def _local(path: str) -> tuple[LocalFileSystem, str]:
+    return LocalFileSystem(), make_path_posix(path)
 
 
 def blocks_of(stream: BinaryIO) -> Iterator[bytes]:

@@ -6,15 +6,17 @@ from typing import Protocol
 
 from graph_etl.export.outputs_files import FileTarget
 from graph_etl.export.outputs_rows import OutputRows, stage_rows
+from graph_etl.graph.state import LoadState
 from graph_etl.graph.values import Kind
-from graph_etl.load.layout import Feed
+from graph_etl.load.cursors import next_marks
+from graph_etl.load.holdings import Holdings
+from graph_etl.load.job import Job
 from graph_etl.load.ledger import Ledger
 from graph_etl.load.loader import Loader
 from graph_etl.load.outcome import Outcome
 from graph_etl.load.progress import Listener
 from graph_etl.load.window import Window, numbers
 from graph_etl.model.model import Entry, Model
-from graph_etl.model.outputs import Output
 
 
 class Target(Protocol):
@@ -22,6 +24,12 @@ class Target(Protocol):
 
     def limits(self, value: str, kind: Kind, /) -> Iterable[tuple[str, str]]:
         """Conditions under which it cannot hold a value, and why."""
+
+    def state(self) -> LoadState:
+        """The marks of the output's cursor."""
+
+    def plan(self, rows: OutputRows, ledger: Ledger, /) -> None:
+        """Correct the ledger as `write` would, and change nothing."""
 
     def write(self, rows: OutputRows, ledger: Ledger, advance: Callable[[int], None]) -> None:
         """Send the rows, and correct the ledger where they were not simply created."""
@@ -36,7 +44,6 @@ class OutputLoader(Loader):
         return self._output(entry, window or Window(), listener, writes=True)
 
     def plan(self, entry: Entry, window: Window | None = None, listener: Listener | None = None) -> Outcome:
-        """An output's target is not opened: all the rows that it would be sent count as `created`."""
         if entry.kind != "output":
             return super().plan(entry, window, listener)
         return self._output(entry, window or Window(), listener, writes=False)
@@ -44,28 +51,38 @@ class OutputLoader(Loader):
     def _output(self, entry: Entry, window: Window, listener: Listener | None, *, writes: bool) -> Outcome:
         started, output = time.perf_counter(), self.model.file.outputs[entry.name]
         self.progress.listener = listener
-        target, ledger = _target(self.model, output), Ledger(self.workspace)
-        scheme = self.model.sources[output.source].partition
-        keys = window.keys(scheme) if scheme else []
-        parts = dict(zip(numbers(scheme, keys), keys, strict=True)) if scheme else {}
+        target, ledger = _target(self.model, entry.name), Ledger(self.workspace)
+        source = self.model.sources[output.source]
+        keys = window.keys(source.partition) if source.partition else []
+        parts = dict(zip(numbers(source.partition, keys), keys, strict=True)) if source.partition else {}
+        # An output that replaces its rows needs them all.
+        follows_cursor = bool(source.cursor and output.upserts)
         with self.workspace.scratch():
             self.progress.start("reading")
-            # A cursor's mark is about the graph, so an output reads past it.
-            feed = Feed(0, entry.places[0], entry.mappings[0], self.sources.staged(output.source, window))
-            rows = stage_rows(ledger, feed, output, window, target.limits)
+            state = target.state() if follows_cursor else LoadState()
+            feeds = self.sources.feeds(entry, window, state)
+            rows = stage_rows(ledger, feeds[0], output, window, target.limits)
             outcome = ledger.close(parts)
             self._settle(entry, ledger)
+            if follows_cursor:
+                holdings = Holdings(self.workspace, None)
+                outcome.marks = next_marks(Job(self.model, entry, window, feeds, state, holdings, ledger))
             if writes:
                 self.progress.start("writing", outcome.counts["created"])
                 target.write(rows, ledger, self.progress.advance)
-                ledger.close(parts)
+            else:
+                self.progress.start("comparing")
+                target.plan(rows, ledger)
+            ledger.close(parts)
+            if ledger.problems:  # Those that only the target shows.
+                self._settle(entry, ledger)
         outcome.seconds = time.perf_counter() - started
         return outcome
 
 
-def _target(model: Model, output: Output) -> Target:
-    if not output.to_table:
-        return FileTarget(model, output)
+def _target(model: Model, name: str) -> Target:
+    if not model.file.outputs[name].to_table:
+        return FileTarget(model, name)
     from graph_etl.export.tables import TableTarget  # Only tables pay for SQLAlchemy.
 
-    return TableTarget(model, output.to_table)
+    return TableTarget(model, name)

@@ -1,11 +1,9 @@
 """An output as CSV or Parquet files, each of which appears whole or not at all."""
 
-import tempfile
 import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import chain
-from pathlib import Path
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.export import formats
@@ -13,36 +11,44 @@ from graph_etl.export.folder import Folder, blocks_of
 from graph_etl.export.manifest import Column
 from graph_etl.export.outputs_rows import OutputRows
 from graph_etl.export.sheets import Cell, Sheet, Staged
+from graph_etl.graph.state import LoadState
 from graph_etl.graph.values import Kind
 from graph_etl.load import sql
 from graph_etl.load.ledger import Ledger
 from graph_etl.model.model import Model
-from graph_etl.model.outputs import Output
 from graph_etl.model.slices import PLACEHOLDER
+from graph_etl.safe_names import one_name
+from graph_etl.scratch import scratch_folder
 
 
 class FileTarget:
     """One file, or one for each partition that was read."""
 
-    def __init__(self, model: Model, output: Output) -> None:
-        self._output = output
-        self._location = output.location if "://" in output.location else str(model.folder / output.location)
+    def __init__(self, model: Model, name: str) -> None:
+        self._output = model.file.outputs[name]
+        self._folder, place = model.folder, ("outputs", name, self._output.target)
+        partition, named = model.sources[self._output.source].partition, dict[str, str]()
+        for key in partition.values if partition else ():
+            if (other := named.setdefault(self._location(key), key)) != key:
+                raise model.error(place, f"the partitions {other!r} and {key!r} would share a file. Rename one.")
 
     def limits(self, _value: str, _kind: Kind) -> Iterable[tuple[str, str]]:
         """A file holds every value."""
         return ()
 
+    def state(self) -> LoadState:
+        """A file is replaced whole, so it has no marks."""
+        return LoadState()
+
+    def plan(self, _rows: OutputRows, _ledger: Ledger) -> None:
+        """Every row of a file counts as created."""
+
     def write(self, rows: OutputRows, ledger: Ledger, advance: Callable[[int], None]) -> None:
         """Replace the files."""
-        files = {
-            self._location.replace(
-                PLACEHOLDER, key.replace("/", "%2F")
-            ): f"(FROM {rows.relation} WHERE part = {number})"
-            for number, key in rows.partitions.items()
-        }
-        with tempfile.TemporaryDirectory(prefix="graph-etl-") as folder:
-            scratch = Path(folder) / "rows"
-            for location, relation in (files or {self._location: rows.relation}).items():
+        files = {self._location(key): f"(FROM {rows.relation} WHERE part = {n})" for n, key in rows.partitions.items()}
+        with scratch_folder() as folder, Folder(str(folder)).explained("written"):
+            scratch = folder / "rows"
+            for location, relation in (files or {self._location(""): rows.relation}).items():
                 sheet = _sheet(rows, relation)
                 if self._output.to_csv:
                     written = formats.write_csv(rows.workspace, sheet, scratch, self._output.escape_formulas)
@@ -52,6 +58,12 @@ class FileTarget:
                     _publish(location, chain([written.header], blocks_of(stream)))
                 ledger.outcome.entities += written.rows
                 advance(written.rows)
+
+    def _location(self, key: str) -> str:
+        given = self._output.location
+        if "://" in given:
+            return given.replace(PLACEHOLDER, one_name(key, r"[?#]|::"))
+        return str(self._folder / given.replace(PLACEHOLDER, one_name(key)))
 
 
 def _sheet(rows: OutputRows, relation: str) -> Sheet:
@@ -63,9 +75,7 @@ def _sheet(rows: OutputRows, relation: str) -> Sheet:
 
 def _publish(location: str, blocks: Iterable[bytes]) -> None:
     """Write beside the file and rename, so that readers see the old one or the new."""
-    path, mark, query = location.partition("?") if "://" in location else (location, "", "")
-    parent, _, name = path.rpartition("/")
-    folder, draft = Folder(f"{parent}/{mark}{query}"), f".{uuid.uuid4().hex}.part"
+    (folder, name), draft = Folder.around(location), f".{uuid.uuid4().hex}.part"
     with folder.explained("written"):
         if folder.files.isdir(folder.path(name)):
             raise GraphEtlError(f"{folder.place(name)} is a folder. Give the path of a file.")

@@ -2,6 +2,7 @@
 
 import datetime as dt
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,14 @@ import pyarrow as pa
 import sqlalchemy as sa
 
 from graph_etl.errors import GraphEtlError
+from graph_etl.export import tables_marks
 from graph_etl.export.outputs_rows import OutputRows
 from graph_etl.export.tables_dialects import DIALECTS
-from graph_etl.export.tables_schema import Destination, destination, untyped
+from graph_etl.export.tables_nulls import refuse_nulls
+from graph_etl.export.tables_schema import Destination, add_columns, count, created, destination, plain, untyped
+from graph_etl.export.tables_upsert import Upsert
 from graph_etl.graph.entities import Field
+from graph_etl.graph.state import LoadState
 from graph_etl.graph.values import Kind
 from graph_etl.load import sql
 from graph_etl.load.ledger import Ledger
@@ -24,114 +29,157 @@ from graph_etl.sources.convert import literal
 from graph_etl.sources.databases import connect, database_url
 
 BATCH_ROWS = 20_000
-STAGE = "_graph_etl_incoming"
 _TYPED_WHEN_EMPTY = ("csv", "excel", "parquet", "table")
 Condition = sa.ColumnElement[bool]
+Advance = Callable[[int], None]
 
 
 class TableTarget:
     """Upserts by key, or else replaces the rows of the scope and the partitions."""
 
-    def __init__(self, model: Model, location: str) -> None:
-        self._database, _, self._table = location.partition(".")
-        self._url = database_url(model, self._database)
+    def __init__(self, model: Model, name: str) -> None:
+        self._database, _, table = model.file.outputs[name].location.partition(".")
+        schema, _, self._name = table.rpartition(".")
+        self._schema, self._url = schema or None, database_url(model, self._database)
         if (backend := self._url.get_backend_name()) not in DIALECTS:
             cause = f"an output writes to PostgreSQL, MySQL or SQLite, and this is {backend}. Use `to_parquet`."
             raise model.error(("databases", self._database), cause)
         self._dialect = DIALECTS[backend]
+        self._file = Path(self._url.database or "") if backend == "sqlite" else None
+        self._marks = tables_marks.Marks(self._schema, self._name, f"{model.file.name or ''}/{name}")
+        self._saved = LoadState()
 
     def limits(self, value: str, kind: Kind) -> Iterator[tuple[str, str]]:
         """Conditions under which the database cannot hold a value, and why."""
         return self._dialect.limits(value, kind)
 
-    def write(self, rows: OutputRows, ledger: Ledger, advance: Callable[[int], None]) -> None:
-        """Change the table, and put in the ledger what became of the rows."""
-        schema, _, name = self._table.rpartition(".")
-        if self._url.get_backend_name() == "sqlite" and not Path(self._url.database or "").parent.is_dir():
-            raise GraphEtlError(
-                f"The database {self._database} cannot be made at {self._url.database}. Make its folder."
-            )
-        is_empty = not rows.workspace.rows(f"SELECT 1 FROM {rows.relation} LIMIT 1")
-        with connect(self._url, self._database, may_create=True) as connection:
-            self._dialect.begin(connection, name)
-            is_untyped = is_empty and rows.feed.source.request.source.kind not in _TYPED_WHEN_EMPTY
-            if is_untyped and not sa.inspect(connection).has_table(name, schema or None):
-                ledger.outcome.warnings.append(f"No row shows the columns' types, so {name} is not made yet.")
+    def state(self) -> LoadState:
+        """The output's marks, unless the table has lost rows since they were set."""
+        if self._has_database():
+            with self._connected() as connection:
+                if sa.inspect(connection).has_table(self._name, self._schema):
+                    self._saved = self._marks.read(connection)
+                    if not self._has_lost_rows(connection):
+                        return self._saved
+        return LoadState()
+
+    def plan(self, rows: OutputRows, ledger: Ledger) -> None:
+        """Put in the ledger what would become of the rows. Only a temporary table is written."""
+        if not self._has_database():
+            return
+        with self._connected() as connection:
+            target = destination(connection, self._dialect, self._schema, self._name, rows)
+            if target.is_new:
                 return
-            with destination(connection, self._dialect, schema or None, name, rows) as target:
+            with self._nulls_explained(target, rows, ledger):
+                if rows.key:
+                    inserted = self._compared(connection, target, rows, ledger, lambda _: None)[1]["created"]
+                else:
+                    inserted = rows.workspace.count(rows.relation)
+                    stale = sum(count(connection, target.table, *each) for each in self._replaced(target, rows))
+                    ledger.add(_only_part(rows), "deleted", stale)
+                refuse_nulls(ledger, target, rows, inserts=bool(inserted))
+
+    def write(self, rows: OutputRows, ledger: Ledger, advance: Advance) -> None:
+        """Change the table, and put in the ledger what became of the rows."""
+        outcome, is_empty = ledger.outcome, not rows.workspace.rows(f"SELECT 1 FROM {rows.relation} LIMIT 1")
+        with self._connected() as connection:
+            if outcome.marks and not self._marks.make_room(connection, self._dialect):
+                outcome.marks = {}
+                outcome.warnings.append(f"Every run reads all rows, until this user may create {tables_marks.NAME}.")
+            self._dialect.lock(connection, self._name)
+            target = destination(connection, self._dialect, self._schema, self._name, rows)
+            if target.is_new and is_empty and rows.feed.source.request.source.kind not in _TYPED_WHEN_EMPTY:
+                outcome.warnings.append(f"No row shows the columns' types, so {self._name} is not made yet.")
+                return
+            if rows.feed.since is not None and (target.is_new or self._has_lost_rows(connection)):
+                raise GraphEtlError(
+                    f"The table {self._name} lost rows during the run. Nothing was written. Load again."
+                )
+            with self._nulls_explained(target, rows, ledger):
                 self._change(connection, target, rows, ledger, advance)
-                ledger.outcome.entities = _count(connection, target.table, *self._in_scope(target, rows))
-            connection.commit()
-        if target.added:
-            ledger.outcome.warnings.append(f"{name} has new columns now: {', '.join(target.added)}.")
+                outcome.entities = count(connection, target.table, *self._in_scope(target, rows))
+                if outcome.marks or self._saved.marks:
+                    self._marks.save(connection, LoadState(outcome.marks, self._count_all(connection)))
+                connection.commit()
+        if target.lacking:
+            outcome.warnings.append(f"{self._name} has new columns now: {sql.listed(f.name for f in target.lacking)}.")
         if is_empty and not target.is_new and not rows.key and not rows.partitions:
-            ledger.outcome.warnings.append(f"The source gave no rows, so none of this output's are left in {name}.")
+            outcome.warnings.append(f"The source gave no rows, so none of this output's are left in {self._name}.")
+
+    def _has_database(self) -> bool:
+        self._check_folder()
+        return not self._file or self._file.is_file()
+
+    def _check_folder(self) -> None:
+        if self._file and not self._file.parent.is_dir():
+            raise GraphEtlError(f"The database {self._database} cannot be made at {self._file}. Make its folder.")
+
+    @contextmanager
+    def _connected(self) -> Iterator[sa.Connection]:
+        self._check_folder()
+        with connect(self._url, self._database, may_create=True) as connection:
+            self._dialect.prepare(connection)
+            yield connection
+
+    @contextmanager
+    def _nulls_explained(self, target: Destination, rows: OutputRows, ledger: Ledger) -> Iterator[None]:
+        """A write leaves the verdict to the database, since a trigger may fill what is empty."""
+        try:
+            yield
+        except sa.exc.DBAPIError as error:
+            if self._dialect.is_null_error(error.orig):
+                refuse_nulls(ledger, target, rows, inserts=True)
+            if not ledger.problems:
+                raise
 
     def _change(
-        self,
-        connection: sa.Connection,
-        target: Destination,
-        rows: OutputRows,
-        ledger: Ledger,
-        advance: Callable[[int], None],
+        self, connection: sa.Connection, target: Destination, rows: OutputRows, ledger: Ledger, advance: Advance
     ) -> None:
-        if rows.key and not target.is_new:
-            stage = self._stage(connection, target.table, rows)
-            self._dialect.insert(connection, stage, self._batches(rows, advance))
-            self._merge(connection, target.table, stage, rows, ledger)
-            return
-        if not target.is_new:  # TRUNCATE would show an empty table to some readers, or commit.
-            for partitions in self._in_partitions(target, rows):
-                stale = target.table.delete().where(*self._in_scope(target, rows), *partitions)
-                ledger.add(_only_part(rows), "deleted", connection.execute(stale).rowcount)
-        self._dialect.insert(connection, target.table, self._batches(rows, advance))
+        if target.is_new:
+            self._marks.forget_all(connection)
+            with created(connection, self._dialect, target, rows) as table:
+                self._dialect.insert(connection, table, self._batches(rows, advance))
+        elif rows.key:
+            upsert, fates = self._compared(connection, target, rows, ledger, advance)
+            add_columns(connection, target.table, target.lacking)
+            upsert.write(fates)
+        else:
+            add_columns(connection, target.table, target.lacking)
+            for each in self._replaced(target, rows):  # TRUNCATE would show an empty table to some readers, or commit.
+                ledger.add(_only_part(rows), "deleted", connection.execute(target.table.delete().where(*each)).rowcount)
+            self._dialect.insert(connection, target.table, self._batches(rows, advance))
 
-    def _batches(self, rows: OutputRows, advance: Callable[[int], None]) -> Iterator[pa.RecordBatch]:
+    def _compared(
+        self, connection: sa.Connection, target: Destination, rows: OutputRows, ledger: Ledger, advance: Advance
+    ) -> tuple[Upsert, dict[str, int]]:
+        upsert = Upsert(connection, self._dialect, target, rows)
+        self._dialect.insert(connection, upsert.stage, self._batches(rows, advance))
+        fates = upsert.compare()
+        for fate in ("updated", "unchanged"):
+            ledger.add(_only_part(rows), fate, fates[fate])
+            ledger.add(_only_part(rows), "created", -fates[fate])
+        return upsert, fates
+
+    def _batches(self, rows: OutputRows, advance: Advance) -> Iterator[pa.RecordBatch]:
         values = sql.listed(f"{self._dialect.sent(each.column, each.kind)} AS {each.column}" for each in rows.fields)
         for batch in rows.workspace.batches(f"SELECT {values} FROM {rows.relation}", BATCH_ROWS):
             if len(batch):
                 yield batch
             advance(len(batch))
 
-    def _stage(self, connection: sa.Connection, table: sa.Table, rows: OutputRows) -> sa.Table:
-        """An empty table with the target's own types, so that values compare as the target would hold them."""
-        nothing = sa.select(*(each.label(each.key) for each in table.c)).where(sa.false()).compile(connection)
-        connection.exec_driver_sql(f"CREATE TEMPORARY TABLE {STAGE} AS {nothing}")
-        return untyped(STAGE, None, {each: each.column for each in rows.fields})
+    def _has_lost_rows(self, connection: sa.Connection) -> bool:
+        return self._count_all(connection) < self._saved.count
 
-    def _merge(
-        self, connection: sa.Connection, table: sa.Table, stage: sa.Table, rows: OutputRows, ledger: Ledger
-    ) -> None:
-        """This needs no constraint on the table, and leaves alone the rows that are as they should be."""
-        key = [stage.c[each.column] for each in rows.key]
-        if twin := connection.execute(sa.select(*key).group_by(*key).having(sa.func.count() > 1).limit(1)).first():
-            raise GraphEtlError(
-                f"The table {table.name} takes several keys for {sql.listed(twin)}, as its columns ignore case or "
-                "are less exact. Nothing was written. Change their type or collation."
-            )
-        same = [table.c[each.key] == each for each in key]
-        held = [table.c[each.key] for each in key]
-        repeated = sa.select(*held).select_from(table.join(stage, sa.and_(*same))).group_by(*held)
-        if twin := connection.execute(repeated.having(sa.func.count() > 1).limit(1)).first():
-            raise GraphEtlError(
-                f"The table {table.name} has several rows with the key {sql.listed(twin)}. Nothing was written. "
-                "Delete the extra rows, or choose a `key` that tells them apart."
-            )
-        values = {each.column: stage.c[each.column] for each in rows.fields if each not in rows.key}
-        differs = sa.or_(sa.false(), *(self._dialect.differs(table.c[name], new) for name, new in values.items()))
-        matched = _count(connection, stage, sa.exists().where(*same))
-        if updated := matched and _count(connection, stage, sa.exists().where(*same, differs)):
-            connection.execute(table.update().values(values).where(*same, differs))
-        if matched < _count(connection, stage):
-            connection.execute(
-                table.insert().from_select(list(table.c), stage.select().where(~sa.exists().where(*same)))
-            )
-        for fate, number in (("created", -matched), ("updated", updated), ("unchanged", matched - updated)):
-            ledger.add(_only_part(rows), fate, number)
+    def _count_all(self, connection: sa.Connection) -> int:
+        return count(connection, untyped(self._name, self._schema, {}))
+
+    def _replaced(self, target: Destination, rows: OutputRows) -> list[list[Condition]]:
+        return [[*self._in_scope(target, rows), *each] for each in self._in_partitions(target, rows)]
 
     def _sent(self, rows: OutputRows, field: Field, value: object) -> sa.BindParameter[Any]:
         sent = rows.workspace.value(f"SELECT {self._dialect.sent(sql.constant(value), field.kind)}")
-        return _plain(sent)
+        return plain(sent)
 
     def _in_scope(self, target: Destination, rows: OutputRows) -> list[Condition]:
         return [target.table.c[each.column] == self._sent(rows, each, value) for each, value in rows.scope.items()]
@@ -150,7 +198,7 @@ class TableTarget:
                 keys = (rows.partitions[number] for number in numbers)
                 yield [column.in_([self._sent(rows, field, literal(key, field.kind)) for key in keys])]
             elif not scheme.column:
-                yield [column.between(_plain(first), _plain(last))]
+                yield [column.between(plain(first), plain(last))]
             else:
                 is_date = field.kind.scalar == "date" or isinstance(target.types[field], sa.Date)
                 low, high = (_start(scheme, number, is_date=is_date) for number in (numbers[0], numbers[-1] + 1))
@@ -160,18 +208,9 @@ class TableTarget:
 def _start(scheme: Partition, number: int, *, is_date: bool) -> sa.BindParameter[Any]:
     """As text, which SQLite compares. A date lies in the partition that holds its midnight."""
     moment = scheme.start_of(number)
-    return _plain(str((moment + dt.timedelta(hours=23)).date() if is_date else moment))
-
-
-def _plain(value: object) -> sa.BindParameter[Any]:
-    """A parameter that takes the type of the column that it is compared with."""
-    return sa.bindparam(None, value, sa.types.NullType())
+    return plain(str((moment + dt.timedelta(hours=23)).date() if is_date else moment))
 
 
 def _only_part(rows: OutputRows) -> int:
     """The database counts for the whole run, which says something of a partition only if there is one."""
     return next(iter(rows.partitions)) if len(rows.partitions) == 1 else NO_PARTITION
-
-
-def _count(connection: sa.Connection, table: sa.Table, *conditions: Condition) -> int:
-    return connection.execute(sa.select(sa.func.count()).select_from(table).where(*conditions)).scalar_one()

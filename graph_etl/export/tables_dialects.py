@@ -1,21 +1,24 @@
 """What differs between PostgreSQL, MySQL and SQLite as the target of an output."""
 
 import io
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql, postgresql
+from sqlalchemy.engine.interfaces import ReflectedColumn
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.export import cells
+from graph_etl.graph.lock import wait_seconds
 from graph_etl.graph.values import FLOAT, STRING, Kind
 from graph_etl.load import sql
 from graph_etl.safe_names import digest
 
-LOCK_SECONDS = 600
 Type = sa.types.TypeEngine[Any]
+Columns = dict[str, ReflectedColumn]
 
 
 class Dialect:
@@ -56,13 +59,34 @@ class Dialect:
         if kind == FLOAT and not self.holds_nan:
             yield f"NOT isfinite({value})", "is NaN or infinite, which this database cannot hold."
 
-    def begin(self, connection: sa.Connection, table: str) -> None:
-        """Start the transaction, once other writers of ours have left the table."""
+    def prepare(self, connection: sa.Connection) -> None:
+        """Set up a new session, in which no wait for a lock is endless."""
         raise NotImplementedError
 
-    def columns(self, connection: sa.Connection, schema: str | None, table: str) -> dict[str, Type]:
+    def lock(self, connection: sa.Connection, table: str) -> None:
+        """Start a transaction, once other writers of ours have left the table."""
+        try:
+            is_ours = self._locked(connection, table)
+        except sa.exc.OperationalError as error:
+            if not re.search("lock timeout|is locked", str(error.orig)):
+                raise
+            is_ours = False
+        if not is_ours:
+            raise GraphEtlError(
+                f"Another run is still writing {table}. "
+                f"Let it end, or wait longer than {wait_seconds()} s with GRAPH_ETL_LOCK_SECONDS."
+            )
+
+    def _locked(self, connection: sa.Connection, table: str) -> bool:
+        raise NotImplementedError
+
+    def columns(self, connection: sa.Connection, schema: str | None, table: str) -> Columns:
         """The columns of a table that is there, if it can be written in a transaction."""
-        return {each["name"]: each["type"] for each in sa.inspect(connection).get_columns(table, schema)}
+        return {each["name"]: each for each in sa.inspect(connection).get_columns(table, schema)}
+
+    def is_null_error(self, error: Any) -> bool:
+        """Whether a driver's exception says that a NOT NULL column got no value."""
+        raise NotImplementedError
 
     def differs(self, old: sa.ColumnElement[Any], new: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
         """Whether two values are not exactly the same."""
@@ -86,9 +110,22 @@ class Sqlite(Dialect):
     def sent(self, value: str, kind: Kind) -> str:
         return super().sent(value, kind) + " || '+00:00'" * (kind == Kind("zoned_datetime"))
 
-    def begin(self, connection: sa.Connection, table: str) -> None:
-        connection.exec_driver_sql(f"PRAGMA busy_timeout = {LOCK_SECONDS * 1000}")
+    def prepare(self, connection: sa.Connection) -> None:
+        connection.exec_driver_sql(f"PRAGMA busy_timeout = {_wait_millis()}")
+
+    def _locked(self, connection: sa.Connection, table: str) -> bool:
         connection.exec_driver_sql("BEGIN IMMEDIATE")  # The driver would begin only after the DDL.
+        return True
+
+    def columns(self, connection: sa.Connection, schema: str | None, table: str) -> Columns:
+        found = super().columns(connection, schema, table)
+        key = [each for each in found.values() if each.get("primary_key")]
+        if [str(each["type"]) for each in key] == ["INTEGER"]:  # That is the row id, which SQLite fills.
+            key[0]["autoincrement"] = True
+        return found
+
+    def is_null_error(self, error: Any) -> bool:
+        return getattr(error, "sqlite_errorname", None) == "SQLITE_CONSTRAINT_NOTNULL"
 
 
 class Mysql(Dialect):
@@ -115,19 +152,25 @@ class Mysql(Dialect):
             return sa.String(size, self._EXACT) if size else mysql.LONGTEXT(collation=self._EXACT)
         return found
 
-    def begin(self, connection: sa.Connection, table: str) -> None:
+    def prepare(self, connection: sa.Connection) -> None:
         # Else a value that does not fit would be cut, and a TIMESTAMP would follow the server's zone.
         connection.exec_driver_sql("SET time_zone = '+00:00', sql_mode = CONCAT(@@sql_mode, ',STRICT_ALL_TABLES')")
-        name = f"graph-etl {digest(f'{connection.engine.url.database} {table}', 16)}"
-        if not connection.scalar(sa.select(sa.func.get_lock(name, LOCK_SECONDS))):
-            raise GraphEtlError(f"Another run has been writing {table} for {LOCK_SECONDS} s. Let it end first.")
+        connection.exec_driver_sql(f"SET lock_wait_timeout = {wait_seconds()}")
 
-    def columns(self, connection: sa.Connection, schema: str | None, table: str) -> dict[str, Type]:
+    def _locked(self, connection: sa.Connection, table: str) -> bool:
+        connection.rollback()  # Else later reads would see the table as it was before the wait.
+        name = f"graph-etl {digest(f'{connection.engine.url.database} {table}', 16)}"
+        return bool(connection.scalar(sa.select(sa.func.get_lock(name, wait_seconds()))))
+
+    def columns(self, connection: sa.Connection, schema: str | None, table: str) -> Columns:
         engine = sa.inspect(connection).get_table_options(table, schema).get("mysql_engine")
         if engine in ("MyISAM", "MEMORY", "CSV", "ARCHIVE"):
             raise GraphEtlError(f"The table {table} uses {engine}, which has no transactions. Change it to InnoDB.")
         # SQLAlchemy leaves a name's backticks doubled.
         return {name.replace("``", "`"): of for name, of in super().columns(connection, schema, table).items()}
+
+    def is_null_error(self, error: Any) -> bool:
+        return error.args[:1] in ((1048,), (1364,))  # A NULL was given; no value was.
 
     def differs(self, old: sa.ColumnElement[Any], new: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
         return sa.cast(old, sa.BINARY).is_distinct_from(sa.cast(new, sa.BINARY))
@@ -149,9 +192,17 @@ class Postgres(Dialect):
         if kind == STRING:
             yield f"contains({value}, chr(0))", "has a NUL character, which PostgreSQL cannot hold."
 
-    def begin(self, connection: sa.Connection, table: str) -> None:
+    def is_null_error(self, error: Any) -> bool:
+        return "23502" in (getattr(error, "sqlstate", None), getattr(error, "pgcode", None))
+
+    def prepare(self, connection: sa.Connection) -> None:
+        connection.exec_driver_sql(f"SET lock_timeout = {_wait_millis()}")
+        connection.commit()
+
+    def _locked(self, connection: sa.Connection, table: str) -> bool:
         # Two runs that both deleted and then inserted would leave each row twice.
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({int(digest(table, 15), 16)})")
+        return True
 
     def differs(self, old: sa.ColumnElement[Any], new: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
         return sa.cast(old, sa.Text).is_distinct_from(sa.cast(new, sa.Text))  # Some types, such as json, have no `=`.
@@ -171,6 +222,10 @@ class Postgres(Dialect):
                     copy.write(text.getbuffer())
         except connection.dialect.loaded_dbapi.Error as error:
             raise sa.exc.DBAPIError(None, None, error) from None
+
+
+def _wait_millis() -> int:
+    return min(wait_seconds() * 1000, 2**31 - 1)
 
 
 DIALECTS: dict[str, Dialect] = {"postgresql": Postgres(), "mysql": Mysql(), "sqlite": Sqlite()}

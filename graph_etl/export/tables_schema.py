@@ -1,7 +1,7 @@
 """The table that an output writes: made with fitting types, or checked and widened."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.export.outputs_rows import OutputRows
-from graph_etl.export.tables_dialects import Dialect, Type
+from graph_etl.export.tables_dialects import Columns, Dialect, Type
 from graph_etl.graph.entities import Field
 from graph_etl.graph.values import STRING
 from graph_etl.sources.headers import matches
@@ -19,12 +19,20 @@ _NARROWER: dict[str, type[Any]] = {"float": sa.Integer, "local_datetime": sa.Dat
 
 
 class Destination(NamedTuple):
-    """`table` has a column under each field's staged name, and `types` their types in the database."""
+    """`table` has a column under each field's staged name, and `types` their types in the database.
+
+    `held` are the columns that the database has now, and `lacking` the fields that it has none for.
+    """
 
     table: sa.Table
     types: dict[Field, Type]
-    is_new: bool
-    added: Sequence[str] = ()
+    held: Columns
+    lacking: dict[Field, Type]
+
+    @property
+    def is_new(self) -> bool:
+        """Whether the table was not there."""
+        return not self.held
 
 
 def untyped(name: str, schema: str | None, columns: dict[Field, str]) -> sa.Table:
@@ -33,27 +41,50 @@ def untyped(name: str, schema: str | None, columns: dict[Field, str]) -> sa.Tabl
     return sa.Table(name, sa.MetaData(), *named, schema=schema, quote=True)
 
 
-@contextmanager
+def plain(value: object) -> sa.BindParameter[Any]:
+    """A parameter that takes the type of the column that it is compared with."""
+    return sa.bindparam(None, value, sa.types.NullType())
+
+
+def count(connection: sa.Connection, table: sa.Table, *conditions: sa.ColumnElement[bool]) -> int:
+    """The number of rows that meet all conditions."""
+    return connection.execute(sa.select(sa.func.count()).select_from(table).where(*conditions)).scalar_one()
+
+
 def destination(
     connection: sa.Connection, dialect: Dialect, schema: str | None, name: str, rows: OutputRows
-) -> Iterator[Destination]:
-    """The table, ready for the rows. A new one shows to others only once it has them all."""
+) -> Destination:
+    """The table as it is, if it fits the rows. This changes nothing."""
     types = {each: dialect.column_type(each.kind, len(rows.key) * (each in rows.key)) for each in rows.fields}
     for each in (name, *(field.name for field in rows.fields)):
         if dialect.longest_name and len(each.encode()) > dialect.longest_name:
             raise GraphEtlError(f"The name {each!r} is over the database's {dialect.longest_name} bytes. Shorten it.")
     if sa.inspect(connection).has_table(name, schema):
-        yield _existing(connection, schema, name, dialect.columns(connection, schema, name), types, rows)
-        return
+        return _existing(connection, schema, name, dialect.columns(connection, schema, name), types, rows)
+    return Destination(untyped(name, schema, {each: each.name for each in types}), types, {}, {})
+
+
+def add_columns(connection: sa.Connection, table: sa.Table, types: dict[Field, Type]) -> None:
+    """Widen a table by these of its fields."""
+    for each, of in types.items():
+        column = connection.dialect.identifier_preparer.format_column(table.c[each.column])
+        declared = of.compile(connection.dialect)
+        connection.exec_driver_sql(f"ALTER TABLE {_quoted(connection, table)} ADD COLUMN {column} {declared}")
+
+
+@contextmanager
+def created(connection: sa.Connection, dialect: Dialect, target: Destination, rows: OutputRows) -> Iterator[sa.Table]:
+    """A new table to fill. It shows to others only once it has all its rows."""
+    name, schema, types = target.table.name, target.table.schema, target.types
     first_name = name if dialect.has_transactional_ddl else f"_graph_etl_{uuid.uuid4().hex}"
     columns = [sa.Column(each.name, types[each], autoincrement=False, quote=True) for each in rows.fields]
     key = [sa.PrimaryKeyConstraint(*(each.name for each in rows.key))] if rows.key else []
     made = sa.Table(first_name, sa.MetaData(), *columns, *key, schema=schema, quote=True, **dialect.table_options)
     made.create(connection)
     try:
-        yield Destination(untyped(first_name, schema, {each: each.name for each in rows.fields}), types, is_new=True)
+        yield untyped(first_name, schema, {each: each.name for each in rows.fields})
         if first_name != name:
-            old, new = (_quoted(connection, each) for each in (made, untyped(name, schema, {})))
+            old, new = (_quoted(connection, each) for each in (made, target.table))
             connection.exec_driver_sql(f"RENAME TABLE {old} TO {new}")
     except BaseException:
         if first_name != name:
@@ -67,13 +98,13 @@ def _existing(
     connection: sa.Connection,
     schema: str | None,
     name: str,
-    held: dict[str, Type],
+    held: Columns,
     wanted: dict[Field, Type],
     rows: OutputRows,
 ) -> Destination:
     found = matches(list(held), [each.name for each in wanted])
     table = untyped(name, schema, {each: found.get(each.name, each.name) for each in wanted})
-    types = {each: held[found[each.name]] if each.name in found else wanted[each] for each in wanted}
+    types = {each: held[found[each.name]]["type"] if each.name in found else wanted[each] for each in wanted}
     for each, of in types.items():
         if each.name not in found and each in (*rows.key, *rows.scope, rows.partition_field):
             raise GraphEtlError(
@@ -87,12 +118,7 @@ def _existing(
             )
         if each.kind == STRING:
             _check_text_stays(connection, rows, each, of, name)
-    added = [each for each in wanted if each.name not in found]
-    for each in added:
-        column = connection.dialect.identifier_preparer.quote_identifier(each.name)
-        declared = types[each].compile(connection.dialect)
-        connection.exec_driver_sql(f"ALTER TABLE {_quoted(connection, table)} ADD COLUMN {column} {declared}")
-    return Destination(table, types, is_new=False, added=[each.name for each in added])
+    return Destination(table, types, held, {each: of for each, of in wanted.items() if each.name not in found})
 
 
 def _check_text_stays(connection: sa.Connection, rows: OutputRows, field: Field, of: Type, table: str) -> None:

@@ -1,5 +1,7 @@
 """Users' names inside Cypher."""
 
+import re
+
 OURS = "_GraphEtl"
 
 
@@ -7,11 +9,13 @@ def quote(name: str) -> str:
     r"""A label, type or property as Cypher that can only mean that name.
 
     Neo4j expands \uXXXX before it reads a query, so a backslash is itself written that way.
+    So are control characters, since statements are also printed.
 
     >>> print(quote("a`b"), quote(r"\u0060"))
     `a``b` `\u005Cu0060`
     """
-    return "`" + name.replace("\\", "\\u005C").replace("`", "``") + "`"
+    spelled = re.sub(r"[\\\x00-\x1f\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04X}", name)
+    return "`" + spelled.replace("`", "``") + "`"
 
 
 def is_ours(name: str) -> bool:

@@ -113,6 +113,20 @@ def test_each_partition_has_a_file_and_a_reader_keeps_the_old_one(folder):
     assert found == {"east.csv": "n,region\n1,east\n", "west.csv": "n,region\n4,west\n"}
 
 
+def test_a_partitions_key_stays_one_name(folder):
+    keys = ["..", "a/b", "c\\d", "e::f", "[g]*", "h?i"]
+    source = {"csv": "rows.csv", "partition": {"values": keys, "column": "k"}}
+    places = {"local": "out/{partition}/rows.csv", "url": f"file://{folder.folder}/url/{{partition}}.csv"}
+    model = {"sources": {"s": source}, "outputs": {name: {"source": "s", "to_csv": to} for name, to in places.items()}}
+    write_outputs(folder.write(json.dumps(model), rows="\n".join(["k", *keys])))
+    found = {each.parent.name: each.read_text().split()[1] for each in (folder.folder / "out").glob("*/rows.csv")}
+    assert found == dict(zip(["%2E%2E", "a%2Fb", "c%5Cd", *keys[3:]], keys, strict=True))
+    assert sorted(each.read_text().split()[1] for each in (folder.folder / "url").iterdir()) == sorted(keys)
+    keys.append("a%2Fb")
+    with pytest.raises(ModelError, match="'a/b' and 'a%2Fb' would share a file"):
+        write_outputs(folder.write(json.dumps(model)))
+
+
 def test_a_folder_in_the_files_place_is_an_error(folder):
     (folder.folder / "out").mkdir()
     with pytest.raises(GraphEtlError, match="out is a folder"):

@@ -28,8 +28,25 @@ class Warehouse:
             **tables,
         )
 
-    def load(self, partitions=None, listener=None, **tables):
-        return write_outputs(self.project.write(**tables), partitions, listener)["t"]
+    def load(self, partitions=None, listener=None, full=False, **tables):
+        """Every load is planned first: that changes nothing, and gives the load's counts."""
+        before = self.contents()
+        planned = self.plan(partitions, full, **tables)
+        assert self.contents() == before
+        outcome = self.write(partitions, listener, full)
+        assert (planned.counts, planned.counts_by_partition) == (outcome.counts, outcome.counts_by_partition)
+        return outcome
+
+    def plan(self, partitions=None, full=False, **tables):
+        return write_outputs(self.project.write(**tables), partitions, step="plan", full=full)["t"]
+
+    def write(self, partitions=None, listener=None, full=False, **tables):
+        return write_outputs(self.project.write(**tables), partitions, listener, full=full)["t"]
+
+    def contents(self):
+        with self.engine.connect() as connection:
+            names = sa.inspect(connection).get_table_names()
+            return {name: connection.execute(sa.select("*").select_from(sa.table(name))).all() for name in names}
 
     def run(self, *statements):
         with self.engine.begin() as connection:
@@ -181,19 +198,90 @@ def test_a_write_that_stops_halfway_leaves_no_trace(warehouse):
     with pytest.raises(KeyboardInterrupt):
         warehouse.load(listener=interrupt)
     assert warehouse.tables() == []
-    warehouse.run("CREATE TABLE t (n VARCHAR(9) NOT NULL, name TEXT)", "INSERT INTO t VALUES ('1', 'old')")
-    with pytest.raises(GraphEtlError, match=r"(?i)The database wh failed: .*null") as raised:
-        warehouse.load(rows="n,name\n2,new\n,new\n")
-    assert (warehouse.engine.url.password or "no password") not in str(raised.value)
-    assert warehouse.rows() == [("1", "old")]
+    warehouse.run("CREATE TABLE t (n VARCHAR(9) CHECK (n <> '3'))", "INSERT INTO t VALUES ('1')")
+    with pytest.raises(GraphEtlError, match=r"(?i)The database wh failed: .*check"):
+        warehouse.load(rows="n\n2\n3\n")
+    assert warehouse.rows() == [("1",)]
+
+
+@pytest.mark.parametrize("key", ["", "key: n"])
+def test_a_not_null_column_that_gets_no_value_is_named_with_its_rows(warehouse, key):
+    serial = {"sqlite": "INTEGER NOT NULL", "postgres": "SERIAL", "mysql": "INTEGER AUTO_INCREMENT"}[warehouse.kind]
+    columns = f"id {serial} PRIMARY KEY, n VARCHAR(9), name TEXT NOT NULL, size INTEGER NOT NULL DEFAULT 1"
+    warehouse.run(f"CREATE TABLE t ({columns})", "INSERT INTO t (n, name) VALUES ('1', 'old')")
+    warehouse.model(key)
+    for step in (warehouse.plan, warehouse.write):
+        message = r"^The column name of the table t is NOT NULL, and is empty in 1 row:\n  rows.csv:3: name is empty"
+        with pytest.raises(Refused, match=message) as raised:
+            step(rows="n,name\n2,new\n3,\n")
+        assert [row["n"] for row in Project.rejects(raised.value.outcome)] == ["3"]
+        with pytest.raises(Refused, match=r"^The column name .* has no default.*\nNothing was written.$"):
+            step(rows="n\n2\n")
+    assert warehouse.rows() == [(1, "1", "old", 1)]
+    if key:
+        assert moved(warehouse.load(rows="n\n1\n")) == {"read": 1, "unchanged": 1}
+
+
+def test_an_upsert_follows_its_cursor_while_the_table_keeps_its_rows(warehouse):
+    source = "columns: {at: date}, cursor: {column: at, lag: 1d}"
+    warehouse.model("key: n", source, rows="n,at,name\n1,2024-03-01,a\n2,2024-03-04,b\n3,2024-03-05,c\n")
+    assert moved(warehouse.load()) == {"read": 3, "created": 3}
+    outcome = warehouse.load(rows="n,at,name\n1,2024-03-01,late\n2,2024-03-04,late\n4,2024-03-09,d\n")
+    assert moved(outcome) == {"read": 2, "updated": 1, "created": 1}
+    assert moved(warehouse.load()) == {"read": 1, "unchanged": 1}
+    assert moved(warehouse.load(full=True)) == {"read": 3, "updated": 1, "unchanged": 2}
+    warehouse.run("DELETE FROM t WHERE n = '1'")
+    assert moved(warehouse.load()) == {"read": 3, "created": 1, "unchanged": 2}
+    warehouse.model("key: n, columns: {title: name}", source)
+    assert moved(warehouse.load()) == {"read": 3, "updated": 3}
+    warehouse.run("DROP TABLE t")
+    assert moved(warehouse.load()) == {"read": 3, "created": 3}
+    warehouse.model("", source)  # Without a key the rows are replaced, which takes them all.
+    assert moved(warehouse.load()) == moved(warehouse.load()) == {"read": 3, "created": 3, "deleted": 3}
+
+
+def test_a_mark_moves_only_with_its_rows(warehouse):
+    warehouse.run("CREATE TABLE t (n INTEGER, name TEXT NOT NULL)")
+    warehouse.model("key: n", "columns: {n: integer}, cursor: n")
+    warehouse.write(rows="n,name\n1,a\n2,b\n")
+    with pytest.raises(Refused):
+        warehouse.write(rows="n,name\n1,a\n3,c\n4,\n")
+    assert moved(warehouse.write(rows="n,name\n1,a\n3,c\n4,d\n")) == {"read": 2, "created": 2}
+    with pytest.raises(GraphEtlError, match="lost rows during the run"):
+        warehouse.write(listener=lambda step: step.phase == "writing" and warehouse.run("DELETE FROM t"))
+    assert moved(warehouse.write()) == {"read": 3, "created": 3}
+
+
+@pytest.mark.parametrize("warehouse", ["postgres"], indirect=True)
+def test_a_user_who_may_create_no_table_for_marks_reads_everything(warehouse, monkeypatch):
+    warehouse.run("CREATE TABLE t (n INTEGER)", "CREATE USER narrow PASSWORD 'x'", "GRANT ALL ON t TO narrow")
+    url = warehouse.engine.url.set(username="narrow", password="x")
+    monkeypatch.setenv("WAREHOUSE_URL", url.render_as_string(hide_password=False))
+    warehouse.model("key: n", "columns: {n: integer}, cursor: n", rows="n\n1\n2\n")
+    assert "may create _graph_etl_marks" in warehouse.load().warnings[0]
+    assert moved(warehouse.load()) == {"read": 2, "unchanged": 2}
 
 
 def test_runs_at_the_same_time_leave_each_row_once(warehouse):
     warehouse.model("", rows="n\n" + "".join(f"{n}\n" for n in range(2000)))
     with ThreadPoolExecutor(4) as threads:
-        outcomes = list(threads.map(lambda _: warehouse.load(), range(4)))
+        outcomes = list(threads.map(lambda _: warehouse.write(), range(4)))
     assert sorted(each.counts["deleted"] for each in outcomes) == [0, 2000, 2000, 2000]
     assert len(warehouse.rows()) == 2000
+
+
+def test_the_wait_for_another_run_ends(warehouse, monkeypatch):
+    def meanwhile(step):
+        if step.phase == "writing" and step.done:
+            with pytest.raises(GraphEtlError, match=r"Another run is still writing t\. .* longer than 1 s"):
+                warehouse.write()
+            waits.append(step)
+
+    waits = []
+    monkeypatch.setenv("GRAPH_ETL_LOCK_SECONDS", "1")
+    warehouse.model("", rows="n\n1\n")
+    warehouse.write(listener=meanwhile)
+    assert waits and warehouse.rows() == [("1",)]
 
 
 def test_odd_names_stay_names(warehouse):
@@ -234,7 +322,7 @@ def test_mysql_tables_that_would_lose_rows_are_refused(warehouse):
     with pytest.raises(GraphEtlError, match="MyISAM, which has no transactions"):
         warehouse.load()
     warehouse.run("ALTER TABLE t ENGINE InnoDB")
-    with pytest.raises(GraphEtlError, match="takes several keys for a"):
+    with pytest.raises(GraphEtlError, match="one row of the table t, which reads them as id 'a' and id 'A'"):
         warehouse.load()
     assert warehouse.rows() == [("a", "0")]
 
@@ -256,7 +344,7 @@ def test_an_existing_table_changes_no_text_and_no_second_row(warehouse):
     warehouse.model("key: id", rows="id,zip\n1,01234\n")
     with pytest.raises(GraphEtlError, match="zip is text such as '01234'"):
         warehouse.load()
-    with pytest.raises(GraphEtlError, match="several rows with the key 7"):
+    with pytest.raises(GraphEtlError, match="several rows with id '7'"):
         warehouse.load(rows="id,zip\n7,3\n")
     warehouse.load(rows="id,zip\n1,1234\n")
     assert sorted(warehouse.rows()) == [("1", 1234), ("7", 1), ("7", 2)]

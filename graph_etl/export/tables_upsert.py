@@ -1,0 +1,78 @@
+"""An upsert that needs no constraint on the table, and leaves alone the rows that are as they should be."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from graph_etl.errors import GraphEtlError
+from graph_etl.export.outputs_rows import OutputRows
+from graph_etl.export.tables_dialects import Dialect
+from graph_etl.export.tables_schema import Destination, add_columns, count, plain, untyped
+from graph_etl.sources.convert import shown
+
+STAGE = "_graph_etl_incoming"
+
+
+class Upsert:
+    """`stage` is a temporary table with the target's own types, so that values compare as the target holds them."""
+
+    def __init__(self, connection: sa.Connection, dialect: Dialect, target: Destination, rows: OutputRows) -> None:
+        self._connection, self._table, self._key = connection, target.table, rows.key
+        held = (self._table.c[each.column].label(each.column) for each in rows.fields if each not in target.lacking)
+        nothing = sa.select(*held).where(sa.false()).compile(connection)
+        connection.exec_driver_sql(f"CREATE TEMPORARY TABLE {STAGE} AS {nothing}")
+        self.stage = untyped(STAGE, None, {each: each.column for each in rows.fields})
+        add_columns(connection, self.stage, target.lacking)
+        self._same = sa.and_(*(self._table.c[each.column] == self.stage.c[each.column] for each in rows.key))
+        self._values = {each.column: self.stage.c[each.column] for each in rows.fields if each not in rows.key}
+        lacking = {each.column for each in target.lacking}
+        changes = (
+            new.is_not(None) if name in lacking else dialect.differs(self._table.c[name], new)
+            for name, new in self._values.items()
+        )
+        self._differs = sa.or_(sa.false(), *changes)
+
+    def compare(self) -> dict[str, int]:
+        """What would become of the staged rows."""
+        self._check_staged_keys()
+        self._check_held_keys()
+        total, matched = (count(self._connection, self.stage, *each) for each in ([], [sa.exists().where(self._same)]))
+        updated = matched and count(self._connection, self.stage, sa.exists().where(self._same, self._differs))
+        return {"created": total - matched, "updated": updated, "unchanged": matched - updated}
+
+    def write(self, fates: dict[str, int]) -> None:
+        """Make the changes that `compare` found, once the table has all columns."""
+        if fates["updated"]:
+            self._connection.execute(self._table.update().values(self._values).where(self._same, self._differs))
+        if fates["created"]:
+            new = self.stage.select().where(~sa.exists().where(self._same))
+            self._connection.execute(self._table.insert().from_select(list(self._table.c), new))
+
+    def _check_staged_keys(self) -> None:
+        key = [self.stage.c[each.column] for each in self._key]
+        if twin := self._repeated(key, self.stage):
+            alike = sa.select(*key).where(*(each == plain(value) for each, value in zip(key, twin, strict=True)))
+            spellings = dict.fromkeys(map(self._described, self._connection.execute(alike.limit(2))))
+            raise GraphEtlError(
+                f"Rows with different keys would become one row of the table {self._table.name}, which reads them as "
+                f"{' and '.join(spellings)}: it ignores case, accents or trailing spaces there, or keeps fewer digits. "
+                "Nothing was written. Give the table's key an exact type or collation, or drop the table to have it "
+                "made anew."
+            )
+
+    def _check_held_keys(self) -> None:
+        key = [self._table.c[each.column] for each in self._key]
+        if twin := self._repeated(key, self._table.join(self.stage, self._same)):
+            raise GraphEtlError(
+                f"The table {self._table.name} has several rows with {self._described(twin)}. Nothing was written. "
+                "Delete the extra rows, or choose a `key` that tells them apart."
+            )
+
+    def _repeated(self, key: list[sa.Column[Any]], rows: sa.FromClause) -> Sequence[object] | None:
+        query = sa.select(*key).select_from(rows).group_by(*key).having(sa.func.count() > 1)
+        return self._connection.execute(query.limit(1)).first()
+
+    def _described(self, key: Sequence[object]) -> str:
+        values = (shown(each) if isinstance(each, str) else each for each in key)
+        return ", ".join(f"{each.name} {value}" for each, value in zip(self._key, values, strict=True))

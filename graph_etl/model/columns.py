@@ -66,7 +66,7 @@ class Column(Part):
     def _regular_expression(cls, pattern: str) -> str:
         try:
             re.compile(pattern)
-        except re.error as error:
+        except (re.error, OverflowError, RecursionError) as error:
             raise ValueError(f"this is no regular expression: {error}.") from None
         return pattern
 

@@ -1,15 +1,18 @@
-"""Rules that hold between a model's partitions, cursors and deletes."""
+"""Rules that hold between a model's dependencies, partitions, cursors and deletes."""
 
 from collections.abc import Iterator
+from graphlib import CycleError
 from itertools import combinations
 
 from graph_etl.model.faults import Fault, Place
+from graph_etl.model.lineage import in_order
 from graph_etl.model.mappings import Mapping, NodeMapping
 from graph_etl.model.model import Entry, Model
 
 
 def inconsistencies(model: Model) -> Iterator[Fault]:
     """What would let the order of runs decide the graph, or delete the wrong things."""
+    yield from _cycle(model)
     for name, source in model.sources.items():
         if source.partition and source.partition.scheme != model.partitions:
             cause = "a model has one scheme of partitions. Use that of its first partitioned source."
@@ -22,6 +25,17 @@ def inconsistencies(model: Model) -> Iterator[Fault]:
                 yield from _borrowed_labels(model, entry, (*place, "labels"), mapping)
                 if mapping.deletes_missing:
                     yield from _missing(model, entry, (*place, "delete"), mapping)
+
+
+def _cycle(model: Model) -> Iterator[Fault]:
+    try:
+        in_order(model)
+    except CycleError as error:
+        cycle = error.args[1]
+        used = (name for entry in cycle for name in entry.sources if name in model.sources)
+        reader = next((name for name in used if model.sources[name].depends_on), None)
+        cause = f"this makes a cycle: {' -> '.join(map(str, cycle))}. Give the mapping that reads the graph a `name`."
+        yield Fault(("sources", reader, "depends_on") if reader else (), cause)
 
 
 def _winner_across_runs(model: Model, place: Place, mapping: Mapping) -> Iterator[Fault]:

@@ -3,11 +3,13 @@
 Scalars stay text until the schema says what they are, so `ON`, `NO` and `007` are names.
 """
 
+import re
+import warnings
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.error import MarkedYAMLError, ReusedAnchorWarning, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from graph_etl.errors import UsageError
@@ -24,7 +26,7 @@ def read_document(path: Path) -> tuple[Any, Locator, list[Fault]]:
     try:
         if path.stat().st_size > MOST_BYTES:
             raise UsageError(f"{path} is over {MOST_BYTES >> 20} MiB, so it is not a model.")
-        root = YAML(typ="safe", pure=True).compose(path.read_bytes())
+        root = _composed(path.read_bytes())
         content = None if root is None else walk.value(root, ())
     except FileNotFoundError:
         raise UsageError(f"There is no model at {path}. Name one, or run: graph-etl init --help") from None
@@ -41,6 +43,16 @@ def read_document(path: Path) -> tuple[Any, Locator, list[Fault]]:
     except RecursionError:
         raise walk.too_large() from None
     return content, Locator(str(path), walk.lines), walk.faults
+
+
+def _composed(text: bytes) -> Node | None:
+    yaml = YAML(typ="safe", pure=True)
+    try:
+        with warnings.catch_warnings(action="ignore", category=ReusedAnchorWarning):  # YAML allows that.
+            return yaml.compose(text)  # type: ignore[no-any-return]
+    except (ValueError, OverflowError, AssertionError):  # How the library meets these two.
+        problem = "it has an escape that is no character, or an unknown %YAML version"
+        raise MarkedYAMLError(problem=problem, problem_mark=yaml.reader.get_mark()) from None
 
 
 class _Walk:
@@ -60,6 +72,8 @@ class _Walk:
         self.values += 1
         if self.values > MOST_VALUES or len(place) > MOST_LEVELS:
             raise self.too_large()
+        if str(node.tag).startswith("!"):  # It would be dropped without a word.
+            self.faults.append(Fault(place, f"YAML reads {node.tag} as a tag, and a model has none. Quote the text."))
         if isinstance(node, MappingNode):
             return self._mapping(node, place)
         if isinstance(node, SequenceNode):
@@ -71,7 +85,16 @@ class _Walk:
             and node.value in ("", "~", "null")
             and "nulls" not in place[-2:]
         )
-        return None if is_null else node.value
+        return None if is_null else self._text(node, place)
+
+    def _text(self, node: Node, place: Place) -> str:
+        """JSON writes an emoji as two escapes, which YAML leaves apart."""
+        text: str = node.value
+        if re.search("[\ud800-\udfff]", text):
+            text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+            if text.count("\ufffd") > node.value.count("\ufffd"):
+                self.faults.append(Fault(place, "this holds half of a Unicode surrogate pair. Write the character."))
+        return text
 
     def _mapping(self, node: MappingNode, place: Place) -> dict[str, Any]:
         own: dict[str, Any] = {}
@@ -86,10 +109,10 @@ class _Walk:
                     else:
                         self.faults.append(Fault(place, "<< takes an alias of a mapping."))
             else:
-                here = (*place, key.value)
-                if key.value in own:
+                here = (*place, name := self._text(key, place))
+                if name in own:
                     cause = f"repeats the key on line {self.lines[here]}. Keep one of them."
                     self.faults.append(Fault(here, cause))
                 self.lines[here] = key.start_mark.line + 1
-                own[key.value] = self.value(value, here)
+                own[name] = self.value(value, here)
         return merged | own

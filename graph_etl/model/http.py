@@ -1,10 +1,10 @@
 """A JSON API, and how it hands out its pages."""
 
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, field_validator, model_validator
 
-from graph_etl.model.parts import Name, Part
+from graph_etl.model.parts import MOST_SECONDS, Name, Part
 
 
 class Pages(Part):
@@ -48,7 +48,7 @@ class Http(Part):
     """For each secret header, the environment variable that holds its value."""
     pages: Pages | None = None
     """How to get the next page. Without it, a Link header is followed."""
-    timeout: PositiveFloat = 60
+    timeout: Annotated[float, Field(gt=0, le=MOST_SECONDS)] = 60
     """Seconds to wait for the server."""
     retries: NonNegativeInt = 4
     """How often to ask again after a timeout, a lost connection, or status 429 or 5xx."""

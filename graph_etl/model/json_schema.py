@@ -9,7 +9,7 @@ from pydantic_core import core_schema
 from graph_etl.model.mappings import NodeMapping
 from graph_etl.model.model import ModelFile
 from graph_etl.model.parts import Part, listed
-from graph_etl.model.sources import KEYS_BY_KIND, Source
+from graph_etl.model.sources import KINDS, Source
 
 SCHEMA_NAME = "graph-etl.schema.json"
 EDITOR_LINE = f"# yaml-language-server: $schema={SCHEMA_NAME}\n"
@@ -54,7 +54,7 @@ class _AsWritten(GenerateJsonSchema):
     def model_schema(self, schema: core_schema.ModelSchema) -> JsonSchemaValue:
         written, part = super().model_schema(schema), schema["cls"]
         if part is Source:
-            written["oneOf"] = [{"required": [kind], "properties": {kind: {"not": _NULL}}} for kind in KEYS_BY_KIND]
+            written["oneOf"] = [{"required": [kind], "properties": {kind: {"not": _NULL}}} for kind in KINDS]
         if part is NodeMapping:
             written["required"] = ["key"]
         if issubclass(part, Part) and part.main_key():

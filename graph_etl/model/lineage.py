@@ -9,7 +9,8 @@ from graph_etl.model.model import Entry, Model
 
 def read_by(model: Model, source: str) -> list[Entry]:
     """The entries whose part of the graph a source reads."""
-    return [entry for entry in model.entries if "/".join(entry.path[1:]) in model.sources[source].depends_on]
+    names = set(model.sources[source].depends_on if source in model.sources else ())
+    return [entry for entry in model.entries if names.intersection(entry.known_as)]
 
 
 def upstream(model: Model, entry: Entry) -> list[Entry]:

@@ -1,7 +1,6 @@
 """Checks the names by which a model's parts refer to each other, and fills in what short forms leave out."""
 
 from collections.abc import Sequence
-from graphlib import CycleError, TopologicalSorter
 from typing import Any, Literal
 
 from graph_etl.errors import nearest
@@ -9,6 +8,8 @@ from graph_etl.model.faults import Fault, Place
 from graph_etl.model.mappings import End, Mapping, NodeMapping, RelationshipMapping
 from graph_etl.model.model import Entry, ModelFile
 from graph_etl.model.outputs import Output
+from graph_etl.model.parts import Part
+from graph_etl.model.remnants import remnants
 from graph_etl.model.sources import Source
 
 
@@ -21,15 +22,17 @@ class Linker:
         self.sources = dict(file.sources)
         self.entries: list[Entry] = []
         self.faults: list[Fault] = []
-        for name, source in file.sources.items():
-            if source.database_name:
-                self._known(("sources", name, source.kind), "databases", source.database_name)
+        self.remnants: list[tuple[Place, Mapping]] = []
+        self._faulty = list(remnants(file, written))
         for label, nodes in file.nodes.items():
             self._add("node", label, nodes)
         for name, relationships in file.relationships.items():
             self._add("relationship", name, relationships)
         self.outputs = [self._output(name, output) for name, output in file.outputs.items()]
-        self._check_dependencies()
+        for name, source in file.sources.items():
+            self._check_source(("sources", name), source)
+        for place, part in self._faulty:
+            self._check_remnant(place, part)
         if not any(written.get(section) for section in ("nodes", "relationships", "outputs")):
             self.faults.append(Fault((), "the model loads nothing. Give `nodes`."))
 
@@ -42,32 +45,32 @@ class Linker:
             self.faults.append(Fault(place, f"{name!r} is not under `{section}`. {nearest(name, names)}"))
         return name in names
 
-    def _check_dependencies(self) -> None:
-        known = [*self._names("nodes"), *self._names("relationships")]
+    def _check_source(self, place: Place, source: Source) -> None:
+        if source.database_name:
+            self._known((*place, "table" if source.table else "query"), "databases", source.database_name)
+        known = [*self._names("nodes"), *self._names("relationships"), *self._faulty_labels()]
         known += [name for entry in self.entries for name in entry.known_as]
-        for name, source in self.sources.items():
-            for unknown in (each for each in source.depends_on if each not in known):
-                cause = f"{unknown!r} is no label, type or named mapping. {nearest(unknown, known)}"
-                self.faults.append(Fault(("sources", name, "depends_on"), cause))
-        by_key = {str(entry): entry for entry in self.entries}
-        try:
-            TopologicalSorter({key: self._upstream(entry) for key, entry in by_key.items()}).prepare()
-        except CycleError as error:
-            cycle = error.args[1]
-            used = (name for key in cycle for name in by_key[key].sources if name in self.sources)
-            reader = next((name for name in used if self.sources[name].depends_on), None)
-            cause = f"this makes a cycle: {' -> '.join(cycle)}. Give the mapping that reads the graph a `name`."
-            self.faults.append(Fault(("sources", reader, "depends_on") if reader else (), cause))
+        known += [f"{at[1]}/{each.name}" for at, each in self._faulty if isinstance(each, Mapping) and each.name]
+        for unknown in (each for each in source.depends_on if each not in known):
+            cause = f"{unknown!r} is no label, type or named mapping. {nearest(unknown, known)}"
+            self.faults.append(Fault((*place, "depends_on"), cause))
 
-    def _upstream(self, entry: Entry) -> list[str]:
-        read = {each for name in entry.sources if name in self.sources for each in self.sources[name].depends_on}
-        return [
-            str(other)
-            for other in self.entries
-            if read.intersection(other.known_as)
-            or (other.kind == "node" and set(entry.end_labels).intersection(other.known_as))
-            or (entry.part and other.path == entry.path[:2])
-        ]
+    def _check_remnant(self, place: Place, part: Part) -> None:
+        if isinstance(part, Source):
+            self._check_source(place, part)
+        elif isinstance(part, Output):
+            self.remnants.append((place, self._output(str(place[1]), part).mappings[0]))
+        elif isinstance(part, Mapping):
+            self.remnants.append((place, self._linked(place, part)))
+
+    def _faulty_labels(self) -> list[str]:
+        """The extra labels of faulty entries. To name one is no further fault."""
+        nodes = (each for _, each in self._faulty if isinstance(each, NodeMapping))
+        return [label.name for each in nodes for label in each.labels if label.name]
+
+    def _linked(self, place: Place, mapping: Mapping) -> Mapping:
+        self._link_source((*place, "source"), mapping.source)
+        return self._with_ends(place, mapping) if isinstance(mapping, RelationshipMapping) else mapping
 
     def _link_source(self, place: Place, name: str | None) -> None:
         if name is None or name in self.sources or name in self._names("sources"):
@@ -91,10 +94,7 @@ class Linker:
         parts: dict[str | None, list[tuple[Place, Mapping]]] = {None: []}
         for number, mapping in enumerate(mappings):
             place = (*top, number) if is_list else top
-            self._link_source((*place, "source"), mapping.source)
-            if isinstance(mapping, RelationshipMapping):
-                mapping = self._with_ends(place, mapping)
-            parts.setdefault(mapping.name, []).append((place, mapping))
+            parts.setdefault(mapping.name, []).append((place, self._linked(place, mapping)))
         if not parts[None]:
             self.faults.append(Fault(top, "give at least one mapping without a `name`."))
             return
@@ -138,14 +138,14 @@ class Linker:
 
     def _end(self, place: Place, end: End, source: str) -> End:
         mappings = self._mappings_with(end.label)
+        if not mappings and end.label not in ("", *self._faulty_labels()):
+            self._known(place, "nodes", end.label)
         try:
-            if not mappings:
-                self._known(place, "nodes", end.label)
-                return End(label=end.label)
-            return End(label=end.label, key=_end_key(end, mappings, source))
+            if mappings and source:
+                return End(label=end.label, key=_end_key(end, mappings, source))
         except ValueError as cause:
             self.faults.append(Fault(place, str(cause)))
-            return End(label=end.label)
+        return End.model_construct(label=end.label)
 
 
 def _end_key(end: End, mappings: list[NodeMapping], source: str) -> dict[str, str]:

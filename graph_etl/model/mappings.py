@@ -61,7 +61,7 @@ class Delete(Part):
     """What takes an entity out of the graph."""
 
     when: Name | None = None
-    """A boolean column that marks a row as deleted."""
+    """A column that marks a row as deleted: a true boolean, or a filled date or datetime."""
 
 
 def _delete(given: Any) -> Any:

@@ -114,6 +114,7 @@ class Model:
     folder: Path
     code_folder: Path = field(default_factory=Path.cwd)
     outputs: tuple[Entry, ...] = ()
+    remnants: tuple[tuple[Place, Mapping], ...] = ()  # Of faulty entries, so that their columns are checked too.
 
     @property
     def loaded_entries(self) -> list[Entry]:
@@ -137,6 +138,7 @@ class Model:
         """The mappings that read a source, with their places."""
         for entry in self.loaded_entries:
             yield from (each for each in zip(entry.places, entry.mappings, strict=True) if each[1].source == source)
+        yield from (each for each in self.remnants if each[1].source == source)
 
     def nodes_with(self, label: str) -> list[Entry]:
         """The entries whose nodes carry a label."""

@@ -61,7 +61,8 @@ def _build(content: dict[str, Any], locator: Locator, folder: Path, code: Path) 
         faults = [_fault(detail, content) for detail in error.errors()]
         file = ModelFile.model_validate(_without(content, error.errors()))
     linker = Linker(file, content)
-    model = Model(file, linker.sources, tuple(linker.entries), locator, folder, code, tuple(linker.outputs))
+    entries, outputs = tuple(linker.entries), tuple(linker.outputs)
+    model = Model(file, linker.sources, entries, locator, folder, code, outputs, tuple(linker.remnants))
     return model, [*faults, *linker.faults, *inconsistencies(model), *output_faults(model)]
 
 

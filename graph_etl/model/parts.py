@@ -1,11 +1,11 @@
 """What the parts of a model have in common."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 
-T = TypeVar("T")
+MOST_SECONDS = 1_000_000  # Of a timeout. Sockets refuse far larger ones.
 
 
 class Part(BaseModel):
@@ -71,9 +71,16 @@ def shorthand(expand: Callable[[Any], Any], accepted: Any) -> BeforeValidator:
     return BeforeValidator(expand, json_schema_input_type=accepted)
 
 
+def or_text(part: type[Part]) -> BeforeValidator:
+    """Tell the JSON Schema that a part's main key may stand for it."""
+    return shorthand(lambda given: given, str | part)
+
+
 def _amount(text: str) -> str:
     try:
-        fits = 0 <= float(text[:-1]) <= 100 if text.endswith("%") else text.isdecimal() or 0 <= float(text) < 1
+        fits = (
+            0 <= float(text[:-1]) <= 100 if text.endswith("%") else 0 <= float(text) < (1e30 if text.isdecimal() else 1)
+        )
     except ValueError:
         fits = False
     if not fits:

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import model_validator
@@ -20,7 +21,11 @@ def _moment(given: Any) -> dt.datetime:
         moment = dt.datetime.fromisoformat(str(given))
     except ValueError:
         raise ValueError("give a date such as 2023-10-01.") from None
-    return moment.astimezone(dt.UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    if moment.year < 1000:  # Not every system pads such a year in a key.
+        raise ValueError("give a date from the year 1000 on.")
+    with suppress(OverflowError):
+        return moment.astimezone(dt.UTC).replace(tzinfo=None) if moment.tzinfo else moment
+    raise ValueError("give a date before the year 10000, in UTC.")
 
 
 Moment = Annotated[dt.datetime, shorthand(_moment, str)]
@@ -110,7 +115,7 @@ class Partition(Part):
                 raise ValueError(f"a value may not be empty, or hold {RANGE_MARK} or a control character.")
             return self
         assert self.start
-        finer = ["day", "hour", "minute", "second"][{"month": 0, "hour": 2}.get(self.every, 1) :]
+        finer = ["day", "hour", "minute", "second", "microsecond"][{"month": 0, "hour": 2}.get(self.every, 1) :]
         if any(getattr(self.start, unit) != (unit == "day") for unit in finer):
             raise ValueError(f"`start` must be the beginning of a whole {self.every.replace('week', 'day')}.")
         if not 0 < self.count() <= MOST_PARTITIONS:
@@ -121,7 +126,10 @@ class Partition(Part):
 def _lag(given: Any) -> dt.timedelta | int:
     if not (match := re.fullmatch(r"(\d{1,9}) ?([smhdw]?)", str(given))):
         raise ValueError("give a time such as 30s, 10m, 2h or 1d, or a number for a numeric column.")
-    return dt.timedelta(**{_UNITS[match[2]]: int(match[1])}) if match[2] else int(match[1])
+    try:
+        return dt.timedelta(**{_UNITS[match[2]]: int(match[1])}) if match[2] else int(match[1])
+    except OverflowError:
+        raise ValueError("this is longer than any calendar. To read all rows, leave out `cursor`.") from None
 
 
 class Cursor(Part):

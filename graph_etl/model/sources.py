@@ -2,29 +2,27 @@
 
 import codecs
 import re
+from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, NonNegativeInt, field_validator, model_validator
 
 from graph_etl.model.columns import Column
 from graph_etl.model.http import Http
-from graph_etl.model.parts import Amount, Name, Names, Part, Values, shorthand
+from graph_etl.model.parts import MOST_SECONDS, Amount, Name, Names, Part, Values, or_text, shorthand
 from graph_etl.model.slices import PLACEHOLDER, Cursor, Partition
 
-# Each kind of source, with the keys that only some kinds take.
-KEYS_BY_KIND = {
-    "csv": ("separator", "encoding", "quote", "skip", "footer", "header"),
-    "parquet": (),
-    "json": ("encoding", "records"),
-    "excel": ("sheet", "skip", "footer", "header"),
-    "table": (),
-    "query": ("database",),
-    "http": (),
-    "cypher": ("depends_on",),
-    "python": (),
-    "asset": (),
-}
-FILE_KINDS = ("csv", "parquet", "json", "excel")
+_TABLE_KEYS = ("skip", "footer", "header")
+_CSV_KEYS = ("separator", "encoding", "quote", *_TABLE_KEYS)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Marks a key of `Source` as a kind of source."""
+
+    reader: str  # As module:class, among the sources' modules.
+    keys: tuple[str, ...] = ()  # Those of its settings that only some kinds take.
+    is_file: bool = False
 
 
 def _function(text: str) -> str:
@@ -58,6 +56,8 @@ class Database(Part):
     """The environment variable that holds the URL."""
     password_env: Name | None = None
     """The environment variable that holds the password."""
+    timeout: Annotated[int, Field(gt=0, le=MOST_SECONDS)] = 3600
+    """Seconds that a source waits for the server's next answer."""
 
     @classmethod
     def main_key(cls) -> str:
@@ -77,36 +77,38 @@ class Source(Part):
 
     description: str | None = None
     """Shown in Dagster."""
-    csv: Name | None = None
+    csv: Annotated[Name | None, Origin("csv_files:CsvReader", _CSV_KEYS, is_file=True)] = None
     """A path, glob or URL of CSV files, compressed or not."""
-    parquet: Name | None = None
+    parquet: Annotated[Name | None, Origin("parquet_files:ParquetReader", is_file=True)] = None
     """A path, glob or URL of Parquet files."""
     # A pydantic model already has an attribute `json`.
-    json_: Name | None = Field(default=None, alias="json")
+    json_: Annotated[Name | None, Origin("json_files:JsonReader", ("encoding", "records"), is_file=True)] = Field(
+        default=None, alias="json"
+    )
     """A path, glob or URL of JSON arrays or JSON Lines, compressed or not."""
     records: Name | None = None
     """The path to the rows in a JSON file that wraps them in an object, such as data.items."""
-    excel: Name | None = None
+    excel: Annotated[Name | None, Origin("excel_files:ExcelReader", ("sheet", *_TABLE_KEYS), is_file=True)] = None
     """A path, glob or URL of workbooks."""
     sheet: Name | None = None
     """The sheet to read, where several hold the model's columns."""
-    table: Name | None = None
+    table: Annotated[Name | None, Origin("sql:SqlReader")] = None
     """`database.table` or `database.schema.table`."""
     database: Name | None = None
     """The database that `query` runs on."""
-    query: Name | None = None
+    query: Annotated[Name | None, Origin("sql:SqlReader", ("database",))] = None
     """A SQL query."""
-    http: Annotated[Http, shorthand(lambda given: given, str | Http)] | None = None
+    http: Annotated[Annotated[Http, or_text(Http)] | None, Origin("http_api:HttpReader")] = None
     """A JSON API."""
-    cypher: Name | None = None
+    cypher: Annotated[Name | None, Origin("cypher:CypherReader", ("depends_on",))] = None
     """A query that reads rows from the graph."""
     depends_on: Names = ()
     """What `cypher` reads: labels, types, or Label/name for a named mapping."""
-    python: Function | None = None
+    python: Annotated[Function | None, Origin("frames:FunctionReader")] = None
     """module:function that returns a DataFrame or an Arrow table, or yields them."""
-    asset: Name | None = None
+    asset: Annotated[Name | None, Origin("frames:AssetReader")] = None
     """The key of a Dagster asset whose value is such a table, with / between its parts."""
-    transform: Annotated[Transform, shorthand(lambda given: given, str | Transform)] | None = None
+    transform: Annotated[Transform, or_text(Transform)] | None = None
     """module:function that cleans the rows as a pandas DataFrame."""
     separator: str | None = None
     """The character between fields, where the header does not show it."""
@@ -134,7 +136,7 @@ class Source(Part):
     """The count or share of rows that may be skipped."""
     partition: Partition | None = None
     """Load in periods or by listed values."""
-    cursor: Annotated[Cursor, shorthand(lambda given: given, str | Cursor)] | None = None
+    cursor: Annotated[Cursor, or_text(Cursor)] | None = None
     """Read only the rows that are new since the last load."""
 
     def given(self, *keys: str) -> list[str]:
@@ -143,7 +145,7 @@ class Source(Part):
     @property
     def kind(self) -> str:
         """The key that says where the rows come from."""
-        return self.given(*KEYS_BY_KIND)[0]
+        return self.given(*KINDS)[0]
 
     @property
     def location(self) -> str:
@@ -174,8 +176,15 @@ class Source(Part):
     @classmethod
     def _one_character(cls, text: str) -> str:
         text = "\t" if text in ("tab", "\\t") else text
-        if len(text) != 1 or not text.isascii() or text in "\r\n":
+        if len(text) != 1 or not text.isascii() or text in "\r\n\0":
             raise ValueError("give one ASCII character, or `tab`.")
+        return text
+
+    @field_validator("quote")
+    @classmethod
+    def _one_mark(cls, text: str) -> str:
+        if not text.isascii() or text in ("\r", "\n", "\0"):
+            raise ValueError("give one ASCII character, or '' for none.")
         return text
 
     @field_validator("encoding")
@@ -183,15 +192,15 @@ class Source(Part):
     def _known_encoding(cls, name: str) -> str:
         try:
             "".encode(name)
-        except LookupError:
+        except (LookupError, ValueError):
             raise ValueError(f"{name!r} is no encoding. Name one such as cp1252 or latin-1.") from None
         return codecs.lookup(name).name
 
     @model_validator(mode="after")
     def _keys_fit_the_kind(self) -> Self:
-        if len(self.given(*KEYS_BY_KIND)) != 1:
-            raise ValueError(f"give exactly one of: {', '.join(KEYS_BY_KIND)}.")
-        others = {key for keys in KEYS_BY_KIND.values() for key in keys} - set(KEYS_BY_KIND[self.kind])
+        if len(self.given(*KINDS)) != 1:
+            raise ValueError(f"give exactly one of: {', '.join(KINDS)}.")
+        others = {key for origin in KINDS.values() for key in origin.keys} - set(KINDS[self.kind].keys)
         if misplaced := self.given(*sorted(others)):
             raise ValueError(f"a `{self.kind}` source takes no `{misplaced[0]}`.")
         if self.query and not self.database:
@@ -204,4 +213,15 @@ class Source(Part):
             raise ValueError(f"`partition` needs a `column`, or {PLACEHOLDER} in the path or URL.")
         if self.max_invalid and self.on_invalid != "skip":
             raise ValueError("`max_invalid` needs `on_invalid: skip`.")
+        if self.quote == self.separator:
+            raise ValueError("`quote` and `separator` are the same character. Change one.")
         return self
+
+
+KINDS = {
+    field.alias or name: mark
+    for name, field in Source.model_fields.items()
+    for mark in field.metadata
+    if isinstance(mark, Origin)
+}
+FILE_KINDS = tuple(kind for kind, origin in KINDS.items() if origin.is_file)

@@ -12,12 +12,13 @@ import pyarrow.compute as pc
 from graph_etl.graph.values import Kind
 from graph_etl.sources import numbers, temporals
 from graph_etl.sources.durations import parse_duration
-from graph_etl.sources.natural import as_text, text_of, with_items
+from graph_etl.sources.natural import HALF_A_PAIR, SURROGATE, as_text, text_of, with_items
 from graph_etl.sources.numbers import Numerals
 from graph_etl.sources.temporals import Calendar
 
 WGS_84 = 4326
 SHOWN_CHARACTERS = 60
+_OUTSIDE = "is outside the years 1 to 9999."
 
 
 class Converted(NamedTuple):
@@ -120,7 +121,10 @@ class Converter:
             items = None
         if not isinstance(items, list):
             raise ValueError("is not a JSON array. Give the column a `separator`.")
-        return [text_of(item).strip() for item in items if item is not None and text_of(item).strip()]
+        texts = [text_of(item).strip() for item in items if item is not None]
+        if SURROGATE.search("".join(texts)):
+            raise ValueError(HALF_A_PAIR)
+        return list(filter(None, texts))
 
 
 def each_distinct(array: pa.Array, parse: Callable[[Any], Any], arrow: pa.DataType) -> Converted:
@@ -132,7 +136,7 @@ def each_distinct(array: pa.Array, parse: Callable[[Any], Any], arrow: pa.DataTy
             values.append(parse(text))
         except (ValueError, OverflowError) as error:
             values.append(None)
-            reasons[number] = f"{shown(text)} {error}"
+            reasons[number] = f"{shown(text)} {_OUTSIDE if isinstance(error, OverflowError) else error}"
     faulty = pc.indices_nonzero(pc.is_in(encoded.indices, pa.array(reasons, pa.int32()))) if reasons else []
     faults = {row.as_py(): reasons[encoded.indices[row.as_py()].as_py()] for row in faulty}
     return Converted(pa.array(values, arrow).take(encoded.indices), faults)

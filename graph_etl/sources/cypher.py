@@ -9,14 +9,14 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 import neo4j
+import pyarrow as pa
 from neo4j import graph, spatial, time
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.connection import ServerError
 from graph_etl.sources.durations import duration_text
-from graph_etl.sources.limits import batch_rows
 from graph_etl.sources.natural import Coordinates, DateText, DateTimeText, DurationText, TimeText
-from graph_etl.sources.reader import Reader, Rows, numbered
+from graph_etl.sources.reader import Reader, Rows, in_batches
 from graph_etl.sources.records import from_columns, transposed
 
 FETCHED_ROWS = 5000
@@ -41,14 +41,15 @@ class CypherReader(Reader):
             raise ServerError(f"The query of {self.request.name} failed. {error}", error.code) from None
 
     def _batches(self, result: neo4j.Result) -> Iterator[Rows]:
-        names, records, first, size = list(result.keys()), iter(result), 1, 100
-        while (batch := list(islice(records, size))) or first == 1:
+        names, records = list(result.keys()), iter(result)
+
+        def as_rows(batch: list[neo4j.Record], lines: pa.Array) -> Rows:
             # A Record's own iterator is slow, since it looks for broken values. `_plain` does that here.
             columns = transposed(map(tuple.__iter__, batch), len(names))
             columns = [self._column(*each) for each in zip(names, columns, strict=True)]
-            rows = from_columns(self.source, self.request.name, names, columns, numbered(first, len(batch)))
-            yield rows
-            first, size = first + (len(batch) or 1), batch_rows(len(batch), rows.table.nbytes)
+            return from_columns(self.source, self.request.name, names, columns, lines)
+
+        return in_batches(lambda size: list(islice(records, size)), as_rows)
 
     def _column(self, name: str, values: Any) -> Any:
         if set(map(type, values)) <= {NoneType, str, int, float, bool, bytes}:

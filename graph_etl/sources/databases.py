@@ -4,7 +4,9 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -21,7 +23,14 @@ _DEFAULT_DRIVERS = {
     "mssql": "mssql+pymssql",
 }
 _EXTRAS = {"postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql", "mssql": "mssql"}
-_TIMEOUTS = {**dict.fromkeys(("psycopg", "psycopg2", "pymysql"), "connect_timeout"), "pymssql": "login_timeout"}
+# Probes find a host that has vanished within a minute.
+_LIBPQ = {"connect_timeout": CONNECT_SECONDS, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
+_OPTIONS = {
+    "psycopg": _LIBPQ,
+    "psycopg2": _LIBPQ,
+    "pymysql": {"connect_timeout": CONNECT_SECONDS, "read_timeout": CONNECT_SECONDS},  # The login is a read.
+    "pymssql": {"login_timeout": CONNECT_SECONDS},
+}
 _SECRET_KEY = re.compile("pass|pwd|secret|token|key|odbc_connect", re.IGNORECASE)
 
 
@@ -48,31 +57,51 @@ def database_url(model: Model, name: str) -> sa.URL:
 
 
 @contextmanager
-def connect(url: sa.URL, name: str, *, may_create: bool = False) -> Iterator[sa.Connection]:
-    """A connection whose failures, also while it is used, name the database and hide its password."""
+def connect(url: sa.URL, name: str, *, may_create: bool = False, timeout: int | None = None) -> Iterator[sa.Connection]:
+    """A connection whose failures, also while it is used, name the database and hide its password.
+
+    `timeout` is the seconds to wait for any one answer.
+    """
     backend = url.get_backend_name()
     if backend == "sqlite" and not may_create and not Path(url.database or "").is_file():
         raise GraphEtlError(f"The database {name} is not at {url.database}.")
     failures: tuple[type[Exception], ...] = (sa.exc.SQLAlchemyError,)
+    connection = None
     try:
-        engine = _engine(url, name)
+        engine = _engine(url, name, timeout)
         failures += (engine.dialect.loaded_dbapi.Error,)
         with _connected(engine, name) as connection:
-            if backend == "postgresql":  # Else the offsets of timestamps would follow the server's zone.
-                connection.exec_driver_sql("SET TIME ZONE 'UTC'")
-                connection.commit()
-            yield connection
+            try:
+                _prepare(connection, timeout)
+                yield connection
+            except failures:
+                connection.invalidate()  # If it is lost, the rollback on closing would fail too.
+                raise
     except failures as error:
         said = _hidden(getattr(error, "orig", None) or error, url)
+        if connection is not None and timeout and re.search("timed out|wait timeout", said):
+            said += ". If it is only slow, raise its `timeout`."
         raise GraphEtlError(f"The database {name} failed: {said}") from None
 
 
-def _engine(url: sa.URL, name: str) -> sa.Engine:
+def _prepare(connection: sa.Connection, timeout: int | None) -> None:
+    driver: Any = connection.connection.driver_connection
+    if connection.dialect.driver == "psycopg" and timeout:  # Every wait for the server goes through this.
+        driver.wait = partial(driver.wait, timeout=timeout)
+    if connection.dialect.driver == "pymysql" and "read_timeout" not in connection.engine.url.query:
+        driver._read_timeout = timeout
+    if connection.dialect.name == "postgresql":  # Else the offsets of timestamps would follow the server's zone.
+        connection.exec_driver_sql("SET TIME ZONE 'UTC'")
+        connection.commit()
+
+
+def _engine(url: sa.URL, name: str, timeout: int | None) -> sa.Engine:
     backend = url.get_backend_name()
     try:
-        key = _TIMEOUTS.get(url.get_driver_name())
-        timeout = {key: CONNECT_SECONDS} if key and key not in url.query else {}
-        return sa.create_engine(url, poolclass=sa.NullPool, connect_args=timeout, hide_parameters=True)
+        driver = url.get_driver_name()
+        options = _OPTIONS.get(driver, {}) | ({"timeout": timeout} if timeout and driver == "pymssql" else {})
+        options = {key: value for key, value in options.items() if key not in url.query}
+        return sa.create_engine(url, poolclass=sa.NullPool, connect_args=options, hide_parameters=True)
     except ImportError as error:
         fix = f"graph-etl with its [{_EXTRAS[backend]}] extra" if backend in _EXTRAS else "it"
         raise GraphEtlError(f"The database {name} needs the driver {error.name}. Install {fix}.") from None

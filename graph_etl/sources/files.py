@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO, TextIO
 
 from graph_etl.errors import GraphEtlError, nearest
+from graph_etl.sources.changes import unchanged
 from graph_etl.sources.reader import NothingThere, Request
 from graph_etl.sources.remote import Remote, download, expand
 from graph_etl.sources.unpack import FAILURES, unpacked
@@ -62,17 +63,10 @@ class File:
                 download(self.location, f"{folder}/file")
                 yield Path(folder, "file")
             return
-        before = _version(self.location)
-        try:
+        if self.location.is_fifo() or self.location.is_char_device():  # Opening one may wait for ever.
+            raise GraphEtlError(f"{self.origin} is a pipe or a device, which can be read only once. Save it to a file.")
+        with unchanged(self.location, self.origin):
             yield self.location
-        except Exception:
-            self._check_unchanged(self.location, before)  # A half-written file explains any other fault.
-            raise
-        self._check_unchanged(self.location, before)
-
-    def _check_unchanged(self, path: Path, before: tuple[int, ...]) -> None:
-        if _version(path) != before:
-            raise GraphEtlError(f"{self.origin} changed while it was read. Run again once it is complete.") from None
 
 
 def find_files(request: Request) -> list[File]:
@@ -131,11 +125,3 @@ def _one_name(key: str) -> str:
 
 def _one_pattern(key: str) -> str:
     return glob.escape(_one_name(key))
-
-
-def _version(path: Path) -> tuple[int, ...]:
-    try:
-        status = path.stat()
-    except FileNotFoundError:
-        return ()
-    return status.st_ino, status.st_size, status.st_mtime_ns

@@ -12,7 +12,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_aft
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.http import Http
-from graph_etl.sources.json_values import DECODER, FAILURES, complaint
+from graph_etl.sources.json_values import DECODER, FAILURES, complaint, quick_values
 from graph_etl.sources.limits import MOST_DOCUMENT_BYTES
 from graph_etl.sources.reader import NothingThere
 from graph_etl.sources.urls import public, scrubbed
@@ -126,7 +126,8 @@ def _document(response: httpx.Response) -> Any:
     if response.status_code == httpx.codes.NO_CONTENT:
         return None
     try:
-        return DECODER.decode(body.decode(json.detect_encoding(body)))
+        text = body.decode(json.detect_encoding(body))
+        return (quick_values([text]) or [DECODER.decode(text)])[0]
     except FAILURES as error:
         raise GraphEtlError(f"The answer of {origin} {complaint(error)}") from None
 

@@ -2,21 +2,22 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from itertools import accumulate, chain, compress, count, repeat
 from typing import Any, TextIO
 
 import pyarrow as pa
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.sources.files import count_lines, find_files, utf8
-from graph_etl.sources.json_values import DECODER, FAILURES, complaint, rows_at
+from graph_etl.sources.json_values import DECODER, FAILURES, complaint, quick_values, rows_at
 from graph_etl.sources.limits import BATCH_ROWS, MOST_DOCUMENT_BYTES, MOST_RECORD_CHARACTERS
 from graph_etl.sources.reader import Reader, Refusal, Rows, numbered
 from graph_etl.sources.records import from_objects
 
 BLOCK_CHARACTERS = 2**20
 _SPACE = re.compile(r"[ \t\r\n]*")
-_COMMA = re.compile(r"[ \t\r\n]*,[ \t\r\n]*(?=\{)")
+_COMMA = re.compile(r"[ \t\r\n]*,[ \t\r\n]*\{")
+_Run = tuple[list[int], list[Any]]  # Values, and before them the line on which each starts.
 
 
 class JsonReader(Reader):
@@ -39,7 +40,7 @@ class JsonReader(Reader):
 
     def _within(self, scanner: "_Scanner") -> Iterator[Rows]:
         first = 1
-        for _, document in scanner.values(whole=True):
+        for document in chain.from_iterable(values for _, values in scanner.runs(whole=True)):
             objects = rows_at(document, self.source.records, scanner.origin)
             for start in range(0, len(objects), BATCH_ROWS):
                 part = objects[start : start + BATCH_ROWS]
@@ -48,32 +49,29 @@ class JsonReader(Reader):
         yield from_objects(self.source, scanner.origin, [], numbered(first, 0))
 
     def _streamed(self, scanner: "_Scanner") -> Iterator[Rows]:
-        objects: list[dict[str, Any]] = []
         lines: list[int] = []
-        refused: list[Refusal] = []
-
-        def batch() -> Rows:
-            rows = from_objects(self.source, scanner.origin, objects, pa.array(lines, pa.int64()))
-            rows.refused.extend(refused)
-            del objects[:], lines[:], refused[:]
-            return rows
-
+        values: list[Any] = []
         blocks = scanner.blocks
-        for line, value in scanner.values():
-            if type(value) is dict:
-                objects.append(value)
-                lines.append(line)
-            else:
-                stray = Refusal(line, "this is not a JSON object.", {"json": value})
-                refused.append(value if isinstance(value, Refusal) else stray)
-            if scanner.blocks != blocks or len(lines) + len(refused) == BATCH_ROWS:
-                blocks = scanner.blocks
-                yield batch()
-        yield batch()
+        for more_lines, more_values in scanner.runs():
+            lines += more_lines
+            values += more_values
+            if scanner.blocks != blocks or len(lines) >= BATCH_ROWS:
+                yield from self._batches(scanner.origin, lines, values)
+                lines, values, blocks = [], [], scanner.blocks
+        yield from self._batches(scanner.origin, lines, values)
+
+    def _batches(self, origin: str, lines: list[int], values: list[Any]) -> Iterator[Rows]:
+        for start in range(0, len(lines) or 1, BATCH_ROWS):
+            places, objects = lines[start : start + BATCH_ROWS], values[start : start + BATCH_ROWS]
+            fits = list(map(isinstance, objects, repeat(dict)))
+            kept = pa.array(list(compress(places, fits)), pa.int64())
+            rows = from_objects(self.source, origin, list(compress(objects, fits)), kept)
+            rows.refused.extend(_refusal(places[row], objects[row]) for row, fit in enumerate(fits) if not fit)
+            yield rows
 
 
 class _Scanner:
-    """Hands the standard decoder one value at a time, from a window that moves over the file."""
+    """Finds the values in a window that moves over the file."""
 
     def __init__(self, stream: TextIO, origin: str, encoding: str | None) -> None:
         self.stream, self.origin, self.encoding = stream, origin, encoding
@@ -81,7 +79,7 @@ class _Scanner:
         self._more()
         self.text = self.text.removeprefix("\ufeff")
 
-    def values(self, *, whole: bool = False) -> Iterator[tuple[int, Any]]:
+    def runs(self, *, whole: bool = False) -> Iterator[_Run]:
         """The items of an array, or else the values that follow each other. `whole` keeps an array as one."""
         if not self._next():
             return
@@ -90,15 +88,17 @@ class _Scanner:
             return
         while self._next():
             line = self.line
-            yield line, self._value(MOST_DOCUMENT_BYTES if whole else MOST_RECORD_CHARACTERS)
+            yield [line], [self._value(MOST_DOCUMENT_BYTES if whole else MOST_RECORD_CHARACTERS)]
             if self.line == line and not whole:  # This is JSON Lines, where a broken line is one bad row.
                 yield from self._lines()
 
-    def _items(self) -> Iterator[tuple[int, Any]]:
-        self.at += 1
+    def _items(self) -> Iterator[_Run]:
+        self.at, tried = self.at + 1, 0
         while (mark := self._next()) != "]":
-            yield self.line, self._value(MOST_RECORD_CHARACTERS)
-            yield from self._whole_objects()
+            yield [self.line], [self._value(MOST_RECORD_CHARACTERS)]
+            if tried < self.blocks:
+                tried = self.blocks
+                yield self._whole_objects()
             if (mark := self._next()) not in (",", "]"):
                 raise self._error(f"the array has {mark!r} where a comma belongs." if mark else "the array has no end.")
             self.at += mark == ","
@@ -106,17 +106,21 @@ class _Scanner:
         if self._next():
             raise self._error("more follows the array. A file is one array, or one object on each line.")
 
-    def _whole_objects(self) -> Iterator[tuple[int, Any]]:
-        """The usual case, in fewer steps: the objects after commas that lie whole within the window."""
-        text, at, counted, line = self.text, self.at, self.at, self.line
-        has_returns = "\r" in text
-        with suppress(*FAILURES):  # The careful path meets that object again.
-            while comma := _COMMA.match(text, at):
-                value, end = DECODER.raw_decode(text, start := comma.end())
-                line += count_lines(text[counted:start]) if has_returns else text.count("\n", counted, start)
-                at, counted = end, start
-                yield line, value
-        self._move(at)
+    def _whole_objects(self) -> _Run:
+        """The usual case at once: objects that lie whole within the window, with the same text between any two.
+
+        A cut within an object leaves parts that do not parse. The window is then read value by value.
+        """
+        if not (comma := _COMMA.match(self.text, self.at)):
+            return [], []
+        *insides, rest = self.text[comma.end() :].split("}" + comma[0])
+        if not (objects := quick_values([f"{{{inside}}}" for inside in insides])):
+            return [], []
+        first, between = self.line, count_lines(comma[0])
+        self._move(len(self.text) - len(rest) - len(comma[0]))
+        is_flat = self.line - first == between * len(objects)  # No object has a line break in it.
+        steps = [between] * len(objects) if is_flat else [count_lines(each) + between for each in insides]
+        return list(accumulate(steps[:-1], initial=first + between)), objects
 
     def _next(self) -> str:
         """Pass over white space, and give the character after it."""
@@ -143,14 +147,14 @@ class _Scanner:
                 self._move(end)
                 return value
 
-    def _lines(self) -> Iterator[tuple[int, Any]]:
+    def _lines(self) -> Iterator[_Run]:
         while True:
             *lines, rest = self.text[self.at :].replace("\r\n", "\n").replace("\r", "\n").split("\n")
             first, self.line, self.at = self.line, self.line + len(lines), len(self.text) - len(rest)
-            yield from _decoded(lines, first)
+            yield _decoded(lines, first)
             if not self._more():
                 self.at = len(self.text)
-                yield from _decoded([rest], self.line)
+                yield _decoded([rest], self.line)
                 return
 
     def _move(self, to: int) -> None:
@@ -173,11 +177,18 @@ class _Scanner:
         return GraphEtlError(f"{self.origin}:{self.line}: {cause}")
 
 
-def _decoded(lines: list[str], first: int) -> Iterator[tuple[int, Any]]:
-    for line, text in enumerate(map(str.strip, lines), first):
-        try:
-            if text:
-                value, end = DECODER.raw_decode(text)
-                yield line, value if end == len(text) else DECODER.decode(text)
-        except FAILURES as error:
-            yield line, Refusal(line, f"this line {complaint(error)}", {"json": text})
+def _decoded(lines: list[str], first: int) -> _Run:
+    texts = list(map(str.strip, lines))
+    numbers, texts = list(compress(count(first), texts)), list(filter(None, texts))
+    return numbers, quick_values(texts) or list(map(_line_value, numbers, texts))
+
+
+def _refusal(line: int, value: Any) -> Refusal:
+    return value if isinstance(value, Refusal) else Refusal(line, "this is not a JSON object.", {"json": value})
+
+
+def _line_value(line: int, text: str) -> Any:
+    try:
+        return DECODER.decode(text)
+    except FAILURES as error:
+        return Refusal(line, f"this line {complaint(error)}", {"json": text})

@@ -3,8 +3,11 @@
 import json
 from typing import Any
 
+import numpy as np
+from pydantic_core import from_json
+
 from graph_etl.errors import GraphEtlError, nearest
-from graph_etl.sources.records import TOO_DEEP
+from graph_etl.sources.records import TOO_DEEP, levels
 
 ABSENT: Any = object()
 FAILURES = (ValueError, RecursionError)
@@ -21,6 +24,28 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 DECODER = json.JSONDecoder(
     object_pairs_hook=_object, parse_constant=lambda word: None if word == "NaN" else float(word)
 )
+
+
+def quick_values(texts: list[str]) -> list[Any]:
+    """What `DECODER` gives for each text, in a third of the time; or nothing, if any of them needs its care."""
+    try:
+        values = [from_json(text, allow_inf_nan=False, cache_strings="keys") for text in texts]
+    except (ValueError, TypeError):
+        return []
+    # This parser keeps the last of two equal keys. No key was lost if there are as many as the text can hold.
+    unseen = _most_keys("".join(texts))
+    for nested in levels(values):
+        unseen -= sum(len(each) for each in nested if type(each) is dict)
+        if not unseen:
+            break
+    return [] if unseen else values
+
+
+def _most_keys(text: str) -> int:
+    """A key's colon follows a quote or white space, which those in times and URLs do not."""
+    octets = np.frombuffer(text.encode(), np.uint8)
+    before = octets[np.flatnonzero(octets == ord(":")) - 1]
+    return int(np.count_nonzero((before == ord('"')) | (before <= ord(" "))))
 
 
 def complaint(error: Exception) -> str:
@@ -62,9 +87,9 @@ def rows_at(document: Any, path: str | None, origin: str) -> list[dict[str, Any]
     return rows
 
 
-def list_paths(document: Any, levels: int = 4) -> list[str]:
+def list_paths(document: Any, depth: int = 4) -> list[str]:
     """The paths at which a document has a list."""
     found = []
-    for key, value in document.items() if isinstance(document, dict) and levels else ():
-        found += [key] if isinstance(value, list) else [f"{key}.{rest}" for rest in list_paths(value, levels - 1)]
+    for key, value in document.items() if isinstance(document, dict) and depth else ():
+        found += [key] if isinstance(value, list) else [f"{key}.{rest}" for rest in list_paths(value, depth - 1)]
     return found

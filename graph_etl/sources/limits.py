@@ -12,6 +12,7 @@ MOST_EXPANSION = 250
 
 BATCH_BYTES = 8 * 2**20
 BATCH_ROWS = 10_000
+FIRST_BATCH_ROWS = 20  # Until the size of the rows is known.
 
 
 def check_columns(count: int, origin: str) -> None:

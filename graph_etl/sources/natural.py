@@ -6,6 +6,7 @@ the name of their type goes beside it.
 
 import datetime as dt
 import json
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from decimal import Decimal
@@ -20,6 +21,8 @@ from graph_etl.sources.durations import duration_text
 from graph_etl.sources.numbers import holds_any
 
 EXACT_IN_FLOAT = 2**53
+SURROGATE = re.compile("[\ud800-\udfff]")
+HALF_A_PAIR = "holds half of a Unicode surrogate pair."
 
 
 class DateText(str):

@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,6 +18,7 @@ _BOOLEANS = {
     for words, value in (("true t yes y on 1", True), ("false f no n off 0", False))
     for word in words.split()
 }
+_WORDS = re.compile("[+-]?(nan|inf|infinity)", re.IGNORECASE | re.ASCII)
 _NUMBERS = {
     mark: re.compile(
         rf"([+-]?)(\d*|[1-9]\d{{0,2}}(?:[{other}\s'’]\d{{2,3}})*[{other}\s'’]\d{{3}})(?:[{mark}](\d*))?([eE][+-]?\d{{1,4}})?"  # noqa: RUF001
@@ -36,14 +37,16 @@ class Numerals:
         """A whole number of 64 bits. An exponent is refused: it is how spreadsheets ruin long ids."""
         whole, fraction, exponent = self._parts(text, "an integer")
         if fraction.strip("0") or exponent:
-            raise ValueError("is not an integer. Correct it, or use the type `float`.")
+            may_be_grouped = re.match(EITHER.format(mark=self.mark), text)
+            hint = f" If {self.mark!r} marks thousands, set the source's `decimal`." if may_be_grouped else ""
+            raise ValueError(f"is not an integer. Correct it, or use the type `float`.{hint}")
         if len(whole) > 40 or not -(2**63) <= int(whole) < 2**63:
             raise ValueError("does not fit Neo4j's 64-bit integers. Use the type `string` or `float`.")
         return int(whole)
 
     def float(self, text: str) -> float:
         """The nearest float."""
-        if text.lstrip("+-").lower() in ("nan", "inf", "infinity"):
+        if _WORDS.fullmatch(text):
             return float(text)
         if math.isinf(number := float("{}.{}{}".format(*self._parts(text, "a number")))):
             raise ValueError("is too large for a float. Use the type `string`.")
@@ -59,16 +62,22 @@ class Numerals:
 def exact_float(text: str) -> float:
     """A decimal as a float that prints as the same number."""
     number = Numerals().float(text)
-    if math.isfinite(number) and Decimal(repr(number)) != Decimal(text):
+    try:
+        exact = Decimal(text)
+    except InvalidOperation:
+        raise ValueError("is not a plain decimal. Give the column the type `float` or `string`.") from None
+    if math.isfinite(number) and Decimal(repr(number)) != exact:
         raise ValueError("would lose digits as a float. Give the column the type `string`, or `float` to round.")
     return number
 
 
 def boolean(text: str) -> bool:
     """True or false, in any of the usual words."""
-    if text.lower() not in _BOOLEANS:
-        raise ValueError("is not a boolean. Write true or false, yes or no, 1 or 0.")
-    return _BOOLEANS[text.lower()]
+    if text.lower() in _BOOLEANS:
+        return _BOOLEANS[text.lower()]
+    if re.search(r"\d{4}", text):  # Such as the time of deletion, in the untyped column of `delete: {when}`.
+        raise ValueError("is not a boolean. If it is a date, give the column the type `date` or `datetime`.")
+    raise ValueError("is not a boolean. Write true or false, yes or no, 1 or 0.")
 
 
 def plain_integers(texts: pa.Array) -> pa.Array | None:

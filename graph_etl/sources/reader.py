@@ -2,7 +2,7 @@
 
 import datetime as dt
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from graph_etl.model.faults import Place
 from graph_etl.model.model import Model
 from graph_etl.model.slices import PLACEHOLDER
 from graph_etl.model.sources import Source
+from graph_etl.sources.limits import FIRST_BATCH_ROWS, batch_rows
 
 
 class Refusal(NamedTuple):
@@ -144,6 +145,14 @@ class Reader(ABC):
 def numbered(first: int, rows: int) -> pa.Array:
     """Consecutive line or row numbers."""
     return pa.arange(first, first + rows)
+
+
+def in_batches(fetch: Callable[[int], Sequence[Any]], as_rows: Callable[[Any, pa.Array], Rows]) -> Iterator[Rows]:
+    """A result's records, numbered, in batches whose size follows that of the rows so far. At least one batch."""
+    first, size = 1, FIRST_BATCH_ROWS
+    while (records := fetch(size)) or first == 1:
+        yield (rows := as_rows(records, numbered(first, len(records))))
+        first, size = first + (len(records) or 1), batch_rows(len(records), rows.table.nbytes)
 
 
 def locate(origin: str, line: int, has_lines: bool) -> str:

@@ -2,8 +2,8 @@
 
 import datetime as dt
 import re
-from collections.abc import Iterable, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice, repeat
 from typing import Any
 
 import pyarrow as pa
@@ -13,18 +13,19 @@ from graph_etl.model.columns import Column
 from graph_etl.model.sources import Source
 from graph_etl.sources.headers import matches
 from graph_etl.sources.limits import MOST_LEVELS, check_columns
-from graph_etl.sources.natural import from_python, text_of
+from graph_etl.sources.natural import HALF_A_PAIR, SURROGATE, from_arrow, from_python, text_of
 from graph_etl.sources.numbers import EITHER
 from graph_etl.sources.reader import Rows
 
 TOO_DEEP = f"has over {MOST_LEVELS} levels of nesting."
+_NESTED = (dict, list)
 
 
 def from_objects(source: Source, origin: str, objects: Sequence[dict[str, Any]], lines: pa.Array) -> Rows:
     """A column for each key that any of the objects has."""
     names = list(dict.fromkeys(chain.from_iterable(objects)))
     check_columns(len(names), origin)
-    return from_columns(source, origin, names, [[each.get(name) for each in objects] for name in names], lines)
+    return from_columns(source, origin, names, [list(map(dict.get, objects, repeat(name))) for name in names], lines)
 
 
 def transposed(records: Iterable[Iterable[Any]], width: int) -> list[Any]:
@@ -34,11 +35,12 @@ def transposed(records: Iterable[Iterable[Any]], width: int) -> list[Any]:
 
 
 def from_columns(source: Source, origin: str, names: list[str], columns: list[Any], lines: pa.Array) -> Rows:
-    """A sequence of values for each name."""
+    """A sequence of values, or an Arrow array, for each name."""
     declared = {name: source.columns[ours] for ours, name in matches(names, source.columns).items()}
     arrays, types = [], {}
     for name, values in zip(names, columns, strict=True):
-        classes = set(map(type, values))
+        is_arrow = isinstance(values, pa.Array)
+        classes = set() if is_arrow else set(map(type, values))
         if classes & {dict, list} and _is_too_deep(values):
             row = next(row for row, value in enumerate(values) if _is_too_deep([value]))
             raise GraphEtlError(f"{origin}:{lines[row]}: {name} {TOO_DEEP}")
@@ -46,20 +48,23 @@ def from_columns(source: Source, origin: str, names: list[str], columns: list[An
             values = [_like_the_text(value, declared[name], source.decimal or ".") for value in values]
             classes = set(map(type, values))
         try:
-            array, types[name] = from_python(values, classes)
+            array, types[name] = from_arrow(values) if is_arrow else from_python(values, classes)
         except UnicodeEncodeError:
-            row = next(row for row, value in enumerate(values) if re.search("[\ud800-\udfff]", text_of(value)))
-            raise GraphEtlError(f"{origin}:{lines[row]}: {name} holds half of a Unicode surrogate pair.") from None
+            row = next(row for row, value in enumerate(values) if SURROGATE.search(text_of(value)))
+            raise GraphEtlError(f"{origin}:{lines[row]}: {name} {HALF_A_PAIR}") from None
         arrays.append(array)
     return Rows(origin, pa.table(arrays, [name.encode(errors="replace").decode() for name in names]), lines, types)
 
 
+def levels(values: Iterable[Any]) -> Iterator[list[Any]]:
+    """The dicts and lists among the values, then those within them, and so on."""
+    while nested := [value for value in values if isinstance(value, _NESTED)]:
+        yield nested
+        values = chain.from_iterable(each.values() if isinstance(each, dict) else each for each in nested)
+
+
 def _is_too_deep(values: Sequence[Any]) -> bool:
-    for _ in range(MOST_LEVELS + 1):
-        if not (nested := [value for value in values if isinstance(value, dict | list)]):
-            return False
-        values = list(chain.from_iterable(each.values() if isinstance(each, dict) else each for each in nested))
-    return True
+    return any(islice(levels(values), MOST_LEVELS, None))
 
 
 def _like_the_text(value: Any, column: Column, mark: str) -> Any:

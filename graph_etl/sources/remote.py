@@ -10,6 +10,7 @@ from urllib.parse import quote
 import fsspec
 
 from graph_etl.errors import GraphEtlError
+from graph_etl.sources.changes import changed
 from graph_etl.sources.reader import NothingThere
 from graph_etl.sources.urls import is_web, public, scrubbed
 
@@ -46,7 +47,7 @@ def download(file: Remote, target: str) -> None:
         size = system.size(path := file.path or path)
         system.get_file(path, target)
         if not size == system.size(path) == Path(target).stat().st_size:
-            raise GraphEtlError(f"{file.name} changed while it was read. Run again once it is complete.")
+            raise changed(file.name)
 
 
 def _web() -> Any:

@@ -64,4 +64,5 @@ def _comparable(values: pa.Array, kind: Kind) -> pa.Array:
     """ISO text sorts as time does, once it is in one zone."""
     if kind.scalar != "zoned_datetime":
         return values
-    return each_distinct(values, lambda text: in_utc(text).removesuffix("Z"), pa.string()).values
+    instants = each_distinct(values, lambda text: in_utc(text).removesuffix("Z"), pa.string()).values
+    return pc.coalesce(instants, values)  # In UTC, the calendar's first and last day may lie outside it.

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
@@ -15,13 +16,11 @@ import sqlalchemy as sa
 from graph_etl.errors import nearest
 from graph_etl.sources.databases import connect, database_url
 from graph_etl.sources.headers import matches, needed
-from graph_etl.sources.limits import batch_rows
-from graph_etl.sources.reader import Reader, Rows, numbered
-from graph_etl.sources.records import from_columns, transposed
+from graph_etl.sources.reader import Reader, Rows, in_batches
+from graph_etl.sources.records import from_columns
 from graph_etl.sources.sql_bounds import within
 from graph_etl.sources.sql_session import Session, SqlColumn, reflected_column
 
-FIRST_BATCH_ROWS = 20
 # By name, since each imports its driver.
 SESSIONS = {
     "psycopg": "graph_etl.sources.sql_postgres:PostgresSession",
@@ -44,16 +43,13 @@ class SqlReader(Reader):
             session.run(self._bounded(session, statement)) as (columns, fetch),
         ):
             self.default_types = {each.name.strip(): each.type for each in columns if each.type and each.is_loose}
-            first, size = 1, FIRST_BATCH_ROWS
-            while (records := fetch(size)) or first == 1:
-                yield (rows := self._rows(columns, records, first))
-                first, size = first + (len(records) or 1), batch_rows(len(records), rows.table.nbytes)
+            yield from in_batches(fetch, partial(self._rows, session, columns))
 
     @contextmanager
     def _session(self) -> Iterator[tuple[Session, str]]:
         """A read-only transaction, and the statement that gives all the rows."""
-        name = str(self.source.database_name)
-        with connect(database_url(self.request.model, name), name) as connection:
+        model, name = self.request.model, str(self.source.database_name)
+        with connect(database_url(model, name), name, timeout=model.file.databases[name].timeout) as connection:
             driver = connection.dialect.driver
             session: Session = (resolve_name(SESSIONS[driver]) if driver in SESSIONS else Session)(connection)
             connection.rollback()  # A transaction's mode is set before its first statement.
@@ -104,12 +100,12 @@ class SqlReader(Reader):
         is_sorted = re.search(r"(?i)\border\s+by\b", self.source.query or "")
         return bool(is_sorted) and any(each.on_conflict.rule != "fail" for _, each in mappings)
 
-    def _rows(self, columns: list[SqlColumn], records: Sequence[Any], first: int) -> Rows:
-        values = transposed(records, len(columns))
+    def _rows(self, session: Session, columns: list[SqlColumn], records: Sequence[Any], lines: pa.Array) -> Rows:
+        values = session.by_column(records, columns)
         for number, column in enumerate(columns):
             if column.mend:
                 values[number] = [None if each is None else column.mend(each) for each in values[number]]
-        names, lines = [column.name for column in columns], numbered(first, len(records))
+        names = [column.name for column in columns]
         rows = from_columns(self.source, self.source.table or self.request.name, names, values, lines)
         arrays = rows.table.columns
         for number, column in enumerate(columns):

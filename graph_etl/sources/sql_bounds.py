@@ -54,10 +54,13 @@ def _between(name: str, column: SqlColumn, bounds: Bounds, spare: dt.timedelta) 
     low, high = bounds.low, bounds.high
     if not isinstance(low, dt.datetime) or low.year == 1:
         return None
-    by_day = bool(spare) or column.type == "date"
+    by_day = bool(spare) or column.type == "date" or column.is_loose
 
     def literal(moment: dt.datetime) -> str:
-        return repr(moment.date().isoformat() if by_day else moment.isoformat(timespec="seconds"))
+        if column.type == "date" or column.is_loose:
+            return repr(moment.date().isoformat())
+        # Without a time, SQL Server reads a datetime's day and month in the order of the login's language.
+        return repr((dt.datetime.combine(moment, dt.time()) if by_day else moment).isoformat(timespec="seconds"))
 
     if high is None:
         return f"{name} >= {literal(low - spare)}"

@@ -1,13 +1,16 @@
 """MySQL and MariaDB through PyMySQL. Values stay the server's text, which Arrow reads faster than Python."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
+import pyarrow as pa
 import pymysql
 from pymysql.constants import ER, FIELD_TYPE, FLAG
+from pymysql.protocol import MysqlPacket
 
+from graph_etl.sources.sql_mysql_rows import split_rows
 from graph_etl.sources.sql_session import Fetch, Session, SqlColumn, decimal_type
 
 _TYPES = {
@@ -54,7 +57,9 @@ class MysqlSession(Session):
         finally:
             self.driver.decoders = decoders
         result = cursor._result  # Only this has the flags that tell a SET from other text.
-        rows = iter(cursor.read_next, None)
+        result._read_row_from_packet = MysqlPacket.get_all_data  # The driver takes twice as long to split rows.
+        self._encodings = [encoding for encoding, _ in result.converters]
+        rows = iter(result._read_rowdata_packet_unbuffered, None)
         try:
             yield list(map(_column, result.fields)), lambda count: list(islice(rows, count))
         finally:
@@ -63,6 +68,20 @@ class MysqlSession(Session):
                 self.connection.invalidate()
             else:
                 cursor.close()
+
+    def by_column(self, records: Sequence[Any], columns: list[SqlColumn]) -> list[Any]:
+        if not records:
+            return super().by_column(records, columns)
+        return list(map(_decoded, split_rows(records, len(columns)), columns, self._encodings))
+
+
+def _decoded(values: pa.Array, column: SqlColumn, encoding: str | None) -> Any:
+    try:
+        if not column.mend and encoding in ("ascii", "utf8") and values.null_count < len(values):
+            return values.cast(pa.string())
+        return [each.decode(encoding) if encoding and each is not None else each for each in values.to_pylist()]
+    except ValueError:
+        raise pymysql.DataError(f"{column.name} holds text that is not {encoding}. Select it as binary.") from None
 
 
 def _column(field: Any) -> SqlColumn:

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from graph_etl.sources.records import transposed
+
 Fetch = Callable[[int], Sequence[Any]]
 _TYPES: list[tuple[Any, str]] = [
     (sa.Boolean, "boolean"),
@@ -61,6 +63,10 @@ class Session:
         """A statement's columns, and what fetches up to so many more of its rows."""
         result = self.execute(statement, stream=True)
         yield self.reflected or [SqlColumn(name) for name in tuple(result.keys())], result.fetchmany
+
+    def by_column(self, records: Sequence[Any], columns: list[SqlColumn]) -> list[Any]:
+        """Fetched rows as a list of values for each column, or an Arrow array where it has no `mend`."""
+        return transposed(records, len(columns))
 
     def execute(self, statement: str, *, stream: bool = False) -> sa.CursorResult[Any]:
         """Run SQL in which % and : mean nothing special."""

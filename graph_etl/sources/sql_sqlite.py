@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
+from pathlib import Path
 
+from graph_etl.sources.changes import unchanged
 from graph_etl.sources.sql_session import Fetch, Session, SqlColumn
 
 _TYPES = {
@@ -35,7 +37,11 @@ class SqliteSession(Session):
     def run(self, statement: str) -> Iterator[tuple[list[SqlColumn], Fetch]]:
         columns = self.describe(statement)
         self.driver.execute("PRAGMA query_only = ON")
-        with closing(self.driver.execute(statement)) as cursor:
+        # Our lock keeps SQLite's writers out, but not a copy over the file. With a log, they may write beside us.
+        path = Path(str(self.connection.engine.url.database))
+        has_log = self.driver.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+        watch = nullcontext() if has_log else unchanged(path, path.name)
+        with closing(self.driver.execute(statement)) as cursor, watch:
             # A view renames the second of two columns with one name.
             named = zip(columns, cursor.description, strict=True)
             yield [column._replace(name=name) for column, (name, *_) in named], cursor.fetchmany

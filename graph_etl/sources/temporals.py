@@ -13,21 +13,8 @@ import pyarrow.compute as pc
 DAY_AND_MONTH = r"^(?P<first>\d{1,2})[/.-] ?(?P<second>\d{1,2})[/.-] ?\d{4}"
 HAS_OFFSET = r":.*[Z+-]"
 
-_MONTHS = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-]
-_MONTH_NUMBERS = {name: n for n, month in enumerate(_MONTHS, 1) for name in (month, month[:3], month[:4])}
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {name: n for n, month in enumerate(_MONTHS.split(), 1) for name in (month, month[:3], month[:4])}
 _DAY, _NAME, _YEAR = r"(?P<day>\d{1,2})(?:st|nd|rd|th)?", r"(?P<month>[a-z]{3,9})\.?", r"(?P<year>\d{4})"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _DATES = [
@@ -47,6 +34,7 @@ _TIME = re.compile(
     r"(?P<zone>\[[\w/+-]+\])?",
     re.IGNORECASE | re.ASCII,
 )
+_WIDEST_OFFSET = dt.timedelta(hours=18)
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _ISO_DATE = r"(?:[1-9]\d{3})-\d\d-\d\d"
 _ISO_DATETIME = rf"^{_ISO_DATE}[T ]\d\d:\d\d:[0-5]\d(?:\.\d{{1,9}})?(?:Z|[+-](?:0\d|1[0-7])(?::?[0-5]\d)?)?$"
@@ -91,6 +79,8 @@ class Calendar:
                 moment = dt.datetime.strptime(text, self.format)
             except (ValueError, re.error):
                 raise ValueError(f"does not fit the format {self.format}.") from None
+            if abs(offset := moment.utcoffset() or dt.timedelta()) > _WIDEST_OFFSET or offset.microseconds:
+                raise ValueError("has an offset that no zone has.")
             return moment.replace(microsecond=0), moment.microsecond * 1000
         match = next(filter(None, (pattern.fullmatch(text) for pattern in _DATES)), None)
         if not match:
@@ -173,7 +163,7 @@ def _with_time(day: dt.date, text: str) -> tuple[dt.datetime, int]:
         zone = dt.UTC if match["utc"] else None
         if match["sign"]:
             offset = dt.timedelta(hours=int(match["hours"]), minutes=int(match["minutes"] or 0))
-            if offset > dt.timedelta(hours=18) or int(match["minutes"] or 0) > 59:
+            if offset > _WIDEST_OFFSET or int(match["minutes"] or 0) > 59:
                 raise ValueError
             zone = dt.timezone(-offset if match["sign"] == "-" else offset)
         if match["zone"] and not zone:

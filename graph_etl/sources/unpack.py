@@ -30,7 +30,12 @@ def unpacked(packed: IO[bytes], suffix: str, member: str | None, origin: str) ->
     """The stream itself, unless its suffix names a compression. `member` picks a file of a zip archive."""
     if suffix == ".zip":
         return io.BufferedReader(_Limited(_member(zipfile.ZipFile(packed), member, origin), packed, origin))
-    return io.BufferedReader(_Limited(_OPENERS[suffix](packed), packed, origin)) if suffix in _OPENERS else packed
+    if suffix not in _OPENERS:
+        return packed
+    if not packed.read(1):  # gzip and zstd would take this for a file with no rows.
+        raise EOFError("it has no bytes, so it was cut short")
+    packed.seek(0)
+    return io.BufferedReader(_Limited(_OPENERS[suffix](packed), packed, origin))
 
 
 def _member(archive: zipfile.ZipFile, wanted: str | None, origin: str) -> IO[bytes]:

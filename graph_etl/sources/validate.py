@@ -1,11 +1,13 @@
 """A model against the columns that its sources have."""
 
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.faults import Fault, ModelError
+from graph_etl.model.lineage import select
 from graph_etl.model.model import Model
 from graph_etl.model.parse import parse_model
 from graph_etl.sources.headers import missing_columns
@@ -14,7 +16,7 @@ from graph_etl.sources.reader import NothingThere, Request
 from graph_etl.sources.user_code import UserFunction
 
 
-def check_sources(model: Model, names: list[str]) -> tuple[list[Fault], list[Fault]]:
+def _check_sources(model: Model, names: Iterable[str]) -> tuple[list[Fault], list[Fault]]:
     """The columns that the model names in vain, and the sources that cannot be read now."""
     faults, unreadable = [], []
     for name in names:
@@ -32,10 +34,18 @@ def check_sources(model: Model, names: list[str]) -> tuple[list[Fault], list[Fau
     return faults, unreadable
 
 
-def validate_model(path: Path, data: Path | None = None) -> Model:
-    """The model in a file, or all that is wrong with it and with its sources' headers at once."""
+def validate_model(path: Path, data: Path | None = None, loading: Sequence[str] | None = None) -> Model:
+    """The model in a file, or all that is wrong with it and with its sources' headers at once.
+
+    `loading` is a run's selection. Then only its sources count, and one that cannot be read now is no fault of the
+    model: it fails only the assets that use it.
+    """
     model, faults = parse_model(path, data)
-    missing, unreadable = check_sources(model, list(model.sources))
+    names: Iterable[str] = model.sources
+    if loading is not None and not faults:
+        names = dict.fromkeys(name for entry in select(model, loading) for name in entry.sources)
+    missing, unreadable = _check_sources(model, names)
+    unreadable = unreadable if loading is None else []
     if faults or missing:
         raise ModelError(model.locator, faults + missing + unreadable)
     if unreadable:

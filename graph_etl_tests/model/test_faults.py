@@ -1,3 +1,4 @@
+import json
 from textwrap import dedent
 
 import pytest
@@ -47,6 +48,48 @@ def test_all_faults_come_at_once_with_line_cause_and_nearest_name(saved, tmp_pat
         "graph.yaml:8 nodes.Third.propertys: unknown key. Did you mean 'properties'?",
         "graph.yaml:10 relationships.IN.to: 'Ordr' is not under `nodes`. Did you mean 'Order'?",
     ]
+
+
+def test_an_entry_that_the_schema_refuses_has_its_names_checked_too(saved, tmp_path):
+    (tmp_path / "orders.csv").write_text("order_id,total\n")
+    path = saved("""\
+        sources:
+          orders: {csv: orders.csv}
+          far: {table: erp.t, skip: x}
+          derived: {cypher: RETURN 1, depends_on: [Sale, Order/more]}
+        nodes:
+          Order:
+            - {source: orders, key: orderid, labels: Sale, propertys: [total], indexes: total}
+            - {source: order, name: more}
+        relationships:
+          IN: {source: orders, from: Ordr, where: {totl: 1}}
+          ON: {from: Sale, to: Order}
+        outputs:
+          o: {source: orders, to_csv: o.csv, columns: tota, format: x}
+    """)
+    with pytest.raises(UsageError) as failure:
+        validate_model(path)
+    assert [line.partition(": ")[0].removeprefix("graph.yaml:") for line in str(failure.value).splitlines()] == [
+        *("3 sources.far.skip", "3 sources.far.table"),
+        *("7 nodes.Order[0].propertys", "7 nodes.Order[0].key", "8 nodes.Order[1]", "8 nodes.Order[1].source"),
+        *("10 relationships.IN", "10 relationships.IN.from", "10 relationships.IN.where", "11 relationships.ON"),
+        *("13 outputs.o.format", "13 outputs.o.columns"),
+    ]
+
+
+def test_a_source_may_depend_on_an_extra_label(saved):
+    model = load_model(
+        saved("""\
+            sources: {g: {cypher: RETURN 1, depends_on: Person}, t: {csv: t.csv}}
+            nodes: {Score: {source: g, key: a}, Actor: {source: t, key: a, labels: Person}}
+        """)
+    )
+    assert [entry.name for entry in select(model, ["+Score"])] == ["Actor", "Score"]
+
+
+def test_a_model_written_as_json_may_hold_an_emoji(saved):
+    model = load_model(saved(json.dumps({"nodes": {"A😀": {"key": "😀"}}})))
+    assert [(entry.name, entry.mappings[0].key) for entry in model.entries] == [("A😀", {"😀": "😀"})]
 
 
 @pytest.mark.parametrize(

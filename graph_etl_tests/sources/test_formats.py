@@ -165,6 +165,12 @@ def test_excel_numbers_and_dates_among_text_are_not_read_as_that_text_is():
     assert (found.column("n"), found.column("day")) == ([1.234, 1234.5], ["2024-04-03", "2024-04-05"])
 
 
+def test_excel_text_with_a_point_for_thousands_names_the_setting():
+    source = workbook(S=[["id", "n"], [1, "1.200"]]) | {"columns": {"n": "integer"}}
+    assert "set the source's `decimal`" in read(source).invalid[2]
+    assert read(source | {"decimal": ","}).column("n") == [1200]
+
+
 def test_a_total_row_in_excel_does_not_make_the_key_text():
     source = workbook(S=[["a", "b"], [1, 5], ["Total", 5], [" "]]) | {"skip": 1, "header": ["id", "n"]}
     assert "t.xlsx[S]:3: the last row looks like a total" in failure(read, source)

@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graph_etl_tests.project import moved, wipe
-from graph_etl_tests.sources.reading import execute
+from graph_etl_tests.sources.reading import execute, failure, read
 
 TEXT = st.text(st.characters(codec="utf-8"), min_size=1) | st.sampled_from(["007", "NA", 'a,"b"\r\n', " x ", "#1"])
 # Each type's values, and what Parquet and SQL call it.
@@ -47,8 +47,22 @@ def write_everywhere(folder, rows):
     (folder / "t.json").write_text(json.dumps([dict(zip(NAMES, row, strict=True)) for row in rows]))
     with closing(sqlite3.connect(folder / "db.db")) as database, database:
         columns = ", ".join(f'"{name}" {kind[2]}' for name, kind in zip(NAMES, kinds, strict=True))
-        database.executescript(f"DROP TABLE IF EXISTS t; CREATE TABLE t ({columns})")
+        database.executescript(f"PRAGMA synchronous = OFF; DROP TABLE IF EXISTS t; CREATE TABLE t ({columns})")
         database.executemany(f"INSERT INTO t VALUES ({', '.join('?' * len(NAMES))})", rows)
+
+
+def test_csv_parquet_json_and_sql_give_the_same_typed_rows(tmp_path):
+    @settings(max_examples=50)
+    @given(st.lists(ROW, min_size=1, max_size=8))
+    def check(rows):
+        write_everywhere(tmp_path, [(number, *row) for number, row in enumerate(rows)])
+        found = [read(source, url="sqlite:///db.db") for source in SOURCES]
+        assert [(each.rows, each.kinds, each.invalid) for each in found] == [(found[0].rows, found[0].kinds, {})] * 4
+        for number, name in enumerate(TYPES, 1):
+            parse = getattr(getattr(dt, name, None), "fromisoformat", lambda value: value)
+            assert [value and parse(value) for value in found[0].column(name)] == [row[number] for row in rows]
+
+    check()
 
 
 def test_csv_parquet_json_and_sql_give_the_same_graph(latest_project):
@@ -101,6 +115,12 @@ def test_text_keys_blanks_dropped_rows_and_the_longest_key(latest_project):
     assert moved(outcome) == {"read": 5, "created": 3, "filtered": 1, "invalid": 1}
     [reject] = latest_project.rejects(outcome)
     assert (reject["line"], reject["reason"]) == ("6", "id has over 8,000 bytes, too many to index.")
+
+
+def test_dates_that_mark_deleted_rows_ask_for_their_type(latest_project):
+    model = "{sources: {s: {csv: t.csv}}, nodes: {N: {source: s, key: id, delete: {when: gone}}}}"
+    message = failure(latest_project.write(model, t="id,gone\n1,\n2,2024-05-01\n").load)
+    assert "t.csv:3: gone '2024-05-01' is not a boolean. If it is a date, give the column the type `date`" in message
 
 
 def test_the_machines_zone_does_not_matter(latest_project, monkeypatch):

@@ -1,9 +1,13 @@
 import datetime as dt
 
 import pytest
+import sqlalchemy as sa
 
+from graph_etl.model.sources import Source
 from graph_etl.sources import sql
 from graph_etl.sources.reader import Bounds
+from graph_etl.sources.sql_bounds import within
+from graph_etl.sources.sql_session import Session, SqlColumn
 from graph_etl.sources.validate import validate_model
 from graph_etl_tests.sources.reading import execute, failure, read, save_model
 
@@ -130,6 +134,24 @@ def test_validate_learns_a_querys_columns_without_running_it(url):
 def test_a_read_that_stops_early_reports_its_own_fault(mysql):
     query = "WITH RECURSIVE n(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n WHERE id < 999) SELECT id FROM n"
     assert "no column 'x'" in failure(read, {"database": "db", "query": query}, key="x", url=mysql("early"))
+
+
+@pytest.mark.parametrize("options", ["", "?charset=latin1"])
+def test_mysql_values_of_every_length(mysql, options):
+    lengths = [0, 250, 251, 2**16 - 1, 2**16, 2**24]
+    rows = " UNION ALL ".join(f"SELECT {n} AS id, repeat('x', {n}) AS a, NULL AS b, 'ö' AS c" for n in lengths)
+    found = read({"database": "db", "query": rows}, url=mysql(f"lengths{len(options)}") + options)
+    assert [(row["id"], len(row["a"]), row["b"], row["c"]) for row in found.rows] == [
+        (n, n, None, "ö") for n in lengths
+    ]
+
+
+def test_a_bound_on_a_datetime_has_a_time_so_that_sql_server_reads_it_in_any_language():
+    session = Session.__new__(Session)
+    session.connection = sa.create_mock_engine("mssql://", None)
+    source = Source(table="db.events", columns={"at": {"type": "datetime", "timezone": "Asia/Tokyo"}})
+    wanted = "(at >= '2024-02-29T00:00:00' AND at < '2024-04-02T00:00:00') OR at IS NULL"
+    assert within(session, source, SqlColumn("at", "datetime"), MARCH) == wanted
 
 
 def test_other_drivers_are_read_through_sqlalchemy(url, monkeypatch):

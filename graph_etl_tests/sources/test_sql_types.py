@@ -194,6 +194,9 @@ def test_sql_server_types_as_sqlalchemy_reflects_them():
         (mssql.TIMESTAMP(), None),  # A row version, which comes as bytes.
         (mssql.MONEY(), None),
         (mssql.UNIQUEIDENTIFIER(), None),
+        (mssql.SQL_VARIANT(), None),
+        (mssql.FLOAT(53), "float"),
+        (mssql.DATE(), "date"),
     ]
     assert [reflected_column("c", theirs).type for theirs, _ in expected] == [ours for _, ours in expected]
     assert [reflected_column("c", each(4)).is_padded for each in (mssql.NCHAR, mssql.NVARCHAR)] == [True, False]

@@ -45,8 +45,8 @@ def _links(graph: Graph, name: str, main_label: Callable[[list[str]], str]) -> l
         if start and end and (total := _count_if_all_join(graph, name, start, end)):
             return [Link(start, name, end, _properties(graph, match), count=total)]
     groups: dict[tuple[str, str], list[tuple[list[list[str]], int]]] = {}
-    for *ends, count in graph.rows(f"{match} RETURN labels(a), labels(b), count(*)"):
-        groups.setdefault((main_label(ends[0]), main_label(ends[1])), []).append((ends, count))
+    for a, b, count in graph.rows(f"{match} RETURN labels(a), labels(b), count(*)"):
+        groups.setdefault((main_label(a), main_label(b)), []).append(([a, b], count))
     links = []
     for (start, end), found in sorted(groups.items()):
         # The labels only narrow the search: a node that has one may count under another.

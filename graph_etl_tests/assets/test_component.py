@@ -12,7 +12,7 @@ from graph_etl import GraphEtlComponent
 from graph_etl_tests.project import ROOT
 
 SETTINGS = """
-  neo4j: {uri: "{{ env.GRAPH_URI }}", username: neo4j, password_env: GRAPH_PASSWORD, driver: {keep_alive: true}}
+  neo4j: {uri: "{{ env.GRAPH_URI }}", username: neo4j, password_env: GRAPH_PASSWORD}
   translation:
     key: "shop/{{ part.path | join('/') }}"
     group_name: shop
@@ -31,6 +31,11 @@ def test_a_subclass_changes_specs_of_a_model_that_lies_elsewhere():
         with sandbox.load_component_and_build_defs(defs_path=folder) as (_, definitions):
             spec = definitions.resolve_assets_def(dg.AssetKey(["output", "products"])).get_asset_spec()
     assert spec.owners == ["team:output"]
+
+
+def test_the_drivers_options_reach_the_resource():
+    component = GraphEtlComponent.resolve_from_yaml("neo4j: {uri: 'bolt://127.0.0.1', driver: {connection_timeout: 7}}")
+    assert component.neo4j.resource().settings().driver == {"connection_timeout": 7}
 
 
 def test_dg_lists_scaffolds_checks_and_launches_it_in_a_new_project(latest_project, monkeypatch):

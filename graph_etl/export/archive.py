@@ -188,6 +188,8 @@ def _split(texts: pa.Array, types: pa.Array, mixed: Mixed) -> pa.Array:
 
 def _fit(values: pa.Array, kind: Kind) -> pa.Array:
     """Temporals stay text until Neo4j reads them. A column has one type, so one value shows whether it is this."""
+    if values.type != kind.arrow:
+        raise ValueError(f"no {kind}")
     if shape := _TEMPORALS.get(kind.scalar):
         for text in (values.flatten() if kind.is_list else values).drop_null()[:1].to_pylist():
             if not re.fullmatch(shape, text):

@@ -9,7 +9,7 @@ from operator import getitem
 from pathlib import Path
 
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 from graph_etl.errors import GraphEtlError
@@ -74,9 +74,11 @@ def test_other_line_endings_are_no_damage():
 @pytest.mark.parametrize("name", ["csv", "parquet"])
 def test_without_a_checksum_a_restore_is_whole_or_writes_nothing(latest_graph, name):
     shutil.copytree(FORMAT_1 / name, "out")
-    refusals = []
+    refusals, whole = [], Path("out/schema.json").read_bytes()
 
-    @given(damaged((FORMAT_1 / name / "schema.json").read_bytes(), ("files",)))
+    @given(damaged(whole, ("files",)))
+    @example(whole.replace(b'"zoned_datetime"', b'"point"', 1))
+    @example(whole.replace(b'"duration"', b'"date"'))
     @settings(max_examples=25)
     def restore(stored):
         Path("out/schema.json").write_bytes(stored)

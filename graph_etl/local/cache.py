@@ -12,6 +12,9 @@ from graph_etl.errors import GraphEtlError
 
 # The holder may be downloading 400 MB on a slow line.
 LOCK_SECONDS = 3600
+DOWNLOAD_AGAIN = (
+    "Check the network, HTTPS_PROXY and free disk space, then run the command again. Finished downloads are kept."
+)
 
 
 def cache_folder() -> Path:

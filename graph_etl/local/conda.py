@@ -11,6 +11,7 @@ from rattler.exceptions import FetchRepoDataError, GatewayError, InstallerError,
 from rattler.install import InstallerReporter
 
 from graph_etl.errors import GraphEtlError
+from graph_etl.local.cache import DOWNLOAD_AGAIN
 from graph_etl.local.progress import download_bar
 
 SOLVE_SECONDS = 300
@@ -27,9 +28,7 @@ def create_prefix(specs: Sequence[str], prefix: Path, cache: Path) -> None:
     except (FetchRepoDataError, GatewayError, InstallerError, IoError, SolverError, OSError) as error:
         raise GraphEtlError(
             f"{prefix}: could not install {', '.join(specs)} from conda-forge: "
-            f"{str(error).strip() or 'it took too long'}\n"
-            "Check the network, HTTPS_PROXY and free disk space, then run the command again. "
-            "Finished downloads are kept."
+            f"{str(error).strip() or 'it took too long'}\n{DOWNLOAD_AGAIN}"
         ) from error
 
 

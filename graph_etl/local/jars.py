@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.local.cache import cache_folder, locked
+from graph_etl.local.cache import DOWNLOAD_AGAIN, cache_folder, locked
 
 LISTS = Path(__file__).parent
 VERSIONS = tuple(sorted(path.stem.removeprefix("neo4j-") for path in LISTS.glob("neo4j-*.txt")))
@@ -25,6 +25,7 @@ class Jar:
 
     @property
     def filename(self) -> str:
+        """Its name in the cache."""
         return self.coordinates.replace(":", "-") + ".jar"
 
     def matches(self, path: Path) -> bool:
@@ -89,8 +90,4 @@ def _fetch_one(jar: Jar, folder: Path) -> None:
             path.replace(folder / jar.filename)
             return
         cause = f"what arrived does not have the SHA-256 {jar.sha256}"
-    raise GraphEtlError(
-        f"{folder}: could not download {jar.coordinates}: {cause}\n"
-        "Check the network, HTTPS_PROXY and free disk space, then run the command again. "
-        "Finished downloads are kept."
-    )
+    raise GraphEtlError(f"{folder}: could not download {jar.coordinates}: {cause}\n{DOWNLOAD_AGAIN}")

@@ -3,9 +3,6 @@
 import os
 import re
 import shutil
-import signal
-import socket
-import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,7 +11,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from tenacity import retry, stop_after_delay, wait_fixed
 
+from graph_etl_tests.processes import started
 from graph_etl_tests.project import COMMAND, ROOT
+from graph_etl_tests.servers import free_port
 
 SLOW = 120_000
 
@@ -30,27 +29,17 @@ def browser():
 @contextmanager
 def ui(browser, example, folder):
     shutil.copytree(ROOT / "data" / example, folder, dirs_exist_ok=True)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     url = f"http://127.0.0.1:{port}"
-    with (folder / "dev.log").open("w") as log:
-        process = subprocess.Popen(
-            [*COMMAND, "dev", "--port", str(port)], stdout=log, stderr=log, start_new_session=True
-        )
-    try:
+    with started([*COMMAND, "dev", "--port", str(port)], folder / "dev.log") as process:
         retry(stop=stop_after_delay(120), wait=wait_fixed(0.5))(httpx.get)(f"{url}/server_info", trust_env=False)
         page = browser.new_page(base_url=url, viewport={"width": 1900, "height": 1000})
         page.set_default_timeout(SLOW)
         page.route(lambda address: not address.startswith((url, "blob:", "data:")), lambda route: route.abort())
         yield page
         page.close()
-    finally:
         process.terminate()
-        try:
-            process.wait(30)
-        except subprocess.TimeoutExpired:
-            os.killpg(process.pid, signal.SIGKILL)
-            raise
+        process.wait(30)
 
 
 def picture(page, name):

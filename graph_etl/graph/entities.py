@@ -54,7 +54,7 @@ class Relationships:
     @property
     def pattern(self) -> str:
         """A pattern that finds them all."""
-        return f"(a{label_test(self.start)})-[e:{quote(self.type)}]->(b{label_test(self.end)})"
+        return f"(a{label_test(self.start)})-[e{label_test(self.type)}]->(b{label_test(self.end)})"
 
     @property
     def test(self) -> str:

@@ -1,10 +1,8 @@
 """Reading a label or type in linear time and bounded memory, a column of many entities per record."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -12,12 +10,14 @@ from graph_etl.graph.connection import Graph, ServerError
 from graph_etl.graph.entities import Entities, Field, Nodes, Relationships, guard, label_test
 from graph_etl.graph.names import quote
 from graph_etl.graph.values import BOOLEAN
+from graph_etl.threads import ahead
 
 CHUNK_VALUES = 150_000
 CHUNK_ROWS = 25_000
 HUB_PAGE = 200_000
 MOST_COLLECTED_IDS = 1_000_000  # They take under 64 MiB on the server.
 WIDE = 10  # From here on, one read of all properties beats a walk along them for each.
+Some = TypeVar("Some", bound=Entities)
 
 
 @dataclass(frozen=True)
@@ -33,13 +33,13 @@ class Selection:
 
 def count(graph: Graph, entities: Entities) -> int:
     """How many there are: from the count store, unless a type also joins other labels."""
-    entities = _simplest(graph, entities)
+    entities = simplest(graph, entities)
     return int(graph.rows(f"MATCH {entities.pattern} RETURN count(e)")[0][0])
 
 
 def everything(graph: Graph, entities: Entities, total: int | None = None) -> Selection:
     """All of a label or type. One scan finds where their ids lie, and seeks do the rest."""
-    entities = _simplest(graph, entities)
+    entities = simplest(graph, entities)
     total = count(graph, entities) if total is None else total
     match = f"MATCH {entities.pattern}"
     if total <= CHUNK_VALUES // 100:
@@ -173,7 +173,7 @@ def _per_row(entities: Entities, match: str, rows: Iterable[pa.RecordBatch]) -> 
     return Selection(entities, f"UNWIND range(0, $rows - 1) AS i {match}", rows, as_parameters)
 
 
-def _simplest(graph: Graph, entities: Entities) -> Entities:
+def simplest(graph: Graph, entities: Some) -> Some:
     """The same entities, without tests of end labels that the count store shows all of them to pass."""
     if isinstance(entities, Nodes) or not (entities.start or entities.end):
         return entities
@@ -181,15 +181,4 @@ def _simplest(graph: Graph, entities: Entities) -> Entities:
     calls = " ".join(f"CALL () {{ MATCH {each.pattern} RETURN count(e) AS n{n} }}" for n, each in enumerate(variants))
     total, to_end, from_start = graph.rows(f"{calls} RETURN n0, n1, n2")[0]
     start = entities.start if from_start < total else None
-    return Relationships(entities.type, start, entities.end if to_end < total else None)
-
-
-def ahead(work: Callable[[Any], Any], parts: Iterable[Any], threads: int) -> Iterator[Any]:
-    """`work(part)` for each part in order, with a few under way so that the server is never idle."""
-    with ThreadPoolExecutor(threads) as pool:
-        running: deque[Future[Any]] = deque()
-        for part in parts:
-            running.append(pool.submit(work, part))
-            if len(running) > threads:
-                yield running.popleft().result()
-        yield from (future.result() for future in running)
+    return replace(entities, start=start, end=entities.end if to_end < total else None)

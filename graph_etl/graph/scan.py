@@ -21,6 +21,7 @@ from graph_etl.graph.connection import Graph
 from graph_etl.graph.entities import Field, Nodes
 from graph_etl.graph.names import is_ours, quote
 from graph_etl.graph.values import KINDS, STRING, Kind
+from graph_etl.threads import ahead
 
 EMPTY_LIST = Kind("nothing", is_list=True)  # It fits any list, so it is kept apart, as true.
 BYTES, TEXTS = Kind("bytes"), Kind("string", is_list=True)
@@ -52,7 +53,7 @@ class Scan:
         for first in parts:  # Alone, so that the others start with its columns and a size that suits them.
             yield from map(self._table, self._read(first))
             break
-        for chunks in read.ahead(self._read, parts, self._graph.writers + 1):
+        for chunks in ahead(self._read, parts, self._graph.writers + 1):
             yield from map(self._table, chunks)
 
     def _parts(self) -> Iterator[Any]:

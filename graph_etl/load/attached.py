@@ -1,12 +1,14 @@
 """The relationships that have to go before some nodes can."""
 
+from collections.abc import Iterable
 from itertools import chain
 
 import pyarrow as pa
 
 from graph_etl.graph import read
-from graph_etl.graph.entities import Relationships
+from graph_etl.graph.entities import Nodes, Relationships
 from graph_etl.load import sql
+from graph_etl.load.holdings import SEEK_COST
 from graph_etl.load.job import Job
 from graph_etl.load.ledger import plural
 from graph_etl.model.mappings import NodeMapping, RelationshipMapping
@@ -18,20 +20,25 @@ def stage_attached(job: Job, doomed: str) -> str:
     """A table of `id`, `a` and `b`. Those that the model does not describe are a problem, unless `detach` is set."""
     graph, workspace = job.holdings.graph, job.workspace
     assert graph
-    described = {
-        Relationships(entry.name, *each.labels).test
+    links = (
+        Relationships(entry.name, *each.labels)
         for entry in job.model.entries
         for each in entry.mappings
         if isinstance(each, RelationshipMapping)
-    }
-    stranger = f"CASE WHEN {sql.some(sorted(described))} THEN null ELSE type(e) END"
-    chunks = (
-        pa.record_batch(chunk, schema=_SCHEMA)
-        for ids in workspace.batches(f"SELECT id FROM {doomed} WHERE id >= 0")
-        for chunk in read.read_columns(graph, read.attached(graph, ids[0].to_pylist()), [stranger], [])
     )
-    found = workspace.store("attached", chain([_SCHEMA.empty_table()], chunks))
-    attached = workspace.table("attached", f"SELECT DISTINCT * FROM {found}")
+    described = sorted(read.simplest(graph, each).test for each in set(links))
+    stranger = f"CASE WHEN {sql.some(described)} THEN null ELSE type(e) END"
+    if _is_much_of_the_graph(job, doomed):
+        selections: Iterable[read.Selection] = [read.everything(graph, Relationships(""))]
+    else:
+        batches = workspace.batches(f"SELECT id FROM {doomed} WHERE id >= 0")
+        selections = (read.attached(graph, ids[0].to_pylist()) for ids in batches)
+    chunks = (chunk for each in selections for chunk in read.read_columns(graph, each, [stranger], []))
+    found = workspace.store(
+        "attached", chain([_SCHEMA.empty_table()], (pa.record_batch(chunk, schema=_SCHEMA) for chunk in chunks))
+    )
+    is_attached = sql.some(f"{end} IN (SELECT id FROM {doomed})" for end in "ab")
+    attached = workspace.table("attached", f"SELECT DISTINCT * FROM {found} WHERE {is_attached}")
     strangers = workspace.rows(
         f"SELECT stranger, count(*) FROM {attached} WHERE stranger NOTNULL GROUP BY 1 ORDER BY 1"
     )
@@ -42,3 +49,10 @@ def stage_attached(job: Job, doomed: str) -> str:
             "Delete those yourself, or allow it with `detach: true` on the mapping."
         )
     return f"(SELECT id, a, b FROM {attached})"
+
+
+def _is_much_of_the_graph(job: Job, doomed: str) -> bool:
+    """Whether one pass over all relationships is likely to cost less than a walk from each node."""
+    count, label = job.holdings.count, job.entry.name
+    ends = count(Relationships("", start=label)) + count(Relationships("", end=label))
+    return ends * job.workspace.count(doomed) * SEEK_COST > count(Relationships("")) * count(Nodes(label))

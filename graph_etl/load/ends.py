@@ -63,7 +63,7 @@ class Side:
         key = [each._replace(column=f"k{n}") for n, each in enumerate(self.key)]
         renamed = sql.listed(f"{column} AS k{n}" for n, column in enumerate(self.columns))
         wanted = sql.union(f"SELECT {renamed} FROM {each}" for each in rows)
-        self.ids, _ = job.holdings.nodes(self.label, key, [], None if whole else wanted)
+        self.ids = job.holdings.ids(self.label, key, None if whole else wanted)
         graph, by = job.holdings.graph, sql.listed(self.columns)
         if graph and schema.is_unique(graph, Nodes(self.label), [each.name for each in key]):
             return

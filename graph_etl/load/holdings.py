@@ -41,7 +41,7 @@ class Holdings:
     advance: Callable[[int], None] = lambda _: None
     planned: list[Planned] = field(default_factory=list)
     doomed: list[str] = field(default_factory=list)
-    _known_ids: dict[tuple[str | None, tuple[Field, ...]], str] = field(default_factory=dict)
+    _known_ids: dict[tuple[str, tuple[Field, ...]], tuple[int, str]] = field(default_factory=dict)
 
     def count(self, entities: Entities) -> int:
         """How many the graph really holds."""
@@ -57,8 +57,6 @@ class Holdings:
     def nodes(self, label: str, key: list[Field], values: list[Field], keys: str | None) -> tuple[str, bool]:
         """A label's nodes, and whether it is all of them: where that is cheaper, only those that `keys` has."""
         nodes, graph = Nodes(label), self.graph
-        if not values and (known := self._known_ids.get((label, tuple(key)))):
-            return known, True
         total, columns = self.count(nodes), sql.listed(each.column for each in key)
         is_slice = bool(keys and self.workspace.count(keys) * SEEK_COST < total)
         selection = None
@@ -78,9 +76,16 @@ class Holdings:
             rows = f"SELECT id, {sql.listed(selected)} FROM {planned.table} WHERE {planned.having(label)}"
             self.workspace.rows(f"INSERT INTO {table} BY NAME {rows}")
         self._drop_doomed(table, "id")
-        if not values and not is_slice:
-            self._known_ids[label, tuple(key)] = self.workspace.keep(table)
+        if not is_slice:
+            self._forget((label, tuple(key)))
+            ids = self.workspace.keep(self.workspace.table("ids", f"SELECT id, {columns} FROM {table}"))
+            self._known_ids[label, tuple(key)] = total, ids
         return table, not is_slice
+
+    def ids(self, label: str, key: list[Field], keys: str | None) -> str:
+        """As `nodes`, but only ids and keys, which an earlier asset of the run may have read already."""
+        total, known = self._known_ids.get((label, tuple(key)), (-1, ""))
+        return known if total == self.count(Nodes(label)) else self.nodes(label, key, [], keys)[0]
 
     def relationships(
         self, relationships: Relationships, fields: list[Field], near: dict[str, str] | None
@@ -102,10 +107,15 @@ class Holdings:
         self._drop_doomed(table, "a", "b")
         return table, not is_slice
 
-    def forget_ids(self) -> None:
-        """Call this when nodes or their labels change."""
-        while self._known_ids:
-            self.workspace.drop(self._known_ids.popitem()[1])
+    def forget_ids(self, updated: Sequence[Field] | None = None) -> None:
+        """Call this when nodes come or go, or with the fields that are updated, which may be a label or its key."""
+        for label, key in list(self._known_ids):
+            if updated is None or {each.name for each in updated} & {label, *(each.name for each in key)}:
+                self._forget((label, key))
+
+    def _forget(self, known: tuple[str, tuple[Field, ...]]) -> None:
+        if known in self._known_ids:
+            self.workspace.drop(self._known_ids.pop(known)[1])
 
     def _planned(self, label: str) -> list[Planned]:
         return [planned for planned in self.planned if planned.having(label)]

@@ -169,10 +169,8 @@ class Loader:
         self.progress.start("writing", total, writer.counters)
         key = list(entry.mappings[0].key)
         # Filling an empty label and indexing it afterwards is faster, and the lock keeps other loads out.
-        if entry.kind == "node" and total:
-            self.holdings.forget_ids()
-            if self._count(entry):
-                schema.ensure_unique(graph, Nodes(entry.name), key)
+        if entry.kind == "node" and total and self._count(entry):
+            schema.ensure_unique(graph, Nodes(entry.name), key)
         for each in changes:
             each.write(Sender(self.workspace, writer, self.progress.advance))
         if entry.kind == "node":

@@ -43,6 +43,10 @@ class NodeChanges:
         """Create, update, and last delete."""
         difference, key, on_all = self.difference, self.layout.key, self.extra_labels.on_all
         identity = sql.listed(self._identity)
+        if difference.sizes["created"] or difference.sizes.get("deleted"):
+            self.job.holdings.forget_ids()
+        elif difference.sizes["updated"]:
+            self.job.holdings.forget_ids(self.layout.values)
         if difference.sizes["created"]:
             fields = key + [each for each in self.layout.values if each not in on_all]
             statement = statements.create_nodes([self.job.entry.name, *(each.name for each in on_all)], fields)

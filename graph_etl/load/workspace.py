@@ -4,6 +4,7 @@ import itertools
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self
 
 import duckdb
@@ -11,6 +12,7 @@ import pyarrow as pa
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.settings import positive_number
+from graph_etl.threads import ahead
 
 MEMORY_MIB = 320
 INSERT_BYTES = 16 * 2**20
@@ -28,6 +30,7 @@ class Workspace:
                 "memory_limit": f"{positive_number('GRAPH_ETL_MEMORY_MIB') or MEMORY_MIB}MiB",
                 "threads": min(4, pa.cpu_count()),  # Each needs memory of its own.
                 "temp_directory": self._folder.name,
+                "checkpoint_threshold": "1TB",  # A checkpoint spends seconds on compressing tables that soon go.
                 "autoinstall_known_extensions": False,
                 "autoload_known_extensions": False,
                 "python_enable_replacements": False,
@@ -57,16 +60,15 @@ class Workspace:
     def store(self, hint: str, batches: Iterable[pa.RecordBatch | pa.Table]) -> str:
         """Store at least one batch of Arrow data as a table, and give its name."""
         gathered = _gathered(batches)
-        with self._incoming(next(gathered)):
-            name = self.table(hint, "FROM incoming")
-        for rows in gathered:
-            self.append(name, rows)
+        first, name = next(gathered), self._register("TABLE", hint)
+        self._take_in(f"CREATE TABLE {name} AS", first)
+        for _ in ahead(partial(self.append, name), gathered, 1):  # The next rows are made meanwhile.
+            pass
         return name
 
     def append(self, table: str, rows: pa.Table) -> None:
-        """Add Arrow data to a table."""
-        with self._incoming(rows):
-            self.rows(f"INSERT INTO {table} FROM incoming")
+        """Add Arrow data to a table. Any thread may call this."""
+        self._take_in(f"INSERT INTO {table}", rows)
 
     def rows(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
         """All rows of a small result."""
@@ -117,19 +119,18 @@ class Workspace:
         """Free a table now."""
         self._database.execute(f"DROP TABLE IF EXISTS {table}")
 
-    @contextmanager
-    def _incoming(self, rows: pa.Table) -> Iterator[None]:
-        self._database.register("incoming", rows)
-        try:
-            yield
-        finally:
-            self._database.unregister("incoming")
+    def _take_in(self, statement: str, rows: pa.Table) -> None:
+        with _explained(), self._database.cursor() as cursor:
+            cursor.register("incoming", rows).execute(f"{statement} FROM incoming")
 
     def _create(self, kind: str, hint: str, query: str, *parameters: Any) -> str:
-        name = f"{hint}_{next(self._numbers)}"
+        name = self._register(kind, hint)
         self.rows(f"CREATE {kind} {name} AS {query}", *parameters)
-        self._tables.append((kind, name))
         return name
+
+    def _register(self, kind: str, hint: str) -> str:
+        self._tables.append((kind, f"{hint}_{next(self._numbers)}"))
+        return self._tables[-1][1]
 
 
 def _gathered(batches: Iterable[pa.RecordBatch | pa.Table]) -> Iterator[pa.Table]:

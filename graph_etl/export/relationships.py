@@ -4,7 +4,7 @@ from graph_etl.export import cells
 from graph_etl.export.manifest import End, Pattern, Role
 from graph_etl.export.nodes import Label, by_precedence
 from graph_etl.export.sheets import Cell, Sheet, Staged
-from graph_etl.graph.values import INTEGER, STRING
+from graph_etl.graph.values import FLOAT, INTEGER, STRING
 from graph_etl.load import sql
 from graph_etl.load.workspace import Workspace
 
@@ -30,10 +30,10 @@ class Ends:
         starts, ends = sorted({each.start for each in patterns}), sorted({each.end for each in patterns})
         source = self._joined(staged, starts, ends)
         columns = [*self._cells(staged, "a", starts), *self._cells(staged, "b", ends), *staged.cells([])]
-        # Parallel relationships go by their values, which a restored graph shares, and only then by id.
-        values = [cell.value for cell in staged.cells([])]
+        # Parallel relationships go by their values, which a restored graph shares.
+        values = [*(cell.value for cell in staged.cells([])), *filter(None, map(_signs, staged.cells([])))]
         ranks = sum(self._labels[label].sheet.staged.rows for label in ends)
-        order = sql.listed([f"a_rank * {ranks} + b_rank", *values, "id"])  # One number sorts twice as fast as two.
+        order = sql.listed([f"a_rank * {ranks} + b_rank", *values])  # One number sorts twice as fast as two.
         named = {label: End(key=self._labels[label].sheet.key) for label in sorted({*starts, *ends})}
         return Sheet("relationship", name, staged, source, columns, order, patterns=patterns, ends=named)
 
@@ -78,3 +78,10 @@ class Ends:
 
     def _at_home(self, name: str) -> str:
         return self._labels[name].at_home(self._order[: self._order.index(name)])
+
+
+def _signs(cell: Cell) -> str | None:
+    """SQL that tells 0.0 from -0.0, which sort as equals."""
+    if cell.kind == FLOAT:
+        return f"signbit({cell.value})"
+    return f"{cell.value}::VARCHAR" if cell.kind.scalar in ("float", "point") else None

@@ -16,7 +16,7 @@ CHUNK_VALUES = 150_000
 CHUNK_ROWS = 25_000
 HUB_PAGE = 200_000
 MOST_COLLECTED_IDS = 1_000_000  # They take under 64 MiB on the server.
-WIDE = 10  # From here on, one read of all properties beats a walk along them for each.
+WIDE = 6  # From here on, one read of all properties beats a walk along them for each.
 Some = TypeVar("Some", bound=Entities)
 
 
@@ -80,7 +80,7 @@ def attached(graph: Graph, node_ids: list[int]) -> Selection:
 
     def pages() -> Iterator[list[list[int]]]:
         """Lists of `[node, page, pages]` that together have a chunk of relationships. Hubs take many pages."""
-        for ids, degrees in read_columns(graph, some_nodes, ["COUNT { (e)--() }"], []):
+        for ids, degrees in read_columns(graph, some_nodes, ["id(e)", "COUNT { (e)--() }"]):
             group, size = [], 0
             for node, degree in zip(ids, degrees, strict=True):
                 parts = -(-degree // HUB_PAGE)
@@ -99,25 +99,29 @@ def attached(graph: Graph, node_ids: list[int]) -> Selection:
 
 
 def read_columns(
-    graph: Graph, selection: Selection, of_entity: Sequence[str], of_properties: Sequence[str]
-) -> Iterator[list[list[Any]]]:
-    """Chunks of columns: the ids (of `e`, or of `e`, `a` and `b`), then one for each expression.
+    graph: Graph,
+    selection: Selection,
+    of_entity: Sequence[str],
+    of_properties: Sequence[str] = (),
+    totals: Sequence[str] = (),
+) -> Iterator[list[Any]]:
+    """Chunks of columns: the ids of `a` and `b` for relationships, one for each expression, and then the totals.
 
-    Those of `of_entity` are over `e`, and those of `of_properties` over its properties `p`.
+    Those of `of_entity` are over `e`, and the others over its properties `p`.
     """
     ends = "ab" if isinstance(selection.entities, Relationships) else ""
-    holders = "[e IN es | properties(e)]" if len(of_properties) >= WIDE else "es"
+    holders = "[e IN es | properties(e)]" if len(of_properties) + len(totals) >= WIDE else "es"
     columns = [
-        "[e IN es | id(e)]",
         *(f"{end}_ids" for end in ends),
         *(f"[e IN es | {expression}]" for expression in of_entity),
         *(f"[p IN ps | {expression}]" for expression in of_properties),
+        *(f"reduce(total = 0, p IN ps | total + {expression})" for expression in totals),
     ]
     collected = "".join(f", collect(id({end})) AS {end}_ids" for end in ends)
     returned = ", ".join(f"{column} AS c{n}" for n, column in enumerate(columns))
     cypher = f"{selection.match} WITH collect(e) AS es{collected} WITH *, {holders} AS ps RETURN {returned}"
 
-    def fetch(part: Any) -> list[list[list[Any]]]:
+    def fetch(part: Any) -> list[list[Any]]:
         try:
             return [list(graph.run(cypher, selection.parameters(part), replan=selection.seeks).records[0])]
         except ServerError as error:
@@ -133,7 +137,7 @@ def read_columns(
 
 def fields_schema(entities: Entities, fields: Sequence[Field]) -> pa.Schema:
     """`id` (with `a` and `b`), each field's column, and `other_COLUMN`: whether its value has another kind."""
-    columns = [(name, pa.int64()) for name in (["id"] if isinstance(entities, Nodes) else ["id", "a", "b"])]
+    columns = [(name, pa.int64()) for name in (["id"] if isinstance(entities, Nodes) else ["a", "b", "id"])]
     for field in _labels_first(fields):
         columns += [(field.column, field.kind.arrow), (f"other_{field.column}", BOOLEAN.arrow)]
     return pa.schema(columns)
@@ -143,7 +147,7 @@ def read_fields(graph: Graph, selection: Selection, fields: Sequence[Field]) -> 
     """Batches as `fields_schema` describes them."""
     schema = fields_schema(selection.entities, fields)
     ids = len(schema) - 2 * len(fields)
-    of_entity = [f"e:{quote(field.name)}" for field in fields if field.is_label]
+    of_entity = ["id(e)", *(f"e:{quote(field.name)}" for field in fields if field.is_label)]
     of_properties = [field.kind.decode(f"p.{quote(field.name)}") for field in fields if not field.is_label]
     for chunk in read_columns(graph, selection, of_entity, of_properties):
         arrays = [pa.array(column, pa.int64()) for column in chunk[:ids]]

@@ -1,7 +1,7 @@
 """Reads every property of a label or type without being told their names or types.
 
 `db.schema.nodeTypeProperties` is one more scan, always of the whole graph, and is out of date as soon as someone
-writes. So a chunk is read with the columns known so far and with each entity's number of properties, and only a
+writes. So a chunk is read with the columns known so far and with the number of its properties, and only a
 chunk that these do not account for is introspected.
 """
 
@@ -35,7 +35,7 @@ Columns = dict[tuple[str, Kind], pa.Array]
 
 
 class Scan:
-    """Batches of `id`, with `labels` or with `a` and `b`, and a column for each kind of each property.
+    """Batches of `id` and `labels`, or of `a` and `b`, and a column for each kind of each property.
 
     `labels` is null for a node with only one. Later batches may have more columns; `fields` lists them all.
     """
@@ -69,10 +69,10 @@ class Scan:
         for (name, kind), values in columns.items():
             if (name, kind) not in known and not is_ours(name) and values.null_count < len(values):
                 self.fields.append(Field(f"v{len(self.fields)}", name, kind))
-        arrays = {}
+        arrays, rows = {}, len(next(iter(own.values())))
         for each in self.fields:
             values = columns.get((each.name, each.kind))
-            arrays[each.column] = pa.nulls(len(own["id"]), _arrow(each.kind)) if values is None else values
+            arrays[each.column] = pa.nulls(rows, _arrow(each.kind)) if values is None else values
         table = pa.table(own | arrays)
         by_values = read.CHUNK_VALUES // (len(self._shape) + 4)
         self._rows = max(1, min(read.CHUNK_ROWS, by_values, CHUNK_BYTES * len(table) // table.nbytes))
@@ -87,16 +87,15 @@ class Scan:
         raise GraphEtlError(f"The properties of {self._selection.entities} keep changing. Stop other writers first.")
 
     def _read_as(self, shape: Shape, part: Any) -> Iterator[tuple[dict[str, pa.Array], Columns]]:
-        labels = ["CASE WHEN size(labels(e)) > 1 THEN labels(e) END"] * self._is_of_nodes
-        types = {"id": pa.int64()} | ({"labels": TEXTS.arrow} if labels else {"a": pa.int64(), "b": pa.int64()})
-        expressions = [*(_decoded(f"p.{quote(name)}", kind) for name, kind in shape.items()), "size(keys(p))"]
-        for *chunk, sizes in read.read_columns(
-            self._graph, replace(self._selection, items=[part]), labels, expressions
-        ):
+        of_node = ["id(e)", "CASE WHEN size(labels(e)) > 1 THEN labels(e) END"] * self._is_of_nodes
+        types = {"id": pa.int64(), "labels": TEXTS.arrow} if of_node else {"a": pa.int64(), "b": pa.int64()}
+        expressions = [_decoded(f"p.{quote(name)}", kind) for name, kind in shape.items()]
+        selection = replace(self._selection, items=[part])
+        for *chunk, stored in read.read_columns(self._graph, selection, of_node, expressions, ["size(keys(p))"]):
             columns: Columns = {}
             for (name, kind), values in zip(shape.items(), chunk[len(types) :], strict=True):
                 columns |= self._typed(name, kind, values) if kind else self._sorted_by_kind(name, values)
-            if sum(sizes) != sum(len(each) - each.null_count for each in columns.values()):
+            if stored != sum(len(each) - each.null_count for each in columns.values()):
                 raise _Misfit
             yield {name: pa.array(chunk[n], of) for n, (name, of) in enumerate(types.items())}, columns
 

@@ -13,7 +13,7 @@ from graph_etl.load.job import Job
 from graph_etl.load.ledger import plural
 from graph_etl.model.mappings import NodeMapping, RelationshipMapping
 
-_SCHEMA = pa.schema([("id", pa.int64()), ("a", pa.int64()), ("b", pa.int64()), ("stranger", pa.string())])
+_SCHEMA = pa.schema([("a", pa.int64()), ("b", pa.int64()), ("id", pa.int64()), ("stranger", pa.string())])
 
 
 def stage_attached(job: Job, doomed: str) -> str:
@@ -33,7 +33,7 @@ def stage_attached(job: Job, doomed: str) -> str:
     else:
         batches = workspace.batches(f"SELECT id FROM {doomed} WHERE id >= 0")
         selections = (read.attached(graph, ids[0].to_pylist()) for ids in batches)
-    chunks = (chunk for each in selections for chunk in read.read_columns(graph, each, [stranger], []))
+    chunks = (chunk for each in selections for chunk in read.read_columns(graph, each, ["id(e)", stranger]))
     found = workspace.store(
         "attached", chain([_SCHEMA.empty_table()], (pa.record_batch(chunk, schema=_SCHEMA) for chunk in chunks))
     )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Self
 
+import psutil
 from jgo.maven import MavenContext
 from neo4j import Driver, GraphDatabase
 
@@ -20,8 +21,9 @@ from graph_etl.local.server import LocalNeo4j
 LATEST, LTS = "2026.08.1", "5.26.30"
 _PAGE_CACHE = "3g"
 # Community cannot drop a database. Past this much work, deleting takes longer than a new store and a warm-up.
-_MOST_TO_DELETE = 1_500_000
+_MOST_TO_DELETE = 3_000_000
 _RELATIONSHIP_COST = 3
+_IDLE_PERCENT, _POLL_SECONDS, _MOST_POLLS = 15, 0.5, 60
 
 
 class Arena:
@@ -31,6 +33,7 @@ class Arena:
         self.version, self.heap = version, heap
         self.has_apoc = version == LTS
         self.holds: Dataset | None = None  # set only while the graph is known to equal it
+        self.rehearsed: set[tuple[str, str]] = set()  # the contestants and shapes that this JVM has met
         settings = {"server.directories.import": str(WORK)}
         if self.has_apoc:
             settings["dbms.security.procedures.unrestricted"] = "apoc.*"
@@ -68,6 +71,7 @@ class Arena:
         if self._driver:
             self._driver.close()
         self._driver, self.holds, self._warm = None, None, False
+        self.rehearsed.clear()
         self._server.reset()
 
     def environment(self, dataset: Dataset | None = None) -> dict[str, str]:
@@ -77,11 +81,12 @@ class Arena:
         env = {f"NEO4J_{name}": value for name, value in variables.items()} | {"NEO4J_DATABASE": "neo4j"}
         return env | self._source(dataset) if dataset else env
 
-    def warm(self) -> None:
-        """Leave a warm server, with whatever graph it has, for a load into labels and types of its own."""
-        if not self._warm:
-            self.empty()
-        self.holds = None
+    def settle(self) -> None:
+        """Wait until the server has done compiling and tidying, which would take a core from the next contestant."""
+        process = psutil.Process(self._server.start().pid)
+        for _ in range(_MOST_POLLS):
+            if process.cpu_percent(_POLL_SECONDS) < _IDLE_PERCENT:
+                return
 
     def empty(self) -> None:
         """Leave a warm server with no graph, no constraint and no cached plan."""

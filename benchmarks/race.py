@@ -1,6 +1,7 @@
 """Take the contestants through each kind of work, in turn."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from benchmarks import contestants
 from benchmarks.arena import Arena
@@ -8,6 +9,7 @@ from benchmarks.contestants import ADMIN, APOC, EXPORTERS, LOADERS, PRODUCT
 from benchmarks.dataset import Dataset
 from benchmarks.process import Failure, Timing
 from benchmarks.results import Recorder
+from benchmarks.shapes import Entity
 
 # In this order each work leaves the graph that the next one needs.
 ENTRANTS = {
@@ -17,30 +19,53 @@ ENTRANTS = {
     "changed": LOADERS,
     "export": EXPORTERS,
 }
-LOADS = ("nodes", "first", "unchanged", "changed")
+RELOADS = ("unchanged", "changed")
+LOADS = ("nodes", "first", *RELOADS)
+
+_REHEARSAL_VALUES = 1_500_000
+
+
+def start_empty(arena: Arena, name: str, dataset: Dataset) -> None:
+    """Leave an empty, idle server that has compiled the code which this contestant's statements need."""
+    arena.empty()
+    if (name, dataset.name) not in arena.rehearsed:
+        width = max(6, *(len(entity.columns) for entity in dataset.shape.entities))
+        small = replace(dataset, size=min(dataset.size, _REHEARSAL_VALUES // width), seed=0, changed=False)
+        for each in (small, small.other):
+            _run(arena, name, "changed" if each.changed else "first", each)
+        arena.empty()
+        arena.rehearsed.add((name, dataset.name))
+    arena.settle()
+
+
+def _entities(work: str, dataset: Dataset) -> Sequence[Entity]:
+    return dataset.shape.nodes if work == "nodes" else dataset.shape.entities
+
+
+def _run(arena: Arena, name: str, work: str, dataset: Dataset) -> Timing:
+    entities, env = _entities(work, dataset), arena.environment(dataset)
+    arena.holds = None
+    arena.settle()
+    if name == PRODUCT:
+        return contestants.load(dataset.model, env, [e.name for e in entities] if work == "nodes" else ())
+    return contestants.run_peer(name, dataset, entities, env, arena.description, work in RELOADS)
 
 
 def _load(arena: Arena, name: str, work: str, dataset: Dataset) -> Timing:
-    reload = work in ("unchanged", "changed")
-    if reload:
+    if work in RELOADS:
         held = arena.fill(dataset)
         dataset = held.other if work == "changed" else held
     else:
-        arena.empty()
-    entities = dataset.shape.nodes if work == "nodes" else dataset.shape.entities
-    env = arena.environment(dataset)
-    arena.holds = None
-    if name == PRODUCT:
-        timing = contestants.load(dataset.model, env, [e.name for e in entities] if work == "nodes" else ())
-    else:
-        timing = contestants.run_peer(name, dataset, entities, env, arena.description, reload)
-    arena.check(dataset, entities)
+        start_empty(arena, name, dataset)
+    timing = _run(arena, name, work, dataset)
+    arena.check(dataset, _entities(work, dataset))
     return timing
 
 
 def _export(arena: Arena, name: str, dataset: Dataset) -> Timing:
     dataset = arena.fill(dataset)
     env = arena.environment()
+    arena.settle()
     if name == PRODUCT:
         timing = contestants.export(env)
     else:

@@ -14,10 +14,12 @@ from benchmarks.arena import Arena
 from benchmarks.dataset import Dataset, write_model
 from benchmarks.postgres import DATABASES
 from benchmarks.process import Failure, Timing
+from benchmarks.race import start_empty
 from benchmarks.shapes import Entity, Shape
 
 Keys = dict[str, Any]
 _NUMBERS = count(1)
+_LARGE = 1_000_000  # One rehearsal serves a case's small loads and its large ones.
 
 
 def expect(what: str, found: object, expected: object) -> None:
@@ -40,7 +42,7 @@ class Copy:
     """Some of a dataset's entities, by default all, with a model that reads its CSV files until a case edits it."""
 
     def __init__(self, arena: Arena, dataset: Dataset, entities: Sequence[Entity] = ()) -> None:
-        self._arena, suffix = arena, f"_{next(_NUMBERS)}"
+        self._arena, self._dataset, suffix = arena, dataset, f"_{next(_NUMBERS)}"
         originals, sums = entities or dataset.shape.entities, dataset.prepare()
         self.shape = Shape(tuple(_renamed(entity, suffix) for entity in originals))
         self.sums = [sums[entity.name] for entity in originals]
@@ -62,7 +64,10 @@ class Copy:
         return self._path
 
     def load(self, env: Mapping[str, str] | None = None) -> Timing:
-        self._arena.warm()
+        if (contestants.PRODUCT, self._dataset.name) not in self._arena.rehearsed:
+            start_empty(self._arena, contestants.PRODUCT, replace(self._dataset, size=_LARGE))
+        self._arena.holds = None
+        self._arena.settle()
         return contestants.load(self.write(), {**self._arena.environment(), **(env or {})})
 
     def check(self) -> None:

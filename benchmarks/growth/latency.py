@@ -10,8 +10,10 @@ from threading import Thread
 from urllib.parse import urlsplit
 
 from benchmarks import contestants
+from benchmarks.contestants import PRODUCT
 from benchmarks.dataset import Dataset
 from benchmarks.growth.study import Finding, Study, case
+from benchmarks.race import start_empty
 
 _ROUND_TRIP = 0.020
 
@@ -59,7 +61,7 @@ def delayed(uri: str) -> Iterator[str]:
 def latency(study: Study, dataset: Dataset) -> Iterator[Finding]:
     """A first load with 20 ms of round trip against one with none."""
     near = study.timing("first", dataset).seconds
-    study.arena.empty()
+    start_empty(study.arena, PRODUCT, dataset)
     env = study.arena.environment(dataset)
     with delayed(env["NEO4J_URI"]) as uri:
         far = contestants.load(dataset.model, env | {"NEO4J_URI": uri}).seconds

@@ -14,7 +14,7 @@ from benchmarks.growth.formats import PERSON, TABLE, file
 from benchmarks.growth.study import Finding, Study, case, ratio
 from benchmarks.postgres import DATABASE_URL, DATABASES, connect
 from benchmarks.process import GRAPH_ETL, timed
-from benchmarks.race import perform
+from benchmarks.race import perform, start_empty
 
 # Swept over `method` and `chunksize`, with SQLAlchemy and the driver that graph-etl uses.
 _TO_SQL = f"""import os, sys, pandas
@@ -27,7 +27,7 @@ def restore(study: Study, dataset: Dataset) -> Iterator[Finding]:
     """Restoring an export against the first load. It needs an empty database."""
     arena, first = study.arena, study.timing("first", dataset)
     perform(arena, PRODUCT, "export", dataset)
-    arena.empty()
+    start_empty(arena, PRODUCT, dataset)
     seconds = timed([GRAPH_ETL, "restore", SCRATCH], arena.environment()).seconds
     arena.check(dataset)
     yield ratio(f"a restore over a first load of {dataset.size:,}", seconds, first.seconds, 1.3)

@@ -13,9 +13,11 @@ from dagster import DagsterRunStatus
 from dagster_graphql import DagsterGraphQLClient, DagsterGraphQLClientError
 
 from benchmarks import WORK
+from benchmarks.contestants import PRODUCT
 from benchmarks.dataset import Dataset
 from benchmarks.growth.study import Finding, Study, case, ratio
 from benchmarks.process import GRAPH_ETL, Failure, environment
+from benchmarks.race import start_empty
 
 
 @contextmanager
@@ -50,7 +52,7 @@ def _client(port: int, dev: subprocess.Popen[bytes]) -> DagsterGraphQLClient:
 def ui(study: Study, dataset: Dataset) -> Iterator[Finding]:
     """From the launch until the UI shows success, against the command."""
     command = study.timing("first", dataset).seconds
-    study.arena.empty()
+    start_empty(study.arena, PRODUCT, dataset)
     with _dev(dataset.model, study.arena.environment(dataset)) as client:
         started = time.perf_counter()
         run = client.submit_job_execution("load")

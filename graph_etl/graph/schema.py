@@ -18,17 +18,18 @@ class _Index(NamedTuple):
     state: str
 
 
-def ensure_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> None:
-    """Have a uniqueness constraint on a key, or say what in the graph stands in its way."""
+def ensure_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> int:
+    """Have a uniqueness constraint on a key, or say what stands in its way. Gives the number that it made."""
     if is_unique(graph, nodes, key):
-        return
+        return 0
     try:
-        graph.run(f"CREATE CONSTRAINT IF NOT EXISTS FOR {nodes.pattern} REQUIRE {_listed(key)} IS UNIQUE")
+        made = graph.run(f"CREATE CONSTRAINT IF NOT EXISTS FOR {nodes.pattern} REQUIRE {_listed(key)} IS UNIQUE")
     except ServerError as error:
         if is_unique(graph, nodes, key):
-            return  # Another worker was faster.
+            return 0  # Another worker was faster.
         check_can_be_unique(graph, nodes, key)
         raise error from None
+    return made.counters.constraints_added
 
 
 def check_can_be_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> None:
@@ -53,15 +54,16 @@ def check_can_be_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> None:
         )
 
 
-def ensure_index(graph: Graph, entities: Entities, properties: Sequence[str]) -> None:
-    """Have a range index on these properties, and wait until it is ready."""
-    index = _find(graph, entities, properties)
+def ensure_index(graph: Graph, entities: Entities, properties: Sequence[str]) -> int:
+    """Have a range index on these properties, and wait until it is ready. Gives the number that it made."""
+    index, made = _find(graph, entities, properties), 0
     if not index:
         pattern = entities.pattern if isinstance(entities, Nodes) else f"()-[e:{quote(entities.type)}]-()"
-        graph.run(f"CREATE INDEX IF NOT EXISTS FOR {pattern} ON {_listed(properties)}")
+        made = graph.run(f"CREATE INDEX IF NOT EXISTS FOR {pattern} ON {_listed(properties)}").counters.indexes_added
         index = _find(graph, entities, properties)
     if index and index.state != "ONLINE":
         graph.rows("CALL db.awaitIndex($name, $seconds)", name=index.name, seconds=INDEX_SECONDS)
+    return made
 
 
 def is_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> bool:

@@ -83,6 +83,7 @@ class Writer:
         def work(writer: int) -> None:
             try:
                 while batch := queue.take():
+                    advance(0)  # A batch's time starts here.
                     self._send(statement, fetch(batch.rows), writer)
                     queue.finish(batch)
                     advance(len(batch.rows))

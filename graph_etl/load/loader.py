@@ -170,15 +170,15 @@ class Loader:
         key = list(entry.mappings[0].key)
         # Filling an empty label and indexing it afterwards is faster, and the lock keeps other loads out.
         if entry.kind == "node" and total and self._count(entry):
-            schema.ensure_unique(graph, Nodes(entry.name), key)
+            writer.counters += {"constraints_added": schema.ensure_unique(graph, Nodes(entry.name), key)}
         for each in changes:
             each.write(Sender(self.workspace, writer, self.progress.advance))
         if entry.kind == "node":
-            schema.ensure_unique(graph, Nodes(entry.name), key)
+            writer.counters += {"constraints_added": schema.ensure_unique(graph, Nodes(entry.name), key)}
         # What counts as created is what the server says that it created.
         job.ledger.outcome.counts["created"] = writer.counters[f"{entry.kind}s_created"]
         for index in dict.fromkeys(index for mapping in entry.mappings for index in mapping.indexes):
-            schema.ensure_index(graph, _entities(entry), index)
+            writer.counters += {"indexes_added": schema.ensure_index(graph, _entities(entry), index)}
 
     def _next_state(self, job: Job) -> LoadState:
         state, outcome = job.state, job.ledger.outcome

@@ -80,6 +80,7 @@ def test_history_and_mirror_tell_what_the_load_told(loadable):
     assert {name: each["status"] for name, each in shown["assets"].items()} == states
     assert (shown["status"], shown["total"], shown["total"]["read"]) == ("failure", loaded["total"], 3)
     assert shown["assets"]["node/A"]["counters"]["nodes_created"] == 2
+    assert shown["assets"]["node/A"]["counters"]["constraints_added"] == 1
     assert shown["assets"]["node/B"]["error"] == loaded["failed"]["node/B"]
     table = history("show", "--details")
     assert "nodes_created" in table and "node/B failed:\n  b has 1 invalid row" in table

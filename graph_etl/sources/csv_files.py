@@ -1,6 +1,7 @@
 """CSV files as text columns, each row with its line."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TextIO
 
 import pyarrow as pa
@@ -14,6 +15,7 @@ from graph_etl.sources.footers import without_footer
 from graph_etl.sources.headers import without_blank_rows
 from graph_etl.sources.limits import check_columns
 from graph_etl.sources.reader import Reader, Refusal, Rows, numbered
+from graph_etl.threads import ahead
 
 
 class CsvReader(Reader):
@@ -35,8 +37,8 @@ class CsvReader(Reader):
                 empty = pa.table([pa.array([], pa.string())] * len(header.names), header.names)
                 yield Rows(file.origin, empty, numbered(0, 0))
                 texts = blocks(stream, start, header.separator, self.source.quote, file.origin)
-                batches = (without_blank_rows(self._parse(block, header, file.origin)) for block in texts)
-                yield from without_footer(batches, self.source.footer)
+                parsed = ahead(partial(self._parse, header=header, origin=file.origin), texts, 1)
+                yield from without_footer(map(without_blank_rows, parsed), self.source.footer)
 
     def _top(self, stream: TextIO, origin: str) -> tuple[Header, Block]:
         """The header, and the text that was read beyond it."""

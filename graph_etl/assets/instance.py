@@ -11,7 +11,8 @@ from sqlalchemy.exc import OperationalError
 from graph_etl.errors import GraphEtlError
 from graph_etl.settings import home
 
-_SETTINGS = "telemetry:\n  enabled: false\nnux:\n  enabled: false\n"
+# By default a launched run waits up to five seconds in the queue.
+_SETTINGS = "telemetry:\n  enabled: false\nnux:\n  enabled: false\nrun_queue:\n  dequeue_interval_seconds: 1\n"
 
 
 def dagster_home() -> Path:
@@ -32,6 +33,7 @@ def open_instance() -> Iterator[dg.DagsterInstance]:
     no_capture = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
     overrides: dict[str, object] = {"compute_logs": no_capture}
     if not any(b"storage" in file.read_bytes() for file in folder.glob("dagster.yaml")):
+        os.environ.setdefault("DAGSTER_EVENT_BATCH_SIZE", "500")
         config = {"base_dir": str(folder / "history" / "runs")}
         overrides["event_log_storage"] = {
             "module": "graph_etl.assets.event_log",

@@ -6,9 +6,11 @@ import shutil
 import subprocess
 import sys
 
+import dagster as dg
 import pytest
 from click.testing import CliRunner
 
+from graph_etl.assets.instance import dagster_home
 from graph_etl.cli import COMMANDS, main
 from graph_etl_tests.project import COMMAND, ROOT, run_command
 
@@ -111,6 +113,21 @@ def test_plan_shows_old_and_new_values_and_a_partition_range_loads_in_one_run(la
     planned = json.loads(call("plan", "--json").stdout)["total"]
     assert latest_project.snapshot() == before
     assert json.loads(call("load", "--json").stdout)["total"] == planned
+
+
+def test_a_range_from_the_command_is_in_the_history_as_dagster_itself_reads_it(latest_project, tmp_path):
+    shutil.copytree(ROOT / "data/daily", tmp_path, dirs_exist_ok=True)
+    assert run_command("load", "--partition", "2024-03-02...2024-03-04").stderr == ""
+    days, order = ["2024-03-02", "2024-03-03", "2024-03-04"], dg.AssetKey(["node", "Order"])
+    with dg.DagsterInstance.from_config(str(dagster_home())) as instance:
+        records = instance.fetch_materializations(order, limit=10, ascending=True).records
+        assert [each.partition_key for each in records] == days
+        assert instance.get_latest_materialization_event(order).dagster_event.partition == days[-1]
+        logged = instance.all_logs(records[0].run_id, dg.DagsterEventType.ASSET_MATERIALIZATION)
+        assert [each.dagster_event.partition for each in logged if each.dagster_event.asset_key == order] == days
+        check = dg.AssetCheckKey(order, "rows_accounted_for")
+        checked = instance.event_log_storage.get_asset_check_execution_history(check, limit=10)
+        assert [each.status.value for each in checked] == ["SUCCEEDED"]
 
 
 def test_a_terminal_gets_progress_bars(latest_graph):

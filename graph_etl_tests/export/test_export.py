@@ -41,6 +41,16 @@ def when(phase, action):
     return Progress(lambda step: step.phase == phase and not step.done and action())
 
 
+def test_parallel_relationships_that_differ_in_the_sign_of_a_zero_have_one_order(latest_graph):
+    latest_graph.rows(
+        "UNWIND [[0.0, -0.0], [-0.0, 0.0]] AS zeros CREATE (n:N) WITH * UNWIND zeros AS x "
+        "CREATE (n)-[:ONE {x: x}]->(n), (n)-[:LIST {x: [x]}]->(n)"
+    )
+    export_graph(latest_graph, "out")
+    assert column("out/relationships/ONE.csv", "x") == ["0.0", "-0.0"] * 2
+    assert column("out/relationships/LIST.csv", "x") == ["[-0.0]", "[0.0]"] * 2
+
+
 def test_files_are_plain_with_the_key_first_and_in_key_order(small_graph):
     small_graph.rows(
         "CREATE (:_GraphEtl {asset: 'x'}) WITH 1 AS one MATCH (p:Product) SET p._GraphEtlRow = 1, p:_GraphEtlX"

@@ -42,6 +42,17 @@ def test_a_missing_node_goes_with_its_model_relationships_as_planned(project):
     assert (len(project.nodes("P")), project.edges("R")) == (3, [("1", "3")])
 
 
+@pytest.mark.parametrize("others", [0, 100], ids=["in one pass over all", "from each node"])
+def test_attached_relationships_are_found_once_however_large_the_graph(project, others):
+    rest = "".join(f"x{n},0\n" for n in range(others))
+    links = "a,b\n1,2\n2,1\n2,2\n2,4\n4,3\n1,3\n"
+    project.write(model(), t=f"{THREE}4,4\n{rest}", links=links).load()
+    project.graph.rows("MATCH (n:P {id: '1'}) CREATE (n)-[:LIKES]->(:Other)")
+    outcome = project.write(t=f"id,n\n1,1\n3,3\n{rest}").load("P")["P"]
+    assert outcome.counters == {"nodes_deleted": 2, "relationships_deleted": 5}
+    assert (project.edges("R"), project.edges("LIKES")) == ([("1", "3")], [("1", None)])
+
+
 def test_too_many_deletes_are_refused_before_any_write(project):
     project.write(model("delete: missing"), t=THREE).load("P")
     with pytest.raises(Refused, match=r"delete 1 of 3 P, .* \(10%\) .* id '2'.\n.*`max_delete: 1`"):

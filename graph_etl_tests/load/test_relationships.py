@@ -1,7 +1,9 @@
 import pytest
 
 from graph_etl.errors import GraphEtlError
+from graph_etl.load.loader import Loader
 from graph_etl.load.outcome import Refused
+from graph_etl.model.parse import load_model
 from graph_etl_tests.project import moved
 
 PEOPLE = "id\n1\n2\n3\n4\n"
@@ -26,6 +28,31 @@ def test_loading_twice_makes_one_edge_and_a_deleted_one_comes_back(project):
     project.graph.rows("MATCH ({id: 1})-[r:R]->() DELETE r")
     assert project.load()["R"].counters == {"relationships_created": 1}
     assert project.edges("R") == [(1, 2), (3, 3)]
+
+
+def test_a_node_that_someone_adds_between_two_assets_of_a_run_is_found(project):
+    project.write(model(), people=PEOPLE, links="src,dst\n1,9\n").load("P")
+    loaded = load_model(project.path)
+    people, links = loaded.entries
+    with Loader(loaded, lambda: project.graph.settings) as loader:
+        loader.load(people)
+        project.graph.rows("CREATE (:P {id: 9})")
+        loader.load(links)
+    assert project.edges("R") == [(1, 9)]
+
+
+def test_an_end_is_found_under_the_label_that_an_update_just_gave_it(project):
+    text = """
+        sources: {people: {csv: people.csv}, links: {csv: links.csv}}
+        nodes:
+          Boss: {source: links, key: {id: dst}, where: {dst: nobody}}
+          P: {source: people, key: id, labels: {column: role}}
+        relationships:
+          R: {source: links, from: {P: src}, to: {Boss: dst}}
+    """
+    project.write(text, people="id,role\n1,Boss\n2,\n", links="src,dst\n2,1\n").load()
+    project.write(people="id,role\n1,\n2,Boss\n", links="src,dst\n1,2\n").load()
+    assert project.edges("R") == [("1", "2"), ("2", "1")]
 
 
 def test_a_missing_end_fails_before_any_write(project):

@@ -44,15 +44,14 @@ def test_a_node_that_someone_adds_between_two_assets_of_a_run_is_found(project):
 def test_an_end_is_found_under_the_label_that_an_update_just_gave_it(project):
     text = """
         sources: {people: {csv: people.csv}, links: {csv: links.csv}}
-        nodes:
-          Boss: {source: links, key: {id: dst}, where: {dst: nobody}}
-          P: {source: people, key: id, labels: {column: role}}
-        relationships:
-          R: {source: links, from: {P: src}, to: {Boss: dst}}
+        nodes: {P: {source: people, key: id, labels: {column: role}}}
+        relationships: {R: {source: links, from: {P: src}, to: {Boss: {id: dst}}, on_missing_node: skip}}
     """
-    project.write(text, people="id,role\n1,Boss\n2,\n", links="src,dst\n2,1\n").load()
-    project.write(people="id,role\n1,\n2,Boss\n", links="src,dst\n1,2\n").load()
-    assert project.edges("R") == [("1", "2"), ("2", "1")]
+    project.write(text, people="id,role\n1,Boss\n2,\n").load("P")
+    loaded = load_model(project.write(people="id,role\n1,\n2,Boss\n", links="src,dst\n1,2\n").path)
+    people, links = loaded.entries
+    with Loader(loaded, lambda: project.graph.settings) as loader:
+        assert [loader.load(each).counts["created"] for each in (links, people, links)] == [0, 0, 1]
 
 
 def test_a_missing_end_fails_before_any_write(project):

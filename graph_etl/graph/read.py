@@ -166,11 +166,18 @@ def as_parameters(rows: pa.RecordBatch | pa.Table) -> dict[str, Any]:
     return {"rows": len(rows), **{name: _listed(rows[name]) for name in rows.column_names}}
 
 
+class _Column(list[Any]):
+    """The driver renders each parameter for its log, even with logging off. That took longer than sending it."""
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} values>"
+
+
 def _listed(column: Any) -> list[Any]:
     # NumPy makes the Python objects several times faster, but would turn integers beside nulls into floats.
     if pa.types.is_string(column.type) or (pa.types.is_primitive(column.type) and not column.null_count):
-        return list(column.to_numpy(zero_copy_only=False).tolist())
-    return list(column.to_pylist())
+        return _Column(column.to_numpy(zero_copy_only=False).tolist())
+    return _Column(column.to_pylist())
 
 
 def _per_row(entities: Entities, match: str, rows: Iterable[pa.RecordBatch]) -> Selection:

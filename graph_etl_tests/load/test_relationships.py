@@ -44,12 +44,12 @@ def test_a_node_that_someone_adds_between_two_assets_of_a_run_is_found(project):
 def test_an_end_is_found_under_the_label_that_an_update_just_gave_it(project):
     text = """
         sources: {people: {csv: people.csv}, links: {csv: links.csv}}
-        nodes: {P: {source: people, key: id, labels: {column: role}}}
+        nodes: {P: {source: people, key: id, labels: {column: role}}, Boss: {key: id}}
         relationships: {R: {source: links, from: {P: src}, to: {Boss: {id: dst}}, on_missing_node: skip}}
     """
     project.write(text, people="id,role\n1,Boss\n2,\n").load("P")
     loaded = load_model(project.write(people="id,role\n1,\n2,Boss\n", links="src,dst\n1,2\n").path)
-    people, links = loaded.entries
+    people, links = loaded.loaded_entries
     with Loader(loaded, lambda: project.graph.settings) as loader:
         assert [loader.load(each).counts["created"] for each in (links, people, links)] == [0, 0, 1]
 

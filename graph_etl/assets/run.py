@@ -55,6 +55,8 @@ class Run:
             yield listener
         except BaseException as error:
             self.failed(asset, error)
+            if isinstance(error, KeyboardInterrupt | dg.DagsterExecutionInterruptedError):
+                log.warning("Interrupted. What was written so far is sound; run it again to finish.")
             if not isinstance(error, GraphEtlError):
                 raise
             metadata = rejects_metadata(error.outcome) if isinstance(error, Refused) else {}

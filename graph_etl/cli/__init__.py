@@ -1,6 +1,7 @@
 """The `graph-etl` command. Each module here with a command of its own name is imported only when needed."""
 
 import atexit
+import errno
 import gc
 import logging
 import os
@@ -32,6 +33,12 @@ class _Commands(click.Group):
         except GraphEtlError as error:
             log.error(str(error))
             ctx.exit(error.exit_status)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            place = error.filename or "The disk of GRAPH_ETL_HOME, TMPDIR or the output"
+            log.error(f"{place} cannot be written: {error.strerror}. Make room, and run the command again.")
+            ctx.exit(GraphEtlError.exit_status)
         except KeyboardInterrupt:
             log.error("Interrupted. What was written so far is sound; run the command again to finish.")
             ctx.exit(INTERRUPTED)

@@ -1,10 +1,9 @@
 """Writes sheets into a draft, in a thread of its own so that reading goes on meanwhile."""
 
-import tempfile
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from itertools import chain
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from graph_etl.export import formats
@@ -14,6 +13,7 @@ from graph_etl.export.manifest import End, File
 from graph_etl.export.relationships import MissingEnds
 from graph_etl.export.sheets import Sheet
 from graph_etl.load.workspace import Workspace
+from graph_etl.scratch import scratch_folder
 
 
 class Made(NamedTuple):
@@ -34,14 +34,15 @@ class Writing:
         self._checksums: dict[str, str] = {}
         self._jobs: list[Future[Made]] = []
         self._thread = ThreadPoolExecutor(1)
-        self._scratch = tempfile.TemporaryDirectory(prefix="graph-etl-")
+        self._closing = ExitStack()
+        self._scratch = self._closing.enter_context(scratch_folder())
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._thread.shutdown(cancel_futures=True)
-        self._scratch.cleanup()
+        self._closing.close()
 
     def prepare(self, labels: list[str], types: list[str], choose: Callable[[str, str], bool]) -> None:
         """Name the files, and fail early if one's place is taken."""
@@ -64,7 +65,7 @@ class Writing:
         return [each for each in made if (each.file.kind, each.file.name) in self._chosen]
 
     def _write(self, sheet: Sheet) -> Made:
-        scratch, path = Path(self._scratch.name) / "rows", self._paths[sheet.kind, sheet.name]
+        scratch, path = self._scratch / "rows", self._paths[sheet.kind, sheet.name]
         if self._suffix == "csv":
             written = formats.write_csv(self._workspace, sheet, scratch, self._escapes)
         else:

@@ -1,9 +1,8 @@
 """A private DuckDB for set work on typed rows. It spills to disk, and never parses users' text."""
 
 import itertools
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Self
 
@@ -11,6 +10,7 @@ import duckdb
 import pyarrow as pa
 
 from graph_etl.errors import GraphEtlError
+from graph_etl.scratch import scratch_folder
 from graph_etl.settings import positive_number
 from graph_etl.threads import ahead
 
@@ -22,15 +22,15 @@ class Workspace:
     """Tables with names of our own making, and columns named by position."""
 
     def __init__(self) -> None:
-        self._folder = tempfile.TemporaryDirectory(prefix="graph-etl-")
+        self._closing = ExitStack()
         self._numbers = itertools.count()
         self._tables: list[tuple[str, str]] = []
         self._database = duckdb.connect(
             config={
                 "memory_limit": f"{positive_number('GRAPH_ETL_MEMORY_MIB') or MEMORY_MIB}MiB",
                 "threads": min(4, pa.cpu_count()),  # Each needs memory of its own.
-                "temp_directory": self._folder.name,
                 "checkpoint_threshold": "1TB",  # A checkpoint spends seconds on compressing tables that soon go.
+                "temp_directory": str(self._closing.enter_context(scratch_folder())),
                 "autoinstall_known_extensions": False,
                 "autoload_known_extensions": False,
                 "python_enable_replacements": False,
@@ -47,7 +47,7 @@ class Workspace:
     def close(self) -> None:
         """Drop everything, on disk too."""
         self._database.close()
-        self._folder.cleanup()
+        self._closing.close()
 
     def table(self, hint: str, query: str, *parameters: Any) -> str:
         """Store a query's rows, in its order, and give the table's name."""
@@ -158,3 +158,7 @@ def _explained() -> Iterator[None]:
         ) from None
     except duckdb.IOException as error:
         raise GraphEtlError(f"Staging failed: {error} Point TMPDIR at a disk with more room.") from None
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # DuckDB raises this in place of what a signal's handler raised.
+            raise KeyboardInterrupt from None
+        raise

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO, TextIO
 
 from graph_etl.errors import GraphEtlError, nearest
+from graph_etl.scratch import scratch_folder
 from graph_etl.sources.changes import unchanged
 from graph_etl.sources.reader import NothingThere, Request
 from graph_etl.sources.remote import Remote, download, expand
@@ -59,7 +60,7 @@ class File:
     @contextmanager
     def _local(self) -> Iterator[Path]:
         if isinstance(self.location, Remote):
-            with tempfile.TemporaryDirectory(prefix="graph-etl-") as folder:
+            with scratch_folder() as folder:
                 download(self.location, f"{folder}/file")
                 yield Path(folder, "file")
             return

@@ -100,3 +100,10 @@ def test_the_run_history(latest_project, disk, size):
     assert said.count(f"The run history in {disk}") == 1
     assert run_command("load", env=os.environ | {"GRAPH_ETL_HOME": str(disk)}).returncode == 0
     assert len(latest_project.nodes("T")) == 3
+
+
+def test_a_home_that_cannot_be_set_up(latest_project, disk):
+    latest_project.write(MODEL, t=rows(3))
+    (disk / "filler").write_bytes(b"x" * 4096)
+    said = failure(disk, "4k", "load", GRAPH_ETL_HOME=disk / "home")
+    assert said.count("No space left") == 1 and "GRAPH_ETL_HOME" in said

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 from contextlib import contextmanager
@@ -113,6 +115,7 @@ def test_a_run_terminated_from_the_ui_and_one_ended_with_the_ui(latest_project, 
         run = launch_and_wait_for_writes()
         ask(TERMINATE, id=run)
         wait_for(lambda: ask(STATUS, id=run)["status"] == "CANCELED", STOP_SECONDS)
+        wait_for(lambda: "run it again to finish" in dev.said, STOP_SECONDS)
         wait_for(lambda: not list(tmp_path.glob("tmp/*graph-etl*")), STOP_SECONDS)
         assert_stopped_halfway()
 
@@ -122,3 +125,19 @@ def test_a_run_terminated_from_the_ui_and_one_ended_with_the_ui(latest_project, 
     assert_stopped_halfway()
     project.load("R")
     assert_clean(project)
+
+
+def test_ctrl_c_during_staging_is_no_failure_of_one_asset():
+    script = """if True:
+        import signal
+        from graph_etl.load.workspace import Workspace
+
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        with Workspace() as workspace:
+            workspace.value("SELECT 1")
+            signal.setitimer(signal.ITIMER_REAL, 0.5)
+            while True:
+                workspace.value("SELECT sum(hash(range)) FROM range(100_000_000)")
+    """
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=STOP_SECONDS)
+    assert done.stderr.splitlines()[-1] == "KeyboardInterrupt"

@@ -53,7 +53,7 @@ def assert_clean(project):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
-def test_a_loader_ended_during_a_commit_and_rerun_at_once(project, ending, tmp_path):
+def test_a_loader_ended_during_a_commit_and_rerun_at_once(project, ending, tmp_path, monkeypatch):
     ready(project)
     commits, scratch = itertools.count(1), tmp_path / "scratch"
     scratch.mkdir()
@@ -68,12 +68,14 @@ def test_a_loader_ended_during_a_commit_and_rerun_at_once(project, ending, tmp_p
             [*COMMAND, "load", "--select", "R"], env=environment, stderr=subprocess.PIPE, text=True
         )
         said = process.communicate(timeout=120)[1]
+        assert bool(list(scratch.iterdir())) == (ending == signal.SIGKILL)
+        monkeypatch.setattr("tempfile.tempdir", str(scratch))
         counts = load_edges(project).counts
+    assert list(scratch.iterdir()) == []
     assert counts["created"] and counts["unchanged"]
     assert_clean(project)
     if ending == signal.SIGINT:
         assert (process.returncode, "Traceback" in said, "Interrupted" in said) == (130, False, True)
-        assert list(scratch.iterdir()) == []
 
 
 def test_a_commit_whose_answer_is_lost_is_not_made_twice(project):

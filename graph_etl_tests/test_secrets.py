@@ -238,6 +238,8 @@ def test_a_server_that_is_down_shows_no_password_however_it_is_written(said, pas
         "sources: {{s: {{csv: '{0}', json: '{0}'}}}}",
         "sources: {{s: {{http: '{0}'}}}}",
         "sources: {{s: '{0}'}}",
+        "nodes: {{A: {{source: '{0}', key: id}}}}",
+        "sources: {{s: {{csv: s.csv}}}}\noutputs: {{t: {{source: s, to_table: '{0}'}}}}",
     ],
 )
 def test_a_fault_in_the_model_shows_no_password(said, text):

@@ -101,3 +101,13 @@ def test_a_name_with_control_characters_is_printable_cypher(graph):
     name = "a\x1b[2J\r\n\x9b`"
     assert quote(name).isprintable()
     assert graph.rows(f"CREATE (n:{quote(name)}) RETURN labels(n)")[0][0] == [name]
+
+
+def test_in_the_terminal(latest_project):
+    steer = "\x1b]0;x\x07\x9b2J"
+    write_rows("s.csv", ["id", steer], [steer, 1], [steer, 2])
+    nodes = {f"A{steer}": {"source": "s", "key": "id"}, "B": {"source": "s", "key": "id", "properties": "all"}}
+    latest_project.write(json.dumps({"sources": {"s": {"csv": "s.csv"}}, "nodes": nodes}))
+    for arguments in (["plan"], ["load"], ["runs", "show"], ["export"], ["bulk", "--out", "files"], ["schema"]):
+        printed = call(*arguments).output
+        assert "]0;x" in printed and not {"\x07", "\x9b"} & set(printed), arguments

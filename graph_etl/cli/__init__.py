@@ -14,6 +14,7 @@ from typing import Any
 import click
 
 from graph_etl.errors import GraphEtlError, UsageError
+from graph_etl.safe_names import printable
 from graph_etl.settings import log, log_level, read_dotenv
 
 COMMANDS = ["init", "validate", "plan", "load", "dev", "export", "restore", "bulk", "schema", "runs", "neo4j"]
@@ -47,7 +48,7 @@ class _Commands(click.Group):
 class _Terminal(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Looked up each time, since a progress bar swaps the stream to keep itself below the text.
-        print(record.getMessage(), file=sys.stderr)
+        print(printable(record.getMessage()), file=sys.stderr)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

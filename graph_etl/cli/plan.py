@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from graph_etl.cli import shared
+from graph_etl.safe_names import printable
 
 _SIGNS = {"created": "+", "updated": "~", "deleted": "-"}
 
@@ -27,9 +28,8 @@ def plan(
         plan_all(loader, entries, window, report := Report(bars))
     samples = {name: outcome.samples for name, outcome in report.outcomes.items() if outcome.samples}
     for name, some in () if as_json else samples.items():
-        click.secho(name, bold=True)
-        click.echo(
-            "".join(f"  {_SIGNS[each.change]} {each.entity}{each.summary and ': '}{each.summary}\n" for each in some)
-        )
+        click.secho(printable(name), bold=True)
+        lines = (f"  {_SIGNS[each.change]} {each.entity}{each.summary and ': '}{each.summary}\n" for each in some)
+        click.echo(printable("".join(lines)))
     listed = {name: [each._asdict() for each in some] for name, some in samples.items()}
     conclude(checked, entries, report, as_json=as_json, samples=listed)

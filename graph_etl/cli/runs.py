@@ -10,6 +10,7 @@ import click
 
 from graph_etl.cli.shared import json_option, print_json, print_table
 from graph_etl.errors import GraphEtlError, UsageError
+from graph_etl.safe_names import printable
 from graph_etl.settings import neo4j_settings
 
 if TYPE_CHECKING:
@@ -145,7 +146,7 @@ def _print_assets(run: "PastRun", assets: dict[str, "PastAsset"], total: dict[st
     print_table(["asset", "status", "seconds", "rows", *names, *counters], rows, last)
     for name, each in assets.items():
         if each.error:
-            click.echo(f"\n{name} failed:\n{indent(each.error, '  ')}")
+            click.echo(printable(f"\n{name} failed:\n{indent(each.error, '  ')}"))
 
 
 def _moment(run: "PastRun") -> str:

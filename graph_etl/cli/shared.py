@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from graph_etl.cli.completion import asset_names
+from graph_etl.safe_names import printable
 from graph_etl.settings import default_model
 
 if TYPE_CHECKING:
@@ -86,7 +87,7 @@ def progress_bars() -> Iterator[Callable[[str], "Listener"]]:
     ) as bars:
 
         def show(name: str, step: "Step") -> None:
-            description = f"{name}: {step.phase}"
+            description = printable(f"{name}: {step.phase}")
             if [task.description for task in bars.tasks] != [description]:
                 for task_id in bars.task_ids:
                     bars.remove_task(task_id)

@@ -16,6 +16,7 @@ from graph_etl.graph.lock import wait_seconds
 from graph_etl.graph.values import FLOAT, STRING, Kind
 from graph_etl.load import sql
 from graph_etl.safe_names import digest
+from graph_etl.sources.databases import column_name
 
 Type = sa.types.TypeEngine[Any]
 Columns = dict[str, ReflectedColumn]
@@ -82,7 +83,8 @@ class Dialect:
 
     def columns(self, connection: sa.Connection, schema: str | None, table: str) -> Columns:
         """The columns of a table that is there, if it can be written in a transaction."""
-        return {each["name"]: each for each in sa.inspect(connection).get_columns(table, schema)}
+        found = sa.inspect(connection).get_columns(table, schema)
+        return {column_name(connection, each["name"]): each for each in found}
 
     def is_null_error(self, error: Any) -> bool:
         """Whether a driver's exception says that a NOT NULL column got no value."""
@@ -166,8 +168,7 @@ class Mysql(Dialect):
         engine = sa.inspect(connection).get_table_options(table, schema).get("mysql_engine")
         if engine in ("MyISAM", "MEMORY", "CSV", "ARCHIVE"):
             raise GraphEtlError(f"The table {table} uses {engine}, which has no transactions. Change it to InnoDB.")
-        # SQLAlchemy leaves a name's backticks doubled.
-        return {name.replace("``", "`"): of for name, of in super().columns(connection, schema, table).items()}
+        return super().columns(connection, schema, table)
 
     def is_null_error(self, error: Any) -> bool:
         return error.args[:1] in ((1048,), (1364,))  # A NULL was given; no value was.

@@ -42,7 +42,8 @@ class Linker:
 
     def _known(self, place: Place, section: str, name: str) -> bool:
         if name not in (names := self._names(section)):
-            self.faults.append(Fault(place, f"{name!r} is not under `{section}`. {nearest(name, names)}"))
+            shown = "a URL" if "://" in name else repr(name)  # It may hold a password.
+            self.faults.append(Fault(place, f"{shown} is not under `{section}`. {nearest(name, names)}"))
         return name in names
 
     def _check_source(self, place: Place, source: Source) -> None:

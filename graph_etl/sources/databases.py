@@ -95,6 +95,11 @@ def _prepare(connection: sa.Connection, timeout: int | None) -> None:
         connection.commit()
 
 
+def column_name(connection: sa.Connection, reflected: str) -> str:
+    """A reflected column's true name. SQLAlchemy leaves MySQL's backticks doubled."""
+    return reflected.replace("``", "`") if connection.dialect.name in ("mysql", "mariadb") else reflected
+
+
 def _engine(url: sa.URL, name: str, timeout: int | None) -> sa.Engine:
     backend = url.get_backend_name()
     try:

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from graph_etl.errors import nearest
-from graph_etl.sources.databases import connect, database_url
+from graph_etl.sources.databases import column_name, connect, database_url
 from graph_etl.sources.headers import matches, needed
 from graph_etl.sources.reader import Reader, Rows, in_batches
 from graph_etl.sources.records import from_columns
@@ -59,11 +59,12 @@ class SqlReader(Reader):
     def _select(self, session: Session) -> str:
         """SQL for those columns of the table that the model needs."""
         schema, _, name = self.source.location.partition(".")[2].rpartition(".")
-        inspector = sa.inspect(session.connection)
+        inspector, named = sa.inspect(session.connection), partial(column_name, session.connection)
         try:
             with warnings.catch_warnings(action="ignore", category=sa.exc.SAWarning):  # Of types that it does not know.
-                types = {each["name"]: each["type"] for each in inspector.get_columns(name, schema or None)}
-                self.primary_key = tuple(inspector.get_pk_constraint(name, schema or None)["constrained_columns"])
+                types = {named(each["name"]): each["type"] for each in inspector.get_columns(name, schema or None)}
+                key = inspector.get_pk_constraint(name, schema or None)["constrained_columns"]
+                self.primary_key = tuple(map(named, key))
         except sa.exc.NoSuchTableError:
             known = inspector.get_table_names(schema or None) + inspector.get_view_names(schema or None)
             cause = f"{self.source.database_name} has no table {name!r}. {nearest(name, known)}"

@@ -299,6 +299,10 @@ def test_odd_names_stay_names(warehouse):
     assert moved(warehouse.load(rows="n,select,100%\n1,b,\n2,b,\n")) == {"read": 2, "created": 1, "updated": 1}
     with warehouse.engine.connect() as connection:
         assert list(connection.execute(sa.select("*").select_from(sa.table(name))).keys()) == [name, "select", "100%"]
+    back = {"sources": {"odd": {"table": f"wh.{name}"}}, "outputs": {"t": {"source": "odd", "to_table": "wh.t"}}}
+    warehouse.project.write(json.dumps({"databases": {"wh": {"url_env": "WAREHOUSE_URL"}}} | back))
+    warehouse.write()
+    assert warehouse.rows() == [("1", "b", None), ("2", "b", None)]
 
 
 def test_what_the_database_would_change_without_a_word_is_refused(warehouse):

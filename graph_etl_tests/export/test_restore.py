@@ -84,6 +84,7 @@ def test_a_constraint_that_cannot_be_made_is_named_and_the_data_is_restored(smal
     before = picture(small_graph)
     export_graph(small_graph, "out")
     described = json.loads(Path("out/schema.json").read_text())
+    del described["sha256"]
     described["constraints"][0] |= {"name": "enterprise_only", "type": "key"}
     Path("out/schema.json").write_text(json.dumps(described))
     wipe(small_graph)

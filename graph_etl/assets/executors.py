@@ -28,7 +28,9 @@ def executor() -> dg.ExecutorDefinition:
     from dagster_celery import celery_executor
 
     # By its name, so that Dagster never holds the password in it.
-    return celery_executor.configured({"broker": {"env": BROKER}, "backend": {"env": BROKER}}, name="celery")
+    url = {"env": BROKER}
+    configured: dg.ExecutorDefinition = celery_executor.configured({"broker": url, "backend": url}, name="celery")
+    return configured
 
 
 def broker_url() -> str:

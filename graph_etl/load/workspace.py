@@ -1,10 +1,10 @@
 """A private DuckDB for set work on typed rows. It spills to disk, and never parses users' text."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import duckdb
 import pyarrow as pa
@@ -15,7 +15,9 @@ from graph_etl.settings import positive_number
 from graph_etl.threads import ahead
 
 MEMORY_MIB = 320
+MOST_MEMORY_MIB = 16 * 1024
 INSERT_BYTES = 16 * 2**20
+T = TypeVar("T")
 
 
 class Workspace:
@@ -25,9 +27,11 @@ class Workspace:
         self._closing = ExitStack()
         self._numbers = itertools.count()
         self._tables: list[tuple[str, str]] = []
+        given = positive_number("GRAPH_ETL_MEMORY_MIB")
+        self._mib, self._most_mib = given or MEMORY_MIB, given or MOST_MEMORY_MIB
         self._database = duckdb.connect(
             config={
-                "memory_limit": f"{positive_number('GRAPH_ETL_MEMORY_MIB') or MEMORY_MIB}MiB",
+                "memory_limit": f"{self._mib}MiB",
                 "threads": min(4, pa.cpu_count()),  # Each needs memory of its own.
                 "checkpoint_threshold": "1TB",  # A checkpoint spends seconds on compressing tables that soon go.
                 "temp_directory": str(self._closing.enter_context(scratch_folder())),
@@ -72,8 +76,7 @@ class Workspace:
 
     def rows(self, query: str, *parameters: Any) -> list[tuple[Any, ...]]:
         """All rows of a small result."""
-        with _explained():
-            return self._database.execute(query, parameters).fetchall()
+        return self._with_room(lambda: self._database.execute(query, parameters).fetchall())
 
     def value(self, query: str, *parameters: Any) -> Any:
         """The first value of the first row."""
@@ -85,19 +88,23 @@ class Workspace:
 
     def arrow(self, query: str) -> pa.Table:
         """A result as Arrow. Any thread may call this."""
-        with _explained(), self._database.cursor() as cursor:
-            return cursor.sql(query).to_arrow_table()
+        with self._database.cursor() as cursor:
+            return self._with_room(lambda: cursor.sql(query).to_arrow_table())
 
     def apart(self, statement: str) -> list[tuple[Any, ...]]:
         """Run any statement with a small result. Any thread may call this."""
-        with _explained(), self._database.cursor() as cursor:
-            return cursor.execute(statement).fetchall()
+        with self._database.cursor() as cursor:
+            return self._with_room(lambda: cursor.execute(statement).fetchall())
 
     def batches(self, query: str, rows: int = 100_000) -> Iterator[pa.RecordBatch]:
         """A result as a stream. Other queries may run meanwhile."""
         with _explained(), self._database.cursor() as cursor:
-            reader: pa.RecordBatchReader = cursor.sql(query).to_arrow_reader(rows)
-            yield from reader
+
+            def start() -> Iterator[pa.RecordBatch]:
+                reader = iter(cursor.sql(query).to_arrow_reader(rows))
+                return itertools.chain(list(itertools.islice(reader, 1)), reader)
+
+            yield from self._with_room(start)
 
     @contextmanager
     def scratch(self) -> Iterator[None]:
@@ -120,8 +127,21 @@ class Workspace:
         self._database.execute(f"DROP TABLE IF EXISTS {table}")
 
     def _take_in(self, statement: str, rows: pa.Table) -> None:
-        with _explained(), self._database.cursor() as cursor:
-            cursor.register("incoming", rows).execute(f"{statement} FROM incoming")
+        with self._database.cursor() as cursor:
+            self._with_room(lambda: cursor.register("incoming", rows).execute(f"{statement} FROM incoming"))
+
+    def _with_room(self, statement: Callable[[], T]) -> T:
+        """Hash tables and wide rows do not spill whole. A statement that fails for that gets a quarter more."""
+        with _explained():
+            while True:
+                try:
+                    return statement()
+                except duckdb.OutOfMemoryException as error:
+                    if self._mib >= self._most_mib or "offload" in str(error):  # That is the disk's limit.
+                        raise
+                self._mib = self._mib * 5 // 4
+                with self._database.cursor() as cursor:
+                    cursor.execute(f"SET memory_limit = '{self._mib}MiB'")
 
     def _create(self, kind: str, hint: str, query: str, *parameters: Any) -> str:
         name = self._register(kind, hint)
@@ -154,7 +174,7 @@ def _explained() -> Iterator[None]:
     except duckdb.OutOfMemoryException as error:
         raise GraphEtlError(
             f"Staging ran out of memory or disk: {str(error).splitlines()[0]} "
-            f"Raise GRAPH_ETL_MEMORY_MIB above {MEMORY_MIB}, or point TMPDIR at a disk with more room."
+            "Raise GRAPH_ETL_MEMORY_MIB, or point TMPDIR at a disk with more room."
         ) from None
     except duckdb.IOException as error:
         raise GraphEtlError(f"Staging failed: {error} Point TMPDIR at a disk with more room.") from None

@@ -49,7 +49,7 @@ class RelationshipChanges:
             created = f"(FROM {created} n ANTI JOIN {replaced} ON successor = {tag})"
             deleted = f"(FROM {deleted} ANTI JOIN {replaced} USING (id))"
         if difference.sizes["created"]:
-            sender.in_tiles(self._create(), self._sendable(created))
+            sender.in_tiles(self._create(), self._sendable(created), created)
         write_updates(sender, difference)
         if difference.sizes.get("deleted"):
             sender.in_tiles(statements.delete(self.relationships, []), f"(SELECT id, a, b FROM {deleted})")

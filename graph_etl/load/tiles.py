@@ -31,18 +31,18 @@ class Sender:
             claims = frozenset(() if parallel else (0,))
             self._write(statement, table, "*", [Batch(part, claims) for part in _cut(range(total), size)])
 
-    def in_tiles(self, statement: Statement, rows: str) -> None:
-        """Write relationships, whose ends have the ids `a` and `b`.
+    def in_tiles(self, statement: Statement, rows: str, pairs: str | None = None) -> None:
+        """Write relationships, whose ends have the ids `a` and `b`. `pairs` may have those at less cost.
 
         The ids are cut into ranges with equal numbers of ends. A tile is the relationships between two
         ranges, so that a transaction touches few pages, and tiles that share no range share no node.
         """
-        total, size = self.workspace.count(rows), self._batch_rows(rows)
+        total, size = self.workspace.count(pairs or rows), self._batch_rows(rows)
         if total <= size:
             self.in_order(statement, rows, "a, b")
             return
         with self.workspace.scratch():
-            cuts = self._cuts(rows, total, size)
+            cuts = self._cuts(pairs or rows, total, size)
             ranges = f"{_range_of('a', cuts)} AS range_a, {_range_of('b', cuts)} AS range_b"
             tile = f"least(range_a, range_b) * {len(cuts) + 1} + greatest(range_a, range_b)"
             table = self.workspace.table(

@@ -54,6 +54,7 @@ class Graph:
         self.database = settings.database
         # A load also reads from the leader, since a follower may lack another worker's writes.
         self._access = neo4j.READ_ACCESS if read_only else neo4j.WRITE_ACCESS
+        self._leader_access = neo4j.WRITE_ACCESS if settings.is_routed else self._access
         self._bookmarks = neo4j.GraphDatabase.bookmark_manager()
         self._planned: set[str] = set()
         self.unique_keys: set[tuple[str, ...]] = set()  # Each a label and properties, as last seen.
@@ -82,7 +83,9 @@ class Graph:
         config.setdefault("default_access_mode", self._access)
         return self.driver.session(database=self.database, bookmark_manager=self._bookmarks, **config)
 
-    def run(self, cypher: str, parameters: Mapping[str, Any] | None = None, *, replan: bool = False) -> Answer:
+    def run(
+        self, cypher: str, parameters: Mapping[str, Any] | None = None, *, replan: bool = False, on_leader: bool = False
+    ) -> Answer:
         """Run a statement that is safe to repeat, in a transaction of its own.
 
         `replan` is for seeks: a plan cached while the graph was nearly empty scans instead.
@@ -91,7 +94,7 @@ class Graph:
         def attempt() -> Answer:
             option = "replan=force " if replan and cypher not in self._planned else ""
             self._planned.add(cypher)
-            with self.session() as session:
+            with self.session(default_access_mode=self._leader_access if on_leader else self._access) as session:
                 result = session.run(f"CYPHER 5 {option}{cypher}", dict(parameters or {}))
                 return Answer(list(result), result.consume().counters)
 
@@ -160,8 +163,9 @@ class Graph:
         """Ask the leader first: its bookmark makes a follower catch up with what others wrote before now."""
         with self.explained():
             try:
-                summary = self._greet(neo4j.WRITE_ACCESS if self.settings.is_routed else self._access)
+                summary = self._greet(self._leader_access)
             except driver_errors.SessionExpired:  # There is no leader, and reading needs none.
+                self._leader_access = self._access
                 summary = self._greet(self._access)
         self.database = summary.database
         agent = summary.server.agent or ""

@@ -83,13 +83,14 @@ def locked(graph: Graph, name: str) -> Iterator[Lock]:
 
 def holders(graph: Graph) -> dict[str, str]:
     """Who holds each lock now, as far as this user may see."""
-    found = graph.rows(
+    found = graph.run(
         "SHOW TRANSACTIONS YIELD database, metaData, status, startTime "
         "WHERE database = $database AND metaData.graphEtlLock IS NOT NULL AND NOT status STARTS WITH 'Blocked' "
         "RETURN metaData.graphEtlLock, metaData.holder + ' since ' + startTime",
-        database=graph.database,
+        {"database": graph.database},
+        on_leader=True,  # A server lists only its own transactions.
     )
-    return dict(map(tuple, found))
+    return dict(map(tuple, found.records))
 
 
 def wait_seconds() -> int:

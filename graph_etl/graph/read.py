@@ -188,7 +188,7 @@ def simplest(graph: Graph, entities: Some) -> Some:
     """The same entities, without tests of end labels that the count store shows all of them to pass."""
     if isinstance(entities, Nodes) or not (entities.start or entities.end):
         return entities
-    variants = [Relationships(entities.type), replace(entities, start=None), replace(entities, end=None)]
+    variants = [Relationships(entities.type, *ends) for ends in ((), (None, entities.end), (entities.start,))]
     calls = " ".join(f"CALL () {{ MATCH {each.pattern} RETURN count(e) AS n{n} }}" for n, each in enumerate(variants))
     total, to_end, from_start = graph.rows(f"{calls} RETURN n0, n1, n2")[0]
     start = entities.start if from_start < total else None

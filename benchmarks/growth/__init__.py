@@ -7,7 +7,7 @@ from tabulate import tabulate
 
 from benchmarks import WORK, results
 from benchmarks.arena import Arena
-from benchmarks.growth import in_step, latency, outward, size, sources, startup, ui
+from benchmarks.growth import first_model, in_step, latency, outward, size, sources, startup, ui
 from benchmarks.growth.study import Study
 from benchmarks.process import Failure
 
@@ -15,6 +15,7 @@ from benchmarks.process import Failure
 CASES = {
     "definitions": startup.definitions,
     "demo": startup.demo,
+    "init": first_model.init,
     "latency": latency.latency,
     "ui": ui.ui,
     "restore": outward.restore,

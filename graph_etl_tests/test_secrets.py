@@ -19,6 +19,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 from graph_etl import Neo4jResource, build_definitions
 from graph_etl.cli import main
+from graph_etl_tests.graph.test_secure_connection import provider  # noqa: F401 (a fixture)
 from graph_etl_tests.servers import run_script
 from graph_etl_tests.sources.conftest import serve  # noqa: F401 (a fixture)
 
@@ -152,7 +153,17 @@ def call(said, *arguments, status):
     return done.stdout
 
 
-def test_no_run_shows_or_stores_a_password(latest_graph, postgres, mysql, serve, said, monkeypatch, caplog, capfd):  # noqa: F811
+def test_no_run_shows_or_stores_a_password(
+    latest_graph,
+    postgres,
+    mysql,
+    serve,  # noqa: F811
+    provider,  # noqa: F811
+    said,
+    monkeypatch,
+    caplog,
+    capfd,
+):
     def answer(request):
         given = (request.headers["Authorization"], request.headers["X-Key"], request.query.get("token"))
         if Vault.password != SECRET or not {SECRET, f"Basic {BASIC}"} & set(given):
@@ -191,6 +202,14 @@ def test_no_run_shows_or_stores_a_password(latest_graph, postgres, mysql, serve,
     call(said, "export", "--out", f"{vault}/export", status=1)
     latest_graph.rows("DROP USER me")
     call(said, "export", status=1)
+
+    provider.answers += [(401, {"error": "invalid_client", "error_description": SECRET})] * 9
+    for name in ("NEO4J_USERNAME", "NEO4J_PASSWORD"):
+        monkeypatch.delenv(name)
+    for name, value in (provider.login | {"client_secret": SECRET}).items():
+        monkeypatch.setenv(f"NEO4J_{name.upper()}", value)
+    assert "invalid_client" in call(said, "load", "--select", "basic", "--json", status=1)
+    assert provider.forms[0]["client_secret"] == SECRET
 
     graphql, snapshots = dagsters_records()
     assert (

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, Field, NonNegativeInt, ValidationError, field_validator, model_validator
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.graph.catalog import Definition
+from graph_etl.graph.catalog import Definition, SchemaPart
 from graph_etl.graph.names import is_ours
 from graph_etl.graph.values import KINDS, Kind
 from graph_etl.safe_names import digest
@@ -118,11 +118,12 @@ class File(BaseModel):
 
 
 class Manifest(BaseModel):
-    """A whole export."""
+    """A whole export. `unread` is what its user was not allowed to list."""
 
     files: list[File] = []
     constraints: list[Definition] = []
     indexes: list[Definition] = []
+    unread: list[SchemaPart] = []
 
     @field_validator("files")
     @classmethod

@@ -2,16 +2,19 @@
 
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Protocol
 
 from graph_etl.export.outputs_files import FileTarget
-from graph_etl.export.outputs_rows import OutputRows, stage_rows
+from graph_etl.export.outputs_rows import OutputRows, RivalsUnread, stage_rows
+from graph_etl.graph import catalog
 from graph_etl.graph.state import LoadState
 from graph_etl.graph.values import Kind
+from graph_etl.load import sql
 from graph_etl.load.cursors import next_marks
 from graph_etl.load.holdings import Holdings
 from graph_etl.load.job import Job
-from graph_etl.load.ledger import Ledger
+from graph_etl.load.ledger import SHOWN_ROWS, Ledger
 from graph_etl.load.loader import Loader
 from graph_etl.load.outcome import Outcome
 from graph_etl.load.progress import Listener
@@ -27,6 +30,9 @@ class Target(Protocol):
 
     def state(self) -> LoadState:
         """The marks of the output's cursor."""
+
+    def has_rows(self, rows: OutputRows, /) -> bool:
+        """Whether it holds any row that these would replace."""
 
     def plan(self, rows: OutputRows, ledger: Ledger, /) -> None:
         """Correct the ledger as `write` would, and change nothing."""
@@ -49,8 +55,19 @@ class OutputLoader(Loader):
         return self._output(entry, window or Window(), listener, writes=False)
 
     def _output(self, entry: Entry, window: Window, listener: Listener | None, *, writes: bool) -> Outcome:
-        started, output = time.perf_counter(), self.model.file.outputs[entry.name]
+        started = time.perf_counter()
         self.progress.listener = listener
+        while True:
+            try:
+                outcome = self._attempt(entry, window, writes=writes)
+            except RivalsUnread as unread:
+                window = replace(window, rivals=unread.rivals)
+            else:
+                outcome.seconds = time.perf_counter() - started
+                return outcome
+
+    def _attempt(self, entry: Entry, window: Window, *, writes: bool) -> Outcome:
+        output = self.model.file.outputs[entry.name]
         target, ledger = _target(self.model, entry.name), Ledger(self.workspace)
         source = self.model.sources[output.source]
         keys = window.keys(source.partition) if source.partition else []
@@ -62,6 +79,8 @@ class OutputLoader(Loader):
             state = target.state() if follows_cursor else LoadState()
             feeds = self.sources.feeds(entry, window, state)
             rows = stage_rows(ledger, feeds[0], output, window, target.limits)
+            if not output.upserts and output.on_empty == "fail":
+                self._refuse_emptying(ledger, target, rows, writes=writes)
             outcome = ledger.close(parts)
             self._settle(entry, ledger)
             if follows_cursor:
@@ -76,8 +95,32 @@ class OutputLoader(Loader):
             ledger.close(parts)
             if ledger.problems:  # Those that only the target shows.
                 self._settle(entry, ledger)
-        outcome.seconds = time.perf_counter() - started
         return outcome
+
+    def _refuse_emptying(self, ledger: Ledger, target: Target, rows: OutputRows, *, writes: bool) -> None:
+        """An empty source is more often a failed delivery than the truth, so by itself it removes nothing."""
+        staged, source = rows.feed.source, rows.feed.source.request.source
+        if source.is_split:
+            filled = {turn for (turn,) in self.workspace.rows(f"SELECT DISTINCT turn FROM {staged.rows}")}
+            rows = replace(rows, partitions={n: key for n, key in rows.partitions.items() if n not in filled})
+            is_empty = bool(rows.partitions)
+        else:
+            is_empty = self._is_empty(rows, writes=writes)
+        if is_empty and target.has_rows(rows):
+            which = f" for {sql.listed(list(rows.partitions.values())[:SHOWN_ROWS])}" * source.is_split
+            ledger.problems.append(
+                f"{staged.request.name} has no rows{which}, so this output would lose those that it has. "
+                "If the source is right, set `on_empty: replace` on the output."
+            )
+
+    def _is_empty(self, rows: OutputRows, *, writes: bool) -> bool:
+        """Whether the whole source is. A partition, a transform or a Cypher query may rightly leave no rows."""
+        staged, source = rows.feed.source, rows.feed.source.request.source
+        if staged.dropped or self.workspace.rows(f"SELECT 1 FROM {staged.rows} LIMIT 1"):
+            return False
+        if source.cypher:  # A plan sees the graph before the load has filled it.
+            return writes and not catalog.count_users_nodes(self.graph())
+        return not (source.database_name and rows.feed.is_slice)  # A database gives only the chosen partitions.
 
 
 def _target(model: Model, name: str) -> Target:

@@ -1,9 +1,11 @@
 """An output as CSV or Parquet files, each of which appears whole or not at all."""
 
+import csv
+import io
 import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.export import formats
@@ -40,6 +42,10 @@ class FileTarget:
         """A file is replaced whole, so it has no marks."""
         return LoadState()
 
+    def has_rows(self, rows: OutputRows) -> bool:
+        """Whether a file that these rows would replace has more than a header."""
+        return any(self._has_rows(self._location(key)) for key in rows.partitions.values() or [""])
+
     def plan(self, _rows: OutputRows, _ledger: Ledger) -> None:
         """Every row of a file counts as created."""
 
@@ -58,6 +64,19 @@ class FileTarget:
                     _publish(location, chain([written.header], blocks_of(stream)))
                 ledger.outcome.entities += written.rows
                 advance(written.rows)
+
+    def _has_rows(self, location: str) -> bool:
+        import pyarrow.parquet
+
+        folder, name = Folder.around(location)
+        with folder.explained("read"):
+            if not folder.files.isfile(folder.path(name)):
+                return False
+            with folder.open(name) as stream, suppress(csv.Error, pyarrow.ArrowInvalid):
+                if self._output.to_parquet:
+                    return bool(pyarrow.parquet.read_metadata(stream).num_rows)
+                return len(list(islice(csv.reader(io.TextIOWrapper(stream, "latin-1", newline="")), 2))) > 1
+        return True
 
     def _location(self, key: str) -> str:
         given = self._output.location

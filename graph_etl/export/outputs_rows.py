@@ -20,6 +20,13 @@ SAMPLES = 3
 Limits = Callable[[str, Kind], Iterable[tuple[str, str]]]
 
 
+class RivalsUnread(Exception):
+    """These partitions may have newer values for rows that were about to change. Nothing was written."""
+
+    def __init__(self, rivals: tuple[str, ...]) -> None:
+        self.rivals = rivals
+
+
 @dataclass(frozen=True)
 class OutputRows:
     """`relation` has `row`, `part` and the column of each field.
@@ -29,6 +36,7 @@ class OutputRows:
 
     workspace: Workspace
     feed: Feed
+    window: Window
     relation: str
     fields: list[Field]
     key: list[Field]
@@ -50,17 +58,17 @@ def stage_rows(ledger: Ledger, feed: Feed, output: Output, window: Window, limit
         for condition, reason in limits(builder.selected[each.column], each.kind):
             builder.refuse(condition, f"{each.name} {reason}")
     relation = f"(FROM {builder.finish(ledger, 'false').rows} WHERE status = {ACCEPTED})"
-    ledger.tally(relation, "created", out_of="duplicates")
     if layout.key:
-        _refuse_duplicates(ledger, feed, relation, layout.key)
-    keys = scheme.keys() if scheme else []
-    partitions = {number: keys[number] for number in numbers(scheme, feed.source.partitions)} if scheme else {}
+        relation = _one_for_each_key(ledger, feed, relation, layout.key, output, window)
+    ledger.tally(relation, "created", out_of="duplicates")
+    keys, own = scheme.keys() if scheme else [], list(set(feed.source.partitions) - set(window.rivals))
+    partitions = {number: keys[number] for number in numbers(scheme, own)} if scheme else {}
     key = list(dict.fromkeys([*scope, *layout.key])) if layout.key else []
     ledger.outcome.properties = [
         Property(p.name, p.kind, layout.named(p.name) in key, p.columns) for p in layout.properties()
     ]
     ledger.outcome.samples = _samples(ledger.workspace, feed, relation, fields)
-    return OutputRows(ledger.workspace, feed, relation, fields, key, scope, partitions, partition_field)
+    return OutputRows(ledger.workspace, feed, window, relation, fields, key, scope, partitions, partition_field)
 
 
 def _partition_field(layout: Layout, builder: MappedRows, output: Output) -> Field | None:
@@ -96,8 +104,25 @@ def _scope(layout: Layout, builder: MappedRows) -> dict[Field, object]:
     return scope
 
 
-def _refuse_duplicates(ledger: Ledger, feed: Feed, relation: str, key: list[Field]) -> None:
+def _one_for_each_key(ledger: Ledger, feed: Feed, rows: str, key: list[Field], output: Output, window: Window) -> str:
+    """A partition may hold a key once. Of those that share a table, the latest one wins."""
     by = sql.listed(each.column for each in key)
+    if window.rivals:
+        rows = f"(FROM {rows} SEMI JOIN (FROM {rows} WHERE part IS NOT NULL) USING ({by}))"
+    if not ledger.workspace.rows(f"SELECT 1 FROM {rows} GROUP BY {by} HAVING count(*) > 1 LIMIT 1"):
+        return rows
+    _refuse_duplicates(ledger, feed, rows, key)
+    if ledger.problems or not output.upserts:
+        return rows
+    return ledger.workspace.table(
+        "leading",
+        f"SELECT * REPLACE (max(part) OVER (PARTITION BY {by}) AS part) FROM {rows} "
+        f"QUALIFY turn = max(turn) OVER (PARTITION BY {by})",
+    )
+
+
+def _refuse_duplicates(ledger: Ledger, feed: Feed, relation: str, key: list[Field]) -> None:
+    by = sql.listed(["turn", *(each.column for each in key)])
     shared = ledger.workspace.table("shared", f"SELECT {by} FROM {relation} GROUP BY ALL HAVING count(*) > 1")
     if number := ledger.workspace.count(shared):
         why = f"{described({each.name: each.column for each in key})} || ' is the key of several rows.'"

@@ -54,6 +54,7 @@ def restore_graph(graph: Graph, source: str, progress: Progress | None = None) -
             rebuild.untag()
             lacking = restoring.create_all(graph, manifest.constraints + manifest.indexes)
             writer.write_one(restoring.UNMARK)
+    lacking += [f"any {name} that the graph had: the export's user could not list them." for name in manifest.unread]
     if lacking:
         start = "All nodes and relationships were restored, but not these constraints and indexes:"
         raise GraphEtlError("\n".join([start, *lacking, "Create them by hand, or do without them."]))

@@ -23,6 +23,7 @@ from graph_etl.settings import log
 
 ATTEMPTS = 3
 POLL_SECONDS = 0.2
+_GRANT = "Export as a user with SHOW CONSTRAINT and SHOW INDEX, which the built-in role `reader` has"
 
 
 class ExportOptions(NamedTuple):
@@ -93,7 +94,10 @@ def _any(_kind: str, _name: str) -> bool:
 def _draft(
     graph: Graph, draft: Draft, options: ExportOptions, progress: Progress, *, is_retry: bool
 ) -> tuple[list[Made], Manifest]:
-    constraints, indexes = catalog.constraints(graph), catalog.indexes(graph)
+    constraints, indexes, unread = catalog.schema(graph)
+    if unread:
+        _check_nothing_is_lost(draft.folder, unread)
+        log.warning(f"This export is no whole backup: it has no {' or '.join(unread)}. {_GRANT}.")
     with Workspace() as workspace, Writing(workspace, draft, options.format, options.escape_formulas) as writing:
         reading = Reading(graph, workspace, options.choose or _any, constraints, progress)
         writing.prepare(reading.labels, reading.types, options.choose or _any)
@@ -102,7 +106,16 @@ def _draft(
         progress.start("writing")
         made = writing.finish()
     files = sorted([*draft.kept, *(each.file for each in made)], key=lambda file: (file.kind, file.name))
-    return made, Manifest(files=files, constraints=constraints, indexes=indexes)
+    return made, Manifest(files=files, constraints=constraints, indexes=indexes, unread=unread)
+
+
+def _check_nothing_is_lost(folder: Folder, unread: list[catalog.SchemaPart]) -> None:
+    previous = folder.manifest() or Manifest()
+    if lost := [name for name in unread if getattr(previous, name)]:
+        raise GraphEtlError(
+            f"The export in {folder.shown} has {' and '.join(lost)}, which this user may not list, so it stays as it "
+            f"is. {_GRANT}, or to another folder."
+        )
 
 
 def _wait_for_loads(graph: Graph) -> None:

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.export import tables_marks
-from graph_etl.export.outputs_rows import OutputRows
+from graph_etl.export.outputs_rows import OutputRows, RivalsUnread
 from graph_etl.export.tables_dialects import DIALECTS
 from graph_etl.export.tables_nulls import refuse_nulls
 from graph_etl.export.tables_schema import Destination, add_columns, count, created, destination, plain, untyped
@@ -48,10 +48,14 @@ class TableTarget:
         self._file = Path(self._url.database or "") if backend == "sqlite" else None
         self._marks = tables_marks.Marks(self._schema, self._name, f"{model.file.name or ''}/{name}")
         self._saved = LoadState()
+        self._timeout = model.file.databases[self._database].timeout
+        self._cuts_nanoseconds = model.file.outputs[name].cut_nanoseconds
 
     def limits(self, value: str, kind: Kind) -> Iterator[tuple[str, str]]:
         """Conditions under which the database cannot hold a value, and why."""
-        return self._dialect.limits(value, kind)
+        yield from self._dialect.limits(value, kind)
+        if not self._cuts_nanoseconds:
+            yield from self._dialect.too_fine(value, kind)
 
     def state(self) -> LoadState:
         """The output's marks, unless the table has lost rows since they were set."""
@@ -62,6 +66,14 @@ class TableTarget:
                     if not self._has_lost_rows(connection):
                         return self._saved
         return LoadState()
+
+    def has_rows(self, rows: OutputRows) -> bool:
+        """Whether the table has any row that these would replace."""
+        if not self._has_database():
+            return False
+        with self._connected() as connection:
+            target = destination(connection, self._dialect, self._schema, self._name, rows)
+            return not target.is_new and bool(self._count_replaced(connection, target, rows))
 
     def plan(self, rows: OutputRows, ledger: Ledger) -> None:
         """Put in the ledger what would become of the rows. Only a temporary table is written."""
@@ -76,15 +88,16 @@ class TableTarget:
                     inserted = self._compared(connection, target, rows, ledger, lambda _: None)[1]["created"]
                 else:
                     inserted = rows.workspace.count(rows.relation)
-                    stale = sum(count(connection, target.table, *each) for each in self._replaced(target, rows))
-                    ledger.add(_only_part(rows), "deleted", stale)
+                    ledger.add(_only_part(rows), "deleted", self._count_replaced(connection, target, rows))
                 refuse_nulls(ledger, target, rows, inserts=bool(inserted))
 
     def write(self, rows: OutputRows, ledger: Ledger, advance: Advance) -> None:
         """Change the table, and put in the ledger what became of the rows."""
         outcome, is_empty = ledger.outcome, not rows.workspace.rows(f"SELECT 1 FROM {rows.relation} LIMIT 1")
         with self._connected() as connection:
-            if outcome.marks and not self._marks.make_room(connection, self._dialect):
+            has_state = bool(outcome.marks or (rows.key and rows.partitions))
+            is_kept = has_state and self._marks.make_room(connection, self._dialect)
+            if outcome.marks and not is_kept:
                 outcome.marks = {}
                 outcome.warnings.append(f"Every run reads all rows, until this user may create {tables_marks.NAME}.")
             self._dialect.lock(connection, self._name)
@@ -96,16 +109,17 @@ class TableTarget:
                 raise GraphEtlError(
                     f"The table {self._name} lost rows during the run. Nothing was written. Load again."
                 )
+            loaded = self._loaded(connection, target, rows) if is_kept else []
             with self._nulls_explained(target, rows, ledger):
                 self._change(connection, target, rows, ledger, advance)
                 outcome.entities = count(connection, target.table, *self._in_scope(target, rows))
-                if outcome.marks or self._saved.marks:
-                    self._marks.save(connection, LoadState(outcome.marks, self._count_all(connection)))
+                if is_kept or self._saved.marks:
+                    total = self._count_all(connection) if outcome.marks else 0
+                    partitions = sorted({*loaded, *rows.partitions.values()})
+                    self._marks.save(connection, LoadState(outcome.marks, total, partitions))
                 connection.commit()
         if target.lacking:
             outcome.warnings.append(f"{self._name} has new columns now: {sql.listed(f.name for f in target.lacking)}.")
-        if is_empty and not target.is_new and not rows.key and not rows.partitions:
-            outcome.warnings.append(f"The source gave no rows, so none of this output's are left in {self._name}.")
 
     def _has_database(self) -> bool:
         self._check_folder()
@@ -118,7 +132,7 @@ class TableTarget:
     @contextmanager
     def _connected(self) -> Iterator[sa.Connection]:
         self._check_folder()
-        with connect(self._url, self._database, may_create=True) as connection:
+        with connect(self._url, self._database, may_create=True, timeout=self._timeout) as connection:
             self._dialect.prepare(connection)
             yield connection
 
@@ -155,7 +169,11 @@ class TableTarget:
     ) -> tuple[Upsert, dict[str, int]]:
         upsert = Upsert(connection, self._dialect, target, rows)
         self._dialect.insert(connection, upsert.stage, self._batches(rows, advance))
-        fates = upsert.compare()
+        fates, scheme = upsert.compare(), rows.feed.source.request.source.partition
+        if fates["updated"] and scheme:  # Asked under the lock, so that a run which has just ended counts too.
+            rivals = rows.window.outranking(scheme, self._loaded(connection, target, rows))
+            if set(rivals) - set(rows.window.rivals):
+                raise RivalsUnread(tuple(dict.fromkeys(rivals + rows.window.rivals)))
         for fate in ("updated", "unchanged"):
             ledger.add(_only_part(rows), fate, fates[fate])
             ledger.add(_only_part(rows), "created", -fates[fate])
@@ -167,6 +185,16 @@ class TableTarget:
             if len(batch):
                 yield batch
             advance(len(batch))
+
+    def _loaded(self, connection: sa.Connection, target: Destination, rows: OutputRows) -> list[str]:
+        """The partitions that the table's rows came from. Where nothing records that, it may have been any."""
+        scheme = rows.feed.source.request.source.partition
+        if not scheme or target.is_new:
+            return []
+        return self._marks.read(connection).partitions or (scheme.keys() if self._count_all(connection) else [])
+
+    def _count_replaced(self, connection: sa.Connection, target: Destination, rows: OutputRows) -> int:
+        return sum(count(connection, target.table, *each) for each in self._replaced(target, rows))
 
     def _has_lost_rows(self, connection: sa.Connection) -> bool:
         return self._count_all(connection) < self._saved.count

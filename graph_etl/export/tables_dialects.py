@@ -20,6 +20,8 @@ from graph_etl.sources.databases import column_name
 
 Type = sa.types.TypeEngine[Any]
 Columns = dict[str, ReflectedColumn]
+# The shortest text of each kind that has seven decimals.
+_FINE_LENGTHS = {"local_datetime": 27, "zoned_datetime": 28, "local_time": 16, "zoned_time": 17, "duration": 12}
 
 
 class Dialect:
@@ -59,6 +61,15 @@ class Dialect:
             yield f"NOT regexp_matches({value}, '^[0-9]{{4}}-')", "lies outside the years that SQL can hold."
         if kind == FLOAT and not self.holds_nan:
             yield f"NOT isfinite({value})", "is NaN or infinite, which this database cannot hold."
+
+    def too_fine(self, value: str, kind: Kind) -> Iterator[tuple[str, str]]:
+        """The same for a time that would lose its nanoseconds. One that is stored as text keeps them."""
+        if not kind.is_list and kind.scalar in self.types and (length := _FINE_LENGTHS.get(kind.scalar)):
+            yield (
+                rf"strlen({value}) >= {length} AND regexp_matches({value}, '\.\d{{6}}0*[1-9]')",
+                "has nanoseconds, which a table cannot hold. "
+                "Set `cut_nanoseconds: true` on the output, or give the column the type `string`.",
+            )
 
     def prepare(self, connection: sa.Connection) -> None:
         """Set up a new session, in which no wait for a lock is endless."""

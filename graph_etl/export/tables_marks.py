@@ -1,9 +1,10 @@
-"""Outputs' cursor marks. They lie beside their table and change in its transaction, so the two always agree."""
+"""Outputs' cursor marks and loaded partitions. They lie beside their table and change in its transaction."""
 
 import json
 from dataclasses import asdict
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import mysql
 
 from graph_etl.export.tables_dialects import Dialect
 from graph_etl.graph.state import LoadState
@@ -13,7 +14,7 @@ NAME = "_graph_etl_marks"
 
 
 class Marks:
-    """A row for each output that upserts a table from a source with a cursor."""
+    """A row for each output that upserts a table from a source with a cursor or partitions."""
 
     def __init__(self, schema: str | None, table: str, output: str) -> None:
         self._target, self._id = table, digest(repr((table, output)), 32)
@@ -22,7 +23,7 @@ class Marks:
             sa.MetaData(),
             sa.Column("id", sa.String(32), primary_key=True),
             sa.Column("target", sa.Text()),
-            sa.Column("state", sa.Text()),
+            sa.Column("state", sa.Text().with_variant(mysql.LONGTEXT(), "mysql")),
             schema=schema,
             mysql_charset="utf8mb4",
         )

@@ -1,7 +1,7 @@
 """What a database holds: its labels, types, constraints and indexes."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from graph_etl.graph import read
 from graph_etl.graph.connection import Graph, ServerError
@@ -10,6 +10,7 @@ from graph_etl.graph.names import OURS, is_ours
 from graph_etl.settings import log
 
 UNLABELLED = ""
+SchemaPart = Literal["constraints", "indexes"]
 _RULES = {"UNIQUENESS": "unique", "KEY": "key", "EXISTENCE": "exists", "TYPE": "type"}
 
 
@@ -24,6 +25,14 @@ class Definition:
     properties: list[str]
     property_type: str | None = None
     config: dict[str, Any] = field(default_factory=dict)
+
+
+class Schema(NamedTuple):
+    """Users' constraints and indexes. `unread` names those of the two that this user may not list."""
+
+    constraints: list[Definition]
+    indexes: list[Definition]
+    unread: list[SchemaPart]
 
 
 def labels(graph: Graph) -> list[str]:
@@ -60,19 +69,33 @@ def end_labels(graph: Graph, name: str) -> set[str]:
     return {label for ends in found for end in ends for label in end or [UNLABELLED] if not is_ours(label)}
 
 
+def schema(graph: Graph) -> Schema:
+    """All that this user may see of it."""
+    found: dict[SchemaPart, list[Definition] | None] = {"constraints": _constraints(graph), "indexes": _indexes(graph)}
+    return Schema(found["constraints"] or [], found["indexes"] or [], [name for name in found if found[name] is None])
+
+
 def constraints(graph: Graph) -> list[Definition]:
     """Users' constraints, whose `type` is unique, key, exists or type."""
-    found = _shown(graph, "CONSTRAINTS", "propertyType", "propertyType, {}")
-    return [replace(each, type=_RULES.get(each.type.upper().rpartition("_")[2], each.type)) for each in found]
+    return _constraints(graph) or []
 
 
 def indexes(graph: Graph) -> list[Definition]:
     """Users' indexes, less those that a constraint brings and those that every database has."""
+    return _indexes(graph) or []
+
+
+def _constraints(graph: Graph) -> list[Definition] | None:
+    found = _shown(graph, "CONSTRAINTS", "propertyType", "propertyType, {}")
+    return found and [replace(each, type=_RULES.get(each.type.upper().rpartition("_")[2], each.type)) for each in found]
+
+
+def _indexes(graph: Graph) -> list[Definition] | None:
     more = "options, owningConstraint WHERE owningConstraint IS NULL"
     return _shown(graph, "INDEXES", more, "null, coalesce(options.indexConfig, {})")
 
 
-def _shown(graph: Graph, what: str, yielded: str, returned: str) -> list[Definition]:
+def _shown(graph: Graph, what: str, yielded: str, returned: str) -> list[Definition] | None:
     try:
         found = graph.rows(
             f"SHOW {what} YIELD name, type, entityType, labelsOrTypes, properties, {yielded} "
@@ -82,7 +105,7 @@ def _shown(graph: Graph, what: str, yielded: str, returned: str) -> list[Definit
         if not error.code.endswith("Forbidden"):
             raise
         log.warning(f"This user may not run SHOW {what}, so they are left out.")
-        return []
+        return None
     every = [Definition(*each) for each in found]
     return [
         replace(each, config=dict(sorted(each.config.items())))

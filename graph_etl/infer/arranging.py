@@ -36,7 +36,7 @@ def arrange(draft: Draft, tables: Sequence[Table]) -> None:
             add(names, start, end, Item({"source": table.source, **_fields(table)}, notes))
             continue
         for each in table.references:
-            content = {"source": each.source or table.source, "cardinality": "many-to-one", **_on_conflict(table)}
+            content = {"source": each.source or table.source, "cardinality": "many-to-one"}
             names = type_names(each.role, thing(each.target.name))
             add(names, Reference(table.key, table, (), ""), each, Item(content, [each.note]))
 
@@ -63,12 +63,8 @@ def _fields(table: Table) -> dict[str, Any]:
     key_names = (table.same_as or table).key
     key = [field(column, name) for column, name in zip(table.key, key_names, strict=True)]
     properties = [field(each, namer.name(each) if each in key_names else each) for each in table.properties]
-    given = {"key": key and _alone(key), "properties": properties, **_on_conflict(table)}
+    given = {"key": key and _alone(key), "properties": properties}
     return {name: value for name, value in given.items() if value}
-
-
-def _on_conflict(table: Table) -> dict[str, str]:
-    return {"on_conflict": "last"} if table.has_conflicts else {}
 
 
 def _alone(items: Sequence[Any]) -> Any:

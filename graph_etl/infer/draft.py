@@ -66,6 +66,5 @@ class Table:
     references: list[Reference] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     is_join: bool = False
-    has_conflicts: bool = False
     schema: str | None = None
     same_as: "Table | None" = None

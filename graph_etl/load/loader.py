@@ -220,6 +220,4 @@ def _rivals(job: Job, changes: list[Changes]) -> tuple[str, ...]:
     )
     if job.ledger.problems or not any(sizes) or is_settled:
         return ()
-    keys, others = scheme.keys(), set(job.state.partitions) - set(job.window.partitions)
-    first = 0 if by_latest else min(numbers(scheme, job.window.partitions))
-    return tuple(key for key in keys[first:] if key in others)
+    return job.window.outranking(scheme, job.state.partitions, any_age=bool(by_latest))

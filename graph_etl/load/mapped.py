@@ -13,6 +13,8 @@ from graph_etl.load.ledger import Ledger, plural
 from graph_etl.load.window import NO_PARTITION, Window, numbers
 from graph_etl.load.workspace import Workspace
 from graph_etl.model.parts import allowed
+from graph_etl.sources.limits import MOST_LISTED_ROWS
+from graph_etl.sources.reader import unplaced
 
 ACCEPTED, FILTERED, INVALID, NO_REFERENCE, IN_NO_PARTITION = range(5)
 MOST_INDEXED_BYTES = 8000  # Neo4j's indexes take a little over this.
@@ -109,7 +111,7 @@ class MappedRows:
         if totals[INVALID]:
             invalid = f"SELECT row, why FROM {rows} WHERE status = {INVALID} AND part IS NOT NULL"
             ledger.reject(source, invalid, *self._verdict(totals[INVALID], read))
-        self._note_unpartitioned(ledger)
+        self._skip_unpartitioned(ledger, rows, totals[IN_NO_PARTITION])
         for name in ("read", "filtered"):
             ledger.add(NO_PARTITION, name, source.dropped)
         return Mapped(self.feed, rows, read, totals[INVALID])
@@ -128,8 +130,11 @@ class MappedRows:
         why = f"coalesce({sql.listed(['s.reason', *self._faults])})"
         exploded = feed.mapping.explode
         is_unlisted = f"s.{feed.source.column(exploded)} IS NULL" if exploded else "false"
+        partition = feed.source.request.source.partition
+        is_unplaced = f"s.reason = {sql.constant(unplaced(partition.column))}" if partition else "false"
         status = (
-            f"CASE WHEN s.reason IS NOT NULL THEN {INVALID} WHEN NOT {sql.every(self._conditions)} THEN {FILTERED} "
+            f"CASE WHEN {is_unplaced} THEN {IN_NO_PARTITION} WHEN s.reason IS NOT NULL THEN {INVALID} "
+            f"WHEN NOT {sql.every(self._conditions)} THEN {FILTERED} "
             f"WHEN turn IS NULL THEN {IN_NO_PARTITION} "
             f"WHEN {why} IS NOT NULL AND NOT {is_unlisted} THEN {INVALID} "
             f"WHEN {is_unlisted} OR {no_reference} THEN {NO_REFERENCE} ELSE {ACCEPTED} END"
@@ -187,14 +192,22 @@ class MappedRows:
             return f"{found}, more than `max_invalid` {settings.max_invalid}:", ""
         return None, ""
 
-    def _note_unpartitioned(self, ledger: Ledger) -> None:
-        source = self.feed.source
-        if source.request.source.partition:
-            for name in ("read", "filtered"):
-                ledger.add(NO_PARTITION, name, source.unpartitioned)
-            outside = source.unpartitioned + self.workspace.count(f"{self.base} WHERE turn IS NULL AND reason IS NULL")
-            ledger.outcome.unpartitioned += outside
-            if outside:
-                ledger.outcome.warnings.append(
-                    f"{source.request.name} has {plural(outside, 'row')} in no partition, counted as filtered."
-                )
+    def _skip_unpartitioned(self, ledger: Ledger, rows: str, staged: int) -> None:
+        source, partition = self.feed.source, self.feed.source.request.source.partition
+        if not partition or not partition.column or not (outside := staged + source.unpartitioned):
+            return
+        for name in ("read", "filtered"):
+            ledger.add(NO_PARTITION, name, source.unpartitioned)
+        ledger.outcome.unpartitioned += outside
+        # Those without a value come first, since no other `start` or `values` would take them in.
+        ledger.reject(
+            source,
+            f"SELECT row, {sql.constant(unplaced(partition.column))} AS why FROM {source.rows} "
+            f"SEMI JOIN (SELECT row FROM {rows} WHERE status = {IN_NO_PARTITION}) USING (row) "
+            f"ORDER BY reason IS NOT NULL OR {source.column(partition.column)} IS NOT NULL, row "
+            f"LIMIT {MOST_LISTED_ROWS}",
+        )
+        listed = f" The rejects file lists {MOST_LISTED_ROWS:,} of them." * (outside > MOST_LISTED_ROWS)
+        ledger.outcome.warnings.append(
+            f"{source.request.name} has {plural(outside, 'row')} in no partition, counted as filtered.{listed}"
+        )

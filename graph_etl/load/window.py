@@ -1,6 +1,7 @@
 """Which part of its sources a run reads."""
 
 import datetime as dt
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from graph_etl.errors import UsageError
@@ -34,6 +35,13 @@ class Window:
     def keys(self, scheme: Partition) -> list[str]:
         """The partitions to load."""
         return scheme.keys() if self.partitions is None else list(self.partitions)
+
+    def outranking(self, scheme: Partition, loaded: Iterable[str], *, any_age: bool = False) -> tuple[str, ...]:
+        """The other loaded partitions whose rows could win over this run's: the later ones, unless `any_age` can."""
+        if self.partitions is None:
+            return ()
+        others, first = set(loaded) - set(self.partitions), 0 if any_age else min(numbers(scheme, self.partitions))
+        return tuple(key for key in scheme.keys()[first:] if key in others)
 
 
 def numbers(scheme: Partition, keys: list[str] | tuple[str, ...]) -> list[int]:

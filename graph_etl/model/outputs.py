@@ -1,6 +1,6 @@
 """Rows that leave for a SQL table or a file."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import model_validator
 
@@ -34,6 +34,10 @@ class Output(Part):
     """Column values that mark this output's rows in a shared table. One that no field gives is written."""
     escape_formulas: bool = True
     """In CSV, put ' before text that a spreadsheet would run."""
+    on_empty: Literal["fail", "replace"] = "fail"
+    """What an empty source does to the rows that were written earlier."""
+    cut_nanoseconds: bool = False
+    """Let times lose what is finer than the microseconds that a table holds."""
 
     @property
     def target(self) -> str:
@@ -78,6 +82,10 @@ class Output(Part):
             raise ValueError("`scope` needs `to_table`: a file is replaced whole.")
         if self.given("escape_formulas") and not self.to_csv:
             raise ValueError("`escape_formulas` needs `to_csv`.")
+        if self.given("on_empty") and self.upserts:
+            raise ValueError("`on_empty` is for outputs that replace rows. With a `key`, a table loses none.")
+        if self.given("cut_nanoseconds") and not self.to_table:
+            raise ValueError("`cut_nanoseconds` needs `to_table`: a file keeps them.")
         if self.columns == {} and not self.key:
             raise ValueError("`columns` is empty. Name some, or leave it out for all.")
         for name, column in (self.columns or {}).items():

@@ -57,7 +57,7 @@ class Database(Part):
     password_env: Name | None = None
     """The environment variable that holds the password."""
     timeout: Annotated[int, Field(gt=0, le=MOST_SECONDS)] = 3600
-    """Seconds that a source waits for the server's next answer."""
+    """Seconds that a source or an output waits for the server's next answer."""
 
     @classmethod
     def main_key(cls) -> str:
@@ -130,6 +130,8 @@ class Source(Part):
     """`keep` makes a quoted empty field a value."""
     columns: dict[Name, Annotated[Column, shorthand(lambda given: given or {}, Column)]] = {}
     """Per column a type, or a type with rules."""
+    row_number: Name | None = None
+    """The name of a new column that numbers the rows from 1, for a source in which nothing else tells them apart."""
     on_invalid: Literal["fail", "skip"] = "fail"
     """What an invalid row does to the assets that read it."""
     max_invalid: Amount | None = None
@@ -211,6 +213,10 @@ class Source(Part):
             raise ValueError(f"{PLACEHOLDER} in a path or URL needs `partition`.")
         if self.partition and not (self.partition.column or self.is_split):
             raise ValueError(f"`partition` needs a `column`, or {PLACEHOLDER} in the path or URL.")
+        if self.row_number and self.is_sliced:
+            raise ValueError("`row_number` needs all rows on every run, so it takes no `partition` or `cursor`.")
+        if self.row_number in self.columns:
+            raise ValueError("the column of `row_number` is an integer already. Take it out of `columns`.")
         if self.max_invalid and self.on_invalid != "skip":
             raise ValueError("`max_invalid` needs `on_invalid: skip`.")
         if self.quote == self.separator:

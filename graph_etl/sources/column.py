@@ -49,7 +49,7 @@ class SourceColumn:
         if declared.item_type in ("date", "datetime"):
             self._evidence.weigh_dates(array, locate)
         elif not self._reader.source.decimal:
-            self._evidence.weigh_numbers(array, locate)
+            self._evidence.weigh_numbers(array, locate, are_whole=declared.item_type == "integer")
 
     def convert(self, array: pa.Array, natural: str, locate: Locate) -> Converted:
         """Second pass: the typed and checked values."""

@@ -90,6 +90,8 @@ def _prepare(connection: sa.Connection, timeout: int | None) -> None:
         driver.wait = partial(driver.wait, timeout=timeout)
     if connection.dialect.driver == "pymysql" and "read_timeout" not in connection.engine.url.query:
         driver._read_timeout = timeout
+    if connection.dialect.driver == "pymysql" and "write_timeout" not in connection.engine.url.query:
+        driver._write_timeout = timeout
     if connection.dialect.name == "postgresql":  # Else the offsets of timestamps would follow the server's zone.
         connection.exec_driver_sql("SET TIME ZONE 'UTC'")
         connection.commit()

@@ -4,20 +4,30 @@ import zipfile
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice, repeat
 from typing import IO, Any, NamedTuple
 
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from graph_etl.errors import GraphEtlError, nearest
-from graph_etl.sources.files import File, find_files
+from graph_etl.sources.excel_formulas import uncalculated
+from graph_etl.sources.files import find_files
 from graph_etl.sources.footers import check_last_row
 from graph_etl.sources.headers import SEARCHED_RECORDS, header_rank, matches, needed, without_blank_rows
 from graph_etl.sources.limits import BATCH_ROWS, check_columns, check_expansion
 from graph_etl.sources.natural import EXACT_IN_FLOAT
 from graph_etl.sources.reader import Reader, Refusal, Rows
 from graph_etl.sources.records import from_columns, transposed
+
+
+class _Uncalculated:
+    """Stands for a formula without a value, and is treated like an error cell."""
+
+    value = "#UNCALCULATED"
+
+
+_Formulas = dict[int, list[int]]
 
 
 class _Table(NamedTuple):
@@ -33,28 +43,30 @@ class ExcelReader(Reader):
     ignores_spaces = True
 
     def header(self) -> list[str]:
-        with self._table(find_files(self.request)[0]) as table:
+        file = find_files(self.request)[0]
+        with file.open(seekable=True) as stream, self._table(stream, file.origin) as table:
             return table.names
 
     def read(self) -> Iterator[Rows]:
         for file in find_files(self.request):
-            with self._table(file) as (sheet, names, above):
+            with file.open(seekable=True) as stream, self._table(stream, file.origin) as (sheet, names, above):
                 origin = f"{file.origin}[{sheet.name}]"
-                records, first = islice(_records(sheet), above, self._end(sheet, origin)), above + 1
+                formulas = uncalculated(stream, sheet.name, origin)
+                end = self._end(_marked(sheet, formulas), origin)
+                records, first = islice(_marked(sheet, formulas), above, end), above + 1
                 while (batch := list(islice(records, BATCH_ROWS))) or first == above + 1:
                     yield without_blank_rows(self._rows(origin, names, batch, first))
                     first += len(batch) or 1
 
     @contextmanager
-    def _table(self, file: File) -> Iterator[_Table]:
-        with file.open(seekable=True) as stream:
-            _check_size(stream, file.origin)
-            try:
-                with CalamineWorkbook.from_filelike(stream) as workbook:
-                    yield self._best(workbook, file.origin)
-            except CalamineError as error:
-                fix = "Delete stray cells far from the table" if "limit" in str(error) else "Save it as .xlsx"
-                raise GraphEtlError(f"{file.origin} cannot be read as a workbook: {error}. {fix}.") from None
+    def _table(self, stream: IO[bytes], origin: str) -> Iterator[_Table]:
+        _check_size(stream, origin)
+        try:
+            with CalamineWorkbook.from_filelike(stream) as workbook:
+                yield self._best(workbook, origin)
+        except CalamineError as error:
+            fix = "Delete stray cells far from the table" if "limit" in str(error) else "Save it as .xlsx"
+            raise GraphEtlError(f"{origin} cannot be read as a workbook: {error}. {fix}.") from None
 
     def _best(self, workbook: CalamineWorkbook, origin: str) -> _Table:
         """The sheet that the source names, or else the one visible sheet that has most of the model's columns."""
@@ -93,13 +105,14 @@ class ExcelReader(Reader):
         ranked = [((*header_rank(names, self.request.columns, width), -n), names) for n, names in texts if any(names)]
         return _Table(sheet, max(ranked)[1], -max(ranked)[0][-1]) if ranked else None
 
-    def _end(self, sheet: CalamineSheet, origin: str) -> int | None:
+    def _end(self, records: Iterator[list[Any]], origin: str) -> int | None:
         """The number of the last row above the footer, which must go before its text decides a column's type."""
         footer = self.source.footer
-        filled = (each for each in enumerate(_records(sheet)) if not _is_blank(each[1]))
+        filled = (each for each in enumerate(records) if not _is_blank(each[1]))
         last = deque(filled, 1 if footer is None else footer)
         if last and footer is None:
-            check_last_row(last[0][1], origin, last[0][0] + 1)
+            row, cells = last[0]
+            check_last_row([0 if isinstance(cell, _Uncalculated) else cell for cell in cells], origin, row + 1)
         return last[0][0] if last and footer else None
 
     def _rows(self, origin: str, names: list[str], records: list[list[Any]], first: int) -> Rows:
@@ -119,6 +132,14 @@ class ExcelReader(Reader):
                     cells[row] = None if cell.value in self.source.nulls else cell.value
                     if cells[row] and name in used:
                         errors[row] = f"{name} is the error {cell.value}. Correct it, or list it under `nulls`."
+            for row, cell in enumerate(cells if _Uncalculated in classes else ()):
+                if isinstance(cell, _Uncalculated):
+                    cells[row] = cell.value if name in used and cell.value not in self.source.nulls else None
+                    if cells[row]:
+                        errors[row] = (
+                            f"{name} is a formula that was never calculated. "
+                            f"Save the file from a spreadsheet, or list '{cell.value}' under `nulls`."
+                        )
         refused = [
             Refusal(first + row, reason, {name: cells[row] for name, cells in zip(names, columns, strict=True)})
             for row, reason in sorted(errors.items())
@@ -134,6 +155,20 @@ def _records(sheet: CalamineSheet) -> Iterator[list[Any]]:
     """Every row from the sheet's first, without the empty columns left of the table."""
     width = sheet.width
     return (cells[-width:] for cells in sheet.iter_rows(preserve_errors=True, empty_as_none=True))
+
+
+def _marked(sheet: CalamineSheet, formulas: _Formulas) -> Iterator[list[Any]]:
+    """The same with the formulas that have no value. Rows that hold nothing else may lie past the sheet's end."""
+    if not formulas or not sheet.start or not sheet.end:
+        return _records(sheet)
+    left, width = sheet.start[1], sheet.width
+
+    def marked(row: int, cells: list[Any]) -> list[Any]:
+        columns = {column - left for column in formulas.get(row, ())}
+        return [_Uncalculated() if n in columns else cell for n, cell in enumerate(cells)] if columns else cells
+
+    records = chain(_records(sheet), repeat([None] * width, max(formulas) - sheet.end[0]))
+    return (marked(*each) for each in enumerate(records))
 
 
 def _is_blank(cells: list[Any]) -> bool:

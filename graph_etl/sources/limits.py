@@ -9,6 +9,7 @@ MOST_LEVELS = 200
 MOST_DOCUMENT_BYTES = 256 * 2**20
 FREE_DECOMPRESSED_BYTES = 128 * 2**20
 MOST_EXPANSION = 250
+MOST_LISTED_ROWS = 1000  # Of those in no partition, which may be all the years before the first one.
 
 BATCH_BYTES = 8 * 2**20
 BATCH_ROWS = 10_000

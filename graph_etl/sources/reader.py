@@ -61,7 +61,8 @@ class Request:
     """A source of a model, and what the model needs of it.
 
     A reader may leave out the rows whose value is not null and lies outside `bounds`. If it does, and there
-    are `all_partitions`, it counts in `unpartitioned` those of them that lie outside these too.
+    are `all_partitions`, it refuses the first that lie outside these too as `unplaced`, and counts the rest of
+    them in `unpartitioned`.
     """
 
     model: Model
@@ -92,7 +93,7 @@ class Request:
     def named(self) -> list[tuple[Place, str]]:
         """Each column that the source must have, and where the model says so."""
         columns = self.source.columns
-        made = {name for name, column in columns.items() if column.latitude}
+        made = {name for name, column in columns.items() if column.latitude} | {self.source.row_number}
         named: list[tuple[Place, str]] = [
             ((*self.place, "columns", name), part)
             for name, column in columns.items()
@@ -140,6 +141,11 @@ class Reader(ABC):
     @abstractmethod
     def read(self) -> Iterator[Rows]:
         """The rows in batches of bounded size; an empty batch if there are none."""
+
+
+def unplaced(column: str | None) -> str:
+    """The reason for a row that lies in no partition. Such a row is skipped, and is not invalid."""
+    return f"{column} puts the row in no partition."
 
 
 def numbered(first: int, rows: int) -> pa.Array:

@@ -20,7 +20,7 @@ class Evidence:
     proofs: dict[str, tuple[str, str]] = field(default_factory=dict)
     doubts: dict[str, tuple[str, str]] = field(default_factory=dict)
 
-    def weigh_numbers(self, texts: pa.Array, locate: Locate) -> None:
+    def weigh_numbers(self, texts: pa.Array, locate: Locate, *, are_whole: bool) -> None:
         """Note what these values show of the decimal mark."""
         if not holds_any(texts, b"," if "." in self.proofs else b".,"):
             return
@@ -30,6 +30,8 @@ class Evidence:
             proof = pc.and_not(pc.match_substring_regex(texts, PROOF.format(mark=mark, other=other)), either)
             _note(self.doubts, mark, either, texts, locate)
             _note(self.proofs, mark, proof, texts, locate)
+            if are_whole and mark == ".":  # However usual the point is, few would write the integer 1 as 1.000.
+                _note(self.doubts, ".000", pc.and_(either, pc.ends_with(texts, ".000")), texts, locate)
 
     def weigh_dates(self, texts: pa.Array, locate: Locate) -> None:
         """Note what these values show of the order of day and month."""

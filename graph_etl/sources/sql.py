@@ -16,7 +16,8 @@ import sqlalchemy as sa
 from graph_etl.errors import nearest
 from graph_etl.sources.databases import column_name, connect, database_url
 from graph_etl.sources.headers import matches, needed
-from graph_etl.sources.reader import Reader, Rows, in_batches
+from graph_etl.sources.limits import MOST_LISTED_ROWS
+from graph_etl.sources.reader import Reader, Refusal, Rows, in_batches, numbered, unplaced
 from graph_etl.sources.records import from_columns
 from graph_etl.sources.sql_bounds import within
 from graph_etl.sources.sql_session import Session, SqlColumn, reflected_column
@@ -38,12 +39,14 @@ class SqlReader(Reader):
             return None if columns is None else [*(column.name for column in columns), *self.unread_columns]
 
     def read(self) -> Iterator[Rows]:
-        with (
-            self._session() as (session, statement),
-            session.run(self._bounded(session, statement)) as (columns, fetch),
-        ):
-            self.default_types = {each.name.strip(): each.type for each in columns if each.type and each.is_loose}
-            yield from in_batches(fetch, partial(self._rows, session, columns))
+        with self._session() as (session, whole):
+            statement, outside = self._bounded(session, whole)
+            refused = self._unplaced(session, outside) if outside else []
+            with session.run(statement) as (columns, fetch):
+                self.default_types = {each.name.strip(): each.type for each in columns if each.type and each.is_loose}
+                batches = in_batches(fetch, partial(self._rows, session, columns))
+                yield replace(next(batches), refused=refused)
+                yield from batches
 
     @contextmanager
     def _session(self) -> Iterator[tuple[Session, str]]:
@@ -76,24 +79,39 @@ class SqlReader(Reader):
         table = ".".join(map(session.quoted, filter(None, (schema, name))))
         return f"SELECT {', '.join(map(session.quoted, names))} FROM {table}"
 
-    def _bounded(self, session: Session, statement: str) -> str:
-        """The statement less the rows that are sure to lie outside the request's bounds."""
+    def _bounded(self, session: Session, statement: str) -> tuple[str, str | None]:
+        """The statement less the rows that are sure to lie outside the request's bounds.
+
+        Beside it, what follows FROM to give those of them that lie in no partition.
+        """
         bounds, everywhere = self.request.bounds, self.request.all_partitions
         columns = session.describe(statement) or []  # This also refuses what is no query.
         names = [column.name for column in columns]
         is_plain = len({name.partition(":")[0].casefold() for name in names}) == len(names)
         if not bounds or not is_plain or self._relies_on_order():
-            return statement
+            return statement, None
         found = matches(names, [bounds.column]).get(bounds.column)
         column = next((each for each in columns if each.name == found), None)
         if not column or not (wanted := within(session, self.source, column, bounds)):
-            return statement
-        rows = f"({statement}\n) AS q"
+            return statement, None
+        rows, outside = f"({statement}\n) AS q", None
         if everywhere:
             if not (known := within(session, self.source, column, everywhere)):
-                return statement
-            [(self.unpartitioned,)] = session.execute(f"SELECT count(*) FROM {rows} WHERE NOT ({known})").all()
-        return f"{statement} WHERE {wanted}" if self.source.table else f"SELECT * FROM {rows} WHERE {wanted}"
+                return statement, None
+            outside = f"{rows} WHERE NOT ({known})"
+        return f"{statement} WHERE {wanted}" if self.source.table else f"SELECT * FROM {rows} WHERE {wanted}", outside
+
+    def _unplaced(self, session: Session, outside: str) -> list[Refusal]:
+        """The first of the rows in no partition. The others are only counted."""
+        [(total,)] = session.execute(f"SELECT count(*) FROM {outside}").all()
+        if not total:
+            return []
+        with session.run(session.first_rows(outside, min(total, MOST_LISTED_ROWS))) as (columns, fetch):
+            records = fetch(MOST_LISTED_ROWS + 1)  # One more, to reach the result's end.
+            table = self._rows(session, columns, records, numbered(1, len(records))).table
+        self.unpartitioned = total - len(table)
+        reason = unplaced(self.source.partition.column if self.source.partition else None)
+        return [Refusal(line, reason, fields) for line, fields in enumerate(table.to_pylist(), 1)]
 
     def _relies_on_order(self) -> bool:
         """A filter around a query could undo its order."""

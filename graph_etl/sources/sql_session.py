@@ -73,6 +73,11 @@ class Session:
         options = {"no_parameters": True, "stream_results": stream}
         return self.connection.exec_driver_sql(statement, execution_options=options)
 
+    def first_rows(self, rows: str, count: int) -> str:
+        """SQL for so many of some rows, which are given as what follows FROM."""
+        is_mssql = self.connection.dialect.name == "mssql"
+        return f"SELECT TOP {count} * FROM {rows}" if is_mssql else f"SELECT * FROM {rows} LIMIT {count}"
+
     def quoted(self, name: str) -> str:
         """A name in SQL."""
         dialect = self.connection.dialect

@@ -45,6 +45,7 @@ class SqliteSession(Session):
             # A view renames the second of two columns with one name.
             named = zip(columns, cursor.description, strict=True)
             yield [column._replace(name=name) for column, (name, *_) in named], cursor.fetchmany
+        self.driver.execute("PRAGMA query_only = OFF")  # The next statement needs its view.
 
     def unordered(self, column: str, type_name: str) -> str:
         """Times are text here, which sorts as time does only if it starts with an ISO date."""

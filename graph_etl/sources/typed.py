@@ -11,16 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.graph.values import Kind
+from graph_etl.graph.values import INTEGER, Kind
 from graph_etl.model.columns import Column
 from graph_etl.model.faults import Fault, ModelError
 from graph_etl.sources.column import SourceColumn
 from graph_etl.sources.convert import Converted, each_distinct, point
-from graph_etl.sources.headers import matches, missing_columns, respelled, tidied
+from graph_etl.sources.headers import folded, matches, missing_columns, respelled, tidied
 from graph_etl.sources.kinds import open_reader
 from graph_etl.sources.limits import MOST_FIELD_BYTES, check_columns
 from graph_etl.sources.natural import as_text, from_arrow, text_of
-from graph_etl.sources.reader import NothingThere, Request, Rows, locate
+from graph_etl.sources.reader import NothingThere, Request, Rows, locate, numbered
 
 SPOOL_BYTES = 16 * 2**20
 
@@ -46,13 +46,15 @@ class TypedSource:
         self.partitions = list(partitions)
         self.reader = open_reader(request)
         self.dropped = 0  # Rows that the transform took out.
+        self._numbered = 0
         self._columns: dict[str, SourceColumn] = {}
         self._points = {name: column for name, column in request.source.columns.items() if column.latitude}
 
     @property
     def kinds(self) -> dict[str, Kind]:
         """Each column's kind, in the order of the batches' columns. Final once all were read."""
-        return {name: each.kind for name, each in self._columns.items()} | dict.fromkeys(self._points, Kind("point"))
+        made, number = dict.fromkeys(self._points, Kind("point")), self.request.source.row_number
+        return {name: each.kind for name, each in self._columns.items()} | made | ({number: INTEGER} if number else {})
 
     def batches(self, advance: Callable[[int], None] = lambda _: None) -> Iterator[TypedRows]:
         """At least one batch. `advance` hears of rows as they are read."""
@@ -109,6 +111,9 @@ class TypedSource:
         has_header = self.reader.has_header and (names or len(rows.lines))
         if has_header and (faults := missing_columns(request, names, rows.origin)):
             raise ModelError(request.model.locator, faults)
+        if (number := request.source.row_number) and folded(number) in map(folded, names):
+            cause = f"{rows.origin} has a column {number!r} already. Choose another name."
+            raise request.model.error((*request.place, "row_number"), cause)
         rows = respelled(rows, request.columns)
         for name in rows.table.column_names:
             self._column(name).survey(rows.table[name].combine_chunks(), rows.types[name], self._locator(rows))
@@ -163,6 +168,9 @@ class TypedSource:
             converted[name] = _points(
                 name, converted[str(column.latitude)].values, converted[str(column.longitude)].values
             )
+        if number := self.request.source.row_number:
+            converted[number] = Converted(numbered(self._numbered + 1, len(rows.lines)), {})
+            self._numbered += len(rows.lines)
         table = pa.table({name: each.values for name, each in converted.items()})
         reasons: dict[int, list[str]] = {}
         for each in converted.values():

@@ -11,6 +11,7 @@ import pytest
 
 from graph_etl import build_definitions
 from graph_etl.errors import GraphEtlError
+from graph_etl.export.outputs import OutputLoader
 from graph_etl.load.outcome import Refused
 from graph_etl.model.faults import ModelError
 from graph_etl.model.parse import load_model
@@ -48,6 +49,8 @@ def query(path, statement):
         (["source: row, to_csv: a.csv"], "o0.source: 'row' is not under `sources`. Did you mean 'rows'"),
         (["source: rows, to_csv: a.csv, colums: n"], "unknown key. Did you mean 'columns'"),
         (["source: rows, to_csv: a.csv, scope: {a: b}"], "`scope` needs `to_table`"),
+        (["source: rows, to_table: wh.t, key: n, on_empty: replace"], "`on_empty` is for outputs that replace"),
+        (["source: rows, to_csv: a.csv, cut_nanoseconds: true"], "`cut_nanoseconds` needs `to_table`"),
         (["source: rows, to_csv: ./rows.csv"], "would replace rows that the source rows reads"),
         (["source: rows, to_csv: in/new.csv"], "would replace rows that the source parts reads"),
         (["source: wh.t, to_table: again.T"], "would replace rows that the source wh.t reads"),
@@ -145,8 +148,78 @@ def test_a_query_without_rows_makes_no_table_with_guessed_types(folder):
     write_outputs(folder)
     assert query(folder.folder / "wh.db", "SELECT n FROM t") == [(2,)]
     folder.sqlite("DELETE FROM s")
-    assert "gave no rows" in write_outputs(folder)["t"].warnings[0]
-    assert query(folder.folder / "wh.db", "SELECT n FROM t") == []
+    with pytest.raises(Refused, match="q has no rows"):
+        write_outputs(folder)
+    assert query(folder.folder / "wh.db", "SELECT n FROM t") == [(2,)]
+
+
+@pytest.mark.parametrize("target", ["to_csv: out", "to_parquet: out"])
+def test_an_empty_source_empties_a_file_only_if_it_may(folder, target):
+    def written(rows, more=""):
+        return write_outputs(with_outputs(folder, f"source: rows, {target}, {more}", rows=rows))["o0"].entities
+
+    assert [written("n\n"), written("n\n"), written("n\n1\n")] == [0, 0, 1]
+    before = (folder.folder / "out").read_bytes()
+    with pytest.raises(Refused, match=r"rows has no rows, .* `on_empty: replace`"):
+        written("n\n")
+    assert (folder.folder / "out").read_bytes() == before
+    assert [written("n\n1\n", "where: {n: 2}"), written("n\n1\n"), written("n\n", "on_empty: replace")] == [0, 1, 0]
+    assert (folder.folder / "out").read_bytes() != before
+
+
+@pytest.mark.parametrize("target", ["to_table: wh.t", "to_csv: 'out/{partition}.csv'"])
+def test_a_partitions_empty_file_removes_nothing(folder, target):
+    model = f"""
+        databases: {{wh: "sqlite:///wh.db"}}
+        sources: {{s: {{csv: "{{partition}}.csv", partition: {{values: [east, west, north]}}}}}}
+        outputs: {{t: {{source: s, {target}}}}}
+    """
+    for _ in range(2):  # One that never had rows is no loss.
+        assert write_outputs(folder.write(model, east="n\n1\n", west="n\n2\n", north="n\n"))["t"].entities == 2
+    with pytest.raises(Refused, match="s has no rows for west"):
+        write_outputs(folder.write(west="n\n"))
+
+
+def test_a_databases_partition_may_become_empty_and_the_whole_table_may_not(folder):
+    folder.sqlite("CREATE TABLE s (n INTEGER, region TEXT); INSERT INTO s VALUES (1, 'east'), (2, 'west')")
+    model = """
+        databases: {db: "sqlite:///db.db", wh: "sqlite:///wh.db"}
+        sources: {s: {table: db.s, partition: {values: [east, west], column: region}}}
+        outputs: {t: {source: s, to_table: wh.t}}
+    """
+    write_outputs(folder.write(model))
+    folder.sqlite("DELETE FROM s WHERE n = 1")
+    assert moved(write_outputs(folder, ["east"])["t"]) == {"deleted": 1}
+    folder.sqlite("DELETE FROM s")
+    with pytest.raises(Refused, match="s has no rows"):
+        write_outputs(folder)
+    assert query(folder.folder / "wh.db", "SELECT n FROM t") == [(2,)]
+
+
+def test_a_cypher_query_may_find_nothing_unless_the_graph_is_empty(latest_project):
+    def left_after(statement):
+        latest_project.graph.rows(statement)
+        model = load_model(latest_project.path)
+        with OutputLoader(model, lambda: latest_project.graph.settings) as loader:
+            loader.load(model.outputs[0])
+        return query(latest_project.folder / "wh.db", "SELECT id FROM late")
+
+    latest_project.write("""
+        databases: {wh: "sqlite:///wh.db"}
+        sources: {late: {cypher: "MATCH (o:Order {late: true}) RETURN o.id AS id"}}
+        outputs: {late: {source: late, to_table: wh.late}}
+    """)
+    assert left_after("CREATE (:Order {id: 1, late: true})") == [(1,)]
+    with pytest.raises(Refused, match="late has no rows"):
+        left_after("MATCH (o:Order) DELETE o")
+    assert left_after("CREATE (:Order {id: 1, late: false})") == []
+
+
+def test_each_partitions_file_may_hold_a_key_once(folder):
+    (folder.folder / "in").mkdir()
+    output = 'source: parts, key: n, to_csv: "out/{partition}.csv"'
+    outcome = write_outputs(with_outputs(folder, output, **{"in/a": "n,region\n1,east\n1,west\n"}))["o0"]
+    assert (moved(outcome), outcome.entities) == ({"read": 2, "created": 2}, 2)
 
 
 def test_an_output_is_an_asset_of_the_load_job_below_its_source():

@@ -5,6 +5,7 @@ import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import permutations
 
 import pytest
 import sqlalchemy as sa
@@ -156,8 +157,90 @@ def test_a_partition_is_overwritten_and_its_neighbours_stay(warehouse, kind, val
     )
     assert warehouse.rows("name") == [("new1",), ("old0",), ("old2",)]
     assert outcome.counts_by_partition["2024-03-02"]["deleted"] == 1
-    warehouse.load(["2024-03-01", "2024-03-03"], rows="name,at\n")
+    warehouse.load(["2024-03-01", "2024-03-03"], rows=f"name,at\nother,{values[1]}\n")
     assert warehouse.rows("name") == [("new1",)]
+    with pytest.raises(Refused, match="rows has no rows"):
+        warehouse.write(rows="name,at\n")
+
+
+def test_an_empty_source_removes_rows_only_if_it_may(warehouse):
+    warehouse.model("scope: {origin: erp}")
+    warehouse.write(rows="n\n1\n")
+    for step in (warehouse.plan, warehouse.write):
+        with pytest.raises(Refused, match=r"^rows has no rows, .* `on_empty: replace`"):
+            step(rows="n\n")
+    warehouse.model("scope: {origin: crm}")  # It has none to lose.
+    assert (moved(warehouse.write()), warehouse.rows()) == ({}, [("1", "erp")])
+    warehouse.model("scope: {origin: erp}, on_empty: replace")
+    assert (moved(warehouse.write()), warehouse.rows()) == ({"deleted": 1}, [])
+
+
+MONTHS = "partition: {values: [jan, feb, mar], column: month}"
+BY_MONTH = "id,month,v\n1,jan,a\n1,feb,b\n1,mar,c\n2,jan,a\n2,feb,\n3,jan,a\n4,mar,c\n"
+LATEST = [("1", "mar", "c"), ("2", "feb", None), ("3", "jan", "a"), ("4", "mar", "c")]
+
+
+def test_backfills_in_any_order_end_in_the_table_of_one_load(warehouse):
+    warehouse.model("key: id", MONTHS, rows=BY_MONTH)
+    assert (moved(warehouse.write()), warehouse.rows()) == ({"read": 7, "created": 4, "duplicates": 3}, LATEST)
+    orders = list(permutations(["jan", "feb", "mar"]))
+    for order in orders if warehouse.kind == "sqlite" else orders[-1:]:
+        warehouse.run("DROP TABLE t")
+        for month in order:
+            warehouse.write([month])
+        assert warehouse.rows() == LATEST, order
+    outcome = warehouse.load(["jan"], rows=BY_MONTH.replace("jan,a", "jan,mended"))
+    assert moved(outcome) == {"read": 3, "updated": 1, "unchanged": 2}
+    assert outcome.counts_by_partition == {"jan": outcome.counts}
+    assert warehouse.rows() == [*LATEST[:2], ("3", "jan", "mended"), LATEST[3]]
+
+
+@pytest.mark.parametrize("warehouse", ["sqlite"], indirect=True)
+def test_which_partitions_a_backfill_gives_way_to(warehouse):
+    def meanwhile(step):
+        if step.phase == "writing" and not others:
+            others.append(warehouse.write(["mar"]))
+
+    others = []
+    warehouse.model("key: id", MONTHS, rows=BY_MONTH)
+    warehouse.write(["jan"])
+    warehouse.write(["feb"])
+    assert warehouse.rows()[0] == ("1", "feb", "b")  # Not to one that is yet to be loaded.
+    warehouse.write(["jan"], listener=meanwhile)
+    assert warehouse.rows() == LATEST
+    warehouse.run("DROP TABLE _graph_etl_marks")  # As in a table that an earlier version wrote.
+    for month in ("jan", "feb"):
+        warehouse.write([month])
+        assert warehouse.rows() == LATEST
+    with pytest.raises(Refused, match="id '3' is the key of several rows"):
+        warehouse.write(rows=BY_MONTH + "3,jan,b\n")
+
+
+def test_nanoseconds_are_cut_only_if_they_may(warehouse):
+    source = "columns: {at: datetime, utc: datetime, t: time, offset: time, took: duration}"
+    fine = ["2024-03-01T10:00:00.0000001", "2024-03-01T10:00:00.0000001Z", "10:00:00.0000001", "10:00:00.0000001Z"]
+    lines = [f"{n},{',' * n}{value}{',' * (4 - n)}" for n, value in enumerate([*fine, "PT0.0000001S"])]
+    lines.append("5,2024-03-01T10:00:00.123456000,2024-03-01T10:00:00.123456+02:00,,,PT100H0.123456S")
+    warehouse.model("", source, rows="\n".join(["n,at,utc,t,offset,took", *lines]))
+    with pytest.raises(Refused, match=r"rows.csv:2: at has nanoseconds.* `cut_nanoseconds: true`") as raised:
+        warehouse.write()
+    refused = "".join(row["n"] for row in Project.rejects(raised.value.outcome))
+    assert refused == ("01234" if warehouse.kind == "postgres" else "012")  # The others keep the last two as text.
+    warehouse.model("cut_nanoseconds: true", source)
+    assert moved(warehouse.write()) == {"read": 6, "created": 6}
+    assert str(warehouse.rows("n, at")[0][1]) == "2024-03-01 10:00:00"
+
+
+@pytest.mark.parametrize("warehouse", ["postgres", "mysql"], indirect=True)
+def test_a_write_waits_no_longer_than_the_databases_timeout(warehouse):
+    warehouse.model("", rows="n\n1\n")
+    warehouse.write()
+    warehouse.project.write(warehouse.project.path.read_text().replace("WAREHOUSE_URL", "WAREHOUSE_URL, timeout: 1"))
+    with warehouse.engine.connect() as other:
+        other.exec_driver_sql("LOCK TABLE t" + " WRITE" * (warehouse.kind == "mysql"))
+        with pytest.raises(GraphEtlError, match="raise its `timeout`"):
+            warehouse.write(rows="n\n2\n")
+    assert warehouse.rows() == [("1",)]
 
 
 @pytest.mark.parametrize("scheme", ["values: ['2024-03-01', '2024-03-02']", "every: day, start: 2024-03-01"])

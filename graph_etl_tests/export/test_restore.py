@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from graph_etl.errors import GraphEtlError
+from graph_etl.export.manifest import Manifest
 from graph_etl.export.restore import restore_graph
 from graph_etl.export.run import export_graph
 from graph_etl.graph.connection import Graph
@@ -89,6 +90,19 @@ def test_a_constraint_that_cannot_be_made_is_named_and_the_data_is_restored(smal
     Path("out/schema.json").write_text(json.dumps(described))
     wipe(small_graph)
     with pytest.raises(GraphEtlError, match=r"(?s)were restored, but not.*enterprise_only.*Enterprise Edition"):
+        restore_graph(small_graph, "out")
+    assert picture(small_graph)["relationships"] == before["relationships"]
+
+
+def test_an_export_that_could_not_list_the_constraints_does_not_pass_for_whole(small_graph):
+    before = picture(small_graph)
+    export_graph(small_graph, "out")
+    described = Manifest.parse(Path("out/schema.json").read_bytes(), "schema.json")
+    assert described.unread == []
+    partial = described.model_copy(update={"constraints": [], "unread": ["constraints"]})
+    Path("out/schema.json").write_bytes(partial.to_bytes())
+    wipe(small_graph)
+    with pytest.raises(GraphEtlError, match=r"(?s)were restored, but not.*any constraints that the graph had"):
         restore_graph(small_graph, "out")
     assert picture(small_graph)["relationships"] == before["relationships"]
 

@@ -28,7 +28,7 @@ def test_the_shop(latest_project):
         },
     )
     assert latest_project.nodes("Product", "product_id")[0]["sku"] == "0140891"
-    assert set(latest_project.nodes("Customer")[0]) == {"customer_id", "email", "birthday"}
+    assert set().union(*latest_project.nodes("Customer")) == {"customer_id", "email", "birthday"}
     assert "Rows that share it agree on email, birthday" in comments()
 
 
@@ -117,10 +117,40 @@ def test_things_without_a_file_of_their_own():
 
 def test_a_key_with_a_few_mistakes():
     rows = "".join(f"{n},name {n}\n" for n in range(30))
-    run_init(*write(users=f"user_id,name\n{rows}3,other\n,nobody\n"))
+    run_init(*write(users=f"user_id,name\n{rows}3,name 3\n,nobody\n"))
     assert created() == {"User": 30}
-    assert "only the last is kept" in comments()
     assert "1 row without user_id" in comments()
+
+
+def test_rows_that_disagree_on_a_key_are_all_kept(latest_project):
+    rows = "".join(f"{n},{n % 7},name {n}\n" for n in range(30))
+    run_init(*write(users=f"user_id,age,name\n{rows}3,3,other\n", logins="login_id,user_id\n1,3\n"))
+    latest_project.load()
+    assert shape(latest_project.graph)[0] == {"User": 30, "UserLine": 31, "Login": 1}
+    found = "MATCH (:Login)-->(u:User)<--(l:UserLine) RETURN u.age, l.name ORDER BY l.name"
+    assert list(map(tuple, latest_project.graph.rows(found))) == [(3, "name 3"), (3, "other")]
+    assert "user_id repeats with other values in 1 row" in comments()
+
+
+def test_rows_that_nothing_tells_apart_are_numbered():
+    files = write(
+        readings="Row Number,low,high\na,1.5,\na,,2.5\na,1.5,2.5\n",
+        ratings="user_id,movie_id,stars\n1,a,\n1,a,4.5\n2,b,4.5\n",
+        weights="kg,lb\n1.5,\n,2.5\n",
+    )
+    run_init(*files)
+    assert created() == {"Reading": 3, "Weight": 2, "User": 2, "Movie": 2, "RATINGS": 3}
+    assert list(kinds("Reading")) == ["row_number_", "Row Number", "low", "high"]
+    assert "No columns tell the 3 rows of ratings apart" in comments()
+
+
+def test_a_file_without_a_valid_row_is_left_out_with_the_reason():
+    book = openpyxl.Workbook()
+    for row in (["id", "n"], [1, "=1+1"]):
+        book.active.append(row)
+    book.save("book.xlsx")
+    with pytest.raises(GraphEtlError, match=r"only 1 row that cannot be read.* never calculated"):
+        run_init("book.xlsx")
 
 
 def test_layouts():
@@ -171,7 +201,7 @@ def test_random_files_load_and_lose_no_column(seed):
         files[file] = "\n".join([",".join(columns), *rows])
         wanted |= {(file, name) for name in columns}
     run_init(*write(**files))
-    assert sum(created().values())
+    assert sum(created().values()) and "on_conflict" not in MODEL.read_text()
     model = load_model(MODEL)
     named = [(each.source, each.named_columns().values()) for entry in model.entries for each in entry.mappings]
     used = {(source, name) for source, lists in named for names in lists for name in names}

@@ -46,8 +46,29 @@ def test_each_partition_has_its_own_counts_and_rows_in_none_are_counted(days):
         DAYS[1]: (3, 3),
     }
     assert outcome.warnings == ["t has 2 rows in no partition, counted as filtered."]
+    listed = [(row["line"], row["id"], row["reason"]) for row in days.rejects(outcome)]
+    assert listed == [("8", "4", "day puts the row in no partition."), ("9", "5", "day puts the row in no partition.")]
     with pytest.raises(Refused, match="oops"):
         days.load("P", partitions=DAYS[2:])
+
+
+@pytest.mark.parametrize("source", ["csv: t.csv, columns: {d: date}", "table: db.t"])
+def test_of_many_rows_in_no_partition_some_are_listed_and_all_are_counted(latest_project, source):
+    rows = [*((n, "2020-01-01") for n in range(1200)), ("none", ""), ("in", DAYS[0])]
+    values = ", ".join(f"('{key}', nullif('{day}', ''))" for key, day in rows)
+    latest_project.sqlite(f"CREATE TABLE t (id TEXT, d DATE); INSERT INTO t VALUES {values}")
+    model = f"""
+        databases: {{db: 'sqlite:///db.db'}}
+        sources: {{t: {{{source}, partition: {{every: day, start: 2024-01-01, end: 2024-01-04, column: d}}}}}}
+        nodes: {{P: {{source: t, key: id}}}}
+    """
+    outcome = latest_project.write(model, t="id,d\n" + "".join(f"{key},{day}\n" for key, day in rows)).load()["P"]
+    assert moved(outcome) == {"read": 1202, "created": 1, "filtered": 1201}
+    assert outcome.warnings[0].endswith(
+        "1,201 rows in no partition, counted as filtered. The rejects file lists 1,000 of them."
+    )
+    listed = {row["id"]: row["d"] for row in latest_project.rejects(outcome)}
+    assert (len(listed), listed["none"], listed["0"]) == (1000, "", "2020-01-01")
 
 
 @pytest.mark.parametrize(

@@ -52,6 +52,7 @@ def test_another_encoding_is_named_by_line_and_exact_once_set():
         ("id,v\n1,03/04/2024\n", "date", ["t.csv:2", "`format`"]),
         ("id,v\n1,25/04/2024\n2,04/25/2024\n", "date", ["t.csv:2", "t.csv:3", "`format`"]),
         ('id,v\n1,"1,234"\n', "float", ["t.csv:2", "`decimal`"]),
+        ("id,v\n1,500\n2,1.000\n", "integer", ["t.csv:3", "`decimal`"]),
         ("id;v\n1;1.234\n", "float", ["t.csv:2", "`decimal`"]),
         ("id,v\n1,2024-01-01T10:00\n2,2024-01-01T10:00Z\n", "datetime", ["t.csv:2", "t.csv:3", "`timezone`"]),
         ('id,v\n1,"9 inch\n2,"x"\n', "string", ["t.csv:2", "`quote: ''`"]),
@@ -64,6 +65,28 @@ def test_another_encoding_is_named_by_line_and_exact_once_set():
 def test_what_is_ambiguous_names_its_place_and_setting(content, column, words):
     message = failure(read_file, content, columns={"v": column})
     assert [word for word in words if word not in message] == []
+
+
+@pytest.mark.parametrize(
+    ("column", "other", "settings", "number"),
+    [
+        ("integer", "500", {"decimal": ","}, 1000),
+        ("integer", "500", {"decimal": "."}, 1),
+        ("integer", "0.000", {}, 1),
+        ("integer", "2.000.000", {}, 1000),
+        ("float", "500", {}, 1.0),
+    ],
+)
+def test_what_settles_a_point_before_three_zeros(column, other, settings, number):
+    assert read_file(f"id,v\n1,1.000\n2,{other}\n", columns={"v": column}, **settings).column("v")[0] == number
+
+
+def test_rows_are_numbered_across_blocks(monkeypatch):
+    monkeypatch.setattr(csv_blocks, "BLOCK_CHARACTERS", 1)
+    found = read_file("v\na\na\nb\n", key="n", row_number="n")
+    assert (found.column("n"), found.kinds) == ([1, 2, 3], {"v": "string", "n": "integer"})
+    assert "has a column 'n' already" in failure(read_file, "N\na\n", key="n", row_number="n")
+    assert "takes no `partition` or `cursor`" in failure(read_file, "v\n1\n", key="n", row_number="n", cursor="v")
 
 
 def test_one_row_settles_day_or_month_for_the_whole_column(monkeypatch):

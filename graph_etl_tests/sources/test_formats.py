@@ -3,6 +3,9 @@
 import datetime as dt
 import gzip
 import json
+import math
+import re
+import zipfile
 from decimal import Decimal
 from pathlib import Path
 
@@ -11,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from graph_etl.sources import json_files
+from graph_etl.sources import excel_formulas, json_files
 from graph_etl_tests.sources.reading import failure, read, read_file
 
 BIG = 2**53 + 1
@@ -74,6 +77,12 @@ def test_json_is_exact_wherever_a_block_ends(form, block, monkeypatch):
         [3, None, None, '{"a":{"b":"é😀"}}'],
     ]
     assert [line for _, line in found.places] == lines
+
+
+def test_a_json_number_beyond_every_float_is_infinity_as_sqlite_writes_it():
+    content = '{"id": 1, "n": 9.0e+999}\n{"id": 2, "n": -1e999}'
+    assert read_file(content, "t.json").column("n") == [math.inf, -math.inf]
+    assert list(read_file(content, "t.json", columns={"n": "integer"}).invalid) == [1, 2]
 
 
 def test_a_bad_json_line_is_one_invalid_row():
@@ -155,6 +164,50 @@ def test_an_error_cell_makes_its_row_invalid_only_in_a_column_in_use():
     assert (found.column("id"), list(found.invalid)) == ([2], [2])
     assert "name is the error #N/A" in found.invalid[2]
     assert read(source | {"nulls": "#N/A"}, properties=["name"]).column("name") == [None, "b"]
+
+
+def rewrite(old, new, part="xl/worksheets/sheet1.xml"):
+    with zipfile.ZipFile("t.xlsx") as archive:
+        parts = {name: archive.read(name).replace(b"<v></v>", b"<v />") for name in archive.namelist()}
+    assert old in parts[part]
+    with zipfile.ZipFile("t.xlsx", "w") as archive:
+        for name, content in (parts | {part: parts[part].replace(old, new)}).items():
+            archive.writestr(name, content)
+
+
+@pytest.mark.parametrize("block", [2**20, 50])
+def test_a_formula_that_was_never_calculated_is_not_an_empty_cell(block, monkeypatch):
+    monkeypatch.setattr(excel_formulas, "BLOCK_BYTES", block)
+    table = [[], ["id", "n", "other"], [1, "=1+1", 1], [2, None, "=2>1"], [3, 5, 1], [], ["=B5+1"]]
+    source = workbook(Notes=[["=1"]] * 9, S=[[None, *row] for row in table])
+    found = read(source, properties=["n"])
+    assert (found.column("n"), list(found.invalid)) == ([None, 5], [3, 7])
+    assert found.invalid[3].startswith("n is a formula that was never calculated.")
+    assert read(source | {"nulls": "#UNCALCULATED"}, properties=["n"]).column("n") == [None, None, 5]
+    assert read(source | {"footer": 1}, properties=["n"]).column("id") == [2, 3]
+    assert "looks like a total" in failure(read, workbook(S=[["id", "n"], [1, 5], ["Total", "=SUM(B2)"]]))
+
+
+def test_a_formulas_saved_value_is_read_unless_it_is_a_writers_stand_in():
+    source = workbook(S=[["id", "n"], [1, "=A"], [2, "=B"], [3, "=C"]])
+    rewrite(b"<f>A</f><v />", b"<f>A</f><v>0</v>")
+    rewrite(b"><f>B</f><v />", b' t="str"><f>B</f><v></v>')
+    rewrite(b"<f>C</f><v />", b'<f t="shared" si="0"/>')
+    assert list(read(source).invalid) == [2, 4]
+    rewrite(b'si="0"/>', b'si="0"/><v>7</v>')
+    assert read(source).column("n") == [0, None, 7]
+    rewrite(b"<v>7</v>", b"<v>0</v>")
+    rewrite(b'fullCalcOnLoad="1"', b"", "xl/workbook.xml")
+    assert read(source).column("n") == [0, None, 0]
+
+
+def test_a_formula_is_found_in_a_sheet_whose_tags_have_a_prefix():
+    source = workbook(S=[["id", "n"], [1, "=1+1"], [2, 3]])
+    with zipfile.ZipFile("t.xlsx") as archive:
+        plain = archive.read("xl/worksheets/sheet1.xml").replace(b"<v></v>", b"<v />")
+    rewrite(plain, re.sub(rb"<(/?)(?=\w)", rb"<\1x:", plain).replace(b"xmlns=", b"xmlns:x="))
+    found = read(source)
+    assert (found.column("n"), list(found.invalid)) == ([3], [2])
 
 
 def test_excel_numbers_and_dates_among_text_are_not_read_as_that_text_is():

@@ -52,9 +52,12 @@ def test_bounds_leave_out_other_rows_but_never_nulls(url, source):
     assert ids(source, url, Bounds("region", values=("west",))) == [3, 4, 6]
 
 
-def test_rows_left_out_that_are_in_no_partition_are_counted(url):
-    year = Bounds("at", dt.datetime(2024, 1, 1), dt.datetime(2025, 1, 1))
-    assert read(TABLE, url=url, request={"bounds": MARCH, "all_partitions": year}).typed.reader.unpartitioned == 1
+def test_rows_left_out_that_are_in_no_partition_are_listed_or_counted(url, monkeypatch):
+    monkeypatch.setattr(sql, "MOST_LISTED_ROWS", 2)
+    source = QUERY | {"partition": {"every": "month", "start": "2024-03-01", "end": "2024-04-01", "column": "at"}}
+    found = read(source, url=url, request={"bounds": MARCH, "all_partitions": MARCH})
+    assert (found.column("id"), found.typed.reader.unpartitioned) == ([3, 4, 6], 1)
+    assert list(found.invalid.values()) == ["at puts the row in no partition."] * 2
 
 
 def test_a_timezone_widens_the_bounds(url):

@@ -27,6 +27,7 @@ class Profile:
         self._workspace, self._staged = workspace, staged
         self._distinct: dict[frozenset[str], int] = {}
         self._rows = staged.rows
+        self._whole_row = f"hash({sql.listed(map(staged.column, columns))})"
         self.rows: int = workspace.count(staged.rows)
         counts = workspace.rows(
             f"SELECT {sql.listed(f'count({self._value(name)})' for name in columns)} FROM {self._rows}"
@@ -47,7 +48,7 @@ class Profile:
     @property
     def different_rows(self) -> int:
         """The rows, less exact repeats, which a load counts as duplicates."""
-        return self._count(frozenset(["*"]), f"hash({sql.listed(map(self._staged.column, self.columns))})", "true")
+        return self._count(frozenset(["*"]), self._whole_row, "true")
 
     def distinct(self, *columns: str) -> int:
         """How many different values these columns have in the rows that fill them all."""
@@ -60,6 +61,13 @@ class Profile:
         if any(self.filled[name] < self.rows for name in columns):
             return False
         return self.distinct(*columns) in (self.rows, self.different_rows)
+
+    def contradictions(self, key: str) -> int:
+        """How many different rows there are beyond one for each value of a column."""
+        if self.is_key(key) or self.distinct(key) == self.filled[key]:
+            return 0
+        rows = f"SELECT DISTINCT {self._whole_row} FROM {self._rows} WHERE {self._value(key)} IS NOT NULL"
+        return self._workspace.count(f"({rows})") - self.distinct(key)
 
     def decided_by(self, key: str, columns: Sequence[str], sparse: Iterable[str] = ()) -> list[str]:
         """The columns that have one value for each value of `key`, and none without. `sparse` ones may have gaps."""

@@ -9,6 +9,7 @@ from graph_etl.infer.files.reading import skip_invalid
 from graph_etl.infer.files.references import Subject
 from graph_etl.infer.names import CODE_WORDS, is_id, thing
 from graph_etl.load.ledger import plural
+from graph_etl.sources import headers
 
 NEARLY_UNIQUE = 0.9
 MOST_KEY_COLUMNS = 6
@@ -18,20 +19,22 @@ def tables_of(subject: Subject) -> list[Table]:
     """The tables that a file holds."""
     profile, table = subject.profile, subject.table
     profile.found.item.notes += subject.doubted.values()
-    is_repeated = bool(table.key) and _has_lines(profile, table.key[0])
+    is_repeated = bool(table.key) and (_has_lines(profile, table.key[0]) or _has_mistakes(profile, table))
     folded, columns, references = unfold(subject, is_repeated)
     if is_repeated:
         if not columns and len(references) == 1:
             return folded
         table = Table("_".join((*thing(table.name), "line")), table.source)
     table.properties, table.references = columns, references
-    if not table.key:
+    has_own_key = bool(table.key)
+    if not has_own_key:
         _choose_key(profile, table)
-    if not table.key and not table.is_join:
-        return folded
+    key = [*(each.columns[0] for each in references if table.is_join), *table.key]
+    if has_own_key or (key and profile.is_key(*key)):
+        _note_key(profile, table, key)
+    else:
+        _number_rows(profile, table)
     table.properties = [name for name in columns if name not in table.key]
-    ends = [each.columns[0] for each in references] if table.is_join else []
-    _note_key(profile, table, [*ends, *table.key])
     return [*folded, table]
 
 
@@ -45,6 +48,16 @@ def _has_lines(profile: Profile, key: str) -> bool:
     return any(profile.is_key(key, name) for name in others)
 
 
+def _has_mistakes(profile: Profile, table: Table) -> bool:
+    """Whether a few rows disagree with others of their key. They too become lines, since none may be lost."""
+    if number := profile.contradictions(table.key[0]):
+        table.notes.append(
+            f"{table.key[0]} repeats with other values in {plural(number, 'row')}, so the columns that differ have an "
+            "entry of their own. If those are mistakes, correct the file and run init again."
+        )
+    return bool(number)
+
+
 def _choose_key(profile: Profile, table: Table) -> None:
     """Two references make a relationship. Other rows are nodes, told apart by as few columns as will do."""
     linked = [each.columns[0] for each in table.references]
@@ -55,8 +68,7 @@ def _choose_key(profile: Profile, table: Table) -> None:
         table.is_join, table.key = True, tuple(_completed(profile, linked, rest, last_resort)[2:])
         return
     start = [name for name in linked if name in filled]
-    key = _completed(profile, start, rest, last_resort)
-    table.key = tuple(key or sorted(profile.identifying, key=lambda name: -profile.distinct(name))[:1])
+    table.key = tuple(_completed(profile, start, rest, last_resort))
 
 
 def _is_measure(profile: Profile, name: str) -> bool:
@@ -87,8 +99,15 @@ def _note_key(profile: Profile, table: Table, key: list[str]) -> None:
         return
     filled = min(profile.filled[name] for name in key)
     table.notes.append(f"{shown} is the nearest to a key: {profile.distinct(*key):,} values in {rows}.")
-    if filled < profile.rows:
-        skip_invalid(profile.found, f"{plural(profile.rows - filled, 'row')} without {shown}.")
-    if profile.distinct(*key) < filled:
-        table.has_conflicts = True
-        table.notes.append("CHECK THIS: of rows that share it, only the last is kept. To keep all, give them an id.")
+    skip_invalid(profile.found, f"{plural(profile.rows - filled, 'row')} without {shown}.")
+
+
+def _number_rows(profile: Profile, table: Table) -> None:
+    name = "row_number"
+    while name in map(headers.folded, profile.kinds):
+        name += "_"
+    profile.found.item.content["row_number"], table.key = name, (name,)
+    table.notes.append(
+        f"No columns tell the {plural(profile.rows, 'row')} of {profile.source} apart, so they are numbered. "
+        "The numbers shift when rows are added or removed: give the file an id if you can."
+    )

@@ -28,11 +28,7 @@ def draft_files(inputs: Sequence[str], folder: Path) -> Draft:
         for subject in subjects:
             find_references(subject, subjects)
         tables = {subject: tables_of(subject) for subject in subjects}
-    for subject, found in tables.items():
-        if found:
-            draft.sources[subject.profile.source] = subject.profile.found.seen_from(folder)
-        else:
-            draft.leave_out(subject.profile.found.shown, "no column could tell its rows apart")
+    draft.sources = {each.source: each.found.seen_from(folder) for each in profiles}
     _share_labels(tables)
     arrange(draft, [table for found in tables.values() for table in found])
     if not draft.nodes:
@@ -56,6 +52,8 @@ def _profiles(workspace: Workspace, inputs: Sequence[str], draft: Draft) -> Iter
         columns = [name for name in staged.kinds if name not in hidden]
         if columns and workspace.count(staged.rows):
             yield Profile(workspace, found, namer.name(source_name(found.name)), staged, columns)
+        elif columns and "on_invalid" in found.item.content:
+            draft.leave_out(found.shown, f"it has only {found.item.notes[-1].partition(': ')[2].rstrip('.')}")
         else:
             draft.leave_out(found.shown, "it has no rows to go by" if columns else "it has no other column")
 

@@ -81,7 +81,8 @@ def _without(content: dict[str, Any], errors: list[ErrorDetails]) -> dict[str, A
 def _fault(error: ErrorDetails, content: Any) -> Fault:
     place, kind = _as_written(error["loc"], content), error["type"]
     if kind == "extra_forbidden":
-        return Fault(place, f"unknown key. {nearest(str(error['loc'][-1]), _keys_beside(error['loc']))}")
+        hint = "It has no value: a list needs [brackets], and a colon a space after it. " * (error["input"] is None)
+        return Fault(place, f"unknown key. {hint}{nearest(str(error['loc'][-1]), _keys_beside(error['loc']))}")
     if kind == "missing":
         return Fault(place, f"give `{error['loc'][-1]}`.")
     if kind == "literal_error":

@@ -22,9 +22,10 @@ class Part(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _spell_out(cls, given: Any) -> Any:
-        """A key with no value is not given, and a lone word stands for the part's main key."""
+        """A known key with no value is not given, and a lone word stands for the part's main key."""
         if isinstance(given, dict):
-            return {key: value for key, value in given.items() if value is not None}
+            known = {field.alias or name for name, field in cls.model_fields.items()}
+            return {key: value for key, value in given.items() if value is not None or key not in known}
         return {cls.main_key(): given} if isinstance(given, str) and cls.main_key() else given
 
     @classmethod

@@ -170,3 +170,10 @@ def test_an_edit_changes_only_its_own_assets_version(saved):
     assert changed(NODES.replace("t.csv", "t.csv, columns: {b: integer}")) == [False, True, False]
     assert changed(NODES.replace("t.csv", "t.csv, nulls: NA")) == [True, True, False]
     assert changed("# A comment.\n" + NODES.replace("key: b", "key: b, description: Bees")) == [False] * 3
+
+
+@pytest.mark.parametrize("rest", ["key: a, properties: b, c", "key: a, c", "key: a, c: ", "key:a"])
+def test_an_unknown_key_is_a_fault_even_without_a_value(saved, rest):
+    with pytest.raises(UsageError, match=r"nodes\.A\.(c|key:a): unknown key\. It has no value: a list needs"):
+        load_model(saved(f"{SOURCES}nodes: {{A: {{source: t, {rest}}}}}"))
+    assert load_model(saved(f"{SOURCES}nodes: {{A: {{source: t, key: a, delete: }}}}")).entries[0].name == "A"

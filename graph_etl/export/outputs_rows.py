@@ -9,13 +9,12 @@ from graph_etl.load import sql
 from graph_etl.load.layout import Feed, Layout
 from graph_etl.load.ledger import Ledger, described, plural
 from graph_etl.load.mapped import ACCEPTED, MappedRows
-from graph_etl.load.outcome import Property, Sample
+from graph_etl.load.outcome import SAMPLES, Property, Sample
 from graph_etl.load.window import Window, numbers
 from graph_etl.load.workspace import Workspace
 from graph_etl.model.outputs import PARTITION_COLUMN, Output
 from graph_etl.sources.convert import literal
 
-SAMPLES = 3
 # For SQL that gives a value of some kind: conditions under which the target cannot hold it, and why.
 Limits = Callable[[str, Kind], Iterable[tuple[str, str]]]
 

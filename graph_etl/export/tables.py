@@ -85,7 +85,8 @@ class TableTarget:
                 return
             with self._nulls_explained(target, rows, ledger):
                 if rows.key:
-                    inserted = self._compared(connection, target, rows, ledger, lambda _: None)[1]["created"]
+                    upsert, fates = self._compared(connection, target, rows, ledger, lambda _: None)
+                    inserted, ledger.outcome.samples = fates["created"], upsert.samples(fates)
                 else:
                     inserted = rows.workspace.count(rows.relation)
                     ledger.add(_only_part(rows), "deleted", self._count_replaced(connection, target, rows))

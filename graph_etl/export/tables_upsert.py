@@ -9,6 +9,7 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.export.outputs_rows import OutputRows
 from graph_etl.export.tables_dialects import Dialect
 from graph_etl.export.tables_schema import Destination, add_columns, count, plain, untyped
+from graph_etl.load.outcome import SAMPLES, Sample
 from graph_etl.sources.convert import shown
 
 STAGE = "_graph_etl_incoming"
@@ -19,13 +20,14 @@ class Upsert:
 
     def __init__(self, connection: sa.Connection, dialect: Dialect, target: Destination, rows: OutputRows) -> None:
         self._connection, self._table, self._key = connection, target.table, rows.key
+        self._fields, self._lacking = [each for each in rows.fields if each not in rows.key], target.lacking
         held = (self._table.c[each.column].label(each.column) for each in rows.fields if each not in target.lacking)
         nothing = sa.select(*held).where(sa.false()).compile(connection)
         connection.exec_driver_sql(f"CREATE TEMPORARY TABLE {STAGE} AS {nothing}")
         self.stage = untyped(STAGE, None, {each: each.column for each in rows.fields})
         add_columns(connection, self.stage, target.lacking)
         self._same = sa.and_(*(self._table.c[each.column] == self.stage.c[each.column] for each in rows.key))
-        self._values = {each.column: self.stage.c[each.column] for each in rows.fields if each not in rows.key}
+        self._values = {each.column: self.stage.c[each.column] for each in self._fields}
         lacking = {each.column for each in target.lacking}
         changes = (
             new.is_not(None) if name in lacking else dialect.differs(self._table.c[name], new)
@@ -40,6 +42,23 @@ class Upsert:
         total, matched = (count(self._connection, self.stage, *each) for each in ([], [sa.exists().where(self._same)]))
         updated = matched and count(self._connection, self.stage, sa.exists().where(self._same, self._differs))
         return {"created": total - matched, "updated": updated, "unchanged": matched - updated}
+
+    def samples(self, fates: dict[str, int]) -> list[Sample]:
+        """A few of the changes that `compare` found."""
+        key, values = ([self.stage.c[each.column] for each in fields] for fields in (self._key, self._fields))
+        old = [sa.null() if each in self._lacking else self._table.c[each.column] for each in self._fields]
+        queries = {
+            "created": sa.select(*key, *values).where(~sa.exists().where(self._same)),
+            "updated": sa.select(*key, *values, *old).where(self._same, self._differs),
+        }
+        found, names = [], [each.name for each in self._fields]
+        for change in (each for each in queries if fates[each]):
+            for row in self._connection.execute(queries[change].limit(SAMPLES)):
+                new, held = (dict(zip(names, row[at:], strict=False)) for at in (len(key), len(key) + len(names)))
+                differing = {name: value for name, value in new.items() if value != held.get(name)}
+                before = {name: held[name] for name in differing if held}
+                found.append(Sample(change, self._described(row[: len(key)]), before, differing))
+        return found
 
     def write(self, fates: dict[str, int]) -> None:
         """Make the changes that `compare` found, once the table has all columns."""

@@ -13,11 +13,11 @@ from graph_etl.load.job import Job
 from graph_etl.load.ledger import plural
 from graph_etl.model.mappings import NodeMapping, RelationshipMapping
 
-_SCHEMA = pa.schema([("a", pa.int64()), ("b", pa.int64()), ("id", pa.int64()), ("stranger", pa.string())])
+_SCHEMA = pa.schema([*((name, pa.int64()) for name in ("a", "b", "id")), ("type", pa.string()), ("known", pa.bool_())])
 
 
 def stage_attached(job: Job, doomed: str) -> str:
-    """A table of `id`, `a` and `b`. Those that the model does not describe are a problem, unless `detach` is set."""
+    """A table of `id`, `a`, `b` and `type`. Those that the model does not describe are a problem without `detach`."""
     graph, workspace = job.holdings.graph, job.workspace
     assert graph
     links = (
@@ -26,29 +26,34 @@ def stage_attached(job: Job, doomed: str) -> str:
         for each in entry.mappings
         if isinstance(each, RelationshipMapping)
     )
-    described = sorted(read.simplest(graph, each).test for each in set(links))
-    stranger = f"CASE WHEN {sql.some(described)} THEN null ELSE type(e) END"
+    expressions = ["id(e)", "type(e)", sql.some(sorted(read.simplest(graph, each).test for each in set(links)))]
     if _is_much_of_the_graph(job, doomed):
         selections: Iterable[read.Selection] = [read.everything(graph, Relationships(""))]
     else:
         batches = workspace.batches(f"SELECT id FROM {doomed} WHERE id >= 0")
         selections = (read.attached(graph, ids[0].to_pylist()) for ids in batches)
-    chunks = (chunk for each in selections for chunk in read.read_columns(graph, each, ["id(e)", stranger]))
+    chunks = (chunk for each in selections for chunk in read.read_columns(graph, each, expressions))
     found = workspace.store(
         "attached", chain([_SCHEMA.empty_table()], (pa.record_batch(chunk, schema=_SCHEMA) for chunk in chunks))
     )
     is_attached = sql.some(f"{end} IN (SELECT id FROM {doomed})" for end in "ab")
     attached = workspace.table("attached", f"SELECT DISTINCT * FROM {found} WHERE {is_attached}")
-    strangers = workspace.rows(
-        f"SELECT stranger, count(*) FROM {attached} WHERE stranger NOTNULL GROUP BY 1 ORDER BY 1"
-    )
+    job.holdings.drop_doomed(attached, "a", "b")
+    nodes = plural(workspace.count(doomed), f"{job.entry.name} node")
+    if taken := _by_type(job, attached):
+        job.ledger.outcome.warnings.append(f"Deleting {nodes} also deletes relationships: {taken}.")
+    strangers = _by_type(job, f"{attached} WHERE NOT known")
     if strangers and not any(isinstance(each, NodeMapping) and each.detach for each in job.entry.mappings):
         job.ledger.problems.append(
-            f"Deleting {plural(workspace.count(doomed), f'{job.entry.name} node')} would take relationships from "
-            f"outside the model with them: {sql.listed(f'{number:,} {name}' for name, number in strangers)}.\n"
+            f"Deleting {nodes} would take relationships from outside the model with them: {strangers}.\n"
             "Delete those yourself, or allow it with `detach: true` on the mapping."
         )
-    return f"(SELECT id, a, b FROM {attached})"
+    return attached
+
+
+def _by_type(job: Job, rows: str) -> str:
+    counted = job.workspace.rows(f"SELECT type, count(*) FROM {rows} GROUP BY 1 ORDER BY 1")
+    return sql.listed(f"{number:,} {name}" for name, number in counted)
 
 
 def _is_much_of_the_graph(job: Job, doomed: str) -> bool:

@@ -10,11 +10,9 @@ from graph_etl.graph.values import FLOAT
 from graph_etl.load import sql
 from graph_etl.load.layout import Layout
 from graph_etl.load.ledger import Ledger
-from graph_etl.load.outcome import Sample
+from graph_etl.load.outcome import SAMPLES, Sample
 from graph_etl.load.tiles import Sender
 from graph_etl.load.wanted import Wanted
-
-SAMPLES = 3
 
 
 @dataclass

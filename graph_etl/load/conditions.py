@@ -31,6 +31,8 @@ def _meets(feed: Feed, name: str, condition: Condition) -> str:
         raise ValueError(f"{name} is text, in which 9 comes after 10. Under `columns`, give it its type.")
 
     def given(text: str | None) -> str:
+        if text and kind != STRING and re.match(r"\s*[<>!=]", text):
+            raise ValueError(f"{text!r} is not a value. To compare, give {{min: ...}}, {{max: ...}} or {{not: ...}}.")
         return "NULL" if text is None else sql.ordered_literal(text, kind, declared.timezone)
 
     tests = [f"coalesce({value} {test} {given(text)}, false)" for test, text in limits]

@@ -1,5 +1,6 @@
 """What the graph holds, brought into the workspace. In a plan, earlier assets' changes count as made."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
@@ -41,6 +42,7 @@ class Holdings:
     advance: Callable[[int], None] = lambda _: None
     planned: list[Planned] = field(default_factory=list)
     doomed: list[str] = field(default_factory=list)
+    growth: Counter[Entities] = field(default_factory=Counter)  # What a plan would add to each label and type.
     _known_ids: dict[tuple[str, tuple[Field, ...]], tuple[int, str]] = field(default_factory=dict)
 
     def count(self, entities: Entities) -> int:
@@ -75,7 +77,7 @@ class Holdings:
             selected += [f"false AS other_{each.column}" for each in key + values]
             rows = f"SELECT id, {sql.listed(selected)} FROM {planned.table} WHERE {planned.having(label)}"
             self.workspace.rows(f"INSERT INTO {table} BY NAME {rows}")
-        self._drop_doomed(table, "id")
+        self.drop_doomed(table, "id")
         if not is_slice:
             self._forget((label, tuple(key)))
             ids = self.workspace.keep(self.workspace.table("ids", f"SELECT id, {columns} FROM {table}"))
@@ -104,7 +106,7 @@ class Holdings:
         table = self.store(relationships, selections, fields)
         if len(selections) > 1:
             table = self.workspace.table("current", f"SELECT DISTINCT * FROM {table}")
-        self._drop_doomed(table, "a", "b")
+        self.drop_doomed(table, "a", "b")
         return table, not is_slice
 
     def forget_ids(self, updated: Sequence[Field] | None = None) -> None:
@@ -120,7 +122,8 @@ class Holdings:
     def _planned(self, label: str) -> list[Planned]:
         return [planned for planned in self.planned if planned.having(label)]
 
-    def _drop_doomed(self, table: str, *columns: str) -> None:
+    def drop_doomed(self, table: str, *columns: str) -> None:
+        """Take out the rows that have, in one of these columns, a node that the plan has deleted."""
         for doomed in self.doomed:
             self.workspace.rows(
                 f"DELETE FROM {table} WHERE {sql.some(f'{c} IN (SELECT id FROM {doomed})' for c in columns)}"

@@ -115,6 +115,9 @@ class Loader:
     def pretend(self, changes: list[Changes]) -> None:
         """Let later comparisons see these changes as made."""
         for each in changes:
+            entities, sizes = each.difference.entities, each.difference.sizes
+            whole = entities if isinstance(entities, Nodes) else Relationships(entities.type)
+            self.holdings.growth[whole] += sizes["created"] - sizes.get("deleted", 0)
             if isinstance(each, NodeChanges):
                 each.pretend()
                 self.holdings.forget_ids()
@@ -191,7 +194,7 @@ class Loader:
         return LoadState(next_marks(job), state.count, partitions, job.column_labels, state.columns | columns)
 
     def _count(self, entry: Entry) -> int:
-        return self.holdings.count(_entities(entry))
+        return self.holdings.count(_entities(entry)) + self.holdings.growth[_entities(entry)]
 
     def _state_name(self, entry: Entry) -> str:
         return "/".join(filter(None, (self.model.file.name, *entry.path)))

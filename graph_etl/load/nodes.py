@@ -54,7 +54,7 @@ class NodeChanges:
             sender.in_order(statement, f"(SELECT {columns} FROM {difference.created})", identity)
         write_updates(sender, difference)
         if self._attached:
-            sender.in_tiles(statements.delete(Relationships(""), []), self._attached)
+            sender.in_tiles(statements.delete(Relationships(""), []), f"(SELECT id, a, b FROM {self._attached})")
             doomed = f"(SELECT id, {identity} FROM {difference.deleted})"
             sender.in_order(statements.delete(self.nodes, key), doomed, "id")
 
@@ -68,6 +68,10 @@ class NodeChanges:
             workspace.table("planned", f"SELECT {ids} AS id, {columns} FROM {self.difference.created}")
         )
         holdings.planned.append(Planned(self.job.entry.name, self.layout.key, self.layout.values, table))
+        for name, number in (
+            workspace.rows(f"SELECT type, count(*) FROM {self._attached} GROUP BY 1") if self._attached else ()
+        ):
+            holdings.growth[Relationships(name)] -= number
         holdings.doomed.append(workspace.keep(workspace.table("doomed", f"SELECT id FROM {self.difference.deleted}")))
 
     def _layout(self) -> Layout:

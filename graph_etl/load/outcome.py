@@ -10,6 +10,7 @@ from graph_etl.sources.convert import shown
 # Every row that was read ends in exactly one of these.
 FATES = ("created", "updated", "unchanged", "duplicates", "filtered", "invalid", "no_reference", "missing_node")
 COUNTS = ("read", *FATES, "deleted", "only_in_graph")
+SAMPLES = 3
 
 
 class Reject(NamedTuple):

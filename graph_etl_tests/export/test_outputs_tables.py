@@ -120,7 +120,13 @@ def test_an_upsert_changes_only_what_differs_and_keeps_other_rows_and_columns(wa
 def test_an_upsert_fits_a_table_of_the_users_own_that_has_no_constraint(warehouse):
     warehouse.run("CREATE TABLE t (id INTEGER, price NUMERIC(6, 2))", "INSERT INTO t VALUES (1, 1.5), (2, 2)")
     warehouse.model("key: ID", "columns: {ID: integer, Price: float}")
-    outcome = warehouse.load(rows="ID,Price,added\n1,1.5,\n2,2.25,\n3,3,new\n")
+    samples = warehouse.plan(rows="ID,Price,added\n1,1.5,\n2,2.25,\n3,3,new\n").samples
+    assert [(each.change, each.entity, list(each.new)) for each in samples] == [
+        ("created", "ID 3", ["Price", "added"]),
+        ("updated", "ID 2", ["Price"]),
+    ]
+    assert (float(samples[1].old["Price"]), float(samples[1].new["Price"])) == (2, 2.25)
+    outcome = warehouse.load()
     assert moved(outcome) == {"read": 3, "created": 1, "updated": 1, "unchanged": 1}
     assert warehouse.rows() == [(1, 1.5, None), (2, 2.25, None), (3, 3, "new")]
     assert outcome.warnings == ["t has new columns now: added."]

@@ -124,3 +124,16 @@ def test_two_sliced_mappings_share_a_property_by_its_latest(latest_project):
     ).load()
     latest_project.write(b="id,v,at\n1,newer,5\n").load()
     assert latest_project.nodes("P")[0] == {"id": "1", "v": "newest", "at": 9}
+
+
+def test_a_plan_knows_that_deleted_nodes_make_a_type_read_everything_again(latest_project):
+    text = """
+        sources: {p: {csv: p.csv}, k: {csv: k.csv, columns: {at: integer}, cursor: at}}
+        nodes: {P: {source: p, key: id, delete: missing, max_delete: 1}}
+        relationships: {K: {source: k, from: {P: a}, to: {P: b}, on_missing_node: skip}}
+    """
+    latest_project.write(text, p="id\n1\n2\n3\n", k="a,b,at\n1,2,1\n2,3,2\n").load()
+    latest_project.write(p="id\n2\n3\n")
+    for outcomes in (latest_project.plan(), latest_project.load()):
+        assert moved(outcomes["K"]) == {"read": 2, "unchanged": 1, "missing_node": 1}
+        assert outcomes["P"].warnings == ["Deleting 1 P node also deletes relationships: 1 K."]

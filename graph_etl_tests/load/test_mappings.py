@@ -161,3 +161,9 @@ def test_a_json_key_that_no_row_has_any_more_is_removed(latest_project):
         latest_project.load()
     assert latest_project.nodes("P") == [{"id": 1, "p": 1}]
     assert latest_project.load()["P"].counters == {}
+
+
+def test_a_comparison_written_as_a_value_is_told_its_form(latest_project):
+    text = "{sources: {t: {csv: t.csv, columns: {n: integer}}}, nodes: {P: {source: t, key: n, where: {n: '>2'}}}}"
+    with pytest.raises(UsageError, match=r"where\.n: '>2' is not a value\. To compare, give \{min"):
+        latest_project.write(text, t="n\n3\n").load()

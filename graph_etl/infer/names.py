@@ -10,6 +10,14 @@ import inflection
 ID_WORDS = ("id", "uuid", "guid", "key", "pk", "fk")
 CODE_WORDS = ("code", "no", "nr", "num", "number", "ref", "sku")
 KEY_WORDS = (*ID_WORDS, *CODE_WORDS)
+# Small integers are found among any ids, so for these it takes a word that says there is a reference.
+OWN_KIND = {"parent", "manager", "boss", "supervisor", "mentor", "reports", "previous", "next", "referred", "reply"}
+ROLES = OWN_KIND | {"from", "to", "by", "src", "dst", "source", "target", "origin", "destination", "start", "end"}
+ROLES |= {"follower", "followee", "followed", "friend", "author", "owner", "sender", "receiver", "recipient", "child"}
+_PLACES = {"line", "item", "position", "pos", "seq", "sequence", "index", "step", "round", "version", "revision"}
+_PLACES |= {"year", "quarter", "month", "week", "day", "date", "hour", "time", "timestamp", "ts", "period", "season"}
+_MEASURES = {"qty", "quantity", "count", "amount", "total", "sum", "units", "price", "cost", "discount", "balance"}
+_MEASURES |= {"revenue", "sales", "salary", "score", "rating", "stars", "weight", "duration", "distance", "age"}
 _CREDENTIAL = re.compile(
     r"(^|_)(\w*pass(word|wd|phrase|code)|pwd|pw|(user_?)?pass(?=$|_hash)|secret|salt|credential|otp|totp|cvv|cvc"
     r"|(access|auth|api|refresh)?token|(api|access|private|secret|encryption|signing|session|auth)_?key"
@@ -57,6 +65,27 @@ def stem(column: str) -> tuple[str, ...]:
     if found and found[-1] in KEY_WORDS:
         return found[:-1]
     return found[1:] if found[:1] in (("id",), ("fk",)) else found
+
+
+def has_role(column: str) -> bool:
+    """Whether a column is named for a role and nothing else, as `reports_to` is."""
+    return bool(ROLES & set(words(column))) and set(stem(column)) <= ROLES | {"created", "updated"}
+
+
+def is_measure(column: str, *, is_number: bool) -> bool:
+    """Whether a column is named like an amount, which may be unique but identifies nothing.
+
+    >>> [is_measure(name, is_number=True) for name in ("qty", "UnitsSold", "price_id", "sales_year")]
+    [True, True, False, False]
+    >>> is_measure("unit_price", is_number=False), is_measure("age_group", is_number=False)
+    (True, False)
+    """
+    return bool(_MEASURES.intersection(words(column) if is_number else words(column)[-1:])) and not is_ordinal(column)
+
+
+def is_ordinal(column: str) -> bool:
+    """Whether a column is named like a number that tells rows apart: an id, a place in a sequence, or a time."""
+    return is_id(column, (*KEY_WORDS, *_PLACES, "at"))
 
 
 def looks_secret(column: str, *, is_number: bool = False) -> bool:

@@ -13,7 +13,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Cell
 from graph_etl.errors import GraphEtlError, nearest
 from graph_etl.sources.excel_formulas import uncalculated
 from graph_etl.sources.files import find_files
-from graph_etl.sources.footers import check_last_row
+from graph_etl.sources.footers import LAST_ROWS, check_last_rows
 from graph_etl.sources.headers import SEARCHED_RECORDS, header_rank, matches, needed, without_blank_rows
 from graph_etl.sources.limits import BATCH_ROWS, check_columns, check_expansion
 from graph_etl.sources.natural import EXACT_IN_FLOAT
@@ -52,7 +52,7 @@ class ExcelReader(Reader):
             with file.open(seekable=True) as stream, self._table(stream, file.origin) as (sheet, names, above):
                 origin = f"{file.origin}[{sheet.name}]"
                 formulas = uncalculated(stream, sheet.name, origin)
-                end = self._end(_marked(sheet, formulas), origin)
+                end = self._end(_marked(sheet, formulas), origin, above)
                 records, first = islice(_marked(sheet, formulas), above, end), above + 1
                 while (batch := list(islice(records, BATCH_ROWS))) or first == above + 1:
                     yield without_blank_rows(self._rows(origin, names, batch, first))
@@ -105,14 +105,13 @@ class ExcelReader(Reader):
         ranked = [((*header_rank(names, self.request.columns, width), -n), names) for n, names in texts if any(names)]
         return _Table(sheet, max(ranked)[1], -max(ranked)[0][-1]) if ranked else None
 
-    def _end(self, records: Iterator[list[Any]], origin: str) -> int | None:
+    def _end(self, records: Iterator[list[Any]], origin: str, above: int) -> int | None:
         """The number of the last row above the footer, which must go before its text decides a column's type."""
         footer = self.source.footer
         filled = (each for each in enumerate(records) if not _is_blank(each[1]))
-        last = deque(filled, 1 if footer is None else footer)
-        if last and footer is None:
-            row, cells = last[0]
-            check_last_row([0 if isinstance(cell, _Uncalculated) else cell for cell in cells], origin, row + 1)
+        last = deque(filled, LAST_ROWS if footer is None else footer)
+        if footer is None:
+            check_last_rows([(row + 1, list(map(_shown, cells))) for row, cells in last if row >= above], origin)
         return last[0][0] if last and footer else None
 
     def _rows(self, origin: str, names: list[str], records: list[list[Any]], first: int) -> Rows:
@@ -173,6 +172,10 @@ def _marked(sheet: CalamineSheet, formulas: _Formulas) -> Iterator[list[Any]]:
 
 def _is_blank(cells: list[Any]) -> bool:
     return not isinstance(cells[0], int | float) and not any(map(_name, cells))
+
+
+def _shown(cell: Any) -> Any:
+    return cell.value if isinstance(cell, CellError | _Uncalculated) else cell
 
 
 def _name(cell: Any) -> str:

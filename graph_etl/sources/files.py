@@ -105,6 +105,16 @@ def count_lines(text: str) -> int:
     return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
 
 
+def path_hint(path: Path) -> str:
+    """Advice for a path or a glob that matches nothing."""
+    if siblings := glob.glob("*", root_dir=path.parent):  # noqa: PTH207
+        return nearest(path.name, siblings)
+    if glob.has_magic(str(path.parent)):
+        return "Check the pattern."
+    state = "is empty" if os.path.isdir(path.parent) else "does not exist"  # noqa: PTH112
+    return f"Check the path: the folder {path.parent.absolute()} {state}."
+
+
 def _matching(request: Request, location: str) -> list[Path]:
     """Like a shell, this passes over hidden files. ~$ starts the lock file of an open workbook."""
     folder = request.model.folder
@@ -117,8 +127,7 @@ def _nothing(name: str, folder: Path) -> GraphEtlError:
     path = folder / name
     if os.path.isdir(path):  # noqa: PTH112 (Path's own raises for a name that is too long.)
         return GraphEtlError(f"{name} is a folder. Name its files, such as {name.rstrip('/')}/*.")
-    siblings = glob.glob("*", root_dir=path.parent)  # noqa: PTH207
-    return NothingThere(f"No file matches {name!r} in {folder}. {nearest(path.name, siblings)}")
+    return NothingThere(f"No file matches {name!r} in {folder}. {path_hint(path)}")
 
 
 def _one_pattern(key: str) -> str:

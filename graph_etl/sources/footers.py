@@ -11,16 +11,32 @@ import pyarrow.compute as pc
 from graph_etl.errors import GraphEtlError
 from graph_etl.sources.reader import Rows
 
+LAST_ROWS = 6  # How far from the end a total is looked for.
 _TOTAL = re.compile(r"((grand|sub)[ -]?)?(totals?|sum|summe|gesamt|totaal|totale):?", re.IGNORECASE)
+_BELOW_A_TOTAL = re.compile(r"(tax|vat|shipping|discount|average|mean|count|min|max)\b[\W\d]*", re.IGNORECASE)
+# A number, perhaps with its currency; or a formula, or the error that one gave.
+_FIGURE = re.compile(r"([A-Z]{3} )?[\W\d]+( [A-Z]{3})?|=.+|#[A-Z][A-Z/0]+[!?]?")
 
 
-def check_last_row(fields: Sequence[Any], origin: str, line: int) -> None:
-    """Refuse a last row that is the word Total and numbers."""
-    first, *others = [str(each).strip() for each in fields if each is not None and str(each).strip()] or [""]
-    if _TOTAL.fullmatch(first) and others and all(re.fullmatch(r"[\W\d]+", each) for each in others):
-        raise GraphEtlError(
-            f"{origin}:{line}: the last row looks like a total. Set `footer: 1` to leave it out, or 0 to load it."
-        )
+class TotalRow(GraphEtlError):
+    """A table ends with a total. `footer` counts the rows from there on."""
+
+    footer = 1
+
+
+def check_last_rows(last: Sequence[tuple[int, Sequence[Any]]], origin: str) -> None:
+    """Refuse a total that has only other sums and notes below it. Each row comes after its line."""
+    error = None
+    for footer, (line, fields) in enumerate(reversed(last), 1):
+        if _is_sum(fields, _TOTAL):
+            what, them = ("the last row", "it") if footer == 1 else (f"the first of the last {footer} rows", "them")
+            fix = f"Set `footer: {footer}` to leave {them} out, or 0 to load {them}."
+            error = TotalRow(f"{origin}:{line}: {what} looks like a total. {fix}")
+            error.footer = footer
+        elif not _is_sum(fields, _BELOW_A_TOTAL) and not _is_note(fields):
+            break
+    if error:
+        raise error
 
 
 def without_footer(batches: Iterable[Rows], footer: int | None) -> Iterator[Rows]:
@@ -28,16 +44,41 @@ def without_footer(batches: Iterable[Rows], footer: int | None) -> Iterator[Rows
     held: deque[Rows] = deque()
     for rows in batches:
         held.append(rows)
-        while sum(map(_count, held)) - _count(held[0]) >= (footer or 1):
+        while sum(map(_count, held)) - _count(held[0]) >= (LAST_ROWS if footer is None else footer or 1):
             yield held.popleft()
     if footer:
         lines = [line for rows in held for line in (*rows.lines.to_pylist(), *(each.line for each in rows.refused))]
         end = min(sorted(lines)[-footer:], default=0)
         yield from (_above(rows, end) for rows in held)
         return
-    if footer is None and (last := next((rows for rows in held if len(rows.lines)), None)):
-        check_last_row([column[-1].as_py() for column in last.table.columns], last.origin, last.lines[-1].as_py())
+    if footer is None:
+        last = [each for rows in held for each in _last_rows(rows)]
+        if any(_is_sum(fields, _TOTAL) for _, fields in last):  # A ragged total is refused, and passes for nothing.
+            last += [(each.line, list(each.fields.values())) for rows in held for each in rows.refused[-LAST_ROWS:]]
+            check_last_rows(sorted(last, key=lambda each: each[0])[-LAST_ROWS:], held[0].origin)
     yield from held
+
+
+def _is_sum(fields: Sequence[Any], label: re.Pattern[str]) -> bool:
+    """A label and figures. A formula that was never calculated leaves only the label, in the first column."""
+    first, *others = _filled(fields) or [""]
+    may_be = bool(others) or (len(fields) > 1 and bool(_filled(fields[:1])))
+    return may_be and bool(label.fullmatch(first)) and all(map(_FIGURE.fullmatch, others))
+
+
+def _is_note(fields: Sequence[Any]) -> bool:
+    filled = _filled(fields)
+    return len(filled) == 1 and " " in filled[0]
+
+
+def _filled(fields: Sequence[Any]) -> list[str]:
+    return [str(each).strip() for each in fields if each is not None and str(each).strip()]
+
+
+def _last_rows(rows: Rows) -> Iterator[tuple[int, Sequence[Any]]]:
+    start = max(len(rows.lines) - LAST_ROWS, 0)
+    columns = (column[start:].to_pylist() for column in rows.table.columns)
+    return zip(rows.lines[start:].to_pylist(), zip(*columns, strict=True), strict=True)
 
 
 def _count(rows: Rows) -> int:

@@ -38,6 +38,12 @@ class JsonReader(Reader):
                     raise GraphEtlError(f"{file.origin} is empty. JSON with no rows is [], or an empty .jsonl file.")
                 yield from self._within(scanner) if self.source.records else self._streamed(scanner)
 
+    def only_object(self) -> dict[str, Any] | None:
+        """The first file's content, if that is one object."""
+        file = find_files(self.request)[0]
+        with file.text(self.source.encoding) as stream:
+            return _Scanner(stream, file.origin, self.source.encoding).only_object()
+
     def _within(self, scanner: "_Scanner") -> Iterator[Rows]:
         first = 1
         for document in chain.from_iterable(values for _, values in scanner.runs(whole=True)):
@@ -91,6 +97,11 @@ class _Scanner:
             yield [line], [self._value(MOST_DOCUMENT_BYTES if whole else MOST_RECORD_CHARACTERS)]
             if self.line == line and not whole:  # This is JSON Lines, where a broken line is one bad row.
                 yield from self._lines()
+
+    def only_object(self) -> dict[str, Any] | None:
+        """The object that is all of the text. Of anything else, at most the first value is read."""
+        value = self._value(MOST_DOCUMENT_BYTES) if self._next() == "{" else None
+        return None if self._next() else value
 
     def _items(self) -> Iterator[_Run]:
         self.at, tried = self.at + 1, 0

@@ -145,12 +145,8 @@ def test_rows_that_nothing_tells_apart_are_numbered():
 
 
 def test_a_file_without_a_valid_row_is_left_out_with_the_reason():
-    book = openpyxl.Workbook()
-    for row in (["id", "n"], [1, "=1+1"]):
-        book.active.append(row)
-    book.save("book.xlsx")
-    with pytest.raises(GraphEtlError, match=r"only 1 row that cannot be read.* never calculated"):
-        run_init("book.xlsx")
+    with pytest.raises(GraphEtlError, match=r"only 1 row that cannot be read.* 2 fields under 3 headers"):
+        run_init(*write(things="id,a,b\n1,2\n"))
 
 
 def test_layouts():

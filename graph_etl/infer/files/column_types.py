@@ -1,14 +1,14 @@
 """The type of each text column. The loader's converters decide; we only refuse to try where a type would harm."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.infer.names import KEY_WORDS, words
+from graph_etl.infer.names import KEY_WORDS, has_role, is_id, thing, words
 from graph_etl.infer.probing import first_sentence
 from graph_etl.load import sql
 from graph_etl.load.staging import StagedSource
@@ -16,11 +16,12 @@ from graph_etl.load.workspace import Workspace
 from graph_etl.model.columns import Column
 from graph_etl.sources.column import SourceColumn
 from graph_etl.sources.convert import shown
+from graph_etl.sources.natural import EXACT_IN_FLOAT
 from graph_etl.sources.reader import Reader
 
 SAMPLE_ROWS = 100
-ALWAYS_MISSING = ("NULL", "\\N")
-MAYBE_MISSING = ("null", "NA", "N/A", "n/a", "#N/A", "None", "nan", "NaN", "-", "?")
+ALWAYS_MISSING = ("NULL", "\\N", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
+MAYBE_MISSING = ("null", "NA", "N/A", "n/a", "None", "nan", "NaN", "-", "?")
 # Digits that nobody adds up, and that get a leading zero sooner or later.
 _TEXT_WORDS = {"zip", "zipcode", "postal", "postcode", "phone", "fax", "isbn", "ean", "upc", "version"}
 # What every value must look like before a type is tried. None of these lets a leading zero or a + into a number.
@@ -33,6 +34,8 @@ _SHAPES = {
     "time": r"^\d\d?:\d\d(?::| ?[AaPp])|^\d\d:\d\d$",
     "duration": r"^-?P.*T",
 }
+# pandas makes floats of a column of integers that has gaps.
+_ID_SHAPE = _SHAPES["integer"] + r"|^(?:0|-?[1-9]\d{0,14})[.,]00?$"
 _TEMPORAL = ("date", "datetime", "time", "duration")
 _PAIRS = ({"true", "false"}, {"yes", "no"}, {"t", "f"}, {"y", "n"})
 Batches = Callable[[], Iterable[pa.Array]]
@@ -45,8 +48,11 @@ class Guess(NamedTuple):
     evidence: str = ""
 
 
-def guess_types(workspace: Workspace, staged: StagedSource, reader: Reader) -> tuple[dict[str, Guess], list[str]]:
-    """A guess for each text column, and the words that mean missing."""
+def guess_types(
+    workspace: Workspace, staged: StagedSource, reader: Reader, files: Collection[str]
+) -> tuple[dict[str, Guess], list[str]]:
+    """A guess for each text column and each float that is an id, and the words that mean missing."""
+    ids = [name for name in staged.kinds if _may_be_id(name, files)]
     texts = [name for name, kind in staged.kinds.items() if str(kind) == "string" and name in staged.filled]
     among = sql.listed(map(sql.constant, ALWAYS_MISSING + MAYBE_MISSING))
     used, guesses = dict[str, set[str]](), dict[str, Guess]()
@@ -54,7 +60,12 @@ def guess_types(workspace: Workspace, staged: StagedSource, reader: Reader) -> t
         column = staged.column(name)
         rows = f"SELECT {column} FROM {staged.rows} WHERE {column}"
         used[name] = {word for (word,) in workspace.rows(f"SELECT DISTINCT * FROM ({rows} IN ({among}))")}
-        guesses[name] = _guess(name, reader, workspace, f"{rows} NOT IN ({among})")
+        guesses[name] = _guess(name, reader, workspace, f"{rows} NOT IN ({among})", may_be_id=name in ids)
+    for name in (each for each in ids if str(staged.kinds[each]) == "float"):
+        column = staged.column(name)
+        is_whole = f"{column} = floor({column}) AND abs({column}) < {EXACT_IN_FLOAT}"
+        if workspace.value(f"SELECT bool_and({is_whole}) FROM {staged.rows}"):
+            guesses[name] = Guess("integer", "an id by its name, and every value is whole")
     # `nulls` holds for the whole source, so a word that is a value in one column is a value in all.
     while True:
         real = {word for name in texts if guesses[name].type == "string" for word in used[name]} - {*ALWAYS_MISSING}
@@ -70,7 +81,13 @@ def fits(name: str, type_name: str) -> bool:
     return type_name in _SHAPES and bool(re.search(_SHAPES[type_name], name)) and not re.search(r"[^\W\dTZ]", name)
 
 
-def _guess(name: str, reader: Reader, workspace: Workspace, rows: str) -> Guess:
+def _may_be_id(column: str, files: Collection[str]) -> bool:
+    if _TEXT_WORDS & set(words(column)):
+        return False
+    return is_id(column, KEY_WORDS) or has_role(column) or words(column) in map(thing, files)
+
+
+def _guess(name: str, reader: Reader, workspace: Workspace, rows: str, *, may_be_id: bool) -> Guess:
     def values(query: str) -> Iterator[pa.Array]:
         for batch in workspace.batches(query):
             texts = pc.utf8_trim_whitespace(batch[0].cast(pa.string()))
@@ -87,9 +104,10 @@ def _guess(name: str, reader: Reader, workspace: Workspace, rows: str) -> Guess:
             return Guess("string", "a code, by its name")
     doubt, distinct = "", None
     for type_name in _candidates(name, has_own_types):
-        if _objection(name, type_name, reader, lambda: [sample], is_sample=True) is None:
+        shape = _ID_SHAPE if may_be_id and type_name == "integer" else _SHAPES[type_name]
+        if _objection(name, type_name, shape, reader, lambda: [sample], is_sample=True) is None:
             distinct = distinct or workspace.table("distinct", f"SELECT DISTINCT * FROM ({rows}) ORDER BY 1")
-            objection = _objection(name, type_name, reader, lambda: values(f"FROM {distinct}"))  # noqa: B023
+            objection = _objection(name, type_name, shape, reader, lambda: values(f"FROM {distinct}"))  # noqa: B023
             if objection is None:
                 return Guess(type_name, f"every value reads as one, such as {shown(sample[0].as_py())}")
             doubt = doubt or f"not {type_name}: {objection}"
@@ -105,11 +123,13 @@ def _candidates(name: str, has_own_types: bool) -> list[str]:
     return ["integer"] if is_code else list(_SHAPES)
 
 
-def _objection(name: str, type_name: str, reader: Reader, batches: Batches, *, is_sample: bool = False) -> str | None:
+def _objection(
+    name: str, type_name: str, shape: str, reader: Reader, batches: Batches, *, is_sample: bool = False
+) -> str | None:
     """Why not all values are of a type. A sample may be too small to show how they are spelled."""
     column, seen = SourceColumn(name, reader, Column.model_validate(type_name)), set[str]()
     for texts in batches():
-        if (row := pc.index(_is_shaped(texts, type_name), False).as_py()) >= 0:
+        if (row := pc.index(_is_shaped(texts, type_name, shape), False).as_py()) >= 0:
             return f"it has {shown(texts[row].as_py())}"
         column.survey(texts, "string", lambda _: "")
         seen.update(pc.utf8_lower(texts).to_pylist() if type_name == "boolean" else ())
@@ -125,8 +145,8 @@ def _objection(name: str, type_name: str, reader: Reader, batches: Batches, *, i
     return None
 
 
-def _is_shaped(texts: pa.Array, type_name: str) -> pa.Array:
-    is_shaped = pc.match_substring_regex(texts, _SHAPES[type_name])
+def _is_shaped(texts: pa.Array, type_name: str, shape: str) -> pa.Array:
+    is_shaped = pc.match_substring_regex(texts, shape)
     if type_name != "float":
         return is_shaped
     # A float prints with at most 17 digits, so more than that were never one.

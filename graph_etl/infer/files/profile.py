@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graph_etl.infer.files.sources import Found
+from graph_etl.infer.names import is_measure
 from graph_etl.load import sql
 from graph_etl.load.mapped import MOST_INDEXED_BYTES
 from graph_etl.load.staging import StagedSource
@@ -61,6 +62,11 @@ class Profile:
         if any(self.filled[name] < self.rows for name in columns):
             return False
         return self.distinct(*columns) in (self.rows, self.different_rows)
+
+    def is_measure(self, name: str) -> bool:
+        """Whether a column holds amounts. As a key, a corrected amount would make a second entity."""
+        kind = str(self.kinds[name])
+        return kind in ("integer", "string") and is_measure(name, is_number=kind == "integer")
 
     def contradictions(self, key: str) -> int:
         """How many different rows there are beyond one for each value of a column."""

@@ -1,5 +1,7 @@
 """Reads a file whole, settles the settings of its source, and stages its typed rows."""
 
+import re
+from collections.abc import Collection
 from dataclasses import replace
 
 from graph_etl.errors import GraphEtlError
@@ -13,22 +15,22 @@ from graph_etl.load.workspace import Workspace
 from graph_etl.sources.kinds import open_reader
 
 
-def read_file(workspace: Workspace, found: Found) -> StagedSource:
-    """The rows as a load will see them, given the settings that this adds to the source."""
+def read_file(workspace: Workspace, found: Found, files: Collection[str]) -> StagedSource:
+    """The rows as a load will see them, given the settings that this adds to the source. `files` names all sources."""
     item = found.item
     staged = _with_layout(workspace, found)
     reader = open_reader(staged.request)
     if "csv" in item.content:
         next(reader.read())  # The separator tells it which decimal mark is likely.
     with workspace.scratch():
-        guesses, nulls = guess_types(workspace, staged, reader)
+        guesses, nulls = guess_types(workspace, staged, reader, files)
     if _lacks_header(found, guesses):
         item.notes.append("The first line looks like a row, so the columns are named here.")
         item.content["header"] = [f"column_{number}" for number in range(1, len(reader.header() or ()) + 1)]
-        return read_file(workspace, found)
-    if nulls:
-        item.content["nulls"] = nulls
-        item.notes.append(f"Taken to mean missing: {', '.join(nulls)}.")
+        return read_file(workspace, found, files)
+    if missing := sorted({*nulls, *item.content.get("nulls", ())}):
+        item.content["nulls"] = missing
+        item.notes.append(f"Taken to mean missing: {', '.join(missing)}.")
     guesses = {name: guess for name, guess in guesses.items() if guess.evidence and not is_secret(name, guess.type)}
     for name, guess in guesses.items():
         _declare(found, name, guess)
@@ -68,14 +70,24 @@ def _with_layout(workspace: Workspace, found: Found) -> StagedSource:
         if not mend_layout(found, error):
             raise
         return _with_layout(workspace, found)
-    content = found.item.content
-    if "json" in content and "records" not in content and workspace.count(staged.rows) == 1:
-        for name in staged.kinds:
-            if str(workspace.value(f"SELECT {staged.column(name)} FROM {staged.rows}")).startswith("[{"):
-                content["records"] = name
-                found.item.notes.append(f"The file is one object. Only the rows under {name} are read.")
-                return _stage(workspace, found)
+    while "excel" in found.item.content and (errors := _error_cells(workspace, staged)):
+        found.item.content.setdefault("nulls", []).extend(errors)
+        staged = _stage(workspace, found)
     return staged
+
+
+def _error_cells(workspace: Workspace, staged: StagedSource) -> set[str]:
+    """The errors that make a sheet's rows invalid. A formula that was never calculated has a value that we lack."""
+    errors = set()
+    first = "arg_min(origin, row), arg_min(line, row)"
+    query = f"SELECT reason, {first} FROM {staged.rows} WHERE reason IS NOT NULL GROUP BY reason ORDER BY min(row)"
+    for reason, origin, line in workspace.rows(query):
+        if match := re.match(r"(?s).* is a formula that was never calculated\.", reason):
+            fix = "Open the file in a spreadsheet, save it, and run init again."
+            raise GraphEtlError(f"{staged.place(origin, line)}: {match[0]} {fix}")
+        if match := re.match(r"(?s).* is the error (\S+)\. Correct it", reason):
+            errors.add(match[1])
+    return errors - set(staged.request.source.nulls)
 
 
 def _lacks_header(found: Found, guesses: dict[str, Guess]) -> bool:

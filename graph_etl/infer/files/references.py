@@ -6,15 +6,11 @@ from dataclasses import dataclass, field
 from graph_etl.infer.draft import Reference, Table
 from graph_etl.infer.files.profile import Profile
 from graph_etl.infer.files.reading import skip_invalid
-from graph_etl.infer.names import KEY_WORDS, is_id, stem, thing, words
+from graph_etl.infer.names import KEY_WORDS, OWN_KIND, ROLES, has_role, is_id, stem, thing, words
 from graph_etl.load.ledger import plural
 
 LEAST_SHARE = 0.5
 LEAST_TEXT_VALUES = 3
-# Small integers are found among any ids, so for these it takes a word that says there is a reference.
-_OWN_KIND = {"parent", "manager", "boss", "supervisor", "mentor", "reports", "previous", "next", "referred", "reply"}
-_ROLES = _OWN_KIND | {"from", "to", "by", "src", "dst", "source", "target", "origin", "destination", "start", "end"}
-_ROLES |= {"follower", "followee", "followed", "friend", "author", "owner", "sender", "receiver", "recipient", "child"}
 
 
 @dataclass(eq=False)
@@ -36,10 +32,12 @@ def own_key(profile: Profile, others: Sequence[Profile]) -> str | None:
     if strong := [each for each in named if is_id(each)]:
         return next((each for each in strong if profile.is_key(each)), strong[0])
     # In a file that links things, one of the links may be unique by chance.
-    if sum(is_id(each) or bool(_ROLES & set(words(each))) for each in columns[:2]) == 2 and len(profile.columns) <= 3:
+    if sum(is_id(each) or bool(ROLES & set(words(each))) for each in columns[:2]) == 2 and len(profile.columns) <= 3:
         return None
     first = [each for each in columns[:1] if each == profile.columns[0] and stem(each) not in foreign]
-    return next((each for each in (*named, *first, *ids) if profile.is_key(each)), None)
+    return next(
+        (each for each in (*named, *first, *ids) if not profile.is_measure(each) and profile.is_key(each)), None
+    )
 
 
 def find_references(subject: Subject, subjects: Sequence[Subject]) -> None:
@@ -54,7 +52,7 @@ def find_references(subject: Subject, subjects: Sequence[Subject]) -> None:
             named = [
                 each
                 for each in named
-                if {*words(column)} - _ROLES <= {*thing(each.table.name), *words(each.table.key[0])}
+                if {*words(column)} - ROLES <= {*thing(each.table.name), *words(each.table.key[0])}
             ]
         if reference := _by_name(subject, column, named) if named else _by_values(subject, column, targets):
             subject.references[column] = reference
@@ -92,11 +90,10 @@ def _by_name(subject: Subject, column: str, targets: Sequence[Subject]) -> Refer
 
 def _by_values(subject: Subject, column: str, targets: Sequence[Subject]) -> Reference | None:
     profile, parts, kind = subject.profile, set(words(column)), subject.profile.kinds[column]
-    has_role = bool(_ROLES & parts) and set(stem(column)) <= _ROLES | {"created", "updated"}
-    if not (str(kind) == "string" or (str(kind) == "integer" and has_role)):
+    if not (str(kind) == "string" or (str(kind) == "integer" and has_role(column))):
         return None
     alike = [each for each in targets if each.profile.kinds[each.table.key[0]] == kind]
-    if not alike or (values := profile.distinct(column)) < (1 if has_role else LEAST_TEXT_VALUES):
+    if not alike or (values := profile.distinct(column)) < (1 if has_role(column) else LEAST_TEXT_VALUES):
         return None
     holding = [
         each
@@ -104,7 +101,7 @@ def _by_values(subject: Subject, column: str, targets: Sequence[Subject]) -> Ref
         if values <= each.profile.distinct(*each.table.key)
         and profile.found_in(column, each.profile, each.table.key[0])[0] == values
     ]
-    if subject in holding and _OWN_KIND & parts:
+    if subject in holding and OWN_KIND & parts:
         holding = [subject]
     elif str(kind) == "integer" or values == profile.rows:  # Else it would be chance, or a copy of the key.
         holding = [each for each in holding if each is not subject]

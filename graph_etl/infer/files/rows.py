@@ -1,13 +1,11 @@
 """Decides what the rows of one file become: nodes, relationships, or only the things folded into them."""
 
-from collections.abc import Sequence
-
 from graph_etl.infer.draft import Table
 from graph_etl.infer.files.folding import unfold
 from graph_etl.infer.files.profile import Profile
 from graph_etl.infer.files.reading import skip_invalid
 from graph_etl.infer.files.references import Subject
-from graph_etl.infer.names import CODE_WORDS, is_id, thing
+from graph_etl.infer.names import CODE_WORDS, is_id, is_ordinal, thing
 from graph_etl.load.ledger import plural
 from graph_etl.sources import headers
 
@@ -62,31 +60,26 @@ def _choose_key(profile: Profile, table: Table) -> None:
     """Two references make a relationship. Other rows are nodes, told apart by as few columns as will do."""
     linked = [each.columns[0] for each in table.references]
     filled = [name for name in profile.identifying if profile.filled[name] == profile.rows]
-    rest = [name for name in table.properties if name in filled and name not in linked]
-    last_resort = [name for name in table.properties if _is_measure(profile, name)]
+    rest = [name for name in table.properties if name in filled and name not in linked and not profile.is_measure(name)]
+    if linked:  # Beside references, an integer is an amount unless its name says otherwise.
+        rest = [name for name in rest if str(profile.kinds[name]) != "integer" or is_ordinal(name)]
     if len(linked) == 2 and set(linked) <= set(filled):
-        table.is_join, table.key = True, tuple(_completed(profile, linked, rest, last_resort)[2:])
+        table.is_join, table.key = True, tuple(_completed(profile, linked, rest)[2:])
         return
-    start = [name for name in linked if name in filled]
-    table.key = tuple(_completed(profile, start, rest, last_resort))
+    table.key = tuple(_completed(profile, [name for name in linked if name in filled], rest))
 
 
-def _is_measure(profile: Profile, name: str) -> bool:
-    return str(profile.kinds[name]) in ("float", "boolean") and profile.filled[name] == profile.rows
-
-
-def _completed(profile: Profile, start: list[str], *choices: Sequence[str]) -> list[str]:
+def _completed(profile: Profile, start: list[str], columns: list[str]) -> list[str]:
     """These columns with the first other that makes them a key, or else with those that come nearest."""
     key = list(start)
-    for columns in choices:
-        while (left := [name for name in columns if name not in key]) and len(key) < MOST_KEY_COLUMNS:
-            if key and profile.is_key(*key):
-                return key
-            enough = next((name for name in left if profile.is_key(*key, name)), None)
-            best = enough or max(left, key=lambda name: profile.distinct(*key, name))
-            if key and profile.distinct(*key, best) == profile.distinct(*key):
-                break
-            key.append(best)
+    while (left := [name for name in columns if name not in key]) and len(key) < MOST_KEY_COLUMNS:
+        if key and profile.is_key(*key):
+            break
+        enough = next((name for name in left if profile.is_key(*key, name)), None)
+        best = enough or max(left, key=lambda name: profile.distinct(*key, name))
+        if key and profile.distinct(*key, best) == profile.distinct(*key):
+            break
+        key.append(best)
     return key
 
 
@@ -108,6 +101,6 @@ def _number_rows(profile: Profile, table: Table) -> None:
         name += "_"
     profile.found.item.content["row_number"], table.key = name, (name,)
     table.notes.append(
-        f"No columns tell the {plural(profile.rows, 'row')} of {profile.source} apart, so they are numbered. "
-        "The numbers shift when rows are added or removed: give the file an id if you can."
+        f"No columns tell the {plural(profile.rows, 'row')} of {profile.source} apart, amounts aside, so they are "
+        "numbered. The numbers shift when rows are added or removed: give the file an id if you can."
     )

@@ -3,17 +3,21 @@
 import glob
 import os
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from graph_etl.errors import GraphEtlError, UsageError, nearest
+from graph_etl.errors import GraphEtlError, UsageError
 from graph_etl.infer.draft import Draft, Item
+from graph_etl.infer.files.documents import find_rows
 from graph_etl.infer.names import Namer
 from graph_etl.infer.probing import first_sentence, probe
-from graph_etl.sources.files import find_files
+from graph_etl.sources.files import find_files, path_hint
+from graph_etl.sources.footers import TotalRow
+from graph_etl.sources.json_files import JsonReader
 from graph_etl.sources.kinds import open_reader
 from graph_etl.sources.urls import is_url, public
 
@@ -23,6 +27,7 @@ _KINDS = {
     "json": (".json", ".jsonl", ".ndjson"),
     "excel": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
 }
+MOST_NAMED = 10
 _PACKED = re.compile(r"\.(gz|bz2|xz|zstd?|zip)$", re.IGNORECASE)
 
 
@@ -47,7 +52,7 @@ class Found:
 
 
 def find_sources(inputs: Sequence[str], draft: Draft) -> Iterator[Found]:
-    """A source for each file, sheet, or series of files."""
+    """A source for each file, sheet, list of rows in a JSON object, or series of files."""
     groups: dict[tuple[str, ...], list[str]] = {}
     for path in dict.fromkeys(path for given in inputs for path in _paths(given)):
         groups.setdefault((re.sub(r"\d+", "0", path), *_header(path)), []).append(path)
@@ -59,13 +64,26 @@ def find_sources(inputs: Sequence[str], draft: Draft) -> Iterator[Found]:
             sheets = _sheets(path, draft) if kind == "excel" else []
             for sheet in sheets if len(sheets) > 1 else ():
                 yield Found(sheet, f"{path}[{sheet}]", Item({kind: path, "sheet": sheet}, list(notes)))
-            if len(sheets) <= 1:
+            if kind == "json":
+                has_peers = bool(pattern) or _PACKED.sub("", path).lower().endswith((".jsonl", ".ndjson"))
+                yield from _lists(Found(name, path, Item({kind: path}, notes)), draft, has_peers=has_peers)
+            elif len(sheets) <= 1:
                 yield Found(name, path, Item({kind: path}, notes))
 
 
 def mend_layout(found: Found, error: GraphEtlError) -> bool:
     """Add the setting that the reader asked for, if the file itself shows what it must be."""
     content, said = found.item.content, str(error)
+    if isinstance(error, TotalRow):
+        try:
+            _check_same_footer(found)
+        except GraphEtlError as other:  # A later file may need another setting first.
+            if mend_layout(found, other):
+                return True
+            raise other from None
+        content["footer"] = error.footer
+        found.item.notes.append(f"{said.rpartition(' Set `')[0]} If it is data, set footer to 0.")
+        return True
     if "`encoding`" in said and content.get("encoding") != "latin-1":
         content["encoding"] = "latin-1" if "encoding" in content else "cp1252"
         found.item.notes.append(f"The encoding is a guess: {first_sentence(said)}.")
@@ -77,6 +95,45 @@ def mend_layout(found: Found, error: GraphEtlError) -> bool:
         found.item.notes.append("Two columns have one name and different values, so the header is replaced.")
         return True
     return False
+
+
+def _check_same_footer(found: Found) -> None:
+    """A footer that only some files of a series have would take rows from the others."""
+    (kind, pattern), *settings = found.item.content.items()
+    paths = [] if is_url(pattern) or Path(pattern).exists() else sorted(glob.glob(pattern))  # noqa: PTH207
+    by_footer: dict[int, str] = {}
+    for path in paths:
+        try:
+            deque(open_reader(probe(found.name, {kind: path, **dict(settings)})).read(), 0)
+            by_footer.setdefault(0, path)
+        except TotalRow as total:
+            by_footer.setdefault(total.footer, path)
+    if len(by_footer) > 1:
+        raise GraphEtlError(
+            f"{by_footer[max(by_footer)]} ends with a total, and {by_footer[min(by_footer)]} does not end the same "
+            "way. Files of a series are read alike: remove the totals, or give each file the same rows below its table."
+        )
+
+
+def _lists(found: Found, draft: Draft, *, has_peers: bool) -> list[Found]:
+    """A source for each list of rows, if a JSON file is one object around such lists."""
+    item = found.item
+    try:
+        document = JsonReader(probe(found.name, item.content)).only_object()
+    except GraphEtlError as error:  # Unless it can be mended, reading says what is wrong.
+        return _lists(found, draft, has_peers=has_peers) if mend_layout(found, error) else [found]
+    names, others = find_rows(document or {}, found.name, found.shown, has_peers=has_peers)
+    if others:
+        what = ", ".join(others[:MOST_NAMED]) + ", ..." * (len(others) > MOST_NAMED)
+        draft.leave_out(f"{what} of {found.shown}", f"only the rows under {' and '.join(names)} are read")
+    return [
+        Found(
+            name,
+            f"{found.shown}[{path}]",
+            Item(item.content | {"records": path}, [*item.notes, f"The file is one object, with rows under {path}."]),
+        )
+        for path, name in names.items()
+    ] or [found]
 
 
 def _paths(given: str) -> list[str]:
@@ -94,8 +151,7 @@ def _paths(given: str) -> list[str]:
         is_there = path.exists() or any(each.suffix.lower() == ".zip" and each.is_file() for each in path.parents)
         found = [given] if is_there else sorted(glob.glob(given, recursive=True))  # noqa: PTH207
     if not found:
-        beside = [each.name for each in path.parent.iterdir()] if path.parent.is_dir() else []
-        hint = "It holds no CSV, Parquet, JSON or Excel file." if path.is_dir() else nearest(path.name, beside)
+        hint = "It holds no CSV, Parquet, JSON or Excel file." if path.is_dir() else path_hint(path)
         raise UsageError(f"There is nothing to read at {given}. {hint}")
     return [os.path.normpath(each) for each in found]
 

@@ -37,10 +37,10 @@ def draft_files(inputs: Sequence[str], folder: Path) -> Draft:
 
 
 def _profiles(workspace: Workspace, inputs: Sequence[str], draft: Draft) -> Iterator[Profile]:
-    namer = Namer()
-    for found in find_sources(inputs, draft):
+    namer, sources = Namer(), list(find_sources(inputs, draft))
+    for found in sources:
         try:
-            staged = read_file(workspace, found)
+            staged = read_file(workspace, found, [each.name for each in sources])
         except GraphEtlError as error:
             if " is empty. " not in str(error):
                 raise
@@ -52,10 +52,12 @@ def _profiles(workspace: Workspace, inputs: Sequence[str], draft: Draft) -> Iter
         columns = [name for name in staged.kinds if name not in hidden]
         if columns and workspace.count(staged.rows):
             yield Profile(workspace, found, namer.name(source_name(found.name)), staged, columns)
-        elif columns and "on_invalid" in found.item.content:
+        elif hidden and not columns:
+            draft.leave_out(found.shown, "it has no other column")
+        elif "on_invalid" in found.item.content:
             draft.leave_out(found.shown, f"it has only {found.item.notes[-1].partition(': ')[2].rstrip('.')}")
         else:
-            draft.leave_out(found.shown, "it has no rows to go by" if columns else "it has no other column")
+            draft.leave_out(found.shown, "it has no rows to go by")
 
 
 def _share_labels(tables: dict[Subject, list[Table]]) -> None:

@@ -1,0 +1,108 @@
+"""Where the rows are in a JSON file that is one object."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from graph_etl.errors import GraphEtlError
+from graph_etl.infer.names import KEY_WORDS, is_id, stem, thing, words
+from graph_etl.sources.convert import shown
+from graph_etl.sources.json_values import lookup
+from graph_etl.sources.limits import MOST_LEVELS
+
+_ROWS = {"data", "items", "results", "records", "rows", "value"}
+_PAGING = {"page", "pagination", "paging", "next", "previous", "has", "more", "total", "count", "info", "meta"}
+_WRAPPING = {*_ROWS, *_PAGING, "nodes", "edges"}
+_ASIDE = {"meta", "metadata", "errors", "warnings", "schema", "pagination", "paging"}
+_Path = tuple[str, ...]
+
+
+def find_rows(document: dict[str, Any], name: str, origin: str, *, has_peers: bool) -> tuple[dict[str, str], list[str]]:
+    """A name for the rows at each path, and the paths of all else. Both are empty if the object is itself a row.
+
+    An object that `has_peers`, such as the other files of a series, is a row unless it is clearly a page of rows.
+    """
+    parts = dict(_parts(document, ()))
+    has_id = any(is_id(key, KEY_WORDS) and stem(key) in ((), thing(name)) for key in _plain_keys(document))
+    paths = [path for path, value in parts.items() if _is_table(value)]
+    if not paths and not has_id:
+        paths = [path for path, value in parts.items() if value == [] and path[-1] in _ROWS]
+    paths = [path for path in paths if any(path) and lookup(document, ".".join(path)) is parts[path]]
+    aside = _ASIDE | {"links"} if any(path[-1] in _ROWS for path in paths) else _ASIDE
+    paths = [path for path in paths if not aside.intersection(path)] or paths
+    if has_peers and (has_id or not _is_page(document, paths, name)):
+        paths = []
+    if paths:
+        names = {".".join(path): name if len(paths) == 1 else _name(path, name) for path in paths}
+        return names, [".".join(path) for path in parts if path not in paths]
+    if document and not has_id and not _is_row(document, has_peers):
+        raise GraphEtlError(f"{origin} cannot be read as rows: {_fault(document, parts)}")
+    return {}, []
+
+
+def _parts(value: Any, path: _Path) -> Iterator[tuple[_Path, Any]]:
+    """What lies within the objects that only wrap other things."""
+    if isinstance(value, dict) and value and len(path) < MOST_LEVELS and not _is_keyed(value):
+        for key, each in value.items():
+            yield from _parts(each, (*path, key))
+    else:
+        yield path, value
+
+
+def _is_table(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(each, dict) for each in value)
+
+
+def _is_keyed(value: Any) -> bool:
+    """Whether an object's keys are data: they all have digits, or their values are objects of one kind."""
+    if not isinstance(value, dict) or len(value) < 2:
+        return False
+    if all(re.search(r"\d", key) for key in value):  # Sheet1 and Sheet2 are names if their columns differ.
+        return len({frozenset(each[0]) for each in value.values() if _is_table(each)}) < len(value)
+    if not all(isinstance(each, dict) for each in value.values()):
+        return False
+    return not all(map(_wraps, set.intersection(*map(set, value.values()))))
+
+
+def _wraps(key: str) -> bool:
+    return set(words(key)) <= _WRAPPING
+
+
+def _plain_keys(document: dict[str, Any]) -> list[str]:
+    return [key for key, value in document.items() if not isinstance(value, dict | list)]
+
+
+def _is_page(document: dict[str, Any], paths: list[_Path], name: str) -> bool:
+    is_named = any(path[0] in _ROWS or thing(path[-1]) == thing(name) for path in paths)
+    return is_named or all(map(_wraps, _plain_keys(document)))
+
+
+def _is_row(document: dict[str, Any], has_peers: bool) -> bool:
+    """For an object with neither an id nor a list of rows."""
+    if not _plain_keys(document):
+        return has_peers and not _is_keyed(document)
+    inner = (each for value in document.values() for each in (value if isinstance(value, list) else [value]))
+    return has_peers or not (_is_keyed(document) or any(isinstance(each, dict | list) for each in inner))
+
+
+def _name(path: _Path, otherwise: str) -> str:
+    return next((key for key in reversed(path) if not _wraps(key)), otherwise if path[-1] == "data" else path[-1])
+
+
+def _fault(document: dict[str, Any], parts: dict[_Path, Any]) -> str:
+    if all(map(_is_column, document.values())):
+        return 'it holds columns. Save it as a list of objects, one for each row: in pandas, to_json(orient="records").'
+    for path, value in parts.items():
+        if _is_keyed(value):
+            return (
+                f"{'.'.join(path) or 'it'} is an object keyed by values such as {shown(next(iter(value)))}. "
+                'Save it as a list of objects that hold their keys: [{"id": ..., "name": ...}, ...].'
+            )
+    return "it is one object with no list of objects in it. Save the rows as such a list, or put a single row in [ ]."
+
+
+def _is_column(value: Any) -> bool:
+    """A list, or an object with the numbers of the rows as its keys."""
+    if isinstance(value, dict):
+        return all(key.isdecimal() for key in value)
+    return isinstance(value, list) and not any(isinstance(each, dict) for each in value)

@@ -185,16 +185,17 @@ def _with_invalid(rows: Rows, table: pa.Table, reasons: dict[int, list[str]]) ->
         nothing = pa.nulls(len(table), pa.string())
         return TypedRows(rows.origin, rows.partition, table, rows.lines, nothing, nothing)
     fields = dict(zip(reasons, rows.table.take(pa.array(reasons, pa.int64())).to_pylist(), strict=True))
-    for row, refusal in enumerate(rows.refused, len(table)):
+    for row, refusal in enumerate(rows.refused, len(rows.lines)):
         reasons[row], fields[row] = [refusal.reason], refusal.fields
     table = pa.concat_tables([table, pa.Table.from_pylist([{}] * len(rows.refused), table.schema)])
+    every = range(len(rows.lines) + len(rows.refused))  # A table without columns has no length.
     return TypedRows(
         rows.origin,
         rows.partition,
         table,
         pa.concat_arrays([rows.lines, pa.array([refusal.line for refusal in rows.refused], pa.int64())]),
-        pa.array([" ".join(reasons[row]) if row in reasons else None for row in range(len(table))], pa.string()),
-        pa.array([text_of(fields[row]) if row in fields else None for row in range(len(table))], pa.string()),
+        pa.array([" ".join(reasons[row]) if row in reasons else None for row in every], pa.string()),
+        pa.array([text_of(fields[row]) if row in fields else None for row in every], pa.string()),
     )
 
 

@@ -88,6 +88,11 @@ def test_json_that_has_no_rows_is_refused(document, said):
     assert not MODEL.exists()
 
 
+def test_json_without_any_object_is_refused():
+    with pytest.raises(GraphEtlError, match=r"users\.json"):
+        run_init(*write_json(users=[[1, 2]]))
+
+
 @pytest.mark.parametrize("name", ["employees.csv", "employees.json", "employees.parquet"])
 def test_ids_saved_as_floats(name):
     columns = {"id": [1, 2, 3], "manager_id": [None, 1.0, 1.0], "reports_to": [None, 1.0, 2.0]}

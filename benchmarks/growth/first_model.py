@@ -38,7 +38,8 @@ def _from_tables(model: Path) -> Finding:
             )
         seconds = timed([GRAPH_ETL, "init", DATABASE_URL, "--out", model], {DATABASE_URL: url}).seconds
     written = YAML(typ="safe").load(model)
-    expect("labels and types", [len(written["nodes"]), len(written["relationships"])], [_TABLES] * 2)
+    (references,) = written["relationships"].values()
+    expect("labels and references", [len(written["nodes"]), len(references)], [_TABLES] * 2)
     importing = timed([sys.executable, "-c", "import dagster"], {}).seconds
     return ratio(f"init of {_TABLES} tables over importing Dagster", seconds, importing, 10)
 

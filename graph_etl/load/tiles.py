@@ -13,6 +13,7 @@ from graph_etl.load.workspace import Workspace
 BATCH_ROWS = 10_000
 BATCH_BYTES = 2 * 2**20
 _SAMPLE_ROWS = 2000
+_CUT_SAMPLE_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Sender:
                 batches += [Batch(part, claims) for part in _cut(range(start, start + length), size * 3 // 2)]
                 start += length
             batches.sort(key=_diagonal)
+            if statement.counter == "relationships_deleted":  # A node's newest relationships are cheapest to unlink.
+                batches.reverse()
             self._write(statement, table, "* EXCLUDE (tile)", batches)
 
     def _cuts(self, rows: str, total: int, size: int) -> list[int]:
@@ -64,8 +67,8 @@ class Sender:
         # Of all pairs of ranges, half are tiles; a quarter if starts and ends lie apart.
         ranges = max(math.ceil(math.sqrt((4 if apart else 2) * total / size)), 2 * self.writer.graph.writers)
         shares = [n / ranges for n in range(1, ranges)]
-        sample = f"SELECT unnest([a, b]) AS id FROM (SELECT a, b FROM {rows} USING SAMPLE 200000 ROWS)"
-        return sorted(set(self.workspace.value(f"SELECT quantile_disc(id, {shares}) FROM ({sample})")))
+        sample = f"SELECT unnest([a, b]) AS id FROM {rows} WHERE hash(a, b) % {math.ceil(total / _CUT_SAMPLE_ROWS)} = 0"
+        return sorted(set(self.workspace.value(f"SELECT quantile_disc(id, {shares}) FROM ({sample})") or ()))
 
     def _batch_rows(self, rows: str) -> int:
         if self.writer.graph.settings.batch_size:

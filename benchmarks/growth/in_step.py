@@ -1,6 +1,7 @@
 """Cases about keeping a graph in step: cursors, partitions and deletes."""
 
 from collections.abc import Iterator
+from statistics import median
 
 import duckdb
 import pyarrow.compute as pc
@@ -59,8 +60,7 @@ def backfill(study: Study, dataset: Dataset) -> Iterator[Finding]:
     yield ratio(measure, daily.checked_seconds(), whole.checked_seconds(), 2)
 
 
-@case(1_000_000)
-def delete(study: Study, dataset: Dataset) -> Iterator[Finding]:
+def _deleting_and_creating(study: Study, dataset: Dataset) -> tuple[float, float]:
     """`delete: missing` takes all but one relationship and its ends, since an empty source deletes nothing."""
     copy = Copy(study.arena, dataset)
     for mapping in (*copy.model["nodes"].values(), *copy.model["relationships"].values()):
@@ -73,4 +73,11 @@ def delete(study: Study, dataset: Dataset) -> Iterator[Finding]:
         copy.sources[name]["csv"] = path = str(copy.directory / f"{name}.csv")
         csv.write_csv(rows, path)
     copy.sums = [checksum.of_rows(entity, left[entity.table.name]) for entity in copy.shape.entities]
-    yield ratio(f"deleting over creating {dataset.size:,}", copy.checked_seconds(), creating, 1)
+    return copy.checked_seconds(), creating
+
+
+@case(1_000_000)
+def delete(study: Study, dataset: Dataset) -> Iterator[Finding]:
+    """The medians of three rounds, since the two times are close."""
+    deleting, creating = map(median, zip(*(_deleting_and_creating(study, dataset) for _ in range(3)), strict=True))
+    yield ratio(f"deleting over creating {dataset.size:,}", deleting, creating, 1)

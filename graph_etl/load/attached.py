@@ -27,7 +27,7 @@ def stage_attached(job: Job, doomed: str) -> str:
         if isinstance(each, RelationshipMapping)
     )
     expressions = ["id(e)", "type(e)", sql.some(sorted(read.simplest(graph, each).test for each in set(links)))]
-    if _is_much_of_the_graph(job, doomed):
+    if is_one_pass := _is_much_of_the_graph(job, doomed):
         selections: Iterable[read.Selection] = [read.everything(graph, Relationships(""))]
     else:
         batches = workspace.batches(f"SELECT id FROM {doomed} WHERE id >= 0")
@@ -37,7 +37,9 @@ def stage_attached(job: Job, doomed: str) -> str:
         "attached", chain([_SCHEMA.empty_table()], (pa.record_batch(chunk, schema=_SCHEMA) for chunk in chunks))
     )
     is_attached = sql.some(f"{end} IN (SELECT id FROM {doomed})" for end in "ab")
-    attached = workspace.table("attached", f"SELECT DISTINCT * FROM {found} WHERE {is_attached}")
+    attached = workspace.table(
+        "attached", f"SELECT {'*' if is_one_pass else 'DISTINCT *'} FROM {found} WHERE {is_attached}"
+    )
     job.holdings.drop_doomed(attached, "a", "b")
     nodes = plural(workspace.count(doomed), f"{job.entry.name} node")
     if taken := _by_type(job, attached):

@@ -5,20 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from graph_etl.graph.connection import Graph, ServerError
+from graph_etl.graph.write import DATA_COUNTERS
 
-COUNTERS = (
-    "nodes_created",
-    "nodes_deleted",
-    "relationships_created",
-    "relationships_deleted",
-    "properties_set",
-    "labels_added",
-    "labels_removed",
-    "indexes_added",
-    "indexes_removed",
-    "constraints_added",
-    "constraints_removed",
-)
+COUNTERS = (*DATA_COUNTERS, "indexes_added", "indexes_removed", "constraints_added", "constraints_removed")
 
 
 def execute(graph: Graph, statements: Sequence[str], parameters: Mapping[str, Any]) -> dict[str, int]:

@@ -15,7 +15,7 @@ from graph_etl.graph.lock import FENCE, Lock, LockLost
 from graph_etl.graph.read import as_parameters
 from graph_etl.graph.statements import Statement
 
-COUNTERS = (
+DATA_COUNTERS = (
     "nodes_created",
     "nodes_deleted",
     "relationships_created",
@@ -128,7 +128,9 @@ class Writer:
             raise LockLost(self._lock.name)
         if records[0]["landed"]:
             return None
-        return Counter({name: getattr(counters, name) for name in COUNTERS}) - Counter(properties_set=_FENCE_WRITES)
+        return Counter({name: getattr(counters, name) for name in DATA_COUNTERS}) - Counter(
+            properties_set=_FENCE_WRITES
+        )
 
     def _count(self, statement: Statement, rows: pa.Table, counted: Counter[str] | None) -> None:
         sent = Counter({statement.counter: len(rows)} if statement.counter else {})

@@ -91,7 +91,8 @@ def _constraints(graph: Graph) -> list[Definition] | None:
 
 
 def _indexes(graph: Graph) -> list[Definition] | None:
-    more = "options, owningConstraint WHERE owningConstraint IS NULL"
+    # A constraint owns its index only once it is made. Until then, the name that the server gave it tells.
+    more = "options, owningConstraint WHERE owningConstraint IS NULL AND NOT name =~ 'constraint_[0-9a-f]{6,8}'"
     return _shown(graph, "INDEXES", more, "null, coalesce(options.indexConfig, {})")
 
 

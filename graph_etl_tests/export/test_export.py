@@ -51,6 +51,13 @@ def test_parallel_relationships_that_differ_in_the_sign_of_a_zero_have_one_order
     assert column("out/relationships/LIST.csv", "x") == ["[-0.0]", "[0.0]"] * 2
 
 
+def test_an_index_named_as_that_of_an_unfinished_constraint_is_not_exported(latest_graph):
+    latest_graph.rows("CREATE INDEX constraint_11f9f114 FOR (n:A) ON n.x")
+    latest_graph.rows("CREATE INDEX constraint_names FOR (n:A) ON n.y")
+    export_graph(latest_graph, "out")
+    assert [each["name"] for each in json.loads((OUT / "schema.json").read_text())["indexes"]] == ["constraint_names"]
+
+
 def test_files_are_plain_with_the_key_first_and_in_key_order(small_graph):
     small_graph.rows(
         "CREATE (:_GraphEtl {asset: 'x'}) WITH 1 AS one MATCH (p:Product) SET p._GraphEtlRow = 1, p:_GraphEtlX"

@@ -128,9 +128,8 @@ class Writer:
             raise LockLost(self._lock.name)
         if records[0]["landed"]:
             return None
-        return Counter({name: getattr(counters, name) for name in DATA_COUNTERS}) - Counter(
-            properties_set=_FENCE_WRITES
-        )
+        counted = Counter({name: getattr(counters, name) for name in DATA_COUNTERS})
+        return counted - Counter(properties_set=_FENCE_WRITES)
 
     def _count(self, statement: Statement, rows: pa.Table, counted: Counter[str] | None) -> None:
         sent = Counter({statement.counter: len(rows)} if statement.counter else {})

@@ -68,10 +68,9 @@ class NodeChanges:
             workspace.table("planned", f"SELECT {ids} AS id, {columns} FROM {self.difference.created}")
         )
         holdings.planned.append(Planned(self.job.entry.name, self.layout.key, self.layout.values, table))
-        for name, number in (
-            workspace.rows(f"SELECT type, count(*) FROM {self._attached} GROUP BY 1") if self._attached else ()
-        ):
-            holdings.growth[Relationships(name)] -= number
+        if self._attached:
+            for name, number in workspace.rows(f"SELECT type, count(*) FROM {self._attached} GROUP BY 1"):
+                holdings.growth[Relationships(name)] -= number
         holdings.doomed.append(workspace.keep(workspace.table("doomed", f"SELECT id FROM {self.difference.deleted}")))
 
     def _layout(self) -> Layout:

@@ -24,13 +24,10 @@ def executor() -> dg.ExecutorDefinition:
     name = executor_name()
     if name != "celery":
         return dg.in_process_executor if name == "in_process" else dg.multiprocess_executor
-    broker_url()
-    from dagster_celery import celery_executor
+    url = broker_url()
+    from graph_etl.assets.celery_executor import celery_executor  # It needs the extra.
 
-    # By its name, so that Dagster never holds the password in it.
-    url = {"env": BROKER}
-    configured: dg.ExecutorDefinition = celery_executor.configured({"broker": url, "backend": url}, name="celery")
-    return configured
+    return celery_executor(url)
 
 
 def broker_url() -> str:

@@ -34,6 +34,7 @@ class Run:
 
     loader: "Loader"
     watchers: Sequence["Watcher"]
+    has_ended: bool = False
 
     @contextmanager
     def watched(self, asset: str, log: Any) -> Iterator["Listener"]:
@@ -41,6 +42,8 @@ class Run:
         from graph_etl.assets.metadata import rejects_metadata
         from graph_etl.load.outcome import Refused
 
+        if self.has_ended:
+            raise dg.Failure("This run has ended, so its step does nothing.", allow_retries=False)
         logged = time.monotonic()
 
         def listener(step: "Step") -> None:
@@ -88,6 +91,10 @@ def run_resource(
         from graph_etl.export.outputs import OutputLoader
 
         run_id = context.run.run_id if context.run else None
+        # Dagster makes resources again to read a run's results, and a step can outlast its run in Celery's queue.
+        if context.run and context.run.is_finished:
+            yield Run(OutputLoader(model, None), (), has_ended=True)
+            return
         if run_id and context.instance and context.instance.has_run(run_id):
             context.instance.add_run_tags(run_id, RUN_TAG)
         with reporters(model, settings, context) as mirrors, OutputLoader(model, settings, run_id) as loader:

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import shutil
 import sys
 import threading
@@ -146,6 +147,32 @@ def test_the_step_of_a_killed_worker_goes_to_another(latest_project, clean, clus
     assert list(workers_by_step(cluster).values()) == [["a", "b"]]
     assert latest_project.snapshot() == clean
     assert not latest_project.graph.rows("MATCH (n:_GraphEtlFence|_GraphEtlLock) RETURN n")
+
+
+def failures(instance):
+    (run,) = instance.get_runs()
+    assert run.is_failure
+    return {entry.dagster_event.message for entry in instance.all_logs(run.run_id, dg.DagsterEventType.STEP_FAILURE)}
+
+
+def test_a_wrong_broker_password_fails_the_run_with_its_cause(clean, cluster, redis, tmp_path):
+    wrong = redis.replace(urlsplit(redis).password, "hunter2")
+    with started(LOAD, tmp_path / "log", {"GRAPH_ETL_BROKER": wrong}) as run:
+        assert run.wait(WAIT_SECONDS) == 1
+    (message,) = failures(cluster)
+    assert message.startswith("The Redis in GRAPH_ETL_BROKER cannot be used: invalid username-password pair")
+    assert "Traceback" not in run.said and "hunter2" not in run.said + stored_text(os.environ["INSTANCE_URL"])
+
+
+def test_a_run_without_a_worker_ends_and_a_late_one_loads_nothing(latest_project, clean, cluster, tmp_path):
+    with started(LOAD, tmp_path / "log", {"GRAPH_ETL_WORKER_SECONDS": 1}) as run:
+        assert run.wait(WAIT_SECONDS) == 1
+    (message,) = failures(cluster)
+    assert message.startswith("No Celery worker has answered for 1 s.") and "Traceback" not in run.said
+    with worker(tmp_path, "late") as late:
+        wait_for(lambda: len(re.findall(r"Task execute_plan\S+ (?:succeeded|raised)", late.said)) == 2)
+    assert "This run has ended" in late.said
+    assert latest_project.snapshot() == []
 
 
 @pytest.fixture

@@ -2,9 +2,12 @@
 
 import csv
 import json
+import os
 import signal
 import subprocess
+import sys
 import time
+from pathlib import Path
 
 import dagster as dg
 import pytest
@@ -12,7 +15,7 @@ from click.testing import CliRunner
 
 from graph_etl import build_definitions
 from graph_etl.assets import reporter
-from graph_etl.assets.instance import open_instance
+from graph_etl.assets.instance import dagster_home, open_instance
 from graph_etl.assets.run import RUN_TAG
 from graph_etl.cli.runs import runs
 from graph_etl.errors import GraphEtlError, UsageError
@@ -156,6 +159,15 @@ def test_the_mirror_follows_a_write_and_marks_ctrl_c(loadable, monkeypatch):
                 blocker.rollback()
     assert run_states(loadable) == [("aborted", True)]
     assert json.loads(history("show", "--json"))["assets"]["relationship/R"]["status"] == "skipped"
+
+
+def test_dagsters_own_command_leaves_one_record_of_a_run(loadable, monkeypatch):
+    """It makes the run's resources a second time, to read the results."""
+    monkeypatch.setenv("GRAPH_ETL_TIMINGS", "timings")
+    command = [sys.executable, "-m", "dagster", "job", "execute", "-m", "graph_etl.definitions", "-j", "nodes"]
+    subprocess.run(command, env=os.environ | {"DAGSTER_HOME": str(dagster_home())}, check=True, timeout=120)
+    assert run_states(loadable) == [("success", True)]
+    assert len(list(Path("timings").iterdir())) == 1
 
 
 def test_a_mirror_that_is_not_there_fails_no_load(loadable, monkeypatch):

@@ -14,7 +14,7 @@ from graph_etl.sources.numbers import Numerals
 from graph_etl.sources.reader import Reader
 from graph_etl.sources.rules import apply_rules
 from graph_etl.sources.spelling import Evidence, Locate
-from graph_etl.sources.temporals import HAS_OFFSET, Calendar
+from graph_etl.sources.temporals import HAS_OFFSET, Calendar, shapes
 
 
 class SourceColumn:
@@ -80,10 +80,10 @@ class SourceColumn:
 
     def _note_zones(self, values: pa.Array, locate: Locate) -> None:
         is_list = pa.types.is_list(values.type)
-        has_offset = pc.match_substring_regex(values.flatten() if is_list else values, HAS_OFFSET)
-        for zoned in (False, True):
-            if zoned not in self._first_by_zoned and (row := pc.index(has_offset, zoned).as_py()) >= 0:
-                self._first_by_zoned[zoned] = locate(values.value_parent_indices()[row].as_py() if is_list else row)
+        texts = values.flatten() if is_list else values
+        for zoned in set(pc.match_substring_regex(shapes(texts), HAS_OFFSET).to_pylist()) - set(self._first_by_zoned):
+            row = pc.index(pc.match_substring_regex(texts, HAS_OFFSET), zoned).as_py()
+            self._first_by_zoned[zoned] = locate(values.value_parent_indices()[row].as_py() if is_list else row)
         if len(self._first_by_zoned) > 1:
             raise GraphEtlError(
                 f"{self._first_by_zoned[False]}: {self.name} has no offset here, but has one at "

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.sources.numbers import EITHER, PROOF, holds_any
-from graph_etl.sources.temporals import DAY_AND_MONTH
+from graph_etl.sources.temporals import DAY_AND_MONTH, shapes
 
 Locate = Callable[[int], str]
 
@@ -35,9 +35,9 @@ class Evidence:
 
     def weigh_dates(self, texts: pa.Array, locate: Locate) -> None:
         """Note what these values show of the order of day and month."""
-        texts = pc.utf8_trim_whitespace(texts)
-        if not pc.any(pc.match_substring_regex(texts, DAY_AND_MONTH)).as_py():
+        if not pc.any(pc.match_substring_regex(pc.utf8_trim_whitespace(shapes(texts)), DAY_AND_MONTH)).as_py():
             return
+        texts = pc.utf8_trim_whitespace(texts)
         first, second = (part.cast(pa.int8()) for part in pc.extract_regex(texts, DAY_AND_MONTH).flatten())
         may_be_month = [pc.less_equal(part, 12) for part in (first, second)]
         _note(self.proofs, "day", pc.and_not(may_be_month[1], may_be_month[0]), texts, locate)

@@ -36,8 +36,10 @@ _TIME = re.compile(
 )
 _WIDEST_OFFSET = dt.timedelta(hours=18)
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
-_ISO_DATE = r"(?:[1-9]\d{3})-\d\d-\d\d"
-_ISO_DATETIME = rf"^{_ISO_DATE}[T ]\d\d:\d\d:[0-5]\d(?:\.\d{{1,9}})?(?:Z|[+-](?:0\d|1[0-7])(?::?[0-5]\d)?)?$"
+_ZEROED = bytes.maketrans(b"123456789", b"000000000")
+_ISO_DATE, _ISO_SECONDS = "0000-00-00", "0000-00-00T00:00:00"
+_ISO_DATETIME = rf"^{_ISO_DATE}[T ]00:00:00(?:\.0{{1,9}})?(?:Z|[+-]00(?::?00)?)?$"
+_USUAL_OFFSET = r"^[^+-]*(?:[+-](?:0\d|1[0-7])(?::?[0-5]\d)?)?$"
 
 
 @dataclass(frozen=True)
@@ -102,19 +104,37 @@ class Calendar:
         return _with_time(day, parts["time"] or "0:00")
 
 
+def shapes(texts: pa.Array) -> pa.Array:
+    """The distinct values once each digit is 0. Finding these few costs far less than a pattern for every value.
+
+    >>> shapes(pa.array(["1.5", None, "2.7", "a12"])).to_pylist()
+    ['0.0', 'a00']
+    """
+    present = pa.concat_arrays([texts.drop_null()])  # A slice shares the buffers of its whole.
+    _, offsets, data = present.buffers()
+    zeroed = pa.py_buffer(bytes(data or b"").translate(_ZEROED))
+    return pc.unique(pa.Array.from_buffers(present.type, len(present), [None, offsets, zeroed]))
+
+
 def iso_dates(texts: pa.Array) -> pa.Array | None:
     """The same column if every value is a valid ISO date."""
     texts.cast(pa.date32())
-    return texts if _all_match(texts, f"^{_ISO_DATE}$") else None
+    return texts if _all_match(shapes(texts), f"^{_ISO_DATE}$") and not _has_year_zero(texts) else None
 
 
 def iso_datetimes(texts: pa.Array) -> pa.Array | None:
     """What `Calendar.datetime` gives for a column in ISO form, without a step per value."""
-    if not _all_match(texts, _ISO_DATETIME):
+    if not _all_match(found := shapes(texts), _ISO_DATETIME) or _has_year_zero(texts):
         return None
-    pc.binary_slice(texts.cast(pa.binary()), 0, 19).cast(pa.string()).cast(pa.timestamp("s"))
+    is_tidy = found.to_pylist() == [_ISO_SECONDS]
+    seconds = texts if is_tidy else pc.binary_replace_slice(texts, 19, 99, "")
+    seconds.cast(pa.timestamp("s"))
+    if is_tidy:
+        return texts
     texts = pc.binary_replace_slice(texts, 10, 11, "T")
     tails = pc.dictionary_encode(pc.binary_replace_slice(texts, 0, 19, ""))
+    if not _all_match(tails.dictionary, _USUAL_OFFSET):
+        return None
     tidy = tails.dictionary
     for pattern, replacement in (
         (r"(\.\d*[1-9])0*|\.0+", r"\1"),
@@ -146,6 +166,11 @@ def _zone_name(text: str, moment: dt.datetime) -> str:
         with suppress(KeyError, ValueError, OSError, OverflowError):
             return named[0] if moment.astimezone(ZoneInfo(named[1])).utcoffset() == moment.utcoffset() else ""
     return ""
+
+
+def _has_year_zero(texts: pa.Array) -> bool:
+    """Arrow takes the year 0, which no calendar of ours has."""
+    return bool(pc.any(pc.starts_with(texts, "0000")).as_py())
 
 
 def _all_match(texts: pa.Array, pattern: str) -> bool:

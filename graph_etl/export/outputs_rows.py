@@ -10,6 +10,7 @@ from graph_etl.load.layout import Feed, Layout
 from graph_etl.load.ledger import Ledger, described, plural
 from graph_etl.load.mapped import ACCEPTED, MappedRows
 from graph_etl.load.outcome import SAMPLES, Property, Sample
+from graph_etl.load.repeats import may_repeat
 from graph_etl.load.window import Window, numbers
 from graph_etl.load.workspace import Workspace
 from graph_etl.model.outputs import PARTITION_COLUMN, Output
@@ -108,7 +109,7 @@ def _one_for_each_key(ledger: Ledger, feed: Feed, rows: str, key: list[Field], o
     by = sql.listed(each.column for each in key)
     if window.rivals:
         rows = f"(FROM {rows} SEMI JOIN (FROM {rows} WHERE part IS NOT NULL) USING ({by}))"
-    if not ledger.workspace.rows(f"SELECT 1 FROM {rows} GROUP BY {by} HAVING count(*) > 1 LIMIT 1"):
+    if not may_repeat(ledger.workspace, rows, by):
         return rows
     _refuse_duplicates(ledger, feed, rows, key)
     if ledger.problems or not output.upserts:

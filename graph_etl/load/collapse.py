@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from graph_etl.load import sql
 from graph_etl.load.layout import Feed, Layout
 from graph_etl.load.ledger import Ledger, described, plural
-
-_BOOKKEEPING = "max(mapping) AS mapping, min(row) AS row, max(part) AS part, max(turn) AS turn, max(latest) AS latest"
+from graph_etl.load.repeats import may_repeat
+from graph_etl.load.window import NO_PARTITION
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def collapse(ledger: Ledger, feeds: Sequence[Feed], rows: str, identity: list[st
     workspace, by, values = ledger.workspace, sql.listed(identity), list(told.values)
     columns = sql.listed(["mapping", "row", "part", "turn", "latest", *identity, *values])
     rows = workspace.view("candidates", f"SELECT {columns} FROM {rows}")
-    if not workspace.rows(f"SELECT 1 FROM {rows} GROUP BY {by} HAVING count(*) > 1 LIMIT 1"):
+    if not may_repeat(workspace, rows, by):
         return rows
     if precedence := _precedence(feeds):
         rows = workspace.table(
@@ -44,13 +44,14 @@ def collapse(ledger: Ledger, feeds: Sequence[Feed], rows: str, identity: list[st
             f"QUALIFY rank() OVER (PARTITION BY {by} ORDER BY {precedence}) = 1",
         )
     # Grouping by every column spills to disk, which aggregates of text do not. Few rows are left for those.
-    distinct = workspace.table("variants", f"SELECT {sql.listed([_BOOKKEEPING, by, *values])} FROM {rows} GROUP BY ALL")
-    contested = workspace.table("contested", f"SELECT {by} FROM {distinct} GROUP BY ALL HAVING count(*) > 1")
-    if not workspace.count(contested):
+    kept = _bookkeeping(feeds)
+    distinct = workspace.table("variants", f"SELECT {sql.listed([kept, by, *values])} FROM {rows} GROUP BY ALL")
+    if not may_repeat(workspace, distinct, by):
         return distinct
+    contested = workspace.table("contested", f"SELECT {by} FROM {distinct} GROUP BY ALL HAVING count(*) > 1")
     merged = workspace.table(
         "merged",
-        f"SELECT {_BOOKKEEPING}, {by}, {sql.listed(f'max({each}) AS {each}' for each in values)}, "
+        f"SELECT {kept}, {by}, {sql.listed(f'max({each}) AS {each}' for each in values)}, "
         f"{sql.listed(f'min({each}) <> max({each}) AS differs_{each}' for each in values)} "
         f"FROM {distinct} SEMI JOIN {contested} USING ({by}) GROUP BY {by}",
     )
@@ -72,12 +73,25 @@ def merge(ledger: Ledger, layout: Layout, collapsed: list[str], identity: list[s
     gone = f"coalesce(arg_max(gone, {turn}) FILTER ({sql.among('mapping', _tombstone_feeds(layout))}), false)"
     latest = "*" if by_latest else "* REPLACE (NULL AS latest)"
     everything = " UNION ALL BY NAME ".join(f"SELECT {latest} FROM {each}" for each in collapsed)
-    bookkeeping = _BOOKKEEPING.replace("min(row)", "arg_max(row, mapping)")
+    bookkeeping = _bookkeeping(layout.feeds, row="arg_max(row, mapping)")
     return ledger.workspace.table(
         "merged",
         f"SELECT {sql.listed([bookkeeping, *identity, f'{gone} AS gone', *values])} "
         f"FROM ({everything}) GROUP BY {sql.listed(identity)}",
     )
+
+
+def _bookkeeping(feeds: Sequence[Feed], row: str = "min(row)") -> str:
+    """What a group keeps of its rows. What they all share is spelled out, since each aggregate takes time."""
+    is_partitioned = any(feed.source.request.source.partition for feed in feeds)
+    columns = {
+        "mapping": "max(mapping)" if len(feeds) > 1 else f"{feeds[0].number}::SMALLINT",
+        "row": row,
+        "part": "max(part)" if is_partitioned else NO_PARTITION,
+        "turn": "max(turn)" if is_partitioned else NO_PARTITION,
+        "latest": "max(latest)" if any(feed.mapping.on_conflict.latest for feed in feeds) else "NULL::BOOLEAN",
+    }
+    return sql.listed(f"{value} AS {name}" for name, value in columns.items())
 
 
 def _tombstone_feeds(layout: Layout) -> list[int]:

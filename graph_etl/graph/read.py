@@ -33,14 +33,17 @@ class Selection:
 
 def count(graph: Graph, entities: Entities) -> int:
     """How many there are: from the count store, unless a type also joins other labels."""
-    entities = simplest(graph, entities)
+    return _count(graph, simplest(graph, entities))
+
+
+def _count(graph: Graph, entities: Entities) -> int:
     return int(graph.rows(f"MATCH {entities.pattern} RETURN count(e)")[0][0])
 
 
 def everything(graph: Graph, entities: Entities, total: int | None = None) -> Selection:
     """All of a label or type. One scan finds where their ids lie, and seeks do the rest."""
     entities = simplest(graph, entities)
-    total = count(graph, entities) if total is None else total
+    total = _count(graph, entities) if total is None else total
     match = f"MATCH {entities.pattern}"
     if total <= CHUNK_VALUES // 100:
         return Selection(entities, match, [[None]] if total else [], lambda _: {}, seeks=False)

@@ -88,14 +88,15 @@ class Loader:
         started = time.perf_counter()
         self.progress.listener = listener
         with locked(self.graph(), f"{entry.kind}/{entry.name}") as lock, self.workspace.scratch():
-            job, changes = self.compare(entry, window or Window())
+            saved = read_state(self.graph(), self._state_name(entry))
+            job, changes = self.compare(entry, window or Window(), saved)
             state, outcome = self._next_state(job), job.ledger.outcome
             writer = Writer(lock)
             self._write(job, changes, writer)
             outcome.counters, outcome.statements = dict(writer.counters), writer.statements
             outcome.entities = self._count(entry)
             state = replace(state, count=outcome.entities if state.marks else 0)
-            if not outcome.failures and state != read_state(self.graph(), self._state_name(entry)):
+            if not outcome.failures and state != saved:
                 save_state(writer, self._state_name(entry), state)
             outcome.marks = state.marks
         outcome.seconds = time.perf_counter() - started
@@ -105,8 +106,9 @@ class Loader:
         """What `load` would do. Later plans of this loader take it as done."""
         started = time.perf_counter()
         self.progress.listener = listener
+        saved = read_state(self.graph(), self._state_name(entry)) if self._settings else LoadState()
         with self.workspace.scratch():
-            job, changes = self.compare(entry, window or Window())
+            job, changes = self.compare(entry, window or Window(), saved)
             self._next_state(job)
             self.pretend(changes)
         job.ledger.outcome.seconds = time.perf_counter() - started
@@ -122,9 +124,8 @@ class Loader:
                 each.pretend()
                 self.holdings.forget_ids()
 
-    def compare(self, entry: Entry, window: Window) -> tuple[Job, list[Changes]]:
+    def compare(self, entry: Entry, window: Window, state: LoadState) -> tuple[Job, list[Changes]]:
         """Read, stage and compare. The results are in the workspace until its `scratch` ends."""
-        state = read_state(self.graph(), self._state_name(entry)) if self._settings else LoadState()
         if state.marks and self._count(entry) < state.count:  # Someone deleted what the marks call loaded.
             state = replace(state, marks={})
         job, changes = self._compare(entry, window, state)

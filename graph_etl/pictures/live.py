@@ -5,7 +5,7 @@ from collections.abc import Callable
 from graph_etl.graph import catalog, read
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.entities import Nodes, Relationships
-from graph_etl.graph.names import is_ours, quote
+from graph_etl.graph.names import is_ours
 from graph_etl.pictures.shape import Label, Link, Shape
 
 SAMPLE = 1000
@@ -42,30 +42,18 @@ def _links(graph: Graph, name: str, main_label: Callable[[list[str]], str]) -> l
     match = f"MATCH {Relationships(name).pattern}"
     for ends in graph.rows(f"{match} RETURN labels(a), labels(b) LIMIT 1"):
         start, end = map(main_label, ends)
-        if start and end and (total := _count_if_all_join(graph, name, start, end)):
-            return [Link(start, name, end, _properties(graph, match), count=total)]
+        if start and end and read.simplest(graph, Relationships(name, start, end)) == Relationships(name):
+            return [Link(start, name, end, _properties(graph, match), count=read.count(graph, Relationships(name)))]
     groups: dict[tuple[str, str], list[tuple[list[list[str]], int]]] = {}
     for a, b, count in graph.rows(f"{match} RETURN labels(a), labels(b), count(*)"):
         groups.setdefault((main_label(a), main_label(b)), []).append(([a, b], count))
     links = []
     for (start, end), found in sorted(groups.items()):
         # The labels only narrow the search: a node that has one may count under another.
-        own = f"{_match(start, name, end)} WHERE [labels(a), labels(b)] IN $ends"
+        own = f"MATCH {Relationships(name, start, end).pattern} WHERE [labels(a), labels(b)] IN $ends"
         properties = _properties(graph, own, ends=[ends for ends, _ in found])
         links.append(Link(start, name, end, properties, count=sum(count for _, count in found)))
     return links
-
-
-def _match(start: str, name: str, end: str) -> str:
-    a, b = (label and f":{quote(label)}" for label in (start, end))
-    return f"MATCH (a{a})-[e:{quote(name)}]->(b{b})"
-
-
-def _count_if_all_join(graph: Graph, name: str, start: str, end: str) -> int:
-    """Neo4j keeps these three counts, which spares most types a scan."""
-    sides = (("", ""), (start, ""), ("", end))
-    counts = {graph.rows(f"{_match(a, name, b)} RETURN count(e)")[0][0] for a, b in sides}
-    return int(counts.pop()) if len(counts) == 1 else 0
 
 
 def _properties(graph: Graph, match: str, **parameters: object) -> list[str]:

@@ -4,8 +4,9 @@ import hashlib
 import os
 import re
 import sys
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,6 +16,7 @@ from fsspec.implementations.local import LocalFileSystem, make_path_posix
 from graph_etl.errors import GraphEtlError, UsageError
 from graph_etl.export import manifest
 from graph_etl.export.manifest import Manifest
+from graph_etl.graph.lock import POLL_SECONDS, still_busy, wait_seconds
 from graph_etl.sources import urls
 
 BLOCK_BYTES = 4 * 2**20
@@ -108,7 +110,14 @@ class Folder:
 
         descriptor = os.open(self.path(""), os.O_RDONLY)
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            deadline = time.monotonic() + wait_seconds()
+            while True:
+                with suppress(BlockingIOError):
+                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                if time.monotonic() > deadline:
+                    raise still_busy(f"Another export is still writing to {self.shown}")
+                time.sleep(POLL_SECONDS)
             yield
         finally:
             os.close(descriptor)

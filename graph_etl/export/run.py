@@ -16,13 +16,12 @@ from graph_etl.export.relationships import MissingEnds
 from graph_etl.export.writing import Made, Writing
 from graph_etl.graph import catalog
 from graph_etl.graph.connection import Graph
-from graph_etl.graph.lock import holders, wait_seconds
+from graph_etl.graph.lock import POLL_SECONDS, holders, still_busy, wait_seconds
 from graph_etl.load.progress import Progress
 from graph_etl.load.workspace import Workspace
 from graph_etl.settings import log
 
 ATTEMPTS = 3
-POLL_SECONDS = 0.2
 _GRANT = "Export as a user with SHOW CONSTRAINT and SHOW INDEX, which the built-in role `reader` has"
 
 
@@ -48,15 +47,11 @@ class ExportedFile:
 
 @dataclass(frozen=True)
 class ExportResult:
-    """The files written and removed. `patterns` are (start label, type, end label, count).
-
-    A label or type that the graph does not hold has no file.
-    """
+    """The files written and removed. A label or type that the graph does not hold has no file."""
 
     files: list[ExportedFile]
     schema_path: str
     removed: list[str]
-    patterns: list[tuple[str, str, str, int]]
 
 
 EVERYTHING = ExportOptions()
@@ -123,10 +118,7 @@ def _wait_for_loads(graph: Graph) -> None:
     while loading := holders(graph):
         name, holder = min(loading.items())
         if time.monotonic() > deadline:
-            raise GraphEtlError(
-                f"{name} is still being loaded by {holder}. "
-                f"Let that load end, or wait longer than {wait_seconds()} s with GRAPH_ETL_LOCK_SECONDS."
-            )
+            raise still_busy(f"{name} is still being loaded by {holder}")
         if name != told:
             log.info(f"Waiting for {name}, which {holder} is loading.")
         told = name
@@ -134,10 +126,9 @@ def _wait_for_loads(graph: Graph) -> None:
 
 
 def _result(folder: Folder, made: list[Made], removed: list[str]) -> ExportResult:
-    files, patterns = [], []
+    files = []
     for file, first_rows in sorted(made, key=lambda each: (each.file.kind, each.file.name)):
         columns = {column.name: " or ".join(column.types) for column in file.columns}
         preview = [dict(zip(columns, row, strict=True)) for row in first_rows]
         files.append(ExportedFile(file.kind, file.name, folder.place(file.path), file.rows, columns, preview))
-        patterns += [(each.start, file.name, each.end, each.rows) for each in file.patterns]
-    return ExportResult(files, folder.place(manifest.NAME), list(map(folder.place, removed)), patterns)
+    return ExportResult(files, folder.place(manifest.NAME), list(map(folder.place, removed)))

@@ -12,7 +12,7 @@ from sqlalchemy.engine.interfaces import ReflectedColumn
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.export import cells
-from graph_etl.graph.lock import wait_seconds
+from graph_etl.graph.lock import still_busy, wait_seconds
 from graph_etl.graph.values import FLOAT, STRING, Kind
 from graph_etl.load import sql
 from graph_etl.safe_names import digest
@@ -84,10 +84,7 @@ class Dialect:
                 raise
             is_ours = False
         if not is_ours:
-            raise GraphEtlError(
-                f"Another run is still writing {table}. "
-                f"Let it end, or wait longer than {wait_seconds()} s with GRAPH_ETL_LOCK_SECONDS."
-            )
+            raise still_busy(f"Another run is still writing {table}")
 
     def _locked(self, connection: sa.Connection, table: str) -> bool:
         raise NotImplementedError

@@ -1,7 +1,7 @@
 """Writes sheets into a draft, in a thread of its own so that reading goes on meanwhile."""
 
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from itertools import chain
 from typing import Any, NamedTuple, Self
@@ -41,7 +41,10 @@ class Writing:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._thread.shutdown(cancel_futures=True)
+        running = [job for job in self._jobs if not job.cancel()]
+        while wait(running, 0.05).not_done:  # Sorting a large file takes long.
+            self._workspace.interrupt()
+        self._thread.shutdown()
         self._closing.close()
 
     def prepare(self, labels: list[str], types: list[str], choose: Callable[[str, str], bool]) -> None:

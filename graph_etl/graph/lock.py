@@ -25,6 +25,7 @@ from graph_etl.settings import log, positive_number
 LOCK, FENCE = "_GraphEtlLock", "_GraphEtlFence"
 WAIT_SECONDS = 3600
 HEARTBEAT_SECONDS = 1
+POLL_SECONDS = 0.2
 _DRIVER_FAILURES = (driver_errors.Neo4jError, driver_errors.DriverError)
 
 
@@ -98,6 +99,11 @@ def wait_seconds() -> int:
     return positive_number("GRAPH_ETL_LOCK_SECONDS") or WAIT_SECONDS
 
 
+def still_busy(who: str) -> GraphEtlError:
+    """The error for a wait that has lasted that long."""
+    return GraphEtlError(f"{who}. Let it end, or wait longer than {wait_seconds()} s with GRAPH_ETL_LOCK_SECONDS.")
+
+
 def _this_process() -> str:
     return f"process {os.getpid()} on {socket.gethostname()}"
 
@@ -136,10 +142,7 @@ class _Keeper(threading.Thread):
             if holder and not holder.startswith(f"{_this_process()} "):
                 log.info(f"Waiting for {self.lock_name}. It is being loaded by {holder}.")
         if not wait([self._transaction], seconds).done:
-            raise GraphEtlError(
-                f"{self.lock_name} is still being loaded by {self._holder()}. "
-                f"Let that load end, or wait longer than {seconds} s with GRAPH_ETL_LOCK_SECONDS."
-            )
+            raise still_busy(f"{self.lock_name} is still being loaded by {self._holder()}")
         self._transaction.result()
 
     def still_holds(self) -> bool:

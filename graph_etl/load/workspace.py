@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any, Self, TypeVar
 
@@ -27,6 +27,7 @@ class Workspace:
         self._closing = ExitStack()
         self._numbers = itertools.count()
         self._tables: list[tuple[str, str]] = []
+        self._cursors: set[duckdb.DuckDBPyConnection] = set()
         given = positive_number("GRAPH_ETL_MEMORY_MIB")
         self._mib, self._most_mib = given or MEMORY_MIB, given or MOST_MEMORY_MIB
         self._database = duckdb.connect(
@@ -88,17 +89,17 @@ class Workspace:
 
     def arrow(self, query: str) -> pa.Table:
         """A result as Arrow. Any thread may call this."""
-        with self._database.cursor() as cursor:
+        with self._cursor() as cursor:
             return self._with_room(lambda: cursor.sql(query).to_arrow_table())
 
     def apart(self, statement: str) -> list[tuple[Any, ...]]:
         """Run any statement with a small result. Any thread may call this."""
-        with self._database.cursor() as cursor:
+        with self._cursor() as cursor:
             return self._with_room(lambda: cursor.execute(statement).fetchall())
 
     def batches(self, query: str, rows: int = 100_000) -> Iterator[pa.RecordBatch]:
         """A result as a stream. Other queries may run meanwhile."""
-        with _explained(), self._database.cursor() as cursor:
+        with _explained(), self._cursor() as cursor:
 
             def start() -> Iterator[pa.RecordBatch]:
                 reader = iter(cursor.sql(query).to_arrow_reader(rows))
@@ -125,6 +126,21 @@ class Workspace:
     def drop(self, table: str) -> None:
         """Free a table now."""
         self._database.execute(f"DROP TABLE IF EXISTS {table}")
+
+    def interrupt(self) -> None:
+        """End the queries that other threads are running. Ctrl-C reaches only the main one."""
+        for cursor in list(self._cursors):
+            with suppress(duckdb.ConnectionException):  # It has ended by itself.
+                cursor.interrupt()
+
+    @contextmanager
+    def _cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        with self._database.cursor() as cursor:
+            self._cursors.add(cursor)
+            try:
+                yield cursor
+            finally:
+                self._cursors.discard(cursor)
 
     def _take_in(self, statement: str, rows: pa.Table) -> None:
         with self._database.cursor() as cursor:

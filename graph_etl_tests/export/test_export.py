@@ -15,6 +15,7 @@ import pytest
 from fsspec.implementations.local import LocalFileSystem
 
 from graph_etl.errors import GraphEtlError, UsageError
+from graph_etl.export.folder import Folder
 from graph_etl.export.formats import write_csv
 from graph_etl.export.nodes import Label
 from graph_etl.export.restore import restore_graph
@@ -78,7 +79,6 @@ def test_files_are_plain_with_the_key_first_and_in_key_order(small_graph):
     product = next(file for file in result.files if file.name == "Product")
     assert (product.rows, product.columns) == (1, {"sku": "string", "price": "float"})
     assert product.preview == [{"sku": "pan", "price": "4.5"}]
-    assert result.patterns == [("Note", "ABOUT", "Customer", 1), ("Customer", "BOUGHT", "Product", 2)]
 
 
 def test_a_label_that_is_written_by_several_threads_stays_in_key_order():
@@ -269,6 +269,32 @@ def test_an_export_waits_for_a_load(small_graph, monkeypatch):
         assert not has_begun.is_set()
         small_graph.rows("CREATE (:Product {sku: 'pot'})")
     assert running.result() and column("out/Product.csv", "sku") == ["pan", "pot"]
+
+
+def test_the_wait_for_another_export_to_the_same_folder_ends(small_graph, monkeypatch):
+    monkeypatch.setenv("GRAPH_ETL_LOCK_SECONDS", "1")
+    with Folder("out").alone(), pytest.raises(GraphEtlError, match=r"Another export is still writing to .*out\."):
+        export_graph(small_graph, "out")
+    assert export_graph(small_graph, "out").files
+
+
+def test_an_export_that_is_interrupted_does_not_finish_its_file(small_graph, monkeypatch):
+    has_begun = threading.Event()
+
+    def write_for_days(workspace, *_):
+        has_begun.set()
+        workspace.apart("SELECT sum(hash(range)) FROM range(1_000_000_000_000_000)")
+
+    def press_ctrl_c(step):
+        if step.phase == "writing" and has_begun.wait():
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("graph_etl.export.formats.write_csv", write_for_days)
+    with pytest.raises(KeyboardInterrupt):
+        export_graph(
+            small_graph, "out", ExportOptions(choose=lambda _, name: name == "Product"), Progress(press_ctrl_c)
+        )
+    assert list(Path("out").iterdir()) == []
 
 
 def test_a_writer_that_keeps_adding_leaves_no_relationship_without_its_end(small_graph):

@@ -84,10 +84,8 @@ def mysql():
 @pytest.fixture(scope="session")
 def redis(tmp_path_factory):
     """The URL of a Redis that wants a password and saves nothing."""
-    password, port = secrets.token_hex(12), free_port()
-    command = [install(REDIS) / "bin" / "redis-server", "--bind", HOST, "--port", str(port), "--save", ""]
-    with _serving([*command, "--requirepass", password], tmp_path_factory.mktemp("redis"), "Ready to", signal.SIGTERM):
-        yield f"redis://:{password}@{HOST}:{port}/0"
+    with redis_server(tmp_path_factory.mktemp("redis")) as url:
+        yield url
 
 
 @pytest.fixture(scope="session")
@@ -124,6 +122,15 @@ def dvdrental_urls(request, datasets, tmp_path_factory):
 def dvdrental_url(request, dvdrental_urls):
     """The URL of dvdrental in each kind of database. Tests share it, so they only read."""
     return dvdrental_urls(request.param)
+
+
+@contextmanager
+def redis_server(folder):
+    """Run a throwaway Redis, and give its URL."""
+    password, port = secrets.token_hex(12), free_port()
+    command = [install(REDIS) / "bin" / "redis-server", "--bind", HOST, "--port", str(port), "--save", ""]
+    with _serving([*command, "--requirepass", password], folder, "Ready to", signal.SIGTERM):
+        yield f"redis://:{password}@{HOST}:{port}/0"
 
 
 @contextmanager

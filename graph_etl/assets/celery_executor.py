@@ -1,6 +1,7 @@
 """Dagster's Celery executor, with failures that end a run in time and name their cause."""
 
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from dagster_celery.executor import CeleryExecutor, _submit_task
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
+from graph_etl.assets.run import RUN_TAG
 from graph_etl.settings import positive_number
 from graph_etl.sources.urls import scrubbed
 
@@ -36,9 +38,11 @@ def celery_executor(url: str) -> dg.ExecutorDefinition:
 
 class _Executor(CeleryExecutor):  # type: ignore[misc]
     def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
-        yield from core_celery_execution_loop(
-            plan_context, execution_plan, _Queue(self.broker, plan_context.log).submit
-        )
+        plan_context.instance.add_run_tags(plan_context.run_id, RUN_TAG)  # No step may start to do it.
+        # Dagster registers its task anew for each step.
+        warnings.filterwarnings("ignore", "Task name 'execute_plan' is already registered")
+        queue = _Queue(self.broker, plan_context.log)
+        yield from core_celery_execution_loop(plan_context, execution_plan, queue.submit)
 
 
 class _Queue:
@@ -110,6 +114,8 @@ class _Result:
     def get(self) -> list[str]:
         if self.is_done:
             return list(self.task.get())
+        if self.task:
+            self.task.backend = None  # Else, once it is collected, it would try for 20 seconds to reach Redis.
         failure = StepFailureData(None, UserFailureData("celery", self.queue.trouble))  # type: ignore[no-untyped-call]
         return [dg.serialize_value(dg.DagsterEvent.step_failure_event(self.step_context, failure, self.queue.trouble))]
 

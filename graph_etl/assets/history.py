@@ -80,7 +80,8 @@ def past_assets(instance: dg.DagsterInstance, run: PastRun) -> dict[str, PastAss
         elif event.event_type in _STATUSES:
             seconds = record.timestamp - began.setdefault(event.step_key, record.timestamp)
             for asset in map(assets.__getitem__, by_step.get(event.step_key, ())):
-                asset.status, asset.seconds, asset.error = _STATUSES[event.event_type], seconds, _error(event)
+                asset.status, asset.seconds = _STATUSES[event.event_type], seconds
+                asset.error = _error(event) or asset.error  # A worker may finish a step that its run has given up.
                 if asset.status == "running":
                     asset.status, asset.seconds = "aborted" if run.is_finished else "running", None
     return {name: assets[name] for step in (*began, *by_step) for name in by_step.get(step, ())}
@@ -108,4 +109,6 @@ def _error(event: dg.DagsterEvent) -> str | None:
     failure = event.step_failure_data
     if failure.user_failure_data and failure.user_failure_data.description:
         return failure.user_failure_data.description
+    if failure.error and failure.error.cls_name in ("DagsterExecutionInterruptedError", "KeyboardInterrupt"):
+        return "It was interrupted. What it had written by then is kept, and is in none of these counts."
     return (failure.error.cause or failure.error).message.strip() if failure.error else None

@@ -5,7 +5,7 @@ from typing import Any
 import dagster as dg
 
 from graph_etl.assets.executors import executor
-from graph_etl.assets.run import Run, resource_key
+from graph_etl.assets.run import RUN_TAG, Run, resource_key
 from graph_etl.assets.specs import Path, op_name, prefixed
 from graph_etl.model.lineage import select
 from graph_etl.model.model import Model
@@ -30,7 +30,9 @@ def asset_jobs(model: Model, specs: dict[Path, dg.AssetSpec]) -> dict[str, Any]:
     """Each job that has any assets, under its name without the model's prefix."""
     keys = {name: [spec.key for path, spec in specs.items() if path[0] in kinds] for name, (kinds, _) in _JOBS.items()}
     return {
-        name: dg.define_asset_job(prefixed(model, name), keys[name], description=description, executor_def=executor())
+        name: dg.define_asset_job(
+            prefixed(model, name), keys[name], description=description, executor_def=executor(), run_tags=RUN_TAG
+        )
         for name, (_, description) in _JOBS.items()
         if keys[name]
     }
@@ -63,6 +65,7 @@ def plan_job(model: Model, resource: dg.ResourceDefinition) -> dg.JobDefinition:
         description="Shows what `load` would change. Writes nothing.",
         resource_defs={resource_key(model): resource},
         executor_def=dg.in_process_executor,
+        run_tags=RUN_TAG,
     )
     def plan() -> None:
         changes()

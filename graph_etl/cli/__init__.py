@@ -41,7 +41,10 @@ class _Commands(click.Group):
             log.error(f"{place} cannot be written: {error.strerror}. Make room, and run the command again.")
             ctx.exit(GraphEtlError.exit_status)
         except KeyboardInterrupt:
-            log.error("Interrupted. What was written so far is sound; run the command again to finish.")
+            if ctx.invoked_subcommand in ("export", "bulk"):
+                log.error("Interrupted. The folder is as it was.")
+            else:
+                log.error("Interrupted. What was written so far is sound; run the command again to finish.")
             ctx.exit(INTERRUPTED)
 
 

@@ -146,7 +146,7 @@ def _print_assets(run: "PastRun", assets: dict[str, "PastAsset"], total: dict[st
     print_table(["asset", "status", "seconds", "rows", *names, *counters], rows, last)
     for name, each in assets.items():
         if each.error:
-            click.echo(printable(f"\n{name} failed:\n{indent(each.error, '  ')}"))
+            click.echo(printable(f"\n{name}{' failed' * (each.status == 'failure')}:\n{indent(each.error, '  ')}"))
 
 
 def _moment(run: "PastRun") -> str:

@@ -35,6 +35,7 @@ _TIME = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _WIDEST_OFFSET = dt.timedelta(hours=18)
+_NO_SUCH_OFFSET = "has an offset that no zone has. They run from -18:00 to +18:00."
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _ZEROED = bytes.maketrans(b"123456789", b"000000000")
 _ISO_DATE, _ISO_SECONDS = "0000-00-00", "0000-00-00T00:00:00"
@@ -82,7 +83,7 @@ class Calendar:
             except (ValueError, re.error):
                 raise ValueError(f"does not fit the format {self.format}.") from None
             if abs(offset := moment.utcoffset() or dt.timedelta()) > _WIDEST_OFFSET or offset.microseconds:
-                raise ValueError("has an offset that no zone has.")
+                raise ValueError(_NO_SUCH_OFFSET)
             return moment.replace(microsecond=0), moment.microsecond * 1000
         match = next(filter(None, (pattern.fullmatch(text) for pattern in _DATES)), None)
         if not match:
@@ -99,7 +100,7 @@ class Calendar:
             day = dt.date(int(parts["year"]), month, int(parts["day"]))
         except ValueError:
             raise ValueError(
-                "is not a day in the calendar. Correct it, or list it under `nulls` if it means missing."
+                "is not a day in the years 1 to 9999. Correct it, or list it under `nulls` if it means missing."
             ) from None
         return _with_time(day, parts["time"] or "0:00")
 
@@ -179,24 +180,30 @@ def _all_match(texts: pa.Array, pattern: str) -> bool:
 
 def _with_time(day: dt.date, text: str) -> tuple[dt.datetime, int]:
     match = _TIME.fullmatch(text.replace("\u202f", " "))
+    if not match and re.search(r":\d\d[.,]\d{9}0*[1-9]", text):
+        raise ValueError("has over nine decimals, and Neo4j keeps nine. Round it, or use the type `string`.")
+    zone = _zone(match) if match else None
     try:
         if not match or (match["half"] and not 1 <= int(match["hour"]) <= 12):
             raise ValueError
         hour = int(match["hour"])
         if match["half"]:
             hour = hour % 12 + 12 * (match["half"].lower() == "p")
-        zone = dt.UTC if match["utc"] else None
-        if match["sign"]:
-            offset = dt.timedelta(hours=int(match["hours"]), minutes=int(match["minutes"] or 0))
-            if offset > _WIDEST_OFFSET or int(match["minutes"] or 0) > 59:
-                raise ValueError
-            zone = dt.timezone(-offset if match["sign"] == "-" else offset)
-        if match["zone"] and not zone:
-            raise ValueError
         time = dt.time(hour, int(match["minute"] or 0), int(match["second"] or 0), tzinfo=zone)
     except ValueError:
         raise ValueError("has no valid time of day. Write it like 14:30:00, or give a `format`.") from None
     return dt.datetime.combine(day, time), int((match["fraction"] or "").ljust(9, "0"))
+
+
+def _zone(time: re.Match[str]) -> dt.timezone | None:
+    if time["sign"]:
+        offset = dt.timedelta(hours=int(time["hours"]), minutes=int(time["minutes"] or 0))
+        if offset > _WIDEST_OFFSET or int(time["minutes"] or 0) > 59:
+            raise ValueError(_NO_SUCH_OFFSET)
+        return dt.timezone(-offset if time["sign"] == "-" else offset)
+    if time["zone"] and not time["utc"]:
+        raise ValueError("has a zone's name and no offset. Put the offset before it, such as +02:00.")
+    return dt.UTC if time["utc"] else None
 
 
 def _from_epoch(text: str, digits: int) -> tuple[dt.datetime, int]:

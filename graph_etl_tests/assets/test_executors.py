@@ -19,6 +19,7 @@ from graph_etl.errors import UsageError
 from graph_etl_tests.processes import WAIT_SECONDS, started, wait_for
 from graph_etl_tests.project import run_command, wipe
 from graph_etl_tests.proxy import relay
+from graph_etl_tests.servers import redis_server
 
 MODEL = """
     sources:
@@ -161,14 +162,27 @@ def test_a_wrong_broker_password_fails_the_run_with_its_cause(clean, cluster, re
         assert run.wait(WAIT_SECONDS) == 1
     (message,) = failures(cluster)
     assert message.startswith("The Redis in GRAPH_ETL_BROKER cannot be used: invalid username-password pair")
+    assert message in run_command("runs", "show").stdout
     assert "Traceback" not in run.said and "hunter2" not in run.said + stored_text(os.environ["INSTANCE_URL"])
 
 
+def test_a_broker_that_dies_during_a_run_ends_it(clean, cluster, tmp_path):
+    with ExitStack() as broker:
+        url = broker.enter_context(redis_server(tmp_path))
+        with started(LOAD, tmp_path / "log", {"GRAPH_ETL_BROKER": url}) as run:
+            wait_for(lambda: "No Celery worker answers" in run.said)
+            broker.close()
+            assert run.wait(WAIT_SECONDS) == 1
+    (message,) = failures(cluster)
+    assert message.startswith("The Redis in GRAPH_ETL_BROKER cannot be used") and "Traceback" not in run.said
+
+
 def test_a_run_without_a_worker_ends_and_a_late_one_loads_nothing(latest_project, clean, cluster, tmp_path):
-    with started(LOAD, tmp_path / "log", {"GRAPH_ETL_WORKER_SECONDS": 1}) as run:
+    with started(LOAD, tmp_path / "log", {"GRAPH_ETL_WORKER_SECONDS": 9}) as run:
         assert run.wait(WAIT_SECONDS) == 1
     (message,) = failures(cluster)
-    assert message.startswith("No Celery worker has answered for 1 s.") and "Traceback" not in run.said
+    assert message.startswith("No Celery worker has answered for 9 s.") and "Traceback" not in run.said
+    assert "The run waits up to 9 s" in run.said and "already registered" not in run.said
     with worker(tmp_path, "late") as late:
         wait_for(lambda: len(re.findall(r"Task execute_plan\S+ (?:succeeded|raised)", late.said)) == 2)
     assert "This run has ended" in late.said

@@ -87,7 +87,7 @@ def test_ctrl_c_during_an_export(latest_project, tmp_path):
     with slow_neo4j(latest_project, b"`R`") as (uri, reading), command(tmp_path, "export", NEO4J_URI=uri) as process:
         assert reading.wait(WAIT_SECONDS)
         press_ctrl_c(process)
-    assert list((tmp_path / "export").iterdir()) == []
+    assert list((tmp_path / "export").iterdir()) == [] and "as it was" in process.said
 
 
 def test_a_run_terminated_from_the_ui_and_one_ended_with_the_ui(latest_project, tmp_path):

@@ -158,6 +158,7 @@ def test_the_mirror_follows_a_write_and_marks_ctrl_c(loadable, monkeypatch):
                 load.send_signal(signal.SIGINT)
                 blocker.rollback()
     assert run_states(loadable) == [("aborted", True)]
+    assert "node/B failed:\n  It was interrupted." in history("show")
     assert json.loads(history("show", "--json"))["assets"]["relationship/R"]["status"] == "skipped"
 
 

@@ -55,6 +55,21 @@ def test_a_point_from_two_columns():
     assert (found.column("at"), list(found.invalid)) == ([[4326, 3, 2], None], [4])
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("2024-03-01T10:00:00+19:00", "has an offset that no zone has"),
+        ("2024-03-01T10:00:00.1234567891", "has over nine decimals"),
+        ("2024-03-01T10:00:00[Europe/Berlin]", "has a zone's name and no offset"),
+        ("2024-03-01T10:00:60", "has no valid time of day"),
+        ("0000-01-01T10:00:00", "is not a day in the years 1 to 9999"),
+    ],
+)
+def test_a_bad_datetime_is_told_its_own_fault(text, cause):
+    values, faults = Converter("datetime").convert(pa.array(["0001-01-01T00:00:00", text]))
+    assert (values.to_pylist(), cause in faults[1]) == (["0001-01-01T00:00:00", None], True)
+
+
 def shaped(pattern):
     return st.from_regex(pattern.replace(r"\d", "[0-9]"), fullmatch=True)
 

@@ -56,7 +56,7 @@ PEERS = {
         nodes={"batch": 5_000, "workers": 2 * CORES},
         relationships={"batch": 200, "workers": CORES + 1, "disjoint": True, "serial_batch": 5_000},
         # Nearly every two batches of these types share a node, so scheduling them only costs time.
-        exceptions=_WIDE | dict.fromkeys(("BELONGS_TO", "PLACED", "CONTAINS", "RATED"), _SERIAL),
+        exceptions=_WIDE | dict.fromkeys(("BELONGS_TO", "PLACED", "CONTAINS", "RATED", "PAID_TO"), _SERIAL),
         reloading=_SERIAL,
     ),
     "neo4j-admin": Peer("with_admin", (), {}, {}),

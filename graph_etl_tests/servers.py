@@ -32,7 +32,8 @@ REDIS = ["redis-server=8"]
 HOST = "127.0.0.1"
 WAIT_SECONDS = 180
 # Java's optimizing compiler costs a third of the start, and pays only in loads larger than a test's.
-QUICK_START = {"server.jvm.additional": "-XX:TieredStopAtLevel=1"}
+# Without it, Java would keep a fifth of the room for compiled code, which a whole test run can fill.
+QUICK_START = {"server.jvm.additional": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m"}
 
 ONLY_VERSION = os.environ.get("GRAPH_ETL_TEST_NEO4J")
 

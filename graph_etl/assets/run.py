@@ -95,7 +95,8 @@ def run_resource(
         if context.run and context.run.is_finished:
             yield Run(OutputLoader(model, None), (), has_ended=True)
             return
-        if run_id and context.instance and context.instance.has_run(run_id):
+        is_tagged = context.run and RUN_TAG.items() <= context.run.tags.items()  # Our own jobs are.
+        if run_id and not is_tagged and context.instance and context.instance.has_run(run_id):
             context.instance.add_run_tags(run_id, RUN_TAG)
         with reporters(model, settings, context) as mirrors, OutputLoader(model, settings, run_id) as loader:
             yield Run(loader, [*watchers, *mirrors])

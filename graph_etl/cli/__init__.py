@@ -40,11 +40,9 @@ class _Commands(click.Group):
             place = error.filename or "The disk of GRAPH_ETL_HOME, TMPDIR or the output"
             log.error(f"{place} cannot be written: {error.strerror}. Make room, and run the command again.")
             ctx.exit(GraphEtlError.exit_status)
-        except KeyboardInterrupt:
-            if ctx.invoked_subcommand in ("export", "bulk"):
-                log.error("Interrupted. The folder is as it was.")
-            else:
-                log.error("Interrupted. What was written so far is sound; run the command again to finish.")
+        except KeyboardInterrupt as interrupt:
+            state = str(interrupt) or "What was written so far is sound; run the command again to finish."
+            log.error(f"Interrupted. {state}")
             ctx.exit(INTERRUPTED)
 
 

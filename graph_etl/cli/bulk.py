@@ -22,7 +22,7 @@ def bulk(model: Path, out: Path, data: Path | None, as_json: bool) -> None:
     from graph_etl.load.report import Report
 
     checked, entries, _ = checked_selection(model, data, (), None, full=True)
-    with shared.progress_bars() as bars:
+    with shared.whole_folder_or_nothing(), shared.progress_bars() as bars:
         result = write_bulk(checked, out, os.environ.get("NEO4J_DATABASE") or "neo4j", bars)
     more = {name: getattr(result, name) for name in ("files", "command", "arguments", "constraints", "left_out")}
     written = [entry for entry in entries if str(entry) in result.outcomes]

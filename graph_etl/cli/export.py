@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from graph_etl.cli.shared import json_option, print_json, print_table, progress_bars
+from graph_etl.cli.shared import json_option, print_json, print_table, progress_bars, whole_folder_or_nothing
 from graph_etl.errors import UsageError, nearest
 from graph_etl.settings import log, neo4j_settings
 
@@ -26,7 +26,7 @@ def export(out: str | None, names: tuple[str, ...], file_format: str, no_escape_
     from graph_etl.graph.connection import Graph
     from graph_etl.load.progress import Progress
 
-    with Graph(neo4j_settings(), read_only=True) as graph, progress_bars() as bar:
+    with whole_folder_or_nothing(), Graph(neo4j_settings(), read_only=True) as graph, progress_bars() as bar:
         options = ExportOptions(file_format, not no_escape_formulas, _chooser(graph, names))
         result = export_graph(graph, out or os.environ.get("OUTPUT_DIR") or "export", options, Progress(bar("export")))
     for path in result.removed:

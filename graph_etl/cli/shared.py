@@ -95,3 +95,12 @@ def progress_bars() -> Iterator[Callable[[str], "Listener"]]:
             bars.update(bars.task_ids[0], completed=step.done)
 
         yield lambda name: lambda step: show(name, step)
+
+
+@contextmanager
+def whole_folder_or_nothing() -> Iterator[None]:
+    """Around work that changes a folder only at its end, so that Ctrl-C can say so."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt("The folder is as it was.") from None

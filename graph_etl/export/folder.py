@@ -4,7 +4,6 @@ import hashlib
 import os
 import re
 import sys
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,7 +15,7 @@ from fsspec.implementations.local import LocalFileSystem, make_path_posix
 from graph_etl.errors import GraphEtlError, UsageError
 from graph_etl.export import manifest
 from graph_etl.export.manifest import Manifest
-from graph_etl.graph.lock import POLL_SECONDS, still_busy, wait_seconds
+from graph_etl.graph.lock import wait_while
 from graph_etl.sources import urls
 
 BLOCK_BYTES = 4 * 2**20
@@ -108,16 +107,15 @@ class Folder:
             return
         import fcntl
 
+        def other_export() -> str | None:
+            with suppress(BlockingIOError):
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return None
+            return f"Another export is still writing to {self.shown}"
+
         descriptor = os.open(self.path(""), os.O_RDONLY)
         try:
-            deadline = time.monotonic() + wait_seconds()
-            while True:
-                with suppress(BlockingIOError):
-                    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    break
-                if time.monotonic() > deadline:
-                    raise still_busy(f"Another export is still writing to {self.shown}")
-                time.sleep(POLL_SECONDS)
+            wait_while(other_export)
             yield
         finally:
             os.close(descriptor)

@@ -1,6 +1,5 @@
 """Any graph to files."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ from graph_etl.export.relationships import MissingEnds
 from graph_etl.export.writing import Made, Writing
 from graph_etl.graph import catalog
 from graph_etl.graph.connection import Graph
-from graph_etl.graph.lock import POLL_SECONDS, holders, still_busy, wait_seconds
+from graph_etl.graph.lock import holders, wait_while
 from graph_etl.load.progress import Progress
 from graph_etl.load.workspace import Workspace
 from graph_etl.settings import log
@@ -114,15 +113,18 @@ def _check_nothing_is_lost(folder: Folder, unread: list[catalog.SchemaPart]) -> 
 
 
 def _wait_for_loads(graph: Graph) -> None:
-    deadline, told = time.monotonic() + wait_seconds(), ""
-    while loading := holders(graph):
-        name, holder = min(loading.items())
-        if time.monotonic() > deadline:
-            raise still_busy(f"{name} is still being loaded by {holder}")
-        if name != told:
+    told: set[str] = set()
+
+    def loading() -> str | None:
+        if not (held := holders(graph)):
+            return None
+        name, holder = min(held.items())
+        if name not in told:
             log.info(f"Waiting for {name}, which {holder} is loading.")
-        told = name
-        time.sleep(POLL_SECONDS)
+            told.add(name)
+        return f"{name} is still being loaded by {holder}"
+
+    wait_while(loading)
 
 
 def _result(folder: Folder, made: list[Made], removed: list[str]) -> ExportResult:

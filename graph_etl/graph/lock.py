@@ -8,8 +8,9 @@ unnoticed. So every write also passes a fence: a committed node that the next ho
 import os
 import socket
 import threading
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 
@@ -94,14 +95,23 @@ def holders(graph: Graph) -> dict[str, str]:
     return dict(map(tuple, found.records))
 
 
+def wait_while(busy: Callable[[], str | None]) -> None:
+    """Ask again and again what is still going on, until nothing is or the wait has lasted too long."""
+    deadline = time.monotonic() + wait_seconds()
+    while cause := busy():
+        if time.monotonic() > deadline:
+            raise still_busy(cause)
+        time.sleep(POLL_SECONDS)
+
+
 def wait_seconds() -> int:
     """How long to wait for another load."""
     return positive_number("GRAPH_ETL_LOCK_SECONDS") or WAIT_SECONDS
 
 
-def still_busy(who: str) -> GraphEtlError:
+def still_busy(cause: str) -> GraphEtlError:
     """The error for a wait that has lasted that long."""
-    return GraphEtlError(f"{who}. Let it end, or wait longer than {wait_seconds()} s with GRAPH_ETL_LOCK_SECONDS.")
+    return GraphEtlError(f"{cause}. Let it end, or wait longer than {wait_seconds()} s with GRAPH_ETL_LOCK_SECONDS.")
 
 
 def _this_process() -> str:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -25,8 +25,8 @@ _DEFAULT_DRIVERS = {
 _EXTRAS = {"postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql", "mssql": "mssql"}
 # Probes find a host that has vanished within a minute.
 _LIBPQ = {"connect_timeout": CONNECT_SECONDS, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
-_OPTIONS = {
-    "psycopg": _LIBPQ,
+_OPTIONS: dict[str, Mapping[str, object]] = {
+    "psycopg": _LIBPQ | {"client_encoding": "utf8"},  # Else a SQL_ASCII database would give bytes.
     "psycopg2": _LIBPQ,
     "pymysql": {"connect_timeout": CONNECT_SECONDS, "read_timeout": CONNECT_SECONDS},  # The login is a read.
     "pymssql": {"login_timeout": CONNECT_SECONDS},
@@ -106,7 +106,7 @@ def _engine(url: sa.URL, name: str, timeout: int | None) -> sa.Engine:
     backend = url.get_backend_name()
     try:
         driver = url.get_driver_name()
-        options = _OPTIONS.get(driver, {}) | ({"timeout": timeout} if timeout and driver == "pymssql" else {})
+        options = {**_OPTIONS.get(driver, {}), **({"timeout": timeout} if timeout and driver == "pymssql" else {})}
         options = {key: value for key, value in options.items() if key not in url.query}
         return sa.create_engine(url, poolclass=sa.NullPool, connect_args=options, hide_parameters=True)
     except ImportError as error:

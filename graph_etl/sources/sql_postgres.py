@@ -1,15 +1,18 @@
 """PostgreSQL through psycopg. What is no plain number, boolean or bytes stays the server's text, which is exact."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from decimal import Decimal
 from typing import Any
 
 import psycopg
+import pyarrow as pa
 from psycopg.pq import Format
 from psycopg.types import TypeInfo
 
+from graph_etl.graph.values import Kind
 from graph_etl.sources.sql_session import Fetch, Session, SqlColumn, decimal_type
 
 _LOADED = {
@@ -25,6 +28,7 @@ _SPELLED = {
     "date": "date",
     "interval": "duration",
 }
+_CURSOR = "graph_etl"
 _SETTINGS = (
     "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
     "SET LOCAL DateStyle = ISO",
@@ -46,37 +50,69 @@ class PostgresSession(Session):
             self.execute(setting)
 
     def describe(self, statement: str) -> list[SqlColumn]:
-        with self.run(statement) as (columns, _):  # A cursor runs nothing before the first fetch.
+        with self._declared(statement) as columns:
             return columns
 
     @contextmanager
     def run(self, statement: str) -> Iterator[tuple[list[SqlColumn], Fetch]]:
-        with self.driver.cursor("graph_etl") as cursor:
-            cursor.execute(statement)
-            columns = [self._column(cursor, each) for each in cursor.description or ()]
-            yield columns, cursor.fetchmany
+        """The server makes each batch while we convert the one before, so a `count` takes effect one batch late."""
+        asked: deque[psycopg.Cursor[Any]] = deque()
 
-    def _column(self, cursor: Any, described: psycopg.Column) -> SqlColumn:
-        name, is_array = self._register(cursor, described.type_code)
+        def ask(count: int) -> None:
+            asked.append(self.driver.execute(f"FETCH {count} FROM {_CURSOR}", prepare=False))
+
+        def fetch(count: int) -> list[Any]:
+            if not asked:
+                ask(count)
+            pipeline.sync()
+            ask(count)
+            return asked.popleft().fetchall()
+
+        with self._declared(statement) as columns, ExitStack() as leaving:
+            pipeline = leaving.enter_context(self.driver.pipeline())
+            try:
+                yield columns, fetch
+            except BaseException:
+                self.connection.invalidate()  # Leaving the pipeline would first wait for the batch under way.
+                with suppress(psycopg.Error):
+                    leaving.close()
+                raise
+
+    def by_column(self, records: Sequence[Any], columns: list[SqlColumn]) -> list[Any]:
+        if any(column.arrow is None or column.mend for column in columns):
+            return super().by_column(records, columns)
+        return list(pa.array(records, pa.struct((str(n), each.arrow) for n, each in enumerate(columns))).flatten())
+
+    @contextmanager
+    def _declared(self, statement: str) -> Iterator[list[SqlColumn]]:
+        """A cursor runs nothing before the first fetch."""
+        with self.driver.cursor(_CURSOR) as cursor:
+            cursor.execute(statement)
+            yield list(map(self._column, cursor.description or ()))
+
+    def _column(self, described: psycopg.Column) -> SqlColumn:
+        name, is_array = self._register(described.type_code)
         ours = _LOADED.get(name) or _SPELLED.get(name, "string")
         ours = decimal_type(described.scale) if name == "numeric" else ours
         mend = {"money": self._money, "bpchar": _unpadded if is_array else None}.get(name)
         if is_array:
             return SqlColumn(described.name, None if ours == "bytes" else f"list:{ours}", mend=mend)
         is_text = name in ("text", "varchar", "bpchar")
-        return SqlColumn(described.name, ours, is_padded=name == "bpchar", is_text=is_text, mend=mend)
+        arrow = Kind(_LOADED.get(name, "string")).arrow
+        return SqlColumn(described.name, ours, is_padded=name == "bpchar", is_text=is_text, mend=mend, arrow=arrow)
 
-    def _register(self, cursor: Any, oid: int) -> tuple[str, bool]:
+    def _register(self, oid: int) -> tuple[str, bool]:
         """Choose how a type is loaded. Gives the built-in type beneath any domain, and whether it is an array's."""
         name, base, item, delimiter = self.driver.execute(_TYPE.format(oid)).fetchone()
         is_array = False
         if item or base:
-            name, is_array = self._register(cursor, item or base)
-        if item:
-            TypeInfo("item", item, oid, delimiter=delimiter).register(cursor)
-        else:
+            name, is_array = self._register(item or base)
+        adapters = self.driver.adapters
+        if not item:
             like = base or psycopg.postgres.types[name if name in _LOADED else "text"].oid
-            cursor.adapters.register_loader(oid, cursor.adapters.get_loader(like, Format.TEXT))
+            adapters.register_loader(oid, adapters.get_loader(like, Format.TEXT))
+        elif not adapters.types.get(oid):
+            TypeInfo("item", item, oid, delimiter=delimiter).register(self.driver)
         return name, is_array or bool(item)
 
     def _money(self, text: Any) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import pyarrow as pa
 import sqlalchemy as sa
 
 from graph_etl.sources.records import transposed
@@ -29,6 +30,7 @@ class SqlColumn(NamedTuple):
     is_padded: bool = False
     is_text: bool = False  # Whether comparing it with any text is allowed, and finds at least the equal values.
     mend: Callable[[Any], Any] | None = None  # Applied to each value that is not null.
+    arrow: pa.DataType | None = None  # What holds its values, if the driver gives only one class of them.
 
 
 def decimal_type(scale: int | None) -> str:

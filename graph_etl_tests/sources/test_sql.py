@@ -39,6 +39,11 @@ def url(request, tmp_path_factory):
     return url
 
 
+@pytest.fixture(scope="module")
+def postgres_url(postgres):
+    return postgres("batches")
+
+
 def ids(source, url, bounds, **model):
     return sorted(read(source, url=url, request={"bounds": bounds}, **model).column("id"))
 
@@ -147,6 +152,28 @@ def test_mysql_values_of_every_length(mysql, options):
     assert [(row["id"], len(row["a"]), row["b"], row["c"]) for row in found.rows] == [
         (n, n, None, "ö") for n in lengths
     ]
+
+
+@pytest.mark.parametrize("rows", [0, 20, 40, 41, 25_000])
+def test_postgres_rows_come_once_and_in_order_whatever_the_batches(postgres_url, rows):
+    query = f"SELECT n AS id, nullif(n % 2, 0)::boolean AS odd FROM generate_series(1, {rows}) AS n"
+    expected = [{"id": n, "odd": n % 2 == 1 or None} for n in range(1, rows + 1)]
+    assert read({"database": "db", "query": query}, url=postgres_url).rows == expected
+    priced = read({"database": "db", "query": f"SELECT id, id::money AS price FROM ({query}) AS q"}, url=postgres_url)
+    assert priced.column("price") == list(range(1, rows + 1))
+
+
+def test_a_fault_in_a_later_batch_ends_a_postgres_read(postgres_url):
+    query = "SELECT 1 / (15000 - n) AS id FROM generate_series(1, 20000) AS n"
+    assert "division by zero" in failure(read, {"database": "db", "query": query}, url=postgres_url)
+
+
+@pytest.mark.parametrize("encoding", ["LATIN1", "SQL_ASCII"])
+def test_postgres_text_in_any_encoding(postgres_url, encoding):
+    with sa.create_engine(postgres_url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool).connect() as connection:
+        connection.exec_driver_sql(f'CREATE DATABASE "{encoding}" ENCODING {encoding} TEMPLATE template0')
+    url = f"{postgres_url.rpartition('/')[0]}/{encoding}"
+    assert read({"database": "db", "query": "SELECT 'ö'::text AS id"}, url=url).column("id") == ["ö"]
 
 
 def test_a_bound_on_a_datetime_has_a_time_so_that_sql_server_reads_it_in_any_language():

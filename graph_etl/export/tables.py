@@ -182,7 +182,7 @@ class TableTarget:
 
     def _batches(self, rows: OutputRows, advance: Advance) -> Iterator[pa.RecordBatch]:
         values = sql.listed(f"{self._dialect.sent(each.column, each.kind)} AS {each.column}" for each in rows.fields)
-        for batch in rows.workspace.batches(f"SELECT {values} FROM {rows.relation}", BATCH_ROWS):
+        for batch in rows.workspace.batches(f"SELECT {values} FROM {rows.relation}", BATCH_ROWS, is_scan=True):
             if len(batch):
                 yield batch
             advance(len(batch))

@@ -88,16 +88,19 @@ class Scan:
 
     def _read_as(self, shape: Shape, part: Any) -> Iterator[tuple[dict[str, pa.Array], Columns]]:
         of_node = ["id(e)", "CASE WHEN size(labels(e)) > 1 THEN labels(e) END"] * self._is_of_nodes
-        types = {"id": pa.int64(), "labels": TEXTS.arrow} if of_node else {"a": pa.int64(), "b": pa.int64()}
         expressions = [_decoded(f"p.{quote(name)}", kind) for name, kind in shape.items()]
         selection = replace(self._selection, items=[part])
-        for *chunk, stored in read.read_columns(self._graph, selection, of_node, expressions, ["size(keys(p))"]):
+        chunks = read.read_columns(self._graph, selection, of_node, expressions, ["size(keys(p))"])
+        for first, second, *chunk, stored in chunks:
             columns: Columns = {}
-            for (name, kind), values in zip(shape.items(), chunk[len(types) :], strict=True):
+            for (name, kind), values in zip(shape.items(), chunk, strict=True):
                 columns |= self._typed(name, kind, values) if kind else self._sorted_by_kind(name, values)
             if stored != sum(len(each) - each.null_count for each in columns.values()):
                 raise _Misfit
-            yield {name: pa.array(chunk[n], of) for n, (name, of) in enumerate(types.items())}, columns
+            if of_node:
+                yield {"id": read.id_array(first), "labels": pa.array(second, TEXTS.arrow)}, columns
+            else:
+                yield {"a": read.id_array(first), "b": read.id_array(second)}, columns
 
     def _typed(self, name: str, kind: Kind, values: list[Any]) -> Columns:
         array, others = kind.to_arrow(values)

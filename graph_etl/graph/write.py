@@ -3,13 +3,14 @@
 import itertools
 import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
-import pyarrow as pa
+import pyarrow.compute as pc
 
 from graph_etl.errors import GraphEtlError
+from graph_etl.graph.batches import Batches, Rows
 from graph_etl.graph.connection import ServerError
 from graph_etl.graph.lock import FENCE, Lock, LockLost
 from graph_etl.graph.read import as_parameters
@@ -42,13 +43,6 @@ CALL (landed) {{
 RETURN landed, 1 / CASE WHEN landed OR done = $rows THEN 1 ELSE 0 END AS whole"""
 
 
-class Batch(NamedTuple):
-    """Rows to write together, and the ranges of nodes that no other writer may touch meanwhile."""
-
-    rows: range
-    claims: frozenset[int] = frozenset()
-
-
 def fenced(statement: Statement) -> str:
     """The whole query that is sent for a statement."""
     return _FENCED.replace("STATEMENT", statement.cypher, 1)
@@ -66,43 +60,33 @@ class Writer:
         self._counting = threading.Lock()
         self._most_rows = 2**62
 
-    def write(
-        self,
-        statement: Statement,
-        batches: Sequence[Batch],
-        fetch: Callable[[range], pa.Table],
-        advance: Callable[[int], None] = lambda _: None,
-    ) -> None:
-        """Run a statement on each batch. `fetch` gives a batch's rows; `advance` hears how many are done."""
-        if not batches:
-            return
+    def write(self, statement: Statement, batches: Batches, advance: Callable[[int], None], writers: int) -> None:
+        """Run a statement on each batch, so many at a time. `advance` hears how many rows are done."""
         self._lock.raise_fences()
         self.statements.append(statement.cypher)
-        queue = _Queue(batches)
 
         def work(writer: int) -> None:
             try:
-                while batch := queue.take():
+                for rows in batches.turns():
                     advance(0)  # A batch's time starts here.
-                    self._send(statement, fetch(batch.rows), writer)
-                    queue.finish(batch)
-                    advance(len(batch.rows))
+                    self._send(statement, rows, writer)
+                    advance(len(rows))
             except BaseException:
-                queue.abandon()
+                batches.abandon()
                 raise
 
-        with ThreadPoolExecutor(self.graph.writers) as pool:
+        with ThreadPoolExecutor(writers) as pool:
             try:
-                list(pool.map(work, range(min(self.graph.writers, len(batches)))))
+                list(pool.map(work, range(writers)))
             finally:
-                queue.abandon()
+                batches.abandon()
 
     def write_one(self, statement: Statement, **values: Any) -> None:
         """Run a statement on one row of our own state, which no counter includes."""
         self._lock.raise_fences()
         self._run(statement, {"rows": 1, **values}, 0)
 
-    def _send(self, statement: Statement, rows: pa.Table, writer: int) -> None:
+    def _send(self, statement: Statement, rows: Rows, writer: int) -> None:
         if len(rows) <= self._most_rows:
             try:
                 self._count(statement, rows, self._run(statement, as_parameters(rows), writer))
@@ -131,10 +115,10 @@ class Writer:
         counted = Counter({name: getattr(counters, name) for name in DATA_COUNTERS})
         return counted - Counter(properties_set=_FENCE_WRITES)
 
-    def _count(self, statement: Statement, rows: pa.Table, counted: Counter[str] | None) -> None:
+    def _count(self, statement: Statement, rows: Rows, counted: Counter[str] | None) -> None:
         sent = Counter({statement.counter: len(rows)} if statement.counter else {})
         if "stale" in rows.column_names:
-            sent["relationships_deleted"] = len(rows["stale"].combine_chunks().flatten())
+            sent["relationships_deleted"] = len(pc.list_flatten(rows["stale"]))
         if counted is not None and any(counted[name] != number for name, number in sent.items()):
             raise self._changed_meanwhile(f" We sent {dict(sent)}, and Neo4j counted {dict(counted)}.")
         with self._counting:
@@ -145,32 +129,3 @@ class Writer:
             f"Someone else changed the graph while {self._lock.name} was being written.{detail} "
             "What was written so far is sound. Load again to finish."
         )
-
-
-class _Queue:
-    """Hands out batches so that those under way claim no range twice."""
-
-    def __init__(self, batches: Sequence[Batch]) -> None:
-        self._waiting = list(batches)
-        self._claimed: set[int] = set()
-        self._changed = threading.Condition()
-
-    def take(self) -> Batch | None:
-        with self._changed:
-            while self._waiting:
-                for position, batch in enumerate(self._waiting):
-                    if self._claimed.isdisjoint(batch.claims):
-                        self._claimed |= batch.claims
-                        return self._waiting.pop(position)
-                self._changed.wait()
-            return None
-
-    def finish(self, batch: Batch) -> None:
-        with self._changed:
-            self._claimed -= batch.claims
-            self._changed.notify_all()
-
-    def abandon(self) -> None:
-        with self._changed:
-            self._waiting.clear()
-            self._changed.notify_all()

@@ -7,6 +7,7 @@ from graph_etl.load.job import Job
 from graph_etl.load.layout import Feed
 from graph_etl.load.ledger import SHOWN_ROWS, plural
 from graph_etl.load.mapped import ACCEPTED, NO_REFERENCE
+from graph_etl.load.repeats import may_repeat
 from graph_etl.model.mappings import RelationshipMapping
 
 _SINGLE_SIDES = {"many-to-many": "", "many-to-one": "a", "one-to-many": "b", "one-to-one": "ab"}
@@ -33,9 +34,11 @@ class Cardinality:
             )
             rows = [f"SELECT mapping, row, part, turn, latest, a, b FROM {wanted}"]
             rows += [self._null_references(each, name) for each in resolved]
-            claims = collapse(self._job.ledger, self._feeds, sql.union(rows), [name], told)
+            claims = sql.union(rows)
+            if may_repeat(self._job.workspace, claims, name):
+                claims = collapse(self._job.ledger, self._feeds, claims, [name], told)
+                wanted = self._job.workspace.table("single", f"FROM {wanted} SEMI JOIN {claims} USING (a, b)")
             self._claims[name] = claims
-            wanted = self._job.workspace.table("single", f"FROM {wanted} SEMI JOIN {claims} USING (a, b)")
         return wanted
 
     def stale(self, current: str) -> str | None:

@@ -16,6 +16,8 @@ from graph_etl.load.mapped import ACCEPTED, FILTERED, Mapped, MappedRows
 from graph_etl.load.tiles import Sender
 from graph_etl.load.wanted import Wanted
 
+MOST_SORTED_FIELDS = 20
+
 
 class NodeChanges:
     """Stages and compares on creation; `write` does the rest."""
@@ -51,7 +53,9 @@ class NodeChanges:
             fields = key + [each for each in self.layout.values if each not in on_all]
             statement = statements.create_nodes([self.job.entry.name, *(each.name for each in on_all)], fields)
             columns = sql.listed(each.column for each in fields)
-            sender.in_order(statement, f"(SELECT {columns} FROM {difference.created})", identity)
+            # Sorted keys are quicker to index. An empty label is indexed last, and gains less than wide rows cost.
+            is_sorted = len(fields) <= MOST_SORTED_FIELDS or self.job.holdings.count(self.nodes)
+            sender.in_order(statement, f"(SELECT {columns} FROM {difference.created})", identity if is_sorted else None)
         write_updates(sender, difference)
         if self._attached:
             sender.in_tiles(statements.delete(Relationships(""), []), f"(SELECT id, a, b FROM {self._attached})")

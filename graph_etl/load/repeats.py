@@ -10,7 +10,7 @@ MOST_SORTED_ROWS = 5_000_000  # Their hashes take 80 MB while they are joined.
 def may_repeat(workspace: Workspace, rows: str, columns: str) -> bool:
     """False only if no two rows agree in these columns. Sorting hashes is several times faster than grouping."""
     held, count = [], 0
-    for batch in workspace.batches(f"SELECT hash({columns}) FROM {rows}"):
+    for batch in workspace.batches(f"SELECT hash({columns}) FROM {rows}", is_scan=True):
         held.append(batch[0].to_numpy())
         if not count and _has_twins(held):  # Rows that repeat by design mostly show it at once.
             return True

@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
 
 import pyarrow as pa
 
+from graph_etl.graph.batches import Stream, Tile, Tiles
 from graph_etl.graph.statements import Statement
-from graph_etl.graph.write import Batch, Writer
+from graph_etl.graph.write import Writer
 from graph_etl.load.workspace import Workspace
 
 BATCH_ROWS = 10_000
-BATCH_BYTES = 2 * 2**20
+BATCH_BYTES = 2**20
 _SAMPLE_ROWS = 2000
 _CUT_SAMPLE_ROWS = 100_000
 
@@ -24,13 +28,13 @@ class Sender:
     writer: Writer
     advance: Callable[[int], None] = lambda _: None
 
-    def in_order(self, statement: Statement, rows: str, order: str, *, parallel: bool = True) -> None:
-        """Write a table or view in consecutive batches."""
-        with self.workspace.scratch():
-            table = self.workspace.table("ordered", f"FROM {rows} ORDER BY {order}")
-            total, size = self.workspace.count(table), self._batch_rows(table)
-            claims = frozenset(() if parallel else (0,))
-            self._write(statement, table, "*", [Batch(part, claims) for part in _cut(range(total), size)])
+    def in_order(self, statement: Statement, rows: str, order: str | None, *, parallel: bool = True) -> None:
+        """Write a table or view in consecutive batches, sorted if there is an `order`."""
+        query = f"FROM {rows} ORDER BY {order}" if order else f"FROM {rows}"
+        with closing(self.workspace.batches(query, self._batch_rows(rows), is_scan=not order)) as batches:
+            if first := list(islice(batches, 1)):  # The query runs here, where Ctrl-C reaches it.
+                writers = self.writer.graph.writers if parallel else 1
+                self.writer.write(statement, Stream(chain(first, batches)), self.advance, writers)
 
     def in_tiles(self, statement: Statement, rows: str, pairs: str | None = None) -> None:
         """Write relationships, whose ends have the ids `a` and `b`. `pairs` may have those at less cost.
@@ -51,15 +55,16 @@ class Sender:
                 f"SELECT * EXCLUDE (range_a, range_b), {tile} AS tile FROM (SELECT *, {ranges} FROM {rows}) "
                 "ORDER BY tile, a, b",
             )
-            batches, start = [], 0
+            tiles, start = [], 0
             for number, length in self.workspace.rows(f"SELECT tile, count(*) FROM {table} GROUP BY 1 ORDER BY 1"):
                 claims = frozenset(divmod(number, len(cuts) + 1))
-                batches += [Batch(part, claims) for part in _cut(range(start, start + length), size * 3 // 2)]
+                tiles += [Tile(part, claims) for part in _cut(range(start, start + length), size * 3 // 2)]
                 start += length
-            batches.sort(key=_diagonal)
+            tiles.sort(key=_diagonal)
             if statement.counter == "relationships_deleted":  # A node's newest relationships are cheapest to unlink.
-                batches.reverse()
-            self._write(statement, table, "* EXCLUDE (tile)", batches)
+                tiles.reverse()
+            batches = Tiles(tiles, partial(self._fetch, table))
+            self.writer.write(statement, batches, self.advance, self.writer.graph.writers)
 
     def _cuts(self, rows: str, total: int, size: int) -> list[int]:
         """The first id of each range but the first."""
@@ -76,18 +81,15 @@ class Sender:
         sample = self.workspace.arrow(f"FROM {rows} LIMIT {_SAMPLE_ROWS}")
         return max(1, min(BATCH_ROWS, BATCH_BYTES * len(sample) // max(1, int(sample.nbytes))))
 
-    def _write(self, statement: Statement, table: str, columns: str, batches: list[Batch]) -> None:
-        def fetch(rows: range) -> pa.Table:
-            return self.workspace.arrow(
-                f"SELECT {columns} FROM {table} WHERE rowid >= {rows.start} AND rowid < {rows.stop}"
-            )
-
-        self.writer.write(statement, batches, fetch, self.advance)
+    def _fetch(self, table: str, rows: range) -> pa.Table:
+        return self.workspace.arrow(
+            f"SELECT * EXCLUDE (tile) FROM {table} WHERE rowid >= {rows.start} AND rowid < {rows.stop}"
+        )
 
 
 def _cut(rows: range, size: int) -> list[range]:
     """Even parts of at most `size` rows."""
-    even = math.ceil(len(rows) / math.ceil(len(rows) / size)) if rows else 1
+    even = math.ceil(len(rows) / math.ceil(len(rows) / size))
     return [rows[start : start + even] for start in range(0, len(rows), even)]
 
 
@@ -103,6 +105,6 @@ def _range_of(column: str, cuts: list[int], first: int = 0) -> str:
     return f"CASE WHEN {column} < {cuts[middle]} THEN {below} ELSE {above} END"
 
 
-def _diagonal(batch: Batch) -> tuple[int, int]:
+def _diagonal(tile: Tile) -> tuple[int, int]:
     """An order in which neighbours share no range, so that no range is left over to be written alone."""
-    return max(batch.claims) - min(batch.claims), min(batch.claims)
+    return max(tile.claims) - min(tile.claims), min(tile.claims)

@@ -1,7 +1,7 @@
 """A private DuckDB for set work on typed rows. It spills to disk, and never parses users' text."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any, Self, TypeVar
@@ -17,6 +17,7 @@ from graph_etl.threads import ahead
 MEMORY_MIB = 320
 MOST_MEMORY_MIB = 16 * 1024
 INSERT_BYTES = 16 * 2**20
+_STREAM_FAILURES = ("Out of Memory Error", "IO Error")  # Arrow passes them on as OSError.
 T = TypeVar("T")
 
 
@@ -97,12 +98,19 @@ class Workspace:
         with self._cursor() as cursor:
             return self._with_room(lambda: cursor.execute(statement).fetchall())
 
-    def batches(self, query: str, rows: int = 100_000) -> Iterator[pa.RecordBatch]:
-        """A result as a stream. Other queries may run meanwhile."""
+    def batches(
+        self, query: str, rows: int = 100_000, *, is_scan: bool = False
+    ) -> Generator[pa.RecordBatch, None, None]:
+        """A result as a stream. Other queries may run meanwhile.
+
+        A stream cannot start over with more memory, so the result is stored first, unless the query only scans.
+        """
         with _explained(), self._cursor() as cursor:
+            if not is_scan:
+                self._with_room(lambda: cursor.execute(f"CREATE TEMP TABLE result AS {query}"))
 
             def start() -> Iterator[pa.RecordBatch]:
-                reader = iter(cursor.sql(query).to_arrow_reader(rows))
+                reader = iter(cursor.sql(query if is_scan else "FROM result").to_arrow_reader(rows))
                 return itertools.chain(list(itertools.islice(reader, 1)), reader)
 
             yield from self._with_room(start)
@@ -187,7 +195,9 @@ def _gathered(batches: Iterable[pa.RecordBatch | pa.Table]) -> Iterator[pa.Table
 def _explained() -> Iterator[None]:
     try:
         yield
-    except duckdb.OutOfMemoryException as error:
+    except (duckdb.OutOfMemoryException, OSError) as error:
+        if isinstance(error, OSError) and not str(error).startswith(_STREAM_FAILURES):
+            raise
         raise GraphEtlError(
             f"Staging ran out of memory or disk: {str(error).splitlines()[0]} "
             "Raise GRAPH_ETL_MEMORY_MIB, or point TMPDIR at a disk with more room."

@@ -177,3 +177,15 @@ def test_names_stay_names(project):
     project.write(model, items='id,"it\'s ""x"" ${y}",Name,name\n1,`,upper,lower\n\').,x,x,x\n\').,x,x,x\n').load()
     assert project.nodes(label)[1] == {"id": "1", name: "`", "Name": "upper", "name": "lower"}
     assert project.load()[label].counts["unchanged"] == 2
+
+
+def test_wide_rows_fill_an_empty_label_and_then_add_to_it(project):
+    def rows(ids):
+        return [{"id": f"n{n}"} | {f"p{column}": f"{n}.{column:0>99}" for column in range(40)} for n in ids]
+
+    for ids in (range(600, 0, -1), range(1200, 0, -1)):
+        lines = [rows([0])[0].keys(), *(row.values() for row in rows(ids))]
+        text = "".join(",".join(line) + "\n" for line in lines)
+        project.write("{sources: {w: {csv: w.csv}}, nodes: {W: {source: w, key: id, properties: all}}}", w=text)
+        assert project.load()["W"].counts["created"] == 600
+        assert project.nodes("W") == sorted(rows(ids), key=lambda row: row["id"])

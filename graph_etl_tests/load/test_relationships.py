@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
 from graph_etl.errors import GraphEtlError
+from graph_etl.graph.connection import Graph
 from graph_etl.load.loader import Loader
 from graph_etl.load.outcome import Refused
 from graph_etl.model.parse import load_model
@@ -163,3 +166,24 @@ def test_four_writers_put_exactly_the_edges_onto_three_hubs(project):
     assert moved(project.load()["R"]) == {"read": 2000, "unchanged": 2000}
     outcome = project.write(links="src,dst\n3,0\n3,1\n").load()["R"]
     assert moved(outcome) == {"read": 2, "created": 1, "unchanged": 1, "only_in_graph": 1999}
+
+
+@pytest.mark.parametrize("cardinality", ["many-to-one", "one-to-many"])
+def test_to_one_relationships_in_many_batches_that_share_a_hub(project, cardinality):
+    ends = ["Pet", "{Owner: owner}"][:: 1 if cardinality == "many-to-one" else -1]
+    owners = {pet: 0 if pet % 2 else pet % 37 for pet in range(1500)}
+    project.write(
+        f"""
+        sources:
+          pets: {{csv: pets.csv, columns: {{id: integer, owner: integer}}}}
+        nodes:
+          Pet: {{source: pets, key: id, properties: []}}
+          Owner: {{source: pets, key: {{id: owner}}, properties: []}}
+        relationships:
+          R: {{source: pets, from: {ends[0]}, to: {ends[1]}, cardinality: {cardinality}}}
+        """,
+        pets="id,owner\n" + "".join(f"{pet},{owner}\n" for pet, owner in owners.items()),
+    )
+    with Graph(replace(project.graph.settings, writers=4, batch_size=50)) as project.graph:
+        assert moved(project.load()["R"]) == {"read": 1500, "created": 1500}
+        assert project.edges("R") == sorted(pair if ends[0] == "Pet" else pair[::-1] for pair in owners.items())

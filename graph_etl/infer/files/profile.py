@@ -127,7 +127,9 @@ class Profile:
         texts = [name for name in self.columns if str(self.kinds[name]) == "string"]
         if not texts or not {"csv", "excel"} & set(self.found.item.content):
             return set()
-        batches = self._workspace.batches(f"SELECT {sql.listed(map(self._staged.column, texts))} FROM {self._rows}")
+        batches = self._workspace.batches(
+            f"SELECT {sql.listed(map(self._staged.column, texts))} FROM {self._rows}", is_scan=True
+        )
         return {
             name
             for batch in batches

@@ -16,11 +16,9 @@ from benchmarks.race import ENTRANTS, LOADS, race
 from benchmarks.report import write_report
 from benchmarks.results import Recorder
 from benchmarks.settings import PEERS
-from benchmarks.shapes import RACED
+from benchmarks.shapes import RACED, target_size
 
 _SIZES = {"demo": 2_000, "1m": 1_000_000, "5m": 5_000_000}
-# MERGE slows with a node's degree, so the dense target has a size of its own: 400,000 among 2,000 nodes.
-_DENSE = 402_000
 _CONTESTANTS = (PRODUCT, *PEERS)
 
 _seed = click.option("--seed", default=1, show_default=True)
@@ -35,7 +33,7 @@ _results = click.option(
 
 def _entities(size: str, shape: str) -> int:
     if size in _SIZES:
-        return min(_SIZES[size], _DENSE) if shape == "dense" else _SIZES[size]
+        return min(_SIZES[size], target_size(shape))
     if not size.isdecimal() or int(size) < _SIZES["demo"]:
         raise click.BadParameter(f"give demo, 1m, 5m or a number from {_SIZES['demo']}", param_hint="--size")
     return int(size)
@@ -50,7 +48,7 @@ def _run_alone(context: click.Context) -> None:
 
 @click.group(invoke_without_command=True)
 @click.option("--shape", "shapes", type=click.Choice(RACED), multiple=True, default=list(RACED))
-@click.option("--size", default="5m", show_default=True, help="demo, 1m, 5m or a number of entities.")
+@click.option("--size", default="5m", show_default=True, help="demo (2,000), 1m, 5m or a number of entities.")
 @click.option("--work", "works", type=click.Choice(ENTRANTS), multiple=True, default=list(ENTRANTS))
 @click.option("--contestant", "names", type=click.Choice(_CONTESTANTS), multiple=True, default=_CONTESTANTS)
 @click.option("--repeats", type=click.IntRange(1), default=3, show_default=True)

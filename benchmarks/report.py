@@ -13,9 +13,10 @@ from tabulate import tabulate
 
 from benchmarks import results
 from benchmarks.contestants import ADMIN, APOC, LOAD_CSV, PRODUCT, PYTHON_PEERS
+from benchmarks.shapes import target_size
 
 _ALL = (*PYTHON_PEERS, LOAD_CSV)
-# Per work: how many times faster graph-etl is to be than the fastest of which rivals.
+# Per work: how many times faster graph-etl is to be than the fastest of which peers.
 _TARGETS = {
     "first": [(2.5, PYTHON_PEERS), (2, (LOAD_CSV,))],
     "unchanged": [(5, _ALL)],
@@ -33,8 +34,8 @@ _TITLES = {
 }
 _HEADERS = ["Work", "Contestant", "Median s", "Range s", "Runs", "Peak MiB", "Times graph-etl's", "Target"]
 _NOTE = (
-    "Targets are set at 5,000,000 entities, and at 402,000 for the dense shape. Each stands beside the "
-    "fastest rival that it names. neo4j-admin needs a stopped server: it is the limit, not a rival."
+    "Targets hold at the default size, and are judged against the fastest peer that they apply to. "
+    "neo4j-admin needs a stopped server: it is the limit, not a peer."
 )
 
 
@@ -86,17 +87,18 @@ def _heats(path: Path) -> dict[Heat, Scores]:
     }
 
 
-def _verdicts(heat: Heat, scores: Scores) -> dict[str, str]:
-    """Each target's outcome, under the name of the rival that decides it."""
+def _verdicts(heat: Heat, scores: Scores) -> list[str]:
+    """Each target's outcome, against the fastest of its peers that ran."""
     medians = {name: score.median for name, score in scores.items() if score}
-    verdicts = {}
-    for factor, rivals in _DENSE_FIRST if (heat.shape, heat.work) == ("dense", "first") else _TARGETS[heat.work]:
-        measured = [name for name in rivals if name in medians]
-        if measured and PRODUCT in medians:
+    if PRODUCT not in medians or heat.size != target_size(heat.shape):
+        return []
+    verdicts = []
+    for factor, peers in _DENSE_FIRST if (heat.shape, heat.work) == ("dense", "first") else _TARGETS[heat.work]:
+        if measured := [name for name in peers if name in medians]:
             best = min(measured, key=medians.__getitem__)
-            verdict = f"{factor}x {'met' if medians[best] >= factor * medians[PRODUCT] else 'missed'}"
-            partial = len(measured) < len(rivals)
-            verdicts[best] = verdict + (f" ({len(measured)} of {len(rivals)} rivals)" if partial else "")
+            outcome = "met" if medians[best] >= factor * medians[PRODUCT] else "missed"
+            absent = ", ".join(name for name in peers if name not in medians)
+            verdicts.append(f"{factor}x {best}: {outcome}" + f" (not run: {absent})" * bool(absent))
     return verdicts
 
 
@@ -110,13 +112,12 @@ def _lines(heat: Heat, scores: Scores) -> list[list[str]]:
             ratio = f"{score.median / ours.median:.2f}" if ours else ""
             cells = [f"{score.median:.1f}", spread, str(len(score.seconds)), str(score.peak_mib), ratio]
         title = "" if lines else str(heat).replace("\n", ": ")
-        lines.append([title, name, *cells, verdicts.get(name, "")])
+        lines.append([title, name, *cells, "; ".join(verdicts) if name == PRODUCT else ""])
     return lines
 
 
 def _draw(axes: Axes, heat: Heat, scores: Scores) -> None:
     finished = {name: score for name, score in scores.items() if score}
-    verdicts = _verdicts(heat, scores)
     bars = axes.barh(
         list(finished),
         [score.median for score in finished.values()],
@@ -126,16 +127,16 @@ def _draw(axes: Axes, heat: Heat, scores: Scores) -> None:
         ],
         color=[{PRODUCT: "tab:blue", ADMIN: "gainsboro"}.get(name, "darkgray") for name in finished],
     )
-    labels = [f"{s.median:.1f} s, {s.peak_mib} MiB\n{verdicts.get(n, '')}".strip() for n, s in finished.items()]
+    labels = [f"{score.median:.1f} s, {score.peak_mib} MiB" for score in finished.values()]
     axes.bar_label(bars, labels, padding=3, fontsize=8)
-    axes.set_title(str(heat), fontsize=9, loc="left")
+    axes.set_title("\n".join([str(heat), *_verdicts(heat, scores)]), fontsize=8, loc="left")
     axes.margins(x=0.6)
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
 
 
 def write_report(path: Path) -> str:
-    """Write the table and the chart beside the results file, and return the table."""
+    """Write the table and the chart beside the results file, and return the table to print."""
     heats = _heats(path)
     if not heats:
         return f"{path} holds no results."
@@ -149,4 +150,4 @@ def write_report(path: Path) -> str:
     for place, (heat, scores) in enumerate(heats.items(), 1):
         _draw(figure.add_subplot(rows, columns, place), heat, scores)
     figure.savefig(path.with_suffix(".svg"))
-    return table
+    return f"{table}\nSaved as {path.with_suffix('.md')}, with a chart in {path.with_suffix('.svg').name}."

@@ -41,6 +41,6 @@ class Recorder:
             row["error"] = said = str(outcome)
         else:
             row |= {"seconds": round(outcome.seconds, 3), "peak_mib": round(outcome.peak_mib)}
-            said = f"{outcome.seconds:.1f} s, {outcome.peak_mib:.0f} MiB"
+            said = f"{row['seconds']:.1f} s, {outcome.peak_mib:.0f} MiB"
         append(self.path, row)
         print(f"{dataset.name} {dataset.size:,} {work} {name}: {said}", file=sys.stderr)

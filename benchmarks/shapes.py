@@ -136,3 +136,8 @@ def _postgres() -> Shape:
 
 RACED = {"shop": _shop(), "social": _social(), "dense": _dense(), "wide": _wide(), "postgres": _postgres()}
 SHAPES = RACED | {"hub": _social()}
+
+
+def target_size(shape: str) -> int:
+    """MERGE slows with a node's degree, so the dense target has a size of its own: 400,000 among 2,000 nodes."""
+    return 402_000 if shape == "dense" else 5_000_000

@@ -17,6 +17,7 @@ CHUNK_VALUES = 150_000
 CHUNK_ROWS = 25_000
 HUB_PAGE = 200_000
 MOST_COLLECTED_IDS = 1_000_000  # They take under 64 MiB on the server.
+MOST_IDS_PER_ENTITY = 1.5  # Seeking more ids in vain costs as much as a scan.
 WIDE = 6  # From here on, one read of all properties beats a walk along them for each.
 Some = TypeVar("Some", bound=Entities)
 
@@ -42,18 +43,29 @@ def _count(graph: Graph, entities: Entities) -> int:
 
 
 def everything(graph: Graph, entities: Entities, total: int | None = None) -> Selection:
-    """All of a label or type. One scan finds where their ids lie, and seeks do the rest."""
+    """All of a label or type. Their ids lie close together, or one scan finds where. Seeks do the rest."""
     entities = simplest(graph, entities)
     total = _count(graph, entities) if total is None else total
     match = f"MATCH {entities.pattern}"
     if total <= CHUNK_VALUES // 100:
         return Selection(entities, match, [[None]] if total else [], lambda _: {}, seeks=False)
-    spans = id_spans(graph, match)
+    spans = _packed_ids(graph, entities, total) or id_spans(graph, match)
     if total <= MOST_COLLECTED_IDS and sum(map(len, spans)) > 3 * total:
         ids = graph.rows(f"{match} RETURN collect(id(e))")[0][0]
         return Selection(entities, entities.by_id("IN $ids"), [ids], lambda some: {"ids": some})
     seek = entities.by_id("IN range($low, $high)")
     return Selection(entities, seek, spans, lambda span: {"low": span[0], "high": span[-1]})
+
+
+def _packed_ids(graph: Graph, entities: Entities, total: int) -> list[range]:
+    """The range from the first id to the last, if it has few gaps. The lookup index has both ends at once."""
+    indexed = entities if isinstance(entities, Nodes) else Relationships(entities.type)
+    calls = " ".join(
+        f"CALL () {{ MATCH {indexed.pattern} WITH e ORDER BY e {order} LIMIT 1 RETURN id(e) AS {name} }}"
+        for name, order in (("low", "ASC"), ("high", "DESC"))
+    )
+    bounds = graph.rows(f"{calls} RETURN low, high")
+    return [range(low, high + 1) for low, high in bounds if total <= high + 1 - low <= total * MOST_IDS_PER_ENTITY]
 
 
 def id_spans(graph: Graph, match: str) -> list[range]:
@@ -106,20 +118,22 @@ def read_columns(
     graph: Graph,
     selection: Selection,
     of_entity: Sequence[str],
-    of_properties: Sequence[str] = (),
-    totals: Sequence[str] = (),
+    of_properties: Sequence[tuple[str, str]] = (),
+    *,
+    counting: bool = False,
 ) -> Iterator[list[Any]]:
-    """Chunks of columns: the ids of `a` and `b` for relationships, one for each expression, and then the totals.
+    """Chunks of columns: the ids of `a` and `b` for relationships, and one for each expression.
 
-    Those of `of_entity` are over `e`, and the others over its properties `p`.
+    Those of `of_entity` are over `e`. The others each follow a property's name, and are over its value `v`.
+    If `counting`, the number of properties that the chunk's entities have comes last.
     """
     ends = "ab" if isinstance(selection.entities, Relationships) else ""
-    holders = "[e IN es | properties(e)]" if len(of_properties) + len(totals) >= WIDE else "es"
+    holders = "[e IN es | properties(e)]" if counting or len(of_properties) >= WIDE else "es"
     columns = [
         *(f"{end}_ids" for end in ends),
         *(f"[e IN es | {expression}]" for expression in of_entity),
-        *(f"[p IN ps | {expression}]" for expression in of_properties),
-        *(f"reduce(total = 0, p IN ps | total + {expression})" for expression in totals),
+        *(_property_column(*each) for each in of_properties),
+        *["reduce(total = 0, p IN ps | total + size(keys(p)))"] * counting,
     ]
     collected = "".join(f", collect(id({end})) AS {end}_ids" for end in ends)
     returned = ", ".join(f"{column} AS c{n}" for n, column in enumerate(columns))
@@ -139,6 +153,12 @@ def read_columns(
         yield from (chunk for chunk in chunks if chunk[0])
 
 
+def _property_column(name: str, expression: str) -> str:
+    """The server would read the store again for each mention of a property."""
+    values = f"[p IN ps | p.{quote(name)}]"
+    return values if expression == "v" else f"[v IN {values} | {expression}]"
+
+
 def fields_schema(entities: Entities, fields: Sequence[Field]) -> pa.Schema:
     """`id` (with `a` and `b`), each field's column, and `other_COLUMN`: whether its value has another kind."""
     columns = [(name, pa.int64()) for name in (["id"] if isinstance(entities, Nodes) else ["a", "b", "id"])]
@@ -152,7 +172,7 @@ def read_fields(graph: Graph, selection: Selection, fields: Sequence[Field]) -> 
     schema = fields_schema(selection.entities, fields)
     ids = len(schema) - 2 * len(fields)
     of_entity = ["id(e)", *(f"e:{quote(field.name)}" for field in fields if field.is_label)]
-    of_properties = [field.kind.decode(f"p.{quote(field.name)}") for field in fields if not field.is_label]
+    of_properties = [(field.name, field.kind.decode("v")) for field in fields if not field.is_label]
     for chunk in read_columns(graph, selection, of_entity, of_properties):
         arrays = list(map(id_array, chunk[:ids]))
         for field, column in zip(_labels_first(fields), chunk[ids:], strict=True):

@@ -19,7 +19,7 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.graph import read
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.entities import Field, Nodes
-from graph_etl.graph.names import is_ours, quote
+from graph_etl.graph.names import is_ours
 from graph_etl.graph.values import KINDS, STRING, Kind
 from graph_etl.threads import ahead
 
@@ -88,9 +88,9 @@ class Scan:
 
     def _read_as(self, shape: Shape, part: Any) -> Iterator[tuple[dict[str, pa.Array], Columns]]:
         of_node = ["id(e)", "CASE WHEN size(labels(e)) > 1 THEN labels(e) END"] * self._is_of_nodes
-        expressions = [_decoded(f"p.{quote(name)}", kind) for name, kind in shape.items()]
+        expressions = [(name, _decoded(kind)) for name, kind in shape.items()]
         selection = replace(self._selection, items=[part])
-        chunks = read.read_columns(self._graph, selection, of_node, expressions, ["size(keys(p))"])
+        chunks = read.read_columns(self._graph, selection, of_node, expressions, counting=True)
         for first, second, *chunk, stored in chunks:
             columns: Columns = {}
             for (name, kind), values in zip(shape.items(), chunk, strict=True):
@@ -153,17 +153,15 @@ def _arrow(kind: Kind) -> pa.DataType:
     return pa.bool_() if kind == EMPTY_LIST else kind.arrow
 
 
-def _decoded(stored: str, kind: Kind | None) -> str:
-    """Cypher for the staged form of a value of one kind; of any kind, for its type and that form."""
-    if kind and not kind.is_list:
-        return kind.decode(stored)
-    empty = f"WHEN {stored} = [] THEN {stored}"  # No bytes at all would pass for any kind of list.
+def _decoded(kind: Kind | None) -> str:
+    """Cypher for the staged form of a value `v` of one kind; of any kind, for its type and that form."""
     if kind:
-        return f"CASE {empty} ELSE {kind.decode(stored)} END"
+        # No bytes at all would pass for any kind of list.
+        return f"CASE WHEN v = [] THEN v ELSE {kind.decode('v')} END" if kind.is_list else kind.decode("v")
     temporals = [each.cypher for each in KINDS if each.arrow == pa.string() and each != STRING]
     lists = " | ".join(f"LIST<{each}>" for each in temporals)  # To Neo4j 5, no stored list is a LIST<A | B>.
     cases = (
         f"WHEN v IS :: {' | '.join(temporals)} THEN toString(v) WHEN v IS :: {lists} THEN [x IN v | toString(x)] "
         f"WHEN v IS :: POINT THEN {POINT.decode('v')} WHEN v IS :: LIST<POINT> THEN {POINTS.decode('v')}"
     )
-    return f"[v IN [{stored}] | [valueType(v), CASE WHEN v IS NULL OR v = [] THEN v {cases} ELSE v END]][0]"
+    return f"[valueType(v), CASE WHEN v IS NULL OR v = [] THEN v {cases} ELSE v END]"

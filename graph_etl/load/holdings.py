@@ -60,7 +60,7 @@ class Holdings:
         """A label's nodes, and whether it is all of them: where that is cheaper, only those that `keys` has."""
         nodes, graph = Nodes(label), self.graph
         total, columns = self.count(nodes), sql.listed(each.column for each in key)
-        is_slice = bool(keys and self.workspace.count(keys) * SEEK_COST < total)
+        is_slice = bool(keys and total and self.workspace.count(keys) * SEEK_COST < total)
         selection = None
         if graph and is_slice and schema.is_unique(graph, nodes, [each.name for each in key]):
             present = sql.every(f"{each.column} IS NOT NULL" for each in key)
@@ -97,7 +97,7 @@ class Holdings:
         Where that is cheaper, only those `near` staged rows: under `a`, `b` or `ab`, a relation with such ids.
         """
         graph, total = self.graph, self.count(Relationships(relationships.type))
-        is_slice = bool(near and sum(map(self.workspace.count, near.values())) * SEEK_COST < total)
+        is_slice = bool(near and total and sum(map(self.workspace.count, near.values())) * SEEK_COST < total)
         selections = [read.everything(graph, relationships)] if graph and total and not is_slice else []
         for ends, rows in near.items() if near and is_slice else ():
             known = sql.every(f"{end} >= 0" for end in ends)

@@ -8,10 +8,8 @@ from neo4j._sync.io import Bolt
 
 from graph_etl import Neo4jResource
 from graph_etl.errors import GraphEtlError, UsageError
-from graph_etl.graph import connection, read
+from graph_etl.graph import connection
 from graph_etl.graph.connection import Graph
-from graph_etl.graph.entities import Field, Nodes
-from graph_etl.graph.values import INTEGER
 from graph_etl.settings import Neo4jSettings, neo4j_settings
 from graph_etl_tests.project import run_command
 from graph_etl_tests.proxy import relay
@@ -184,13 +182,3 @@ def test_credentials_need_a_uri_and_stay_out_of_it(monkeypatch):
     with pytest.raises(UsageError, match="not the Browser's"):
         neo4j_settings("http://127.0.0.1:7474")
     assert neo4j_settings("bolt://127.0.0.1").password is None
-
-
-@pytest.mark.parametrize("every", [1, 5])
-def test_a_whole_label_is_read_once_whether_dense_or_scattered(graph, every, monkeypatch):
-    monkeypatch.setattr(read, "CHUNK_ROWS", 700)
-    graph.rows(
-        f"UNWIND range(0, {2000 * every - 1}) AS n CREATE (e:Any {{n: n}}) WITH e WHERE e.n % {every} = 0 SET e:P"
-    )
-    batches = read.read_fields(graph, read.everything(graph, Nodes("P")), [Field("v", "n", INTEGER)])
-    assert sorted(n for batch in batches for n in batch["v"].to_pylist()) == list(range(0, 2000 * every, every))

@@ -174,7 +174,7 @@ class _Rebuild:
                 (self._guard("a", pattern.start), self._guard("b", pattern.end)),
                 stored.fields,
             )
-            self._sender.in_tiles(statement, f"(FROM {rows} ANTI JOIN {done} USING (a, b))" if done else rows)
+            self._sender.by_ends(statement, f"(FROM {rows} ANTI JOIN {done} USING (a, b))" if done else rows)
 
     def _guard(self, side: str, label: str) -> list[Field]:
         return [each._replace(column=f"{side}_{each.column}") for each in self._marks(label)]
@@ -204,6 +204,6 @@ class _Rebuild:
             f"JOIN (SELECT a, b, count(*) AS n FROM ({ends}) GROUP BY ALL) w USING (a, b)",
         )
         unfinished = f"(SELECT id, a, b FROM {held} SEMI JOIN (FROM {pairs} WHERE NOT is_done) USING (a, b))"
-        Sender(self._workspace, self._sender.writer).in_tiles(statements.delete(relationships, []), unfinished)
+        Sender(self._workspace, self._sender.writer).by_ends(statements.delete(relationships, []), unfinished)
         self._sender.advance(self._workspace.value(f"SELECT coalesce(sum(n), 0) FROM {pairs} WHERE is_done"))
         return f"(FROM {pairs} WHERE is_done)"

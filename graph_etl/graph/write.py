@@ -67,8 +67,8 @@ class Writer:
 
         def work(writer: int) -> None:
             try:
+                advance(0)  # The first batch's time starts here.
                 for rows in batches.turns():
-                    advance(0)  # A batch's time starts here.
                     self._send(statement, rows, writer)
                     advance(len(rows))
             except BaseException:

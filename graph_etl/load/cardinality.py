@@ -1,7 +1,7 @@
 """To-one relationships: one neighbour for each node, which replaces an earlier one."""
 
 from graph_etl.load import sql
-from graph_etl.load.collapse import Disagreement, collapse
+from graph_etl.load.collapse import Disagreement, collapse_repeats
 from graph_etl.load.ends import Ends, end_of
 from graph_etl.load.job import Job
 from graph_etl.load.layout import Feed
@@ -36,7 +36,7 @@ class Cardinality:
             rows += [self._null_references(each, name) for each in resolved]
             claims = sql.union(rows)
             if may_repeat(self._job.workspace, claims, name):
-                claims = collapse(self._job.ledger, self._feeds, claims, [name], told)
+                claims = collapse_repeats(self._job.ledger, self._feeds, claims, [name], told)
                 wanted = self._job.workspace.table("single", f"FROM {wanted} SEMI JOIN {claims} USING (a, b)")
             self._claims[name] = claims
         return wanted

@@ -32,11 +32,15 @@ class Disagreement:
 
 def collapse(ledger: Ledger, feeds: Sequence[Feed], rows: str, identity: list[str], told: Disagreement) -> str:
     """One row for each identity. Rows that still disagree after `on_conflict` become a problem in the ledger."""
-    workspace, by, values = ledger.workspace, sql.listed(identity), list(told.values)
-    columns = sql.listed(["mapping", "row", "part", "turn", "latest", *identity, *values])
+    if may_repeat(ledger.workspace, rows, sql.listed(identity)):
+        return collapse_repeats(ledger, feeds, rows, identity, told)
+    return ledger.workspace.view("distinct", f"SELECT {_columns(identity, told)} FROM {rows}")
+
+
+def collapse_repeats(ledger: Ledger, feeds: Sequence[Feed], rows: str, identity: list[str], told: Disagreement) -> str:
+    """As `collapse`, for rows that are known to need it."""
+    workspace, by, values, columns = ledger.workspace, sql.listed(identity), list(told.values), _columns(identity, told)
     rows = workspace.view("candidates", f"SELECT {columns} FROM {rows}")
-    if not may_repeat(workspace, rows, by):
-        return rows
     if precedence := _precedence(feeds):
         rows = workspace.table(
             "leading",
@@ -79,6 +83,10 @@ def merge(ledger: Ledger, layout: Layout, collapsed: list[str], identity: list[s
         f"SELECT {sql.listed([bookkeeping, *identity, f'{gone} AS gone', *values])} "
         f"FROM ({everything}) GROUP BY {sql.listed(identity)}",
     )
+
+
+def _columns(identity: list[str], told: Disagreement) -> str:
+    return sql.listed(["mapping", "row", "part", "turn", "latest", *identity, *told.values])
 
 
 def _bookkeeping(feeds: Sequence[Feed], row: str = "min(row)") -> str:

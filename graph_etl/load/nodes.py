@@ -58,7 +58,7 @@ class NodeChanges:
             sender.in_order(statement, f"(SELECT {columns} FROM {difference.created})", identity if is_sorted else None)
         write_updates(sender, difference)
         if self._attached:
-            sender.in_tiles(statements.delete(Relationships(""), []), f"(SELECT id, a, b FROM {self._attached})")
+            sender.by_ends(statements.delete(Relationships(""), []), f"(SELECT id, a, b FROM {self._attached})")
             doomed = f"(SELECT id, {identity} FROM {difference.deleted})"
             sender.in_order(statements.delete(self.nodes, key), doomed, "id")
 

@@ -49,18 +49,10 @@ class RelationshipChanges:
             created = f"(FROM {created} n ANTI JOIN {replaced} ON successor = {tag})"
             deleted = f"(FROM {deleted} ANTI JOIN {replaced} USING (id))"
         if difference.sizes["created"]:
-            self._write_created(sender, created)
+            sender.by_ends(self._create(), self._sendable(created), created)
         write_updates(sender, difference)
         if difference.sizes.get("deleted"):
-            sender.in_tiles(statements.delete(self.relationships, []), f"(SELECT id, a, b FROM {deleted})")
-
-    def _write_created(self, sender: Sender, created: str) -> None:
-        single, rows = self.cardinality.single, self._sendable(created)
-        if single and self.relationships.start != self.relationships.end:
-            # Only one end's nodes are shared. In their order, each is written once and not once for each tile.
-            sender.in_order(self._create(), rows, "b, a" if single == "a" else "a, b")
-        else:
-            sender.in_tiles(self._create(), rows, created)
+            sender.by_ends(statements.delete(self.relationships, []), f"(SELECT id, a, b FROM {deleted})")
 
     def _map(self, feed: Feed) -> Mapped:
         rows = MappedRows(self.job.workspace, feed, self.job.window)

@@ -12,6 +12,7 @@ import pyarrow as pa
 from graph_etl.graph.batches import Stream, Tile, Tiles
 from graph_etl.graph.statements import Statement
 from graph_etl.graph.write import Writer
+from graph_etl.load.repeats import may_repeat
 from graph_etl.load.workspace import Workspace
 
 BATCH_ROWS = 10_000
@@ -30,24 +31,29 @@ class Sender:
 
     def in_order(self, statement: Statement, rows: str, order: str | None, *, parallel: bool = True) -> None:
         """Write a table or view in consecutive batches, sorted if there is an `order`."""
-        query = f"FROM {rows} ORDER BY {order}" if order else f"FROM {rows}"
-        with closing(self.workspace.batches(query, self._batch_rows(rows), is_scan=not order)) as batches:
-            if first := list(islice(batches, 1)):  # The query runs here, where Ctrl-C reaches it.
-                writers = self.writer.graph.writers if parallel else 1
-                self.writer.write(statement, Stream(chain(first, batches)), self.advance, writers)
+        self._stream(statement, rows, order, self._batch_rows(rows), self.writer.graph.writers if parallel else 1)
 
-    def in_tiles(self, statement: Statement, rows: str, pairs: str | None = None) -> None:
-        """Write relationships, whose ends have the ids `a` and `b`. `pairs` may have those at less cost.
-
-        The ids are cut into ranges with equal numbers of ends. A tile is the relationships between two
-        ranges, so that a transaction touches few pages, and tiles that share no range share no node.
-        """
-        total, size = self.workspace.count(pairs or rows), self._batch_rows(rows)
+    def by_ends(self, statement: Statement, rows: str, pairs: str | None = None) -> None:
+        """Write relationships, whose ends have the ids `a` and `b`. `pairs` may have those at less cost."""
+        pairs, writers = pairs or rows, self.writer.graph.writers
+        total, size = self.workspace.count(pairs), self._batch_rows(rows)
         if total <= size:
-            self.in_order(statement, rows, "a, b")
+            self._stream(statement, rows, "a, b", size, writers)
             return
+        apart = self.workspace.value(f"SELECT max(a) < min(b) OR max(b) < min(a) FROM {pairs}")
+        for shared, other in ("ba", "ab") if apart and statement.counter == "relationships_created" else ():
+            # Where only one end's nodes are shared, their order writes each once and not once for each tile.
+            if not may_repeat(self.workspace, pairs, other):
+                self._stream(statement, rows, f"{shared}, {other}", size, writers)
+                return
+        self._in_tiles(statement, rows, self._cuts(pairs, total, size, are_apart=apart), size)
+
+    def _in_tiles(self, statement: Statement, rows: str, cuts: list[int], size: int) -> None:
+        """A tile is the relationships between two ranges of ids.
+
+        So a transaction touches few pages, and tiles that share no range share no node.
+        """
         with self.workspace.scratch():
-            cuts = self._cuts(pairs or rows, total, size)
             ranges = f"{_range_of('a', cuts)} AS range_a, {_range_of('b', cuts)} AS range_b"
             tile = f"least(range_a, range_b) * {len(cuts) + 1} + greatest(range_a, range_b)"
             table = self.workspace.table(
@@ -66,11 +72,16 @@ class Sender:
             batches = Tiles(tiles, partial(self._fetch, table))
             self.writer.write(statement, batches, self.advance, self.writer.graph.writers)
 
-    def _cuts(self, rows: str, total: int, size: int) -> list[int]:
-        """The first id of each range but the first."""
-        apart = self.workspace.value(f"SELECT max(a) < min(b) OR max(b) < min(a) FROM {rows}")
+    def _stream(self, statement: Statement, rows: str, order: str | None, size: int, writers: int) -> None:
+        query = f"FROM {rows} ORDER BY {order}" if order else f"FROM {rows}"
+        with closing(self.workspace.batches(query, size, is_scan=not order)) as batches:
+            if first := list(islice(batches, 1)):  # The query runs here, where Ctrl-C reaches it.
+                self.writer.write(statement, Stream(chain(first, batches)), self.advance, writers)
+
+    def _cuts(self, rows: str, total: int, size: int, *, are_apart: bool) -> list[int]:
+        """The first id of each range but the first. The ranges have equal numbers of ends."""
         # Of all pairs of ranges, half are tiles; a quarter if starts and ends lie apart.
-        ranges = max(math.ceil(math.sqrt((4 if apart else 2) * total / size)), 2 * self.writer.graph.writers)
+        ranges = max(math.ceil(math.sqrt((4 if are_apart else 2) * total / size)), 2 * self.writer.graph.writers)
         shares = [n / ranges for n in range(1, ranges)]
         sample = f"SELECT unnest([a, b]) AS id FROM {rows} WHERE hash(a, b) % {math.ceil(total / _CUT_SAMPLE_ROWS)} = 0"
         return sorted(set(self.workspace.value(f"SELECT quantile_disc(id, {shares}) FROM ({sample})") or ()))

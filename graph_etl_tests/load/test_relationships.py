@@ -168,7 +168,7 @@ def test_four_writers_put_exactly_the_edges_onto_three_hubs(project):
     assert moved(outcome) == {"read": 2, "created": 1, "unchanged": 1, "only_in_graph": 1999}
 
 
-@pytest.mark.parametrize("cardinality", ["many-to-one", "one-to-many"])
+@pytest.mark.parametrize("cardinality", ["many-to-one", "one-to-many", "many-to-many"])
 def test_to_one_relationships_in_many_batches_that_share_a_hub(project, cardinality):
     ends = ["Pet", "{Owner: owner}"][:: 1 if cardinality == "many-to-one" else -1]
     owners = {pet: 0 if pet % 2 else pet % 37 for pet in range(1500)}

@@ -5,7 +5,9 @@ import pyarrow as pa
 from neo4j import Driver
 
 from benchmarks import cypher
+from benchmarks.settings import CORES
 from benchmarks.shapes import Entity
+from graph_etl.threads import ahead
 
 # A value as an integer, in SQL and in Cypher. Cypher has no hash function, so text counts by its length.
 _NUMBER = {
@@ -40,4 +42,11 @@ def of_rows(entity: Entity, rows: pa.Table) -> list[int]:
 def of_graph(entity: Entity, driver: Driver) -> list[int]:
     """What the graph gives."""
     match, values = cypher.read(entity)
-    return list(driver.execute_query(f"{match} RETURN {_aggregates(entity, values, _CYPHER)}").records[0])
+    # One read of all properties is several times quicker than one for each.
+    ends = "" if entity.is_node else "a, b, "
+    query = (
+        f"{match} WHERE id(e) % {CORES} = $part WITH {ends}properties(e) AS e "
+        f"RETURN {_aggregates(entity, values, _CYPHER)}"
+    )
+    parts = ahead(lambda part: driver.execute_query(query, part=part).records[0], range(CORES), CORES)
+    return [sum(each) for each in zip(*parts, strict=True)]

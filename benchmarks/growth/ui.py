@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from dagster import DagsterRunStatus
 from dagster_graphql import DagsterGraphQLClient, DagsterGraphQLClientError
@@ -53,7 +54,11 @@ def ui(study: Study, dataset: Dataset) -> Iterator[Finding]:
     """From the launch until the UI shows success, against the command."""
     command = study.timing("first", dataset).seconds
     start_empty(study.arena, PRODUCT, dataset)
-    with _dev(dataset.model, study.arena.environment(dataset)) as client:
+    # A new home has the instance's settings as this version writes them.
+    with (
+        TemporaryDirectory(dir=WORK) as home,
+        _dev(dataset.model, study.arena.environment(dataset) | {"GRAPH_ETL_HOME": home}) as client,
+    ):
         started = time.perf_counter()
         run = client.submit_job_execution("load")
         while (status := client.get_run_status(run)) != DagsterRunStatus.SUCCESS:

@@ -1,5 +1,6 @@
 """Take the contestants through each kind of work, in turn."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -96,6 +97,7 @@ def race(
     """Measure each contestant at each work that it can do."""
     names = [name for name in names if name != APOC or arena.has_apoc]
     for name, work in _turns(names, works, repeats):
+        print(f"{dataset.name} {dataset.size:,} {work} {name}: warming up, timing and checking...", file=sys.stderr)
         try:
             outcome: Timing | Failure = perform(arena, name, work, dataset)
         except Failure as failure:

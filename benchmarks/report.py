@@ -32,11 +32,12 @@ _TITLES = {
     "nodes": "nodes alone",
     "export": "export",
 }
-_HEADERS = ["Work", "Contestant", "Median s", "Range s", "Runs", "Peak MiB", "Times graph-etl's", "Target"]
+_HEADERS = ["Work", "Contestant", "Median s", "Range s", "Runs", "Peak MiB", "Times as long as graph-etl", "Target"]
 _NOTE = (
-    "Targets hold at the default size, and are judged against the fastest peer that they apply to. "
-    "neo4j-admin needs a stopped server: it is the limit, not a peer."
+    "Every load's counts and checksums, and every export's counts, were as generated, unless its row says `failed`. "
+    "Only a run with `--size 5m` has targets, each judged against the fastest peer that it applies to."
 )
+_ADMIN_NOTE = " neo4j-admin needs a stopped server: it is the limit, not a peer."
 
 
 class Heat(NamedTuple):
@@ -141,7 +142,8 @@ def write_report(path: Path) -> str:
     if not heats:
         return f"{path} holds no results."
     lines = [line for heat, scores in heats.items() for line in _lines(heat, scores)]
-    table = f"{tabulate(lines, _HEADERS, tablefmt='github', disable_numparse=True)}\n\n{_NOTE}\n"
+    note = _NOTE + _ADMIN_NOTE * any(ADMIN in scores for scores in heats.values())
+    table = f"{tabulate(lines, _HEADERS, tablefmt='github', disable_numparse=True)}\n\n{note}\n"
     path.with_suffix(".md").write_text(table)
     columns = min(len(heats), 3)
     rows = math.ceil(len(heats) / columns)

@@ -41,12 +41,11 @@ class Sender:
             self._stream(statement, rows, "a, b", size, writers)
             return
         apart = self.workspace.value(f"SELECT max(a) < min(b) OR max(b) < min(a) FROM {pairs}")
-        for shared, other in ("ba", "ab") if apart and statement.counter == "relationships_created" else ():
-            # Where only one end's nodes are shared, their order writes each once and not once for each tile.
-            if not may_repeat(self.workspace, pairs, other):
-                self._stream(statement, rows, f"{shared}, {other}", size, writers)
-                return
-        self._in_tiles(statement, rows, self._cuts(pairs, total, size, are_apart=apart), size)
+        is_creating = statement.counter == "relationships_created"
+        if apart and is_creating and (order := _shared_end_first(self.workspace, pairs)):
+            self._stream(statement, rows, order, size, writers)
+        else:
+            self._in_tiles(statement, rows, self._cuts(pairs, total, size, are_apart=apart), size)
 
     def _in_tiles(self, statement: Statement, rows: str, cuts: list[int], size: int) -> None:
         """A tile is the relationships between two ranges of ids.
@@ -96,6 +95,14 @@ class Sender:
         return self.workspace.arrow(
             f"SELECT * EXCLUDE (tile) FROM {table} WHERE rowid >= {rows.start} AND rowid < {rows.stop}"
         )
+
+
+def _shared_end_first(workspace: Workspace, pairs: str) -> str | None:
+    """Where only one end's nodes are shared, their order writes each once and not once for each tile."""
+    for shared, other in ("ba", "ab"):
+        if not may_repeat(workspace, pairs, other):
+            return f"{shared}, {other}"
+    return None
 
 
 def _cut(rows: range, size: int) -> list[range]:

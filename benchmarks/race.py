@@ -1,6 +1,5 @@
 """Take the contestants through each kind of work, in turn."""
 
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -9,7 +8,7 @@ from benchmarks.arena import Arena
 from benchmarks.contestants import ADMIN, APOC, EXPORTERS, LOADERS, PRODUCT
 from benchmarks.dataset import Dataset
 from benchmarks.process import Failure, Timing
-from benchmarks.results import Recorder
+from benchmarks.results import Recorder, tell
 from benchmarks.shapes import Entity
 
 # In this order each work leaves the graph that the next one needs.
@@ -24,6 +23,7 @@ RELOADS = ("unchanged", "changed")
 LOADS = ("nodes", "first", *RELOADS)
 
 _REHEARSAL_VALUES = 1_500_000
+_WARMS_ITSELF_SECONDS = 90  # The few seconds of compiling are lost in the noise of a longer run.
 
 
 def start_empty(arena: Arena, name: str, dataset: Dataset) -> None:
@@ -64,15 +64,23 @@ def _load(arena: Arena, name: str, work: str, dataset: Dataset) -> Timing:
 
 
 def _export(arena: Arena, name: str, dataset: Dataset) -> Timing:
+    """The server has just started on this graph, so a contestant's first export is only a rehearsal."""
     dataset = arena.fill(dataset)
+    timing = _run_export(arena, name, dataset)
+    rehearsal = (f"export by {name}", dataset.name)
+    if rehearsal not in arena.rehearsed and timing.seconds < _WARMS_ITSELF_SECONDS:
+        timing = _run_export(arena, name, dataset)
+    arena.rehearsed.add(rehearsal)
+    contestants.check_export(dataset)
+    return timing
+
+
+def _run_export(arena: Arena, name: str, dataset: Dataset) -> Timing:
     env = arena.environment()
     arena.settle()
     if name == PRODUCT:
-        timing = contestants.export(env)
-    else:
-        timing = contestants.run_peer(name, dataset, dataset.shape.entities, env, arena.description)
-    contestants.check_export(dataset)
-    return timing
+        return contestants.export(env)
+    return contestants.run_peer(name, dataset, dataset.shape.entities, env, arena.description)
 
 
 def perform(arena: Arena, name: str, work: str, dataset: Dataset) -> Timing:
@@ -97,7 +105,7 @@ def race(
     """Measure each contestant at each work that it can do."""
     names = [name for name in names if name != APOC or arena.has_apoc]
     for name, work in _turns(names, works, repeats):
-        print(f"{dataset.name} {dataset.size:,} {work} {name}: warming up, timing and checking...", file=sys.stderr)
+        tell(dataset, work, name, "warming up, timing and checking...")
         try:
             outcome: Timing | Failure = perform(arena, name, work, dataset)
         except Failure as failure:

@@ -25,6 +25,11 @@ def read(path: Path) -> list[Row]:
     return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
 
+def tell(dataset: Dataset, work: str, name: str, news: str) -> None:
+    """Show how one contestant's turn stands."""
+    print(f"{dataset.name} {dataset.size:,} {work} {name}: {news}", file=sys.stderr)
+
+
 class Recorder:
     """Records the measurements of one run of the benchmark."""
 
@@ -43,4 +48,4 @@ class Recorder:
             row |= {"seconds": round(outcome.seconds, 3), "peak_mib": round(outcome.peak_mib)}
             said = f"{row['seconds']:.1f} s, {outcome.peak_mib:.0f} MiB"
         append(self.path, row)
-        print(f"{dataset.name} {dataset.size:,} {work} {name}: {said}", file=sys.stderr)
+        tell(dataset, work, name, said)

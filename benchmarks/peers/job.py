@@ -7,6 +7,7 @@ with COPY: the quickest treatment a user could give them.
 import json
 import os
 import sys
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
@@ -45,6 +46,12 @@ class Job:
         """One row per entity, with numbers typed and temporals as text."""
         rows = self._read(entity.table.name).select(entity.columns)
         return rows.group_by(entity.columns, use_threads=False).aggregate([]) if entity.repeats else rows
+
+    def pieces(self, entity: Entity) -> Iterator[pa.Table]:
+        """The same, a piece at a time where they would not all fit in memory as Python objects."""
+        rows = self.rows(entity)
+        size = self.settings(entity).get("piece", len(rows))
+        return (rows.slice(start, size) for start in range(0, len(rows), size))
 
     def file(self, entity: Entity) -> Path:
         """The same as a CSV file, which is the source itself where that will do."""

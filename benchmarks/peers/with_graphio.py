@@ -34,5 +34,6 @@ if __name__ == "__main__":
     with job.connect() as driver:
         job.create_constraints(driver)
         for entity in job.entities:
-            collected = _collect(_records(job.rows(entity), entity), entity)
-            collected.merge(driver, database="neo4j", batch_size=job.settings(entity)["batch"])
+            for rows in job.pieces(entity):
+                collected = _collect(_records(rows, entity), entity)
+                collected.merge(driver, database="neo4j", batch_size=job.settings(entity)["batch"])

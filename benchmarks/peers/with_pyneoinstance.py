@@ -13,11 +13,12 @@ if __name__ == "__main__":
     graph.execute_write_queries([cypher.constraint(node) for node in job.shape.nodes], database="neo4j")
     for entity in job.entities:
         settings = job.settings(entity)
-        graph.execute_write_query_with_data(
-            f"UNWIND $rows AS row {cypher.merge(entity)}",
-            job.rows(entity).to_pandas(),
-            database="neo4j",
-            batchSize=settings["batch"],
-            parallel=settings["workers"] > 1,
-            workers=settings["workers"],
-        )
+        for rows in job.pieces(entity):
+            graph.execute_write_query_with_data(
+                f"UNWIND $rows AS row {cypher.merge(entity)}",
+                rows.to_pandas(),
+                database="neo4j",
+                batchSize=settings["batch"],
+                parallel=settings["workers"] > 1,
+                workers=settings["workers"],
+            )

@@ -35,7 +35,8 @@ _TITLES = {
 _HEADERS = ["Work", "Contestant", "Median s", "Range s", "Runs", "Peak MiB", "Times as long as graph-etl", "Target"]
 _NOTE = (
     "Every load's counts and checksums, and every export's counts, were as generated, unless its row says `failed`. "
-    "Only a run with `--size 5m` has targets, each judged against the fastest peer that it applies to."
+    "Only a run with `--size 5m` has targets, each judged against the fastest peer that it applies to "
+    "and that ran in the same run as graph-etl."
 )
 _ADMIN_NOTE = " neo4j-admin needs a stopped server: it is the limit, not a peer."
 
@@ -61,6 +62,7 @@ class Score:
 
     seconds: list[float]
     peak_mib: int
+    run: str
 
     @property
     def median(self) -> float:
@@ -77,10 +79,11 @@ def _heats(path: Path) -> dict[Heat, Scores]:
         runs[Heat(*(row[name] for name in Heat._fields)), row["contestant"]][row["run"]].append(row)
     heats: dict[Heat, Scores] = defaultdict(dict)
     for (heat, name), by_run in runs.items():
-        rows = by_run[max(by_run)]
+        latest = max(by_run)
+        rows = by_run[latest]
         heats[heat][name] = None
         if not any("error" in row for row in rows):
-            heats[heat][name] = Score([row["seconds"] for row in rows], max(row["peak_mib"] for row in rows))
+            heats[heat][name] = Score([row["seconds"] for row in rows], max(row["peak_mib"] for row in rows), latest)
     order = sorted(heats, key=lambda heat: (*heat[:3], list(_TITLES).index(heat.work), heat))
     return {
         heat: dict(sorted(heats[heat].items(), key=lambda item: item[1].median if item[1] else math.inf))
@@ -89,17 +92,18 @@ def _heats(path: Path) -> dict[Heat, Scores]:
 
 
 def _verdicts(heat: Heat, scores: Scores) -> list[str]:
-    """Each target's outcome, against the fastest of its peers that ran."""
-    medians = {name: score.median for name, score in scores.items() if score}
-    if PRODUCT not in medians or heat.size != target_size(heat.shape):
+    """Each target's outcome, against the fastest of its peers that ran beside graph-etl: a machine's speed drifts."""
+    ours = scores.get(PRODUCT)
+    if not ours or heat.size != target_size(heat.shape):
         return []
+    medians = {name: score.median for name, score in scores.items() if score and score.run == ours.run}
     verdicts = []
     for factor, peers in _DENSE_FIRST if (heat.shape, heat.work) == ("dense", "first") else _TARGETS[heat.work]:
         if measured := [name for name in peers if name in medians]:
             best = min(measured, key=medians.__getitem__)
-            outcome = "met" if medians[best] >= factor * medians[PRODUCT] else "missed"
+            outcome = "met" if medians[best] >= factor * ours.median else "missed"
             absent = ", ".join(name for name in peers if name not in medians)
-            verdicts.append(f"{factor}x {best}: {outcome}" + f" (not run: {absent})" * bool(absent))
+            verdicts.append(f"{factor}x {best}: {outcome}" + f" (not in this run: {absent})" * bool(absent))
     return verdicts
 
 

@@ -61,7 +61,8 @@ PEERS = {
         reloading=_SERIAL,
     ),
     "neo4j-admin": Peer("with_admin", (), {}, {}),
-    "apoc": Peer("with_apoc", (), {"batch": 20_000}, {"batch": 20_000}),
+    # With `bulkImport` it runs out of heap on wide nodes. They have one label, so one file is the same work.
+    "apoc": Peer("with_apoc", (), {"batch": 20_000, "bulk": True}, {}, {"Item": {"bulk": False}}),
     "to_df": Peer("with_to_df", ("pandas",), {"batch": -1}, {"batch": -1}),
 }
 

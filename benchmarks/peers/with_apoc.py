@@ -7,8 +7,8 @@ if __name__ == "__main__":
     job = Job()
     with job.connect() as driver:
         driver.execute_query(
-            "CALL apoc.export.csv.all($file, {bulkImport: true, batchSize: $batch})",
+            "CALL apoc.export.csv.all($file, {bulkImport: $bulk, batchSize: $batch})",
             file=str(job.scratch.relative_to(WORK) / "graph.csv"),
-            batch=job.settings(job.entities[0])["batch"],
+            parameters_=job.settings(job.entities[0]),
             database_="neo4j",
         )

@@ -29,8 +29,7 @@ class Peer:
 
 
 _SERIAL = {"workers": 1}
-_WIDE = {"Item": {"batch": 1_000}}
-_IN_PIECES = {"batch": 1_000, "piece": 50_000}
+_WIDE = {"Item": {"batch": 1_000, "piece": 50_000}}  # Peers that stream a file have no use for `piece`.
 
 COMMON_PACKAGES = ("neo4j-rust-ext==6.4.1.0", "pyarrow", "psycopg[binary]")
 
@@ -48,9 +47,9 @@ PEERS = {
         nodes={"batch": 10_000, "workers": CORES},
         # Its threads plan no locks, so on most shapes they lose more to deadlocks than they gain.
         relationships={"batch": 10_000} | _SERIAL,
-        exceptions={"Item": _IN_PIECES | {"workers": 2 * CORES}, "RATED": {"workers": CORES}},
+        exceptions={"Item": _WIDE["Item"] | {"workers": 2 * CORES}, "RATED": {"workers": CORES}},
     ),
-    "graphio": Peer("with_graphio", ("graphio==0.23",), {"batch": 10_000}, {"batch": 10_000}, {"Item": _IN_PIECES}),
+    "graphio": Peer("with_graphio", ("graphio==0.23",), {"batch": 10_000}, {"batch": 10_000}, _WIDE),
     "load-csv": Peer(
         "with_load_csv",
         (),

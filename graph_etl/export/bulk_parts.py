@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from graph_etl.errors import GraphEtlError
 from graph_etl.export.manifest import Entity
 from graph_etl.graph.entities import Field
-from graph_etl.graph.state import LoadState
+from graph_etl.graph.state_format import AssetState
 from graph_etl.load import sql
 from graph_etl.load.job import Changes
 from graph_etl.load.loader import Loader
@@ -62,7 +62,7 @@ class Gathering:
         """Read, check and stage one entry."""
         started = time.perf_counter()
         with self._workspace.scratch():
-            job, changes = self._loader.compare(entry, Window(), LoadState())
+            job, changes = self._loader.compare(entry, Window(), AssetState())
             if failures := job.ledger.outcome.failures:
                 raise GraphEtlError("\n".join(failures))
             self._loader.pretend(changes)

@@ -8,7 +8,7 @@ from typing import Protocol
 from graph_etl.export.outputs_files import FileTarget
 from graph_etl.export.outputs_rows import OutputRows, RivalsUnread, stage_rows
 from graph_etl.graph import catalog
-from graph_etl.graph.state import LoadState
+from graph_etl.graph.state_format import AssetState
 from graph_etl.graph.values import Kind
 from graph_etl.load import sql
 from graph_etl.load.cursors import next_marks
@@ -28,7 +28,7 @@ class Target(Protocol):
     def limits(self, value: str, kind: Kind, /) -> Iterable[tuple[str, str]]:
         """Conditions under which it cannot hold a value, and why."""
 
-    def state(self) -> LoadState:
+    def state(self) -> AssetState:
         """The marks of the output's cursor."""
 
     def has_rows(self, rows: OutputRows, /) -> bool:
@@ -76,7 +76,7 @@ class OutputLoader(Loader):
         follows_cursor = bool(source.cursor and output.upserts)
         with self.workspace.scratch():
             self.progress.start("reading")
-            state = target.state() if follows_cursor else LoadState()
+            state = target.state() if follows_cursor else AssetState()
             feeds = self.sources.feeds(entry, window, state)
             rows = stage_rows(ledger, feeds[0], output, window, target.limits)
             if not output.upserts and output.on_empty == "fail":

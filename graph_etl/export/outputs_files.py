@@ -13,7 +13,7 @@ from graph_etl.export.folder import Folder, blocks_of
 from graph_etl.export.manifest import Column
 from graph_etl.export.outputs_rows import OutputRows
 from graph_etl.export.sheets import Cell, Sheet, Staged
-from graph_etl.graph.state import LoadState
+from graph_etl.graph.state_format import AssetState
 from graph_etl.graph.values import Kind
 from graph_etl.load import sql
 from graph_etl.load.ledger import Ledger
@@ -38,9 +38,9 @@ class FileTarget:
         """A file holds every value."""
         return ()
 
-    def state(self) -> LoadState:
+    def state(self) -> AssetState:
         """A file is replaced whole, so it has no marks."""
-        return LoadState()
+        return AssetState()
 
     def has_rows(self, rows: OutputRows) -> bool:
         """Whether a file that these rows would replace has more than a header."""

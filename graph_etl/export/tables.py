@@ -18,7 +18,7 @@ from graph_etl.export.tables_nulls import refuse_nulls
 from graph_etl.export.tables_schema import Destination, add_columns, count, created, destination, plain, untyped
 from graph_etl.export.tables_upsert import Upsert
 from graph_etl.graph.entities import Field
-from graph_etl.graph.state import LoadState
+from graph_etl.graph.state_format import AssetState, LoadState
 from graph_etl.graph.values import Kind
 from graph_etl.load import sql
 from graph_etl.load.ledger import Ledger
@@ -57,15 +57,15 @@ class TableTarget:
         if not self._cuts_nanoseconds:
             yield from self._dialect.too_fine(value, kind)
 
-    def state(self) -> LoadState:
+    def state(self) -> AssetState:
         """The output's marks, unless the table has lost rows since they were set."""
         if self._has_database():
             with self._connected() as connection:
                 if sa.inspect(connection).has_table(self._name, self._schema):
                     self._saved = self._marks.read(connection)
                     if not self._has_lost_rows(connection):
-                        return self._saved
-        return LoadState()
+                        return _own(self._saved)
+        return AssetState()
 
     def has_rows(self, rows: OutputRows) -> bool:
         """Whether the table has any row that these would replace."""
@@ -114,10 +114,11 @@ class TableTarget:
             with self._nulls_explained(target, rows, ledger):
                 self._change(connection, target, rows, ledger, advance)
                 outcome.entities = count(connection, target.table, *self._in_scope(target, rows))
-                if is_kept or self._saved.marks:
+                if is_kept or _own(self._saved).marks:
                     total = self._count_all(connection) if outcome.marks else 0
                     partitions = sorted({*loaded, *rows.partitions.values()})
-                    self._marks.save(connection, LoadState(outcome.marks, total, partitions))
+                    own = AssetState(marks=outcome.marks, partitions=partitions)
+                    self._marks.save(connection, LoadState(count=total, assets=[own]))
                 connection.commit()
         if target.lacking:
             outcome.warnings.append(f"{self._name} has new columns now: {sql.listed(f.name for f in target.lacking)}.")
@@ -192,7 +193,7 @@ class TableTarget:
         scheme = rows.feed.source.request.source.partition
         if not scheme or target.is_new:
             return []
-        return self._marks.read(connection).partitions or (scheme.keys() if self._count_all(connection) else [])
+        return _own(self._marks.read(connection)).partitions or (scheme.keys() if self._count_all(connection) else [])
 
     def _count_replaced(self, connection: sa.Connection, target: Destination, rows: OutputRows) -> int:
         return sum(count(connection, target.table, *each) for each in self._replaced(target, rows))
@@ -232,6 +233,11 @@ class TableTarget:
                 is_date = field.kind.scalar == "date" or isinstance(target.types[field], sa.Date)
                 low, high = (_start(scheme, number, is_date=is_date) for number in (numbers[0], numbers[-1] + 1))
                 yield [column >= low, column < high]
+
+
+def _own(state: LoadState) -> AssetState:
+    """Each output has a state of its own."""
+    return state.asset(None, None) or AssetState()
 
 
 def _start(scheme: Partition, number: int, *, is_date: bool) -> sa.BindParameter[Any]:

@@ -1,13 +1,12 @@
 """Outputs' cursor marks and loaded partitions. They lie beside their table and change in its transaction."""
 
 import json
-from dataclasses import asdict
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
 from graph_etl.export.tables_dialects import Dialect
-from graph_etl.graph.state import LoadState
+from graph_etl.graph.state_format import LoadState
 from graph_etl.safe_names import digest
 
 NAME = "_graph_etl_marks"
@@ -32,7 +31,7 @@ class Marks:
         """What the output's last run saved."""
         query = sa.select(self._table.c.state).where(self._table.c.id == self._id)
         saved = connection.scalar(query) if self._exist(connection) else None
-        return LoadState(**json.loads(saved)) if saved else LoadState()
+        return LoadState.parse(json.loads(saved), f"the table {self._target}") if saved else LoadState()
 
     def make_room(self, connection: sa.Connection, dialect: Dialect) -> bool:
         """Make their table, in a transaction of its own, and say whether it is there."""
@@ -56,7 +55,7 @@ class Marks:
         """Replace the output's state."""
         self._delete(connection, self._table.c.id == self._id)
         connection.execute(
-            self._table.insert(), {"id": self._id, "target": self._target, "state": json.dumps(asdict(state))}
+            self._table.insert(), {"id": self._id, "target": self._target, "state": json.dumps(state.stored())}
         )
 
     def _delete(self, connection: sa.Connection, condition: sa.ColumnElement[bool]) -> None:

@@ -1,43 +1,54 @@
-"""What loads remember, on `_GraphEtl` nodes, so that it is wiped and backed up with the data."""
+"""Load state on `_GraphEtl` nodes, one for each label and type, so that it is wiped and backed up with the data."""
 
 import json
-from dataclasses import asdict, dataclass, field
-from typing import Any
+import re
 
-from graph_etl.errors import GraphEtlError
+from graph_etl.graph import catalog
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.names import OURS
+from graph_etl.graph.state_format import FORMAT, LoadState
 from graph_etl.graph.statements import Statement
 from graph_etl.graph.write import Writer
 
-FORMAT = 1
-_SAVE = Statement(f"MERGE (s:{OURS} {{asset: $asset}}) SET s.format = $format, s.state = $state", seeks=False)
+_SAVE = Statement(
+    f"CALL () {{ MATCH (old:{OURS}) WHERE old.asset IN $migrated DELETE old }} "
+    f"MERGE (s:{OURS} {{asset: $asset}}) SET s.format = $format, s.state = $state",
+    seeks=False,
+)
 
 
-@dataclass(frozen=True)
-class LoadState:
-    """One asset's memory.
-
-    `marks` has each mapping's cursor under a fingerprint of the mapping, and `count` the number of entities
-    when they were set. `labels` are those that came from a column, and `columns` those of each source.
-    """
-
-    marks: dict[str, Any] = field(default_factory=dict)
-    count: int = 0
-    partitions: list[str] = field(default_factory=list)
-    labels: list[str] = field(default_factory=list)
-    columns: dict[str, list[str]] = field(default_factory=dict)
+def read_state(graph: Graph, name: str) -> LoadState:
+    """The state of `node/LABEL` or `relationship/TYPE`. It has no `assets` if nothing was saved."""
+    found = _nodes(graph, name)
+    if name in found and found[name]["format"] != 1:
+        return LoadState.parse(found[name], name)
+    states = [LoadState.parse(stored, asset) for asset, stored in found.items()]
+    assets = [asset for state in states for asset in state.assets]
+    return LoadState(count=max((state.count for state in states), default=0), assets=assets)
 
 
-def read_state(graph: Graph, asset: str) -> LoadState:
-    """What the last load of an asset saved."""
-    for version, state in graph.rows(f"MATCH (s:{OURS} {{asset: $asset}}) RETURN s.format, s.state", asset=asset):
-        if version > FORMAT:
-            raise GraphEtlError(f"A newer graph-etl loaded {asset} (state format {version}). Upgrade this one.")
-        return LoadState(**json.loads(state))
-    return LoadState()
+def save_state(writer: Writer, name: str, state: LoadState) -> None:
+    """Replace the state of a label or type in one transaction behind the fence, like any other write."""
+    migrated = [asset for asset in _nodes(writer.graph, name) if asset != name]
+    writer.write_one(_SAVE, asset=name, migrated=migrated, format=FORMAT, state=json.dumps(state.stored()))
 
 
-def save_state(writer: Writer, asset: str, state: LoadState) -> None:
-    """Save it behind the fence, like any other write."""
-    writer.write_one(_SAVE, asset=asset, format=FORMAT, state=json.dumps(asdict(state)))
+def _nodes(graph: Graph, name: str) -> dict[str, dict[str, object]]:
+    """Format 1 had a node for each asset, called [MODEL/]KIND/NAME[/MAPPING]."""
+    rows = graph.rows(
+        f"MATCH (s:{OURS}) WHERE s.asset = $name OR (s.format = 1 AND s.asset CONTAINS $name) "
+        "RETURN s.asset, s.format, s.state ORDER BY s.asset",
+        name=name,
+    )
+    found = {}
+    for asset, version, state in rows:
+        match = re.fullmatch(rf"(?:(.+?)/)??{re.escape(name)}(?:/(.+))?", asset, re.DOTALL)
+        if match and not (match[2] and _is_in_use(graph, f"{name}/{match[2]}")):
+            found[asset] = json.loads(state) | {"format": version, "model": match[1], "part": match[2]}
+    return found
+
+
+def _is_in_use(graph: Graph, name: str) -> bool:
+    """A label with a slash in it looks like another label's named mapping."""
+    kind, _, rest = name.partition("/")
+    return rest in (catalog.labels(graph) if kind == "node" else catalog.relationship_types(graph))

@@ -3,7 +3,7 @@
 import datetime as dt
 from typing import Any
 
-from graph_etl.graph.state import LoadState
+from graph_etl.graph.state_format import AssetState, Mark
 from graph_etl.load import sql
 from graph_etl.load.job import Job
 from graph_etl.load.layout import Feed
@@ -15,12 +15,12 @@ from graph_etl.model.versions import mapping_version
 FURTHEST_OFFSET = dt.timedelta(hours=14)
 
 
-def since(model: Model, mapping: Mapping, state: LoadState) -> Any:
+def since(model: Model, mapping: Mapping, state: AssetState) -> Any:
     """The lowest cursor value to read, or None to read everything."""
     cursor, mark = model.source_of(mapping).cursor, state.marks.get(mapping_version(model, mapping))
     if not cursor or mark is None:
         return None
-    value: Any = dt.datetime.fromisoformat(mark) if isinstance(mark, str) else mark
+    value: Any = dt.datetime.fromisoformat(mark.value) if isinstance(mark.value, str) else mark.value
     return value - cursor.lag if cursor.lag else value
 
 
@@ -59,4 +59,4 @@ def _next_mark(job: Job, feed: Feed) -> Any:
         mark = min((each for each in (mark, oldest) if each is not None), default=None)
     if mark is None:
         return previous
-    return mark.isoformat() if is_time else mark
+    return Mark(value=mark.isoformat() if is_time else mark)

@@ -6,7 +6,7 @@ from typing import Any
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.connection import Graph
-from graph_etl.graph.state import LoadState
+from graph_etl.graph.state_format import AssetState
 from graph_etl.load.cursors import since
 from graph_etl.load.layout import Feed
 from graph_etl.load.staging import StagedSource, stage_source
@@ -27,7 +27,7 @@ class Sources:
     upstream: dict[str, Any] = field(default_factory=dict)
     _staged: dict[tuple[str, tuple[str, ...], Any], StagedSource | GraphEtlError] = field(default_factory=dict)
 
-    def feeds(self, entry: Entry, window: Window, state: LoadState) -> list[Feed]:
+    def feeds(self, entry: Entry, window: Window, state: AssetState) -> list[Feed]:
         """One for each mapping of an entry."""
         feeds = []
         for number, (place, mapping) in enumerate(zip(entry.places, entry.mappings, strict=True)):

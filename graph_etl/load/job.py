@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from graph_etl.graph.state import LoadState
+from graph_etl.graph.state_format import AssetState
 from graph_etl.load.compare import Difference
 from graph_etl.load.holdings import Holdings
 from graph_etl.load.layout import Feed
@@ -22,7 +22,7 @@ class Job:
     entry: Entry
     window: Window
     feeds: list[Feed]
-    state: LoadState
+    state: AssetState
     holdings: Holdings
     ledger: Ledger
     column_labels: list[str] = field(default_factory=list)

@@ -16,7 +16,8 @@ from graph_etl.graph import schema
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.entities import Nodes, Relationships
 from graph_etl.graph.lock import locked
-from graph_etl.graph.state import LoadState, read_state, save_state
+from graph_etl.graph.state import read_state, save_state
+from graph_etl.graph.state_format import AssetState, LoadState
 from graph_etl.graph.write import Writer
 from graph_etl.load.compare import samples
 from graph_etl.load.cursors import next_marks
@@ -88,17 +89,17 @@ class Loader:
         started = time.perf_counter()
         self.progress.listener = listener
         with locked(self.graph(), f"{entry.kind}/{entry.name}") as lock, self.workspace.scratch():
-            saved = read_state(self.graph(), self._state_name(entry))
-            job, changes = self.compare(entry, window or Window(), saved)
+            saved = read_state(self.graph(), lock.name)
+            job, changes = self.compare(entry, window or Window(), self._own(entry, saved))
             state, outcome = self._next_state(job), job.ledger.outcome
             writer = Writer(lock)
             self._write(job, changes, writer)
             outcome.counters, outcome.statements = dict(writer.counters), writer.statements
             outcome.entities = self._count(entry)
-            state = replace(state, count=outcome.entities if state.marks else 0)
-            if not outcome.failures and state != saved:
-                save_state(writer, self._state_name(entry), state)
             outcome.marks = state.marks
+            after = saved.with_asset(state).updated(count=outcome.entities if state.marks else saved.count)
+            if not outcome.failures and after != saved:
+                save_state(writer, lock.name, after)
         outcome.seconds = time.perf_counter() - started
         return outcome
 
@@ -106,9 +107,9 @@ class Loader:
         """What `load` would do. Later plans of this loader take it as done."""
         started = time.perf_counter()
         self.progress.listener = listener
-        saved = read_state(self.graph(), self._state_name(entry)) if self._settings else LoadState()
+        saved = read_state(self.graph(), f"{entry.kind}/{entry.name}") if self._settings else LoadState()
         with self.workspace.scratch():
-            job, changes = self.compare(entry, window or Window(), saved)
+            job, changes = self.compare(entry, window or Window(), self._own(entry, saved))
             self._next_state(job)
             self.pretend(changes)
         job.ledger.outcome.seconds = time.perf_counter() - started
@@ -124,10 +125,8 @@ class Loader:
                 each.pretend()
                 self.holdings.forget_ids()
 
-    def compare(self, entry: Entry, window: Window, state: LoadState) -> tuple[Job, list[Changes]]:
+    def compare(self, entry: Entry, window: Window, state: AssetState) -> tuple[Job, list[Changes]]:
         """Read, stage and compare. The results are in the workspace until its `scratch` ends."""
-        if state.marks and self._count(entry) < state.count:  # Someone deleted what the marks call loaded.
-            state = replace(state, marks={})
         job, changes = self._compare(entry, window, state)
         if rivals := _rivals(job, changes):
             job, changes = self._compare(entry, replace(window, rivals=rivals), state)
@@ -152,7 +151,7 @@ class Loader:
         if ledger.problems:
             raise Refused(ledger.problems, ledger.outcome)
 
-    def _compare(self, entry: Entry, window: Window, state: LoadState) -> tuple[Job, list[Changes]]:
+    def _compare(self, entry: Entry, window: Window, state: AssetState) -> tuple[Job, list[Changes]]:
         self.progress.start("reading")
         feeds = self.sources.feeds(entry, window, state)
         self.progress.start("comparing")
@@ -184,7 +183,7 @@ class Loader:
         for index in dict.fromkeys(index for mapping in entry.mappings for index in mapping.indexes):
             writer.counters += {"indexes_added": schema.ensure_index(graph, _entities(entry), index)}
 
-    def _next_state(self, job: Job) -> LoadState:
+    def _next_state(self, job: Job) -> AssetState:
         state, outcome = job.state, job.ledger.outcome
         columns = {feed.source.request.name: feed.source.header for feed in job.feeds if feed.source.filled}
         for name, header in columns.items():
@@ -192,13 +191,17 @@ class Loader:
         columns = {name: sorted({*state.columns.get(name, ()), *header}) for name, header in columns.items()}
         loaded = {key for feed in job.feeds for key in feed.source.partitions} & set(outcome.counts_by_partition)
         partitions = sorted({*state.partitions, *loaded})
-        return LoadState(next_marks(job), state.count, partitions, job.column_labels, state.columns | columns)
+        return state.updated(
+            marks=next_marks(job), partitions=partitions, labels=job.column_labels, columns=state.columns | columns
+        )
 
     def _count(self, entry: Entry) -> int:
         return self.holdings.count(_entities(entry)) + self.holdings.growth[_entities(entry)]
 
-    def _state_name(self, entry: Entry) -> str:
-        return "/".join(filter(None, (self.model.file.name, *entry.path)))
+    def _own(self, entry: Entry, saved: LoadState) -> AssetState:
+        state = saved.asset(self.model.file.name, entry.part) or AssetState(model=self.model.file.name, part=entry.part)
+        # Someone may have deleted what the marks call loaded.
+        return state.updated(marks={}) if state.marks and self._count(entry) < saved.count else state
 
 
 def _entities(entry: Entry) -> Nodes | Relationships:

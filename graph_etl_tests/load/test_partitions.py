@@ -135,7 +135,7 @@ def test_listed_values_and_a_backfill_that_leaves_the_mark(latest_project):
     """)
     outcome = latest_project.load(partitions=["o'west"])["P"]
     assert (moved(outcome), outcome.marks) == ({"read": 2, "created": 1, "filtered": 1}, {})
-    assert list(latest_project.load()["P"].marks.values()) == [2]
+    assert [mark.value for mark in latest_project.load()["P"].marks.values()] == [2]
     assert latest_project.nodes("P") == [{"id": 1}, {"id": 2}]
 
 

@@ -30,6 +30,6 @@ def test_its_partitions_count(stored):
 
 
 def test_a_newer_format_is_refused(stored):
-    stored.graph.rows("MATCH (state:_GraphEtl) SET state.format = 2")
-    with pytest.raises(GraphEtlError, match=r"state format 2\). Upgrade"):
+    stored.graph.rows("MATCH (state:_GraphEtl) SET state.format = 3")
+    with pytest.raises(GraphEtlError, match=r"state format 3\). Upgrade"):
         stored.load()

@@ -1,0 +1,114 @@
+"""What loads remember, in the one versioned format that graphs, exports and output tables store."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from graph_etl.errors import GraphEtlError
+
+FORMAT = 2
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    def updated(self, **changes: Any) -> Self:
+        """A copy with other values for some fields."""
+        return self.model_copy(update=changes)
+
+
+class AppliedMapping(_Stored):
+    """One mapping as it was last loaded. `key` and `properties` give each property's column."""
+
+    source: str
+    key: dict[str, str] = {}
+    properties: dict[str, str] = {}
+    types: dict[str, str] = {}
+    labels: list[str] = []
+    label_columns: list[str] = []
+    ends: list[tuple[str, dict[str, str]]] = []
+    cardinality: str | None = None
+    where: dict[str, Any] = {}
+    explode: str | None = None
+    scope: dict[str, str] = {}
+    indexes: list[list[str]] = []
+    constraints: list[list[str]] = []
+
+
+class Mark(_Stored):
+    """How far a mapping has read its source's cursor, and the partitions that existed then."""
+
+    value: int | float | str
+    partitions: list[str] = []
+
+
+class AssetState(_Stored):
+    """What one model's asset remembers. `model` is None where format 1 did not tell, and `part` names a mapping.
+
+    Claims are saved before the data: `applied`, `partitions`, and `labels`, which are those that columns gave.
+    The rest is saved after it. `marks` and `spellings` are kept under each mapping's fingerprint, and `losses`
+    is the digest of the losses that the marks have seen.
+    """
+
+    model: str | None = None
+    part: str | None = None
+    applied: list[AppliedMapping] = []
+    partitions: list[str] = []
+    labels: list[str] = []
+    marks: dict[str, Mark] = {}
+    losses: str = ""
+    spellings: dict[str, dict[str, tuple[str, str]]] = {}
+    columns: dict[str, list[str]] = {}
+
+
+class LoadState(_Stored):
+    """The state of one label, relationship type or output, for all the models that load it.
+
+    `count` is the number of entities that the last load left, while any asset has marks. `losses` has a token that
+    changes whenever entities go: under '' for these entities, and under a type's name for its relationships that
+    went with these nodes.
+    """
+
+    count: int = 0
+    losses: dict[str, str] = {}
+    assets: list[AssetState] = []
+
+    @classmethod
+    def parse(cls, stored: Any, owner: str) -> "LoadState":
+        """The state that `stored` gave, in this release or an earlier one. `owner` names it in errors."""
+        try:
+            version = stored.get("format", 1)
+            if version > FORMAT:
+                raise GraphEtlError(f"A newer graph-etl loaded {owner} (state format {version}). Upgrade this one.")
+            return cls.model_validate(_from_format_1(stored) if version == 1 else stored)
+        except (ValidationError, AttributeError, TypeError):
+            raise GraphEtlError(f"The load state of {owner} is damaged. Delete it, and load again.") from None
+
+    def stored(self) -> dict[str, Any]:
+        """The state as JSON values."""
+        return {"format": FORMAT, **self.model_dump(mode="json", exclude_defaults=True)}
+
+    def asset(self, model: str | None, part: str | None) -> AssetState | None:
+        """The state of one model's asset, if it has any."""
+        return next((each for each in self.assets if (each.model, each.part) == (model, part)), None)
+
+    def with_asset(self, asset: AssetState) -> "LoadState":
+        """A copy in which one asset's state is replaced or added."""
+        old = self.asset(asset.model, asset.part)
+        return self.updated(assets=[asset if each is old else each for each in self.assets] + ([] if old else [asset]))
+
+    def with_claims_of(self, later: "LoadState") -> "LoadState":
+        """A copy for rows that were read between this state and a later one: the earlier marks, and all claims."""
+        state = self
+        for new in later.assets:
+            old = self.asset(new.model, new.part) or AssetState(model=new.model, part=new.part)
+            claims = {name: sorted({*getattr(old, name), *getattr(new, name)}) for name in ("partitions", "labels")}
+            state = state.with_asset(old.updated(applied=new.applied or old.applied, **claims))
+        return state
+
+
+def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 held one asset, and its marks covered the partitions that were loaded."""
+    partitions = stored.get("partitions", [])
+    marks = {name: {"value": value, "partitions": partitions} for name, value in stored.get("marks", {}).items()}
+    return {"count": stored.get("count", 0), "assets": [stored | {"marks": marks}]}

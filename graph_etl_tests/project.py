@@ -62,7 +62,8 @@ class Project:
                 entry for entry in in_order(model) if entry in model.entries and (not names or entry.name in names)
             ]
             outcomes = {"/".join(entry.path[1:]): getattr(loader, step)(entry, window) for entry in entries}
-        assert [outcome.unaccounted for outcome in outcomes.values()] == [0] * len(outcomes)
+        for outcome in outcomes.values():
+            assert not outcome.unaccounted, outcome.failures
         return outcomes
 
     def plan(self, *names, **options):

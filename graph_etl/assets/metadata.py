@@ -44,6 +44,7 @@ def outcome_metadata(outcome: Outcome, source_key: Callable[[str], dg.AssetKey])
         "server_counters": outcome.counters and dg.MetadataValue.json(outcome.counters),
         "sample_rows": outcome.samples and _samples(outcome),
         "cypher": outcome.statements and dg.MetadataValue.md(code_block(";\n\n".join(outcome.statements), "cypher")),
+        "untaken_rows": outcome.untaken and dg.MetadataValue.json(outcome.untaken),
         "cursor_marks": ", ".join(str(mark.value) for mark in outcome.marks.values()),
     }
     return {

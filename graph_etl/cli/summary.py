@@ -58,6 +58,7 @@ def _as_json(outcome: Outcome) -> dict[str, Any]:
         "partitions": outcome.counts_by_partition,
         "rejects_file": outcome.rejects_file,
         "warnings": outcome.warnings,
+        "untaken": outcome.untaken,
     }
     known = {**outcome.counts, "seconds": round(outcome.seconds, 3), "counters": outcome.counters}
     return known | {name: value for name, value in optional.items() if value}

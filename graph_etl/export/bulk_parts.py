@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from graph_etl.errors import GraphEtlError
 from graph_etl.export.manifest import Entity
 from graph_etl.graph.entities import Field
-from graph_etl.graph.state_format import AssetState
 from graph_etl.load import sql
 from graph_etl.load.job import Changes
 from graph_etl.load.loader import Loader
@@ -62,10 +61,10 @@ class Gathering:
         """Read, check and stage one entry."""
         started = time.perf_counter()
         with self._workspace.scratch():
-            job, changes = self._loader.compare(entry, Window(), AssetState())
+            job, changes = self._loader.compare(entry, Window(), self._loader.read_state(entry.state_name))
             if failures := job.ledger.outcome.failures:
                 raise GraphEtlError("\n".join(failures))
-            self._loader.pretend(changes)
+            self._loader.pretend(job, changes)
             for each in changes:
                 if isinstance(each, RelationshipChanges):
                     self._add_relationships(each)
@@ -78,7 +77,11 @@ class Gathering:
         planned, difference = self._loader.holdings.planned[-1], changes.difference
         if difference.sizes["updated"]:
             later = Part(
-                "node", planned.label, self._kept(difference.updated, ["id"], planned.values), ["id"], planned.values
+                "node",
+                str(planned.entities),
+                self._kept(difference.updated, ["id"], planned.values),
+                ["id"],
+                planned.values,
             )
             self._nodes = [
                 each.merged(later, "LEFT")
@@ -86,14 +89,16 @@ class Gathering:
                 else each
                 for each in self._nodes
             ]
-        self._nodes.append(Part("node", planned.label, planned.table, ["id"], planned.key + planned.values))
+        self._nodes.append(Part("node", str(planned.entities), planned.table, ["id"], planned.key + planned.values))
 
     def _add_relationships(self, changes: RelationshipChanges) -> None:
-        layout = changes.layout
+        layout, difference = changes.pair.layout, changes.difference
         identity = ["a", "b", *(each.column for each in layout.key)]
-        rows = self._kept(changes.difference.created, identity, layout.values)
-        part = Part("relationship", changes.relationships.type, rows, identity, layout.values, layout.key)
-        same = changes.relationships, tuple(layout.key)
+        rows = self._kept(
+            f"(FROM {difference.created} UNION ALL BY NAME FROM {difference.updated})", identity, layout.values
+        )
+        part = Part("relationship", changes.pair.relationships.type, rows, identity, layout.values, layout.key)
+        same = changes.pair.relationships, tuple(layout.key)
         earlier = self._relationships.get(same)
         self._relationships[same] = earlier.merged(part, "FULL") if earlier else part
 

@@ -12,12 +12,12 @@ from graph_etl.graph.state_format import AssetState
 from graph_etl.graph.values import Kind
 from graph_etl.load import sql
 from graph_etl.load.cursors import next_marks
-from graph_etl.load.holdings import Holdings
-from graph_etl.load.job import Job
 from graph_etl.load.ledger import SHOWN_ROWS, Ledger
 from graph_etl.load.loader import Loader
 from graph_etl.load.outcome import Outcome
+from graph_etl.load.picking import with_other_rows
 from graph_etl.load.progress import Listener
+from graph_etl.load.reading import next_spellings, read_feeds
 from graph_etl.load.window import Window, numbers
 from graph_etl.model.model import Entry, Model
 
@@ -57,35 +57,42 @@ class OutputLoader(Loader):
     def _output(self, entry: Entry, window: Window, listener: Listener | None, *, writes: bool) -> Outcome:
         started = time.perf_counter()
         self.progress.listener = listener
+        rivals: tuple[str, ...] = ()
         while True:
             try:
-                outcome = self._attempt(entry, window, writes=writes)
+                outcome = self._attempt(entry, window, rivals, writes=writes)
             except RivalsUnread as unread:
-                window = replace(window, rivals=unread.rivals)
+                rivals = unread.rivals
             else:
                 outcome.seconds = time.perf_counter() - started
                 return outcome
 
-    def _attempt(self, entry: Entry, window: Window, *, writes: bool) -> Outcome:
+    def _attempt(self, entry: Entry, window: Window, rivals: tuple[str, ...], *, writes: bool) -> Outcome:
         output = self.model.file.outputs[entry.name]
         target, ledger = _target(self.model, entry.name), Ledger(self.workspace)
         source = self.model.sources[output.source]
         keys = window.keys(source.partition) if source.partition else []
         parts = dict(zip(numbers(source.partition, keys), keys, strict=True)) if source.partition else {}
         # An output that replaces its rows needs them all.
-        follows_cursor = bool(source.cursor and output.upserts)
+        has_state = source.is_sliced and output.upserts
         with self.workspace.scratch():
             self.progress.start("reading")
-            state = target.state() if follows_cursor else AssetState()
-            feeds = self.sources.feeds(entry, window, state)
-            rows = stage_rows(ledger, feeds[0], output, window, target.limits)
+            state = target.state() if has_state else AssetState()
+            (feed,) = read_feeds(self.sources, entry, window, state, {})
+            feed = feed if feed.picks_all else replace(feed, loaded_partitions=rivals)
+            rows = stage_rows(ledger, feed, output, window, target.limits)
+            if output.upserts and (completed := with_other_rows(self.sources, rows.picks, rivals)):
+                ledger, feed = Ledger(self.workspace), completed[feed]
+                rows = stage_rows(ledger, feed, output, window, target.limits)
             if not output.upserts and output.on_empty == "fail":
                 self._refuse_emptying(ledger, target, rows, writes=writes)
             outcome = ledger.close(parts)
             self._settle(entry, ledger)
-            if follows_cursor:
-                holdings = Holdings(self.workspace, None)
-                outcome.marks = next_marks(Job(self.model, entry, window, feeds, state, holdings, ledger))
+            self._count_untaken([feed], outcome)
+            if has_state:
+                is_backfill = window.partitions is not None
+                outcome.marks = state.marks if is_backfill else next_marks(self.workspace, [feed], state, {})
+                rows = replace(rows, spellings=next_spellings(self.model, [feed], state))
             if writes:
                 self.progress.start("writing", outcome.counts["created"])
                 target.write(rows, ledger, self.progress.advance)

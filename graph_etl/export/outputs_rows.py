@@ -1,20 +1,23 @@
 """An output's rows: staged, judged and counted before anything is written."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from graph_etl.graph.entities import Field
 from graph_etl.graph.values import STRING, Kind
 from graph_etl.load import sql
-from graph_etl.load.layout import Feed, Layout
+from graph_etl.load.feed import Feed
+from graph_etl.load.layout import Layout
 from graph_etl.load.ledger import Ledger, described, plural
 from graph_etl.load.mapped import ACCEPTED, MappedRows
 from graph_etl.load.outcome import SAMPLES, Property, Sample
+from graph_etl.load.picking import Picks, deciding_rows, pick
 from graph_etl.load.repeats import may_repeat
-from graph_etl.load.window import Window, numbers
+from graph_etl.load.window import NO_PARTITION, Window, numbers
 from graph_etl.load.workspace import Workspace
 from graph_etl.model.outputs import PARTITION_COLUMN, Output
 from graph_etl.sources.convert import literal
+from graph_etl.sources.reader import Spellings
 
 # For SQL that gives a value of some kind: conditions under which the target cannot hold it, and why.
 Limits = Callable[[str, Kind], Iterable[tuple[str, str]]]
@@ -43,11 +46,13 @@ class OutputRows:
     scope: dict[Field, object]
     partitions: dict[int, str]
     partition_field: Field | None
+    picks: Picks
+    spellings: dict[str, Spellings] = field(default_factory=dict)
 
 
 def stage_rows(ledger: Ledger, feed: Feed, output: Output, window: Window, limits: Limits) -> OutputRows:
     """Each row that is to be sent counts as `created`. What forbids sending any is among the ledger's problems."""
-    layout, builder = Layout.of([feed]), MappedRows(ledger.workspace, feed, window)
+    layout, builder = Layout.of([feed]), MappedRows(ledger.workspace, feed)
     for each, is_empty in zip(layout.key, builder.select_key(layout.key, output.key), strict=True):
         builder.refuse(is_empty, f"the key {output.key[each.name]} is empty.")
     builder.select_values(layout)
@@ -57,18 +62,27 @@ def stage_rows(ledger: Ledger, feed: Feed, output: Output, window: Window, limit
     for each in fields:
         for condition, reason in limits(builder.selected[each.column], each.kind):
             builder.refuse(condition, f"{each.name} {reason}")
-    relation = f"(FROM {builder.finish(ledger, 'false').rows} WHERE status = {ACCEPTED})"
+    mapped = builder.finish(ledger, "false")
+    picks = pick(ledger.workspace, [mapped], layout.key, [list(output.key.values())])
+    rows = (
+        deciding_rows(ledger.workspace, mapped, picks)
+        if output.upserts
+        else f"(FROM {mapped.rows} WHERE part IS NOT NULL)"
+    )
+    relation = f"(FROM {rows} WHERE status = {ACCEPTED})"
     if layout.key:
-        relation = _one_for_each_key(ledger, feed, relation, layout.key, output, window)
-    ledger.tally(relation, "created", out_of="duplicates")
-    keys, own = scheme.keys() if scheme else [], list(set(feed.source.partitions) - set(window.rivals))
-    partitions = {number: keys[number] for number in numbers(scheme, own)} if scheme else {}
+        relation = _one_for_each_key(ledger, feed, relation, layout.key, output)
+    if output.upserts and feed.is_slice:  # A row outside the slice counts once it is sent.
+        ledger.add(NO_PARTITION, "read", ledger.workspace.count(f"{relation} WHERE part IS NULL"))
+        relation = f"(SELECT * REPLACE (coalesce(part, {NO_PARTITION}) AS part) FROM {relation})"
+    ledger.tally(relation, "created")
+    partitions = dict(zip(numbers(scheme, feed.partitions), feed.partitions, strict=True)) if scheme else {}
     key = list(dict.fromkeys([*scope, *layout.key])) if layout.key else []
     ledger.outcome.properties = [
         Property(p.name, p.kind, layout.named(p.name) in key, p.columns) for p in layout.properties()
     ]
     ledger.outcome.samples = _samples(ledger.workspace, feed, relation, fields)
-    return OutputRows(ledger.workspace, feed, window, relation, fields, key, scope, partitions, partition_field)
+    return OutputRows(ledger.workspace, feed, window, relation, fields, key, scope, partitions, partition_field, picks)
 
 
 def _partition_field(layout: Layout, builder: MappedRows, output: Output) -> Field | None:
@@ -90,35 +104,35 @@ def _scope(layout: Layout, builder: MappedRows) -> dict[Field, object]:
     """A row outside the scope is invalid, since the next run would not replace it."""
     scope, feed = {}, builder.feed
     for name, text in feed.mapping.scope.items():
-        field = layout.named(name)
-        assert field
+        stored = layout.named(name)
+        assert stored
         try:
-            scope[field] = literal(text, field.kind)
+            scope[stored] = literal(text, stored.kind)
         except ValueError as error:
             raise feed.source.request.model.error((*feed.place, "scope", name), str(error)) from None
         found, wanted = (
-            sql.ordered(v, field.kind) for v in (builder.selected[field.column], sql.constant(scope[field]))
+            sql.ordered(v, stored.kind) for v in (builder.selected[stored.column], sql.constant(scope[stored]))
         )
         reason = f"{name} is not {text!r}, as `scope` says. To leave such rows out, use `where`."
         builder.refuse(f"{found} IS DISTINCT FROM {wanted}", reason)
     return scope
 
 
-def _one_for_each_key(ledger: Ledger, feed: Feed, rows: str, key: list[Field], output: Output, window: Window) -> str:
-    """A partition may hold a key once. Of those that share a table, the latest one wins."""
-    by = sql.listed(each.column for each in key)
-    if window.rivals:
-        rows = f"(FROM {rows} SEMI JOIN (FROM {rows} WHERE part IS NOT NULL) USING ({by}))"
+def _one_for_each_key(ledger: Ledger, feed: Feed, rows: str, key: list[Field], output: Output) -> str:
+    """The row of the latest partition wins, and then that of the highest cursor. Each file has its own partition."""
+    identity = [*([] if output.upserts else ["turn"]), *(each.column for each in key)]
+    by = sql.listed(identity)
     if not may_repeat(ledger.workspace, rows, by):
         return rows
+    ledger.tally_duplicates(rows, identity)
+    if feed.settings.is_sliced:
+        rows = ledger.workspace.table(
+            "leading",
+            f"SELECT * REPLACE (max(part) OVER (PARTITION BY {by}) AS part) FROM {rows} "
+            f"QUALIFY rank() OVER (PARTITION BY {by} ORDER BY turn DESC, version DESC NULLS LAST) = 1",
+        )
     _refuse_duplicates(ledger, feed, rows, key)
-    if ledger.problems or not output.upserts:
-        return rows
-    return ledger.workspace.table(
-        "leading",
-        f"SELECT * REPLACE (max(part) OVER (PARTITION BY {by}) AS part) FROM {rows} "
-        f"QUALIFY turn = max(turn) OVER (PARTITION BY {by})",
-    )
+    return rows
 
 
 def _refuse_duplicates(ledger: Ledger, feed: Feed, relation: str, key: list[Field]) -> None:

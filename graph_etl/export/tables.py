@@ -117,7 +117,7 @@ class TableTarget:
                 if is_kept or _own(self._saved).marks:
                     total = self._count_all(connection) if outcome.marks else 0
                     partitions = sorted({*loaded, *rows.partitions.values()})
-                    own = AssetState(marks=outcome.marks, partitions=partitions)
+                    own = AssetState(marks=outcome.marks, partitions=partitions, spellings=rows.spellings)
                     self._marks.save(connection, LoadState(count=total, assets=[own]))
                 connection.commit()
         if target.lacking:
@@ -174,8 +174,8 @@ class TableTarget:
         fates, scheme = upsert.compare(), rows.feed.source.request.source.partition
         if fates["updated"] and scheme:  # Asked under the lock, so that a run which has just ended counts too.
             rivals = rows.window.outranking(scheme, self._loaded(connection, target, rows))
-            if set(rivals) - set(rows.window.rivals):
-                raise RivalsUnread(tuple(dict.fromkeys(rivals + rows.window.rivals)))
+            if set(rivals) - set(rows.feed.loaded_partitions):
+                raise RivalsUnread(tuple(dict.fromkeys(rivals + rows.feed.loaded_partitions)))
         for fate in ("updated", "unchanged"):
             ledger.add(_only_part(rows), fate, fates[fate])
             ledger.add(_only_part(rows), "created", -fates[fate])

@@ -114,6 +114,12 @@ def attached(graph: Graph, node_ids: list[int]) -> Selection:
     return Selection(Relationships(""), match, pages(), lambda group: {"pages": group})
 
 
+def with_other_properties(graph: Graph, entities: Entities, ids: list[int], names: Iterable[str]) -> list[int]:
+    """Those of these ids whose entity has a property that is not named here."""
+    cypher = f"{entities.by_id('IN $ids')} AND any(name IN keys(e) WHERE NOT name IN $names) RETURN collect(id(e))"
+    return list(graph.run(cypher, {"ids": ids, "names": list(names)}, replan=True).records[0][0])
+
+
 def read_columns(
     graph: Graph,
     selection: Selection,

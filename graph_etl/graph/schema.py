@@ -77,12 +77,35 @@ def is_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> bool:
     return (str(nodes), *key) in graph.unique_keys
 
 
+def unique_keys(graph: Graph, nodes: Nodes) -> list[list[str]]:
+    """The properties of each uniqueness constraint on a label."""
+    is_unique(graph, nodes, [])  # No constraint has no properties, so this reads them all afresh.
+    return sorted(names for label, *names in graph.unique_keys if label == nodes.label)
+
+
+def count_lacking(graph: Graph, nodes: Nodes, *, having: Sequence[str], lacking: Sequence[str]) -> int:
+    """How many nodes have all of some properties, and lack any of some others."""
+    return int(
+        graph.rows(f"MATCH {nodes.pattern} WHERE {_has(having)} AND NOT ({_has(lacking)}) RETURN count(e)")[0][0]
+    )
+
+
+def sample_lacking(graph: Graph, nodes: Nodes, key: Sequence[str], size: int) -> list[tuple[str, list[str], int]]:
+    """Of some nodes that lack a key: each property, its values as text, and how many nodes were taken."""
+    found = graph.rows(
+        f"MATCH {nodes.pattern} WHERE NOT ({_has(key)}) WITH e LIMIT $size WITH collect(e) AS sample "
+        "UNWIND sample AS e UNWIND keys(e) AS name "
+        "RETURN name, collect(toStringOrNull(e[name])), size(sample) ORDER BY name",
+        size=size,
+    )
+    return [(name, values, taken) for name, values, taken in found]
+
+
 def stored_kinds(graph: Graph, nodes: Nodes, key: Sequence[str]) -> list[Kind | None] | None:
     """The kinds of the key of one node that has it, if any has."""
     values = [f"e.{quote(name)}" for name in key]
-    present = " AND ".join(f"{value} IS NOT NULL" for value in values)
     returned = ", ".join(f"valueType({value}), {value}" for value in values)
-    for found in graph.rows(f"MATCH {nodes.pattern} WHERE {present} RETURN [{returned}] LIMIT 1"):
+    for found in graph.rows(f"MATCH {nodes.pattern} WHERE {_has(key)} RETURN [{returned}] LIMIT 1"):
         pairs = zip(found[0][::2], found[0][1::2], strict=True)
         # Cypher calls a byte array a list of integers.
         return [Kind("bytes") if isinstance(value, bytes) else Kind.of_cypher(name) for name, value in pairs]
@@ -95,6 +118,10 @@ def key_examples(graph: Graph, nodes: Nodes, key: Sequence[str], ids: list[int])
     match = nodes.by_id("IN $ids") if ids else f"MATCH {nodes.pattern} WHERE e.{quote(key[0])} IS NOT NULL"
     found = graph.rows(f"{match} WITH e LIMIT 3 UNWIND [{values}] AS value RETURN value, valueType(value)", ids=ids)
     return ", ".join(f"{value!r} ({name.replace(' NOT NULL', '').lower()})" for value, name in found)
+
+
+def _has(properties: Sequence[str]) -> str:
+    return " AND ".join(f"e.{quote(name)} IS NOT NULL" for name in properties)
 
 
 def _listed(properties: Sequence[str]) -> str:

@@ -45,7 +45,7 @@ class Mark(_Stored):
 class AssetState(_Stored):
     """What one model's asset remembers. `model` is None where format 1 did not tell, and `part` names a mapping.
 
-    Claims are saved before the data: `applied`, `partitions`, and `labels`, which are those that columns gave.
+    Claims are saved before the data: `applied`, `columns`, `partitions`, and the `labels` that columns gave.
     The rest is saved after it. `marks` and `spellings` are kept under each mapping's fingerprint, and `losses`
     is the digest of the losses that the marks have seen.
     """
@@ -99,7 +99,7 @@ class LoadState(_Stored):
 
     def with_claims_of(self, later: "LoadState") -> "LoadState":
         """A copy for rows that were read between this state and a later one: the earlier marks, and all claims."""
-        state = self
+        state = self.updated(losses=later.losses)
         for new in later.assets:
             old = self.asset(new.model, new.part) or AssetState(model=new.model, part=new.part)
             claims = {name: sorted({*getattr(old, name), *getattr(new, name)}) for name in ("partitions", "labels")}

@@ -63,6 +63,11 @@ def update(
     return Statement(" ".join(clauses))
 
 
+def add_label(nodes: Nodes, key: Sequence[Field], label: str) -> Statement:
+    """Give one more label to nodes found by id."""
+    return Statement(f"{_existing(nodes, key)} SET e:{quote(label)}")
+
+
 def delete(entities: Entities, key: Sequence[Field]) -> Statement:
     """Delete by id. A node must have no relationships left."""
     counter = "nodes_deleted" if isinstance(entities, Nodes) else "relationships_deleted"

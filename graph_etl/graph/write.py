@@ -107,6 +107,9 @@ class Writer:
         except ServerError as error:
             if error.code.endswith(("ArithmeticError", "EntityNotFound")):
                 raise self._changed_meanwhile() from None
+            if error.code.endswith("ConstraintValidationFailed") and statement.counter == "nodes_created":
+                advice = "If another writer has just made that node, load again. What was written so far is sound."
+                raise ServerError(f"{error} {advice}", error.code) from None
             raise
         if not records:
             raise LockLost(self._lock.name)

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from graph_etl.graph import read
 from graph_etl.graph.entities import Nodes, Relationships
+from graph_etl.graph.names import quote
 from graph_etl.load import sql
 from graph_etl.load.holdings import SEEK_COST
 from graph_etl.load.job import Job
@@ -20,13 +21,29 @@ def stage_attached(job: Job, doomed: str) -> str:
     """A table of `id`, `a`, `b` and `type`. Those that the model does not describe are a problem without `detach`."""
     graph, workspace = job.holdings.graph, job.workspace
     assert graph
-    links = (
-        Relationships(entry.name, *each.labels)
+    mappings = [
+        (read.simplest(graph, Relationships(entry.name, *each.labels)).test, each.scope)
         for entry in job.model.entries
         for each in entry.mappings
         if isinstance(each, RelationshipMapping)
+    ]
+    expressions = ["id(e)", "type(e)", sql.some(sorted({test for test, scope in mappings if not scope}))]
+    # For each mapping with a scope, the values that have to match. They are compared here, to stay out of Cypher.
+    scoped = [(test, scope) for test, scope in mappings if scope]
+    expressions += (
+        f"CASE WHEN {test} THEN [{sql.listed(f'toStringOrNull(e.{quote(name)})' for name in scope)}] END"
+        for test, scope in scoped
     )
-    expressions = ["id(e)", "type(e)", sql.some(sorted(read.simplest(graph, each).test for each in set(links)))]
+    schema = pa.schema([*_SCHEMA, *((f"scope{n}", pa.list_(pa.string())) for n in range(len(scoped)))])
+    known = sql.some(
+        [
+            "known",
+            *(
+                f"scope{n} IS NOT DISTINCT FROM {sql.constant(list(scope.values()))}"
+                for n, (_, scope) in enumerate(scoped)
+            ),
+        ]
+    )
     if is_one_pass := _is_much_of_the_graph(job, doomed):
         selections: Iterable[read.Selection] = [read.everything(graph, Relationships(""))]
     else:
@@ -34,7 +51,7 @@ def stage_attached(job: Job, doomed: str) -> str:
         selections = (read.attached(graph, ids[0].to_pylist()) for ids in batches)
     chunks = (chunk for each in selections for chunk in read.read_columns(graph, each, expressions))
     found = workspace.store(
-        "attached", chain([_SCHEMA.empty_table()], (pa.record_batch(chunk, schema=_SCHEMA) for chunk in chunks))
+        "attached", chain([schema.empty_table()], (pa.record_batch(chunk, schema=schema) for chunk in chunks))
     )
     is_attached = sql.some(f"{end} IN (SELECT id FROM {doomed})" for end in "ab")
     attached = workspace.table(
@@ -44,7 +61,7 @@ def stage_attached(job: Job, doomed: str) -> str:
     nodes = plural(workspace.count(doomed), f"{job.entry.name} node")
     if taken := _by_type(job, attached):
         job.ledger.outcome.warnings.append(f"Deleting {nodes} also deletes relationships: {taken}.")
-    strangers = _by_type(job, f"{attached} WHERE NOT known")
+    strangers = _by_type(job, f"{attached} WHERE NOT {known}")
     if strangers and not any(isinstance(each, NodeMapping) and each.detach for each in job.entry.mappings):
         job.ledger.problems.append(
             f"Deleting {nodes} would take relationships from outside the model with them: {strangers}.\n"

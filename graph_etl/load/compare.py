@@ -8,18 +8,21 @@ from graph_etl.graph import statements
 from graph_etl.graph.entities import Entities, Field
 from graph_etl.graph.values import FLOAT
 from graph_etl.load import sql
+from graph_etl.load.feed import Feed
 from graph_etl.load.layout import Layout
 from graph_etl.load.ledger import Ledger
 from graph_etl.load.outcome import SAMPLES, Sample
 from graph_etl.load.tiles import Sender
 from graph_etl.load.wanted import Wanted
+from graph_etl.load.window import NO_PARTITION
+from graph_etl.model.sources import FILE_KINDS
 
 
 @dataclass
 class Difference:
     """Staged relations of what to change. `updated` has `id`, and `set_COLUMN` for each value that differs.
 
-    `has_more` says whether `current` holds anything beside the wanted entities.
+    `matched` is the number of wanted entities that `current` has, and `has_more` whether it holds any others.
     """
 
     entities: Entities
@@ -30,6 +33,7 @@ class Difference:
     updated: str
     deleted: str
     is_whole: bool
+    matched: int
     has_more: bool
     sizes: dict[str, int]
 
@@ -37,8 +41,8 @@ class Difference:
 def compare(ledger: Ledger, wanted: Wanted, current: str, is_whole: bool) -> Difference:
     """Find what to create and to update, and count that. `current` may be the `whole` label or type."""
     workspace, layout = ledger.workspace, wanted.layout
-    live = f"(FROM {wanted.live} WHERE part IS NOT NULL)"
-    total = ledger.tally(live, "unchanged", out_of="duplicates")
+    live = wanted.live
+    total = ledger.tally(live, "unchanged")
     if held := workspace.count(current):
         flags = [f"{_differs(layout, each)} AS set_{each.column}" for each in layout.values]
         is_changed = sql.some(["id IS NULL", *(f"set_{each.column}" for each in layout.values)])
@@ -48,13 +52,28 @@ def compare(ledger: Ledger, wanted: Wanted, current: str, is_whole: bool) -> Dif
         created, updated = f"(FROM {changes} WHERE id IS NULL)", f"(FROM {changes} WHERE id IS NOT NULL)"
     else:
         created, updated = live, f"(SELECT *, 0 AS id FROM {live} WHERE false)"
-    sizes = {
-        "created": ledger.tally(created, "created", out_of="unchanged"),
-        "updated": ledger.tally(updated, "updated", out_of="unchanged"),
-    }
-    deleted, has_more = f"(FROM {current} WHERE false)", held > total - sizes["created"]
+    is_slice = any(feed.is_slice for feed in layout.own)
+    sizes = {"created": 0, "updated": 0}
+    for change, rows in zip(sizes, (created, updated), strict=True):
+        # A row outside the slice is counted only where it stands for a change.
+        outside = workspace.count(f"{rows} WHERE part IS NULL") if is_slice else 0
+        for name in ("read", change):
+            ledger.add(NO_PARTITION, name, outside)
+        sizes[change] = outside + ledger.tally(rows, change, out_of="unchanged")
+    matched = (workspace.count(live) if is_slice else total) - sizes["created"]
+    deleted = f"(FROM {current} WHERE false)"
     return Difference(
-        wanted.entities, layout, wanted.identity, current, created, updated, deleted, is_whole, has_more, sizes
+        wanted.entities,
+        layout,
+        wanted.identity,
+        current,
+        created,
+        updated,
+        deleted,
+        is_whole,
+        matched,
+        held > matched,
+        sizes,
     )
 
 
@@ -118,11 +137,19 @@ def _differs(layout: Layout, value: Field) -> str:
 
 
 def _not_outdated(layout: Layout, value: Field) -> list[str]:
-    """A slice may bring an older row than the graph has. A stored `latest` column shows that."""
+    """A source that drops its old rows may bring an older row than the graph has. A stored `latest` shows that."""
     owners = layout.owners[value.column]
     stored = {feed.stored_as(feed.mapping.on_conflict.latest) for feed in owners}
     stamp = layout.named(stored.pop()) if len(stored) == 1 else None
-    if not stamp or not any(feed.is_slice for feed in owners):
+    if not stamp or not any(map(_may_drop_old_rows, owners)):
         return []
     new, old = (sql.ordered(f"{side}.{stamp.column}", stamp.kind) for side in "wc")
     return [f"({old} IS NULL OR coalesce({new} >= {old}, false))"]
+
+
+def _may_drop_old_rows(feed: Feed) -> bool:
+    """In a database or a file, a lower `latest` is a correction, unless it is the cursor, which only grows."""
+    source = feed.settings
+    if feed.since is None or not source.cursor or source.database_name:
+        return False
+    return source.kind not in FILE_KINDS or feed.mapping.on_conflict.latest == source.cursor.column

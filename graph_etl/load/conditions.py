@@ -4,7 +4,7 @@ import re
 
 from graph_etl.graph.values import STRING
 from graph_etl.load import sql
-from graph_etl.load.layout import Feed
+from graph_etl.load.feed import Feed
 from graph_etl.model.columns import Column
 from graph_etl.model.mappings import Condition
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graph_etl.graph.values import Kind
-from graph_etl.load.layout import Feed
+from graph_etl.load.feed import Feed
 from graph_etl.load.workspace import Workspace
 from graph_etl.sources.convert import Converter, each_distinct, type_of
 from graph_etl.sources.temporals import HAS_OFFSET, in_utc

@@ -1,13 +1,14 @@
 """Finds the nodes that relationships' rows refer to."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph import schema
 from graph_etl.graph.entities import Field, Nodes
 from graph_etl.load import sql
+from graph_etl.load.feed import Feed
 from graph_etl.load.job import Job
-from graph_etl.load.layout import Feed
 from graph_etl.load.ledger import described, plural
 from graph_etl.load.mapped import ACCEPTED, FILTERED, Mapped
 from graph_etl.model.mappings import End, RelationshipMapping
@@ -52,11 +53,16 @@ class Side:
         key = sql.listed(f"k{n} AS {column}" for n, column in enumerate(self.columns))
         return f"(SELECT id AS {self.name}, {key} FROM {self.ids})"
 
-    def shown_by_id(self) -> str:
-        """SQL that names the node, from its id."""
-        found = f"(SELECT {self.shown} FROM {self.keyed} node WHERE node.{self.name} = {self.name}_id)"
+    def shown_by_id(self, *others: "Side") -> str:
+        """SQL that names the node from its id, which may also be that of a node at the same side of other labels."""
+        found = (
+            f"(SELECT {side.shown} FROM {side.keyed} node WHERE node.{self.name} = {self.name}_id)"
+            for side in (self, *others)
+        )
         fallback = f"CASE WHEN {self.name} IS NULL THEN 'none' ELSE {sql.constant('another ' + self.label)} END"
-        return f"coalesce((SELECT {found} FROM (SELECT {self.name} AS {self.name}_id)), {fallback})"
+        return (
+            f"coalesce((SELECT coalesce({sql.listed(found)}) FROM (SELECT {self.name} AS {self.name}_id)), {fallback})"
+        )
 
     def look_up(self, job: Job, rows: list[str], *, whole: bool) -> None:
         """Fetch the ids of the nodes that these relations refer to, or of the `whole` label."""
@@ -76,58 +82,59 @@ class Side:
             )
 
 
-class Ends:
-    """Both sides of the relationships between two labels."""
+def deletion_marks(job: Job, feed: Feed, side: str) -> list[str]:
+    """The columns by which a row says that the node at one of its own ends is deleted."""
+    end = end_of(feed, side)
+    return [
+        node.deleted_when
+        for entry in job.model.nodes_with(end.label)
+        for node in entry.mappings
+        if node.deleted_when
+        and (node.source, node.key) == (feed.mapping.source, end.key)
+        and not feed.mapping.deleted_when
+    ]
 
-    def __init__(self, job: Job, feed: Feed) -> None:
-        self._job = job
-        self.sides = {name: Side.of(job, feed, name) for name in "ab"}
-        self.columns = [column for side in self.sides.values() for column in side.columns]
 
-    def deletion_marks(self, feed: Feed) -> list[str]:
-        """The columns by which a row says that the node at one of its own ends is deleted."""
-        return [
-            node.deleted_when
-            for end in (end_of(feed, name) for name in self.sides)
-            for entry in self._job.model.nodes_with(end.label)
-            for node in entry.mappings
-            if node.deleted_when
-            and (node.source, node.key) == (feed.mapping.source, end.key)
-            and not feed.mapping.deleted_when
-        ]
+def with_ids(sides: Iterable[Side], rows: str) -> str:
+    """The rows that are not filtered out, joined to the ids `a` and `b`. A node that the graph lacks is NULL."""
+    joins = " ".join(f"LEFT JOIN {side.keyed} USING ({sql.listed(side.columns)})" for side in sides)
+    return f"(FROM {rows} WHERE status <> {FILTERED}) {joins}"
 
-    def resolve(self, mapped: list[Mapped], *, whole: bool) -> list[str]:
-        """For each mapping, its rows with the ids `a` and `b`, and whether the graph `lacks` a node that they name."""
-        for side in self.sides.values():
-            side.look_up(self._job, [f"{each.rows} WHERE status <> {FILTERED}" for each in mapped], whole=whole)
-        return list(map(self._resolved, mapped))
 
-    def _resolved(self, mapped: Mapped) -> str:
-        job, sides = self._job, self.sides.values()
-        joins = " ".join(f"LEFT JOIN {side.keyed} USING ({sql.listed(side.columns)})" for side in sides)
-        joined = f"(FROM {mapped.rows} WHERE status <> {FILTERED}) {joins}"
-        absent = [f"{side.name} IS NULL AND {side.is_given}" for side in sides]
-        selected = f"* EXCLUDE (why, {sql.listed(self.columns)}), {sql.some(absent)} AS lacks"
-        rows = job.workspace.table("resolved", f"SELECT {selected} FROM {joined}")
-        counts = f"status = {ACCEPTED} AND part IS NOT NULL"
-        if mapped.feed.mapping.delete:  # A deleted row's end may be gone too.
-            job.ledger.tally(f"{rows} WHERE {counts} AND lacks AND gone", "filtered", out_of="duplicates")
-        if missing := job.ledger.tally(f"{rows} WHERE {counts} AND lacks AND NOT gone", "missing_node", "duplicates"):
-            said = (
-                f"CASE WHEN {test} THEN 'there is no ' || {side.shown} END"
-                for test, side in zip(absent, sides, strict=True)
-            )
-            why = f"concat_ws(', and ', {sql.listed(said)}) || '.'"
-            query = f"SELECT row, {why} AS why FROM {joined} WHERE {counts} AND {sql.some(absent)} AND NOT gone"
-            self._reject(mapped.feed, f"FROM {job.workspace.table('waiting', query)}", missing)
-        return rows
+def resolve(job: Job, sides: list[Side], mapped: Mapped, rows: str) -> str:
+    """A table of some of a mapping's rows with the ids `a` and `b`, and whether the graph `lacks` a node of theirs."""
+    feed, joined = mapped.feed, with_ids(sides, rows)
+    absent = [f"{side.name} IS NULL AND {side.is_given}" for side in sides]
+    columns = sql.listed(column for side in sides for column in side.columns)
+    # A deleted row's end may be gone too. So is the end of an earlier row, once a later row has deleted that node.
+    excuses = ["gone"]
+    for side, is_absent in zip(sides, absent, strict=True):
+        if deletion_marks(job, feed, side.name):
+            key = sql.listed(side.columns)
+            excuses.append(f"{is_absent} AND ({key}) IN (SELECT {key} FROM {mapped.rows} WHERE deletes_{side.name})")
+    excused = f"coalesce({sql.some(excuses)}, false)"
+    selected = f"* EXCLUDE (why, {columns}), {sql.some(absent)} AS lacks, {excused} AS is_excused"
+    resolved = job.workspace.table("resolved", f"SELECT {selected} FROM {joined}")
+    counts = f"status = {ACCEPTED} AND part IS NOT NULL"
+    if feed.mapping.delete or len(excuses) > 1:
+        job.ledger.tally(f"{resolved} WHERE {counts} AND lacks AND is_excused", "filtered")
+    if missing := job.ledger.tally(f"{resolved} WHERE {counts} AND lacks AND NOT is_excused", "missing_node"):
+        said = (
+            f"CASE WHEN {test} THEN 'there is no ' || {side.shown} END"
+            for test, side in zip(absent, sides, strict=True)
+        )
+        why = f"concat_ws(', and ', {sql.listed(said)}) || '.'"
+        query = f"SELECT row, {why} AS why FROM {joined} WHERE {counts} AND {sql.some(absent)} AND NOT {excused}"
+        _reject(job, feed, f"FROM {job.workspace.table('waiting', query)}", missing)
+    return resolved
 
-    def _reject(self, feed: Feed, rows: str, missing: int) -> None:
-        assert isinstance(feed.mapping, RelationshipMapping)
-        problem = f"{feed.mapping.source} has {plural(missing, 'row')} with an end that is not in the graph:"
-        fix = "Load those nodes first, give their label a mapping that makes them, or set `on_missing_node: skip`."
-        self._job.waiting[feed.number] = rows
-        self._job.ledger.reject(feed.source, rows, problem if feed.mapping.on_missing_node == "fail" else None, fix)
+
+def _reject(job: Job, feed: Feed, rows: str, missing: int) -> None:
+    assert isinstance(feed.mapping, RelationshipMapping)
+    problem = f"{feed.mapping.source} has {plural(missing, 'row')} with an end that is not in the graph:"
+    fix = "Load those nodes first, give their label a mapping that makes them, or set `on_missing_node: skip`."
+    job.waiting.setdefault(feed.number, []).append(rows)
+    job.ledger.reject(feed.source, rows, problem if feed.mapping.on_missing_node == "fail" else None, fix)
 
 
 def end_of(feed: Feed, side: str) -> End:

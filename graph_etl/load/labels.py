@@ -8,6 +8,7 @@ from graph_etl.load.job import Job
 from graph_etl.load.layout import Layout
 from graph_etl.load.mapped import MappedRows
 from graph_etl.model.mappings import ExtraLabel, NodeMapping
+from graph_etl.model.sharing import host_labels
 
 MOST_LABELS = 200
 _IS_UNFIT = f"(starts_with(name, '{OURS}') OR contains(name, chr(0)) OR strlen(name) > 1000)"
@@ -22,21 +23,25 @@ class ExtraLabels:
         self._taken = [
             each.name for each in job.model.loaded_entries if each.kind == "node" and each.name != job.entry.name
         ]
-        found = {name for rows in builders for name in self._values(job, rows)} | set(job.state.labels)
+        own = [rows for rows in builders if rows.feed.lent is None]
+        found = {name for rows in own for name in self._values(job, rows)} | set(job.state.labels)
         job.column_labels = sorted(found - {job.entry.name, *self._taken})
+        self._label = job.entry.name
+        if set(host_labels(job.model, self._label)) & set(job.entry.labels):  # A host's nodes may lack this label.
+            layout.add(self._label, BOOLEAN, layout.own, is_label=True)
         for name in dict.fromkeys([*job.entry.labels[1:], *job.column_labels]):
             owners = [
                 rows.feed
                 for rows in builders
                 if any(each.name == name or (each.column and name in found) for each in _extras(rows))
-                or any(_gives_by_where(other, rows, name) for other in builders)
+                or any(_gives_by_where(other, rows, name) for other in own)
             ]
-            if owners:
+            if any(feed.lent is None for feed in owners):
                 layout.add(name, BOOLEAN, owners, is_label=True)
         self.on_all = [
             value
             for value in layout.values
-            if value.is_label and all(any(each.name == value.name for each in _extras(rows)) for rows in builders)
+            if value.is_label and all(any(each.name == value.name for each in _extras(rows)) for rows in own)
         ]
 
     def select(self, rows: MappedRows) -> None:
@@ -49,7 +54,7 @@ class ExtraLabels:
                 f"len(list_filter({names}, lambda name: {_IS_UNFIT})) > 0", "its label is not a name that may be used."
             )
         for value in (value for value in self._layout.values if value.is_label):
-            if any(each.name == value.name for each in _extras(rows)):
+            if value.name == self._label or any(each.name == value.name for each in _extras(rows)):
                 rows.selected[value.column] = "true"
             elif rows.feed in self._layout.owners[value.column]:
                 names = f"list_concat({sql.listed([*lists, '[]'])})"
@@ -61,7 +66,8 @@ class ExtraLabels:
     def _values(job: Job, rows: MappedRows) -> list[str]:
         found: list[str] = []
         for column in (each.column for each in _extras(rows) if each.column):
-            counted = f"{rows.base} WHERE reason IS NULL AND {kept(rows.feed)}"
+            is_loaded = rows.feed.in_partitions_sql((*rows.feed.slice.partitions, *rows.feed.loaded_partitions))
+            counted = f"{rows.base} WHERE reason IS NULL AND {is_loaded} AND {kept(rows.feed)}"
             names = f"SELECT unnest({_names(rows, column)}) AS name FROM {counted}"
             found += (
                 name

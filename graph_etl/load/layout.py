@@ -3,49 +3,10 @@
 from dataclasses import dataclass, field
 
 from graph_etl.graph.entities import Field
-from graph_etl.graph.names import is_ours
 from graph_etl.graph.values import BOOLEAN, FLOAT, INTEGER, STRING, Kind
 from graph_etl.load import sql
+from graph_etl.load.feed import Feed
 from graph_etl.load.outcome import Property
-from graph_etl.load.staging import StagedSource
-from graph_etl.model.faults import Place
-from graph_etl.model.mappings import Mapping
-
-
-@dataclass(frozen=True, eq=False)
-class Feed:
-    """One mapping with its staged source. `since` is the lowest cursor value that it reads."""
-
-    number: int
-    place: Place
-    mapping: Mapping
-    source: StagedSource
-    since: object = None
-    is_slice: bool = False
-    earlier_columns: tuple[str, ...] = ()
-
-    @property
-    def fields(self) -> dict[str, str]:
-        """Each property beside the key, and its column."""
-        fields = self.mapping.fields(self.source.kinds)
-        return {name: column for name, column in fields.items() if not is_ours(name)}
-
-    @property
-    def stamps(self) -> dict[str, str | None]:
-        """The properties that no column gives: those of `scope`, and as None the JSON keys that `all` has lost."""
-        is_sparse = self.mapping.properties is None and self.source.request.source.kind in ("json", "http")
-        lost = [name for name in self.earlier_columns if is_sparse and name not in self.source.kinds]
-        given = {*self.fields, *self.mapping.key}
-        return {name: value for name, value in (dict.fromkeys(lost) | self.mapping.scope).items() if name not in given}
-
-    def kind(self, column: str) -> Kind:
-        """A column's kind, once a list is exploded."""
-        kind = self.source.kinds[column]
-        return kind.item if column == self.mapping.explode else kind
-
-    def stored_as(self, column: str | None) -> str | None:
-        """The property that holds a column."""
-        return next((name for name, each in (self.mapping.key | self.fields).items() if each == column), None)
 
 
 @dataclass
@@ -61,14 +22,19 @@ class Layout:
     def of(cls, feeds: list[Feed], key_kinds: list[Kind] | None = None) -> "Layout":
         """Each field has the kind that its first mapping gives it, unless `key_kinds` are settled already."""
         layout = cls(feeds)
-        for number, name in enumerate(feeds[0].mapping.key):
-            kinds = _kinds([(feed, feed.mapping.key[name]) for feed in feeds])
+        for number, name in enumerate(layout.own[0].mapping.key):
+            kinds = _kinds([(feed, feed.mapping.key[name]) for feed in layout.own])
             layout.key.append(Field(f"k{number}", name, key_kinds[number] if key_kinds else kinds[0]))
         for name in dict.fromkeys(name for feed in feeds for name in (*feed.fields, *feed.stamps)):
             kinds = _kinds([(feed, feed.fields[name]) for feed in feeds if name in feed.fields])
             kind = FLOAT if set(kinds) == {INTEGER, FLOAT} else kinds[0]
             layout.add(name, kind, [feed for feed in feeds if name in feed.fields or name in feed.stamps])
         return layout
+
+    @property
+    def own(self) -> list[Feed]:
+        """The feeds of the asset's own mappings."""
+        return [feed for feed in self.feeds if feed.lent is None]
 
     def add(self, name: str, kind: Kind, owners: list[Feed], *, is_label: bool = False) -> None:
         """One more field, which only these feeds touch."""
@@ -96,7 +62,7 @@ class Layout:
         ]
 
     def _columns(self, name: str) -> list[tuple[str, str]]:
-        found = ((feed, (feed.mapping.key | feed.fields).get(name)) for feed in self.feeds)
+        found = ((feed, (feed.mapping.key | feed.fields).get(name)) for feed in self.own)
         return [(feed.source.request.name, column) for feed, column in found if column]
 
 

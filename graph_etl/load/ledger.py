@@ -5,9 +5,11 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any, TextIO
 
 import fsspec
+from fsspec.implementations.local import LocalFileSystem
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.load import sql
@@ -44,6 +46,13 @@ class Ledger:
             if out_of:
                 self.add(part, out_of, -number)
         return sum(number for _, number in counted)
+
+    def tally_duplicates(self, rows: str, identity: list[str]) -> None:
+        """Count the rows beyond the first of each identity, from the rows themselves and from no other count."""
+        self.tally(rows, "duplicates")
+        firsts = f"SELECT max(part) AS part FROM {rows} WHERE part IS NOT NULL GROUP BY {sql.listed(identity)}"
+        for part, number in self.workspace.rows(f"SELECT part, count(*) FROM ({firsts}) GROUP BY 1"):
+            self.add(part, "duplicates", -number)
 
     def reject(
         self, source: StagedSource, rows: str, problem: str | None = None, fix: str = "", order: str = "1"
@@ -123,6 +132,9 @@ def described(columns: dict[str, str]) -> str:
 @contextmanager
 def _whole_file(url: str) -> Iterator[TextIO]:
     """Half a file would pass for all the rejects, and keep a full disk full."""
+    files, path = fsspec.url_to_fs(url)
+    if isinstance(files, LocalFileSystem):
+        _create_private(Path(path))
     target = fsspec.open(url, "w", encoding="utf-8", newline="", expand=False)
     try:
         with target as file:
@@ -131,6 +143,14 @@ def _whole_file(url: str) -> Iterator[TextIO]:
         with suppress(Exception):
             target.fs.rm_file(target.path)
         raise
+
+
+def _create_private(path: Path) -> None:
+    """Rejects hold users' rows, so only their owner may open the file and the folders that are made for it."""
+    for folder in reversed(path.parents):
+        if not folder.is_dir():
+            folder.mkdir(0o700, exist_ok=True)
+    path.touch(0o600)
 
 
 def _cell(value: Any) -> str:

@@ -8,9 +8,10 @@ from graph_etl.graph.values import BOOLEAN, FLOAT, STRING, Kind
 from graph_etl.load import sql
 from graph_etl.load.conditions import kept
 from graph_etl.load.conversions import Target, conversions
-from graph_etl.load.layout import Feed, Layout
+from graph_etl.load.feed import Feed
+from graph_etl.load.layout import Layout
 from graph_etl.load.ledger import Ledger, plural
-from graph_etl.load.window import NO_PARTITION, Window, numbers
+from graph_etl.load.window import NO_PARTITION
 from graph_etl.load.workspace import Workspace
 from graph_etl.model.parts import allowed
 from graph_etl.sources.limits import MOST_LISTED_ROWS
@@ -18,9 +19,7 @@ from graph_etl.sources.reader import unplaced
 
 ACCEPTED, FILTERED, INVALID, NO_REFERENCE, IN_NO_PARTITION = range(5)
 MOST_INDEXED_BYTES = 8000  # Neo4j's indexes take a little over this.
-# Accepted rows count as duplicates until one of them is found to stand for an entity.
 _COUNTED_AS = {
-    ACCEPTED: "duplicates",
     FILTERED: "filtered",
     INVALID: "invalid",
     NO_REFERENCE: "no_reference",
@@ -30,7 +29,7 @@ _COUNTED_AS = {
 
 @dataclass(frozen=True)
 class Mapped:
-    """`rows` has `mapping`, `row`, `part`, `turn`, `latest`, `gone`, `status`, `why` and the chosen fields."""
+    """`rows` has `mapping`, `row`, `part`, `turn`, `latest`, `version`, `gone`, `status`, `why` and the fields."""
 
     feed: Feed
     rows: str
@@ -41,13 +40,13 @@ class Mapped:
 class MappedRows:
     """Builds the view of one mapping's rows."""
 
-    def __init__(self, workspace: Workspace, feed: Feed, window: Window) -> None:
-        self.workspace, self.feed, self.window = workspace, feed, window
+    def __init__(self, workspace: Workspace, feed: Feed) -> None:
+        self.workspace, self.feed = workspace, feed
         self.selected: dict[str, str] = {}
         self._joins: dict[Target, str] = {}
         self._faults: list[str] = []
         self._conditions = [kept(feed)]
-        self.base = self._exploded(self._sliced())
+        self.base = exploded(feed, f"(SELECT *, {feed.part_sql} AS part FROM {feed.source.rows})")
 
     def select_key(self, fields: Sequence[Field], columns: dict[str, str]) -> list[str]:
         """Select a key or an end, and give a test for each of its columns being empty."""
@@ -101,10 +100,12 @@ class MappedRows:
     def finish(self, ledger: Ledger, no_reference: str) -> Mapped:
         """Count the rows by status, and reject the invalid ones."""
         rows = self._view(no_reference)
+        if self.feed.lent is not None:
+            return Mapped(self.feed, rows, 0, 0)
         source, totals = self.feed.source, dict.fromkeys(_COUNTED_AS, 0)
         read = ledger.tally(self.base, "read")
         for part, status, number in self.workspace.rows(
-            f"SELECT part, status, count(*) FROM {rows} WHERE part IS NOT NULL GROUP BY ALL"
+            f"SELECT part, status, count(*) FROM {rows} WHERE part IS NOT NULL AND status <> {ACCEPTED} GROUP BY ALL"
         ):
             ledger.add(part, _COUNTED_AS[status], number)
             totals[status] += number
@@ -121,6 +122,7 @@ class MappedRows:
         columns = {
             "mapping": f"{feed.number}::SMALLINT",
             "latest": feed.source.ordered(latest) if latest else "NULL::BOOLEAN",
+            "version": feed.version_sql,
             "gone": self._marked(feed.mapping.deleted_when) if feed.mapping.deleted_when else "false",
             **self.selected,
         }
@@ -150,33 +152,10 @@ class MappedRows:
             f"FROM {self.base} s {joins}",
         )
 
-    def _sliced(self) -> str:
-        """The rows of this run, each with the `part` that it is counted under."""
-        source, settings = self.feed.source, self.feed.source.request.source
-        part, keep = "turn", []
-        if settings.partition:
-            own = sql.among("turn", numbers(settings.partition, self.window.keys(settings.partition)))
-            rivals = sql.among("turn", numbers(settings.partition, self.window.rivals))
-            part = f"CASE WHEN {own} THEN turn WHEN turn IS NULL THEN {NO_PARTITION} END"
-            keep.append(sql.some(["turn IS NULL", own, rivals]))
-        if settings.cursor and self.feed.since is not None and settings.cursor.column in source.filled:
-            keep.append(f"coalesce({source.ordered(settings.cursor.column)} >= {sql.constant(self.feed.since)}, true)")
-        return f"(SELECT *, {part} AS part FROM {source.rows} WHERE {sql.every(keep)})"
-
-    def _exploded(self, rows: str) -> str:
-        source, name = self.feed.source, self.feed.mapping.explode
-        if not name or name not in source.filled:
-            return rows
-        if not source.kinds[name].is_list:
-            cause = f"{name} is a {source.kinds[name]}. Under `columns`, give it `type: list`."
-            raise source.request.model.error((*self.feed.place, "explode"), cause)
-        column = source.column(name)
-        items = f"CASE WHEN reason IS NULL AND len({column}) > 0 THEN {column} ELSE [NULL] END"
-        return f"(SELECT * REPLACE (unnest({items}) AS {column}) FROM {rows})"
-
-    def leave_out_marked(self, column: str) -> None:
-        """Filter out the rows that a column marks as deleted."""
-        self._conditions.append(f"NOT {self._marked(column)}")
+    def leave_out_marked(self, name: str, columns: list[str]) -> None:
+        """Filter out the rows that any of these columns marks as deleted, and select under a name which those are."""
+        self.selected[name] = sql.some(map(self._marked, columns))
+        self._conditions.append(f"NOT {self.selected[name]}")
 
     def _marked(self, column: str) -> str:
         if self.feed.kind(column).scalar in sql.MOMENTS:
@@ -211,3 +190,16 @@ class MappedRows:
         ledger.outcome.warnings.append(
             f"{source.request.name} has {plural(outside, 'row')} in no partition, counted as filtered.{listed}"
         )
+
+
+def exploded(feed: Feed, rows: str) -> str:
+    """Rows of a feed's source, with one for each item of the list that its mapping explodes."""
+    source, name = feed.source, feed.mapping.explode
+    if not name or name not in source.filled:
+        return rows
+    if not source.kinds[name].is_list:
+        cause = f"{name} is a {source.kinds[name]}. Under `columns`, give it `type: list`."
+        raise source.request.model.error((*feed.place, "explode"), cause)
+    column = source.column(name)
+    items = f"CASE WHEN reason IS NULL AND len({column}) > 0 THEN {column} ELSE [NULL] END"
+    return f"(SELECT * REPLACE (unnest({items}) AS {column}) FROM {rows})"

@@ -55,6 +55,7 @@ class Outcome:
     seconds: float = 0.0
     entities: int = 0
     unpartitioned: int = 0
+    untaken: dict[str, int] = field(default_factory=dict)  # By source, the rows that all its mappings filter out.
     properties: list[Property] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
     statements: list[str] = field(default_factory=list)

@@ -11,13 +11,13 @@ from graph_etl.load import sql
 from graph_etl.load.window import NO_PARTITION
 from graph_etl.load.workspace import Workspace
 from graph_etl.sources.headers import matches
-from graph_etl.sources.reader import Request, locate
+from graph_etl.sources.reader import Request, Spellings, locate
 from graph_etl.sources.typed import TypedRows, TypedSource
 
 _FLAWS = pa.schema([("row", pa.int64()), ("reason", pa.string()), ("fields", pa.string())])
 
 
-@dataclass
+@dataclass(eq=False)
 class StagedSource:
     """`rows` has `row`, `origin`, `line`, `turn` (the partition's number), `reason`, `fields`, `c0`, `c1`..."""
 
@@ -30,6 +30,8 @@ class StagedSource:
     primary_key: set[str] = field(default_factory=set)
     filled: set[str] = field(default_factory=set)
     padded: set[str] = field(default_factory=set)
+    spellings: Spellings = field(default_factory=dict)
+    is_partial: bool = False  # Whether the source may have rows in its partitions that were not read.
     has_lines: bool = False
     unpartitioned: int = 0
     dropped: int = 0
@@ -60,7 +62,8 @@ def stage_source(
     staged.header = [*staged.kinds, *reader.unread_columns]
     staged.partitions = typed.partitions if request.source.is_split else list(partitions)
     staged.has_lines, staged.unpartitioned = reader.has_lines, reader.unpartitioned
-    staged.dropped = typed.dropped
+    staged.dropped, staged.spellings = typed.dropped, typed.spellings
+    staged.is_partial = reader.is_bounded or request.source.is_split
     found = matches(reader.primary_key, staged.kinds)
     staged.primary_key = set(found) if set(found.values()) == set(reader.primary_key) else set()
     rows = f"(SELECT rowid AS row, *, NULL::VARCHAR AS reason, NULL::VARCHAR AS fields FROM {table})"

@@ -12,8 +12,9 @@ class Wanted:
     """Staged relations, whose rows are told apart by the columns of `identity`.
 
     `live` and `tombstones` have one row for each entity that should and should not exist. `seen` has the
-    identity of every row that was not filtered out, skipped ones too. `key_columns` are those of `mapped`
-    that an identity is made from.
+    identity of every row of those entities that was not filtered out, skipped ones too. `mentioned` has the same for
+    each of the asset's own mappings, from all rows that were read. `key_columns` are those of `mapped` that an
+    identity is made from.
     """
 
     entities: Entities
@@ -24,3 +25,4 @@ class Wanted:
     live: str
     tombstones: str
     seen: str
+    mentioned: list[str]

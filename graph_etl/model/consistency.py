@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from graphlib import CycleError
-from itertools import combinations
 
 from graph_etl.model.faults import Fault, Place
 from graph_etl.model.lineage import in_order
-from graph_etl.model.mappings import Mapping, NodeMapping
+from graph_etl.model.mappings import Mapping, NodeMapping, RelationshipMapping
 from graph_etl.model.model import Entry, Model
+from graph_etl.model.sharing import UNREADABLE_LENDER, host_labels, leading_mappings, same_entities, sharing_entries
 
 
 def inconsistencies(model: Model) -> Iterator[Fault]:
@@ -19,9 +19,9 @@ def inconsistencies(model: Model) -> Iterator[Fault]:
             yield Fault(("sources", name, "partition"), cause)
     for entry in model.loaded_entries:
         if all(name in model.sources for name in entry.sources):
-            yield from _shared_properties(model, entry)
             for place, mapping in zip(entry.places, entry.mappings, strict=True):
-                yield from _winner_across_runs(model, (*place, "on_conflict"), mapping)
+                yield from _across_assets(model, entry, place, mapping)
+                yield from _needless_limit(model, (*place, "max_delete"), mapping)
                 yield from _borrowed_labels(model, entry, (*place, "labels"), mapping)
                 if mapping.deletes_missing:
                     yield from _missing(model, entry, (*place, "delete"), mapping)
@@ -38,38 +38,55 @@ def _cycle(model: Model) -> Iterator[Fault]:
         yield Fault(("sources", reader, "depends_on") if reader else (), cause)
 
 
-def _winner_across_runs(model: Model, place: Place, mapping: Mapping) -> Iterator[Fault]:
-    """A cursor's slice does not hold the earlier rows, so only what is stored can beat a new one."""
-    cursor, rule = model.source_of(mapping).cursor, mapping.on_conflict
-    is_to_one = getattr(mapping, "cardinality", None) not in (None, "many-to-many")
-    if cursor and rule.rule == "first":
-        yield Fault(place, "with a `cursor`, a later run cannot see the first row. Use `last` or {latest: column}.")
-    elif cursor and rule.latest not in (None, cursor.column) and (is_to_one or not mapping.stores(rule.latest)):
-        fix = "Use the cursor's column" + ("." if is_to_one else f", or add {rule.latest} to `properties`.")
-        yield Fault(place, f"with a `cursor`, a later run cannot see the earlier rows' {rule.latest}. {fix}")
+def _across_assets(model: Model, entry: Entry, place: Place, mapping: Mapping) -> Iterator[Fault]:
+    """What would make two assets undo each other's work at every load."""
+    if mapping.deleted_when and leading_mappings(model, entry, mapping):
+        cause = f"the other mappings of {entry.name} would make again what this one deletes. Take its `name` off."
+        yield Fault((*place, "delete"), cause)
+    may_clash = model.source_of(mapping).asset or (entry.part and mapping.is_to_one)
+    assets = [each for each in sharing_entries(model, entry) if each is not entry] if may_clash else []
+    for other in (other for each in assets for other in each.mappings):
+        if not same_entities(mapping, other):
+            if _share_a_to_one(mapping, other):
+                cause = "a to-one holds across the mappings of one source, so they load together. Take this `name` off."
+                yield Fault((*place, "name"), cause)
+        elif (
+            model.source_of(mapping).asset
+            and other.source != mapping.source
+            and mapping.fields(()).keys() & other.fields(())
+        ):
+            yield Fault((*place, "properties"), UNREADABLE_LENDER)
+
+
+def _share_a_to_one(first: Mapping, second: Mapping) -> bool:
+    if not (isinstance(first, RelationshipMapping) and isinstance(second, RelationshipMapping) and first.is_to_one):
+        return False
+    is_alike = (first.source, first.cardinality) == (second.source, second.cardinality)
+    return is_alike and any(first.labels[end] == second.labels[end] for end in first.single_ends)
+
+
+def _needless_limit(model: Model, place: Place, mapping: Mapping) -> Iterator[Fault]:
+    may_be_implied = (
+        isinstance(mapping, RelationshipMapping) and not mapping.cardinality and model.source_of(mapping).table
+    )
+    if mapping.given("max_delete") and not (mapping.delete or mapping.is_to_one or may_be_implied):
+        yield Fault(place, "`max_delete` needs `delete`, or a to-one `cardinality`.")
 
 
 def _borrowed_labels(model: Model, entry: Entry, place: Place, mapping: Mapping) -> Iterator[Fault]:
-    for label in mapping.labels if isinstance(mapping, NodeMapping) else ():
-        if label.name != entry.name and any(
-            each.deletes_missing for each in model.file.nodes.get(label.name or "", ())
+    extras = mapping.labels if isinstance(mapping, NodeMapping) else ()
+    for label in (extra.name for extra in extras if extra.name and extra.name != entry.name):
+        theirs = [each for each in model.file.nodes.get(label, ()) if each.source]
+        way_out = f"Load both as mappings of {label}, with `labels: {entry.name}` on this one, or choose another label."
+        if any(each.deletes_missing for each in theirs):
+            yield Fault(place, f"`delete: missing` on {label} would delete these nodes. {way_out}")
+        elif (
+            theirs
+            and label in host_labels(model, entry.name)
+            and any(each.delete for each in (*theirs, *entry.mappings))
         ):
-            yield Fault(place, f"`delete: missing` on {label.name} would delete these nodes. Choose another label.")
-
-
-def _shared_properties(model: Model, entry: Entry) -> Iterator[Fault]:
-    for (_, first), (place, second) in combinations(zip(entry.places, entry.mappings, strict=True), 2):
-        is_sliced = any(model.source_of(each).is_sliced for each in (first, second))
-        is_settled = all(each.scope or each.stores(each.on_conflict.latest) for each in (first, second))
-        shared = sorted(set(first.properties or ()) & set(second.properties or ()) - set(first.key))
-        if first.properties is None and second.properties is None:
-            shared = ["all"]
-        same_entities = getattr(first, "labels", None) == getattr(second, "labels", None) or entry.kind == "node"
-        if shared and is_sliced and same_entities and not is_settled:
             yield Fault(
-                (*place, "properties"),
-                f"two mappings give {shared}, and one reads in slices, so the last run would win. Give both "
-                "a `scope`, or `on_conflict: {latest: column}` with that column among their properties.",
+                place, f"{label} loads these nodes too, and one would make again what the other deletes. {way_out}"
             )
 
 

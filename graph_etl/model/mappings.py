@@ -137,7 +137,7 @@ class Mapping(Part):
     delete: Annotated[Delete, shorthand(_delete, Literal["missing"] | Delete)] | None = None
     """`missing` deletes what the source no longer has; `{when: column}` deletes the rows marked so."""
     max_delete: Amount = "10%"
-    """The count, or share of what is in scope, that one load may delete."""
+    """The count, or share of what is in scope, that one load may delete, or remove for an empty to-one reference."""
     scope: dict[GraphName, str] = {}
     """Property values that mark what is this mapping's to delete. One that no field gives is written."""
 
@@ -150,6 +150,11 @@ class Mapping(Part):
     def deleted_when(self) -> str | None:
         """The column of `delete: {when: column}`."""
         return self.delete.when if self.delete else None
+
+    @property
+    def is_to_one(self) -> bool:
+        """Whether `cardinality` limits a node to one neighbour."""
+        return False
 
     def stores(self, column: str | None) -> bool:
         """Whether a column's value ends up in a property."""
@@ -184,8 +189,6 @@ class Mapping(Part):
         for name, column in (self.properties or {}).items():
             if self.key.get(name, column) != column:
                 raise ValueError(f"{name!r} is a key and a property, from different columns. Rename one.")
-        if (needless := self.given("max_delete", "detach")) and not self.delete:
-            raise ValueError(f"`{needless[0]}` needs `delete`.")
         return self
 
 
@@ -204,6 +207,8 @@ class NodeMapping(Mapping):
     def _has_a_key(self) -> Self:
         if not self.key:
             raise ValueError("give `key`: the column or columns that identify a node.")
+        if (needless := self.given("max_delete", "detach")) and not self.delete:
+            raise ValueError(f"`{needless[0]}` needs `delete`.")
         if not self.source and self.model_fields_set - {"key", "description"}:
             raise ValueError("give `source`. Only a label that someone else loads has just a `key`.")
         return self
@@ -227,6 +232,15 @@ class RelationshipMapping(Mapping):
     def labels(self) -> tuple[str, str]:
         """The labels at the start and at the end."""
         return self.start.label, self.end.label
+
+    @property
+    def is_to_one(self) -> bool:
+        return bool(self.single_ends)
+
+    @property
+    def single_ends(self) -> tuple[int, ...]:
+        """The ends whose nodes `cardinality` limits to one neighbour: 0 for the start, and 1 for the end."""
+        return {"many-to-one": (0,), "one-to-many": (1,), "one-to-one": (0, 1)}.get(self.cardinality or "", ())
 
     @property
     def identity_columns(self) -> list[str]:

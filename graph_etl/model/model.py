@@ -73,6 +73,11 @@ class Entry:
         return (self.kind, self.name, *([self.part] if self.part else []))
 
     @property
+    def state_name(self) -> str:
+        """The name of the lock and of the load state, which all assets of a label or type share."""
+        return f"{self.kind}/{self.name}"
+
+    @property
     def is_external(self) -> bool:
         """Whether someone else loads this label."""
         return not self.sources
@@ -115,6 +120,16 @@ class Model:
     code_folder: Path = field(default_factory=Path.cwd)
     outputs: tuple[Entry, ...] = ()
     remnants: tuple[tuple[Place, Mapping], ...] = ()  # Of faulty entries, so that their columns are checked too.
+
+    @property
+    def is_file(self) -> bool:
+        """Whether the model comes from a file, and not from one call of the Python API."""
+        return bool(self.locator.lines)
+
+    @property
+    def state_name(self) -> str:
+        """The name under which load state keeps this model apart from others."""
+        return self.file.name or Path(self.locator.file).name
 
     @property
     def loaded_entries(self) -> list[Entry]:

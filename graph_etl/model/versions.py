@@ -12,8 +12,11 @@ from graph_etl.safe_names import digest
 _WITHOUT_EFFECT: dict[str, Any] = {"description": True, "max_invalid": True, "http": {"timeout", "retries"}}
 
 
-def mapping_version(model: Model, mapping: Mapping) -> str:
-    """Of a mapping, its source's settings and code, and the types and rules of that source's columns."""
+def mapping_version(model: Model, mapping: Mapping, origin: str = "") -> str:
+    """Of a mapping, its source's settings and code, and the types and rules of that source's columns.
+
+    An `origin` stands in place of how the model names the source's database.
+    """
     source = model.source_of(mapping)
     named = {column for columns in mapping.named_columns().values() for column in columns}
     # Another column's rules can only change what this mapping loads if they make it skip rows.
@@ -25,7 +28,7 @@ def mapping_version(model: Model, mapping: Mapping) -> str:
         source.model_copy(update={"columns": columns}).model_dump(
             mode="json", exclude_defaults=True, exclude=_WITHOUT_EFFECT
         ),
-        database and (database.url_env or re.sub(r"//.*@|\?.*", "", database.url or "")),  # Without secrets.
+        origin or (database and (database.url_env or re.sub(r"//.*@|\?.*", "", database.url or ""))),  # No secrets.
         *(_code(model, name) for name in source.functions),
     ]
     return digest(json.dumps(parts, sort_keys=True), 16)

@@ -27,7 +27,8 @@ class SourceColumn:
         self._is_used = is_used
         self._reader = reader
         self._natural: set[str] = set()
-        self._evidence = Evidence()
+        self._settled_type, settled_spelling = reader.request.spellings.get(name, ("", ""))
+        self._evidence = Evidence(settled_spelling)
         self._first_by_zoned: dict[bool, str] = {}
 
     @property
@@ -64,19 +65,30 @@ class SourceColumn:
         return Converted(values, {row: f"{self.name} {reason}" for row, reason in (broken | faults).items()})
 
     @cached_property
-    def _converter(self) -> Converter:
+    def spelling(self) -> tuple[str, str]:
+        """What the values settled that the model leaves open, as `Spellings` describes it."""
         declared, natural = self._declared, common_type(self._natural)
-        type_name: str = declared.type or natural
+        # Whole numbers beside earlier fractions are floats. Whether numbers are text takes all rows to tell.
+        if self._settled_type and (wider := common_type({natural, self._settled_type})) != "string":
+            natural = wider
+        if declared.item_type in ("date", "datetime"):
+            written = self._evidence.first_part(self.name)
+        elif self._reader.source.decimal:
+            written = ""
+        else:
+            written = self._evidence.decimal_mark(self.name, point_is_usual=not self._reader.suggests_decimal_comma)
+        return "" if declared.item_type or natural == "null" else natural, written
+
+    @cached_property
+    def _converter(self) -> Converter:
+        declared, (natural, written) = self._declared, self.spelling
+        type_name: str = declared.type or natural or "null"
         if declared.type == "list":
             type_name = f"list:{declared.of or (natural[5:] if natural.startswith('list:') else 'string')}"
-        day_first: bool | None = None
-        mark: str | None = self._reader.source.decimal
-        if declared.item_type in ("date", "datetime"):
-            day_first = self._evidence.day_first(self.name)
-        elif not mark:
-            mark = self._evidence.decimal_mark(self.name, point_is_usual=not self._reader.suggests_decimal_comma)
-        calendar = Calendar(declared.format, declared.timezone, day_first)
-        return Converter(type_name, calendar, Numerals(mark or "."), declared.separator)
+        is_date = declared.item_type in ("date", "datetime")
+        calendar = Calendar(declared.format, declared.timezone, written != "month" if is_date else None)
+        mark = self._reader.source.decimal or ("" if is_date else written) or "."
+        return Converter(type_name, calendar, Numerals(mark), declared.separator)
 
     def _note_zones(self, values: pa.Array, locate: Locate) -> None:
         is_list = pa.types.is_list(values.type)

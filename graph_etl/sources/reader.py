@@ -17,6 +17,10 @@ from graph_etl.model.slices import PLACEHOLDER
 from graph_etl.model.sources import Source
 from graph_etl.sources.limits import FIRST_BATCH_ROWS, batch_rows
 
+# For each column, the type that its values showed, and their decimal mark or whether `day` or `month` comes first.
+# Either is '' where the model or the values left nothing to settle.
+Spellings = dict[str, tuple[str, str]]
+
 
 class Refusal(NamedTuple):
     """A row that cannot be put under the header, and why."""
@@ -60,18 +64,19 @@ class Bounds:
 class Request:
     """A source of a model, and what the model needs of it.
 
-    A reader may leave out the rows whose value is not null and lies outside `bounds`. If it does, and there
+    A reader may leave out the rows whose value is not null and lies outside all `bounds`. If it does, and there
     are `all_partitions`, it refuses the first that lie outside these too as `unplaced`, and counts the rest of
-    them in `unpartitioned`.
+    them in `unpartitioned`. `spellings` are those of the source's other rows, when only some are read.
     """
 
     model: Model
     name: str
     partition: str | None = None
-    bounds: Bounds | None = None
+    bounds: tuple[Bounds, ...] = ()
     all_partitions: Bounds | None = None
     graph: Callable[[], Graph] | None = None
     upstream: Mapping[str, Any] = field(default_factory=dict)
+    spellings: Spellings = field(default_factory=dict)
 
     @property
     def source(self) -> Source:
@@ -129,6 +134,7 @@ class Reader(ABC):
         self.primary_key: tuple[str, ...] = ()
         self.unread_columns: list[str] = []  # Those that the source has, and that were not asked for.
         self.unpartitioned = 0
+        self.is_bounded = False  # Whether rows outside the request's bounds were left out.
         # Types that columns take unless the model gives one, though their values arrive as another, as in SQLite.
         self.default_types: dict[str, str] = {}
         # Set for a file whose layout suggests that 1.234 may be a thousand and more.

@@ -15,8 +15,12 @@ Locate = Callable[[int], str]
 
 @dataclass
 class Evidence:
-    """The first value that proves each reading, and the first that fits both, with their places."""
+    """The first value that proves each reading, and the first that fits both, with their places.
 
+    `settled` is the reading of the column's other rows, if only some are read. It decides where these prove none.
+    """
+
+    settled: str = ""
     proofs: dict[str, tuple[str, str]] = field(default_factory=dict)
     doubts: dict[str, tuple[str, str]] = field(default_factory=dict)
 
@@ -45,25 +49,26 @@ class Evidence:
         _note(self.doubts, "day", pc.and_(pc.and_(*may_be_month), pc.not_equal(first, second)), texts, locate)
 
     def decimal_mark(self, column: str, *, point_is_usual: bool) -> str:
-        """The mark that fits the whole column."""
-        if point_is_usual:
-            self.doubts.pop(".", None)
+        """The mark that fits the whole column, or '' if no value has one."""
+        usual = "." if point_is_usual and "." in self.doubts else ""
+        if usual:
+            del self.doubts[usual]
         fix = "Set the source's `decimal` to '.' or ','."
-        return self._only(column, "could have a decimal mark or a thousands mark", fix) or "."
+        return self._only(column, "could have a decimal mark or a thousands mark", fix) or usual
 
-    def day_first(self, column: str) -> bool:
-        """The order that fits the whole column."""
+    def first_part(self, column: str) -> str:
+        """Whether the `day` or the `month` comes first in the whole column, or '' if that changes no value."""
         fix = "Give the column a `format`, such as '%d/%m/%Y' or '%m/%d/%Y'."
-        return self._only(column, "could have the day or the month first", fix) != "month"
+        return self._only(column, "could have the day or the month first", fix)
 
-    def _only(self, column: str, doubt: str, fix: str) -> str | None:
+    def _only(self, column: str, doubt: str, fix: str) -> str:
         if len(self.proofs) > 1:
             (place, value), (other_place, other) = self.proofs.values()
             raise GraphEtlError(f"{place}: {column} has {value!r} here, but {other!r} at {other_place}. {fix}")
-        if self.doubts and not self.proofs:
+        if self.doubts and not self.proofs and not self.settled:
             place, value = next(iter(self.doubts.values()))
             raise GraphEtlError(f"{place}: {column} {value!r} {doubt}, and no other row tells. {fix}")
-        return next(iter(self.proofs), None)
+        return next(iter(self.proofs), self.settled)
 
 
 def _note(found: dict[str, tuple[str, str]], reading: str, mask: pa.Array, texts: pa.Array, locate: Locate) -> None:

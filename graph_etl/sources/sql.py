@@ -17,7 +17,7 @@ from graph_etl.errors import nearest
 from graph_etl.sources.databases import column_name, connect, database_url
 from graph_etl.sources.headers import matches, needed
 from graph_etl.sources.limits import MOST_LISTED_ROWS
-from graph_etl.sources.reader import Reader, Refusal, Rows, in_batches, numbered, unplaced
+from graph_etl.sources.reader import Bounds, Reader, Refusal, Rows, in_batches, numbered, unplaced
 from graph_etl.sources.records import from_columns
 from graph_etl.sources.sql_bounds import within
 from graph_etl.sources.sql_session import Session, SqlColumn, reflected_column
@@ -90,15 +90,18 @@ class SqlReader(Reader):
         is_plain = len({name.partition(":")[0].casefold() for name in names}) == len(names)
         if not bounds or not is_plain or self._relies_on_order():
             return statement, None
-        found = matches(names, [bounds.column]).get(bounds.column)
-        column = next((each for each in columns if each.name == found), None)
-        if not column or not (wanted := within(session, self.source, column, bounds)):
+
+        def condition(limits: Bounds) -> str | None:
+            found = matches(names, [limits.column]).get(limits.column)
+            column = next((each for each in columns if each.name == found), None)
+            return column and within(session, self.source, column, limits)
+
+        conditions, known = list(map(condition, bounds)), everywhere and condition(everywhere)
+        if not all(conditions) or (everywhere and not known):
             return statement, None
-        rows, outside = f"({statement}\n) AS q", None
-        if everywhere:
-            if not (known := within(session, self.source, column, everywhere)):
-                return statement, None
-            outside = f"{rows} WHERE NOT ({known})"
+        self.is_bounded = True
+        wanted, rows = " OR ".join(map(str, conditions)), f"({statement}\n) AS q"
+        wanted, outside = (f"({wanted}) AND ({known})", f"{rows} WHERE NOT ({known})") if known else (wanted, None)
         return f"{statement} WHERE {wanted}" if self.source.table else f"SELECT * FROM {rows} WHERE {wanted}", outside
 
     def _unplaced(self, session: Session, outside: str) -> list[Refusal]:

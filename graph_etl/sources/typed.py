@@ -20,7 +20,7 @@ from graph_etl.sources.headers import folded, matches, missing_columns, respelle
 from graph_etl.sources.kinds import open_reader
 from graph_etl.sources.limits import MOST_FIELD_BYTES, check_columns
 from graph_etl.sources.natural import as_text, from_arrow, text_of
-from graph_etl.sources.reader import NothingThere, Request, Rows, locate, numbered
+from graph_etl.sources.reader import NothingThere, Request, Rows, Spellings, locate, numbered
 
 SPOOL_BYTES = 16 * 2**20
 
@@ -55,6 +55,11 @@ class TypedSource:
         """Each column's kind, in the order of the batches' columns. Final once all were read."""
         made, number = dict.fromkeys(self._points, Kind("point")), self.request.source.row_number
         return {name: each.kind for name, each in self._columns.items()} | made | ({number: INTEGER} if number else {})
+
+    @property
+    def spellings(self) -> Spellings:
+        """What the rows settled of the columns that are in use. Final once all were read."""
+        return {name: column.spelling for name, column in self._columns.items() if any(column.spelling)}
 
     def batches(self, advance: Callable[[int], None] = lambda _: None) -> Iterator[TypedRows]:
         """At least one batch. `advance` hears of rows as they are read."""

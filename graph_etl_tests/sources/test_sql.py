@@ -45,7 +45,7 @@ def postgres_url(postgres):
 
 
 def ids(source, url, bounds, **model):
-    return sorted(read(source, url=url, request={"bounds": bounds}, **model).column("id"))
+    return sorted(read(source, url=url, request={"bounds": (bounds,)}, **model).column("id"))
 
 
 @pytest.mark.parametrize("source", [TABLE, QUERY], ids=["table", "query"])
@@ -60,7 +60,7 @@ def test_bounds_leave_out_other_rows_but_never_nulls(url, source):
 def test_rows_left_out_that_are_in_no_partition_are_listed_or_counted(url, monkeypatch):
     monkeypatch.setattr(sql, "MOST_LISTED_ROWS", 2)
     source = QUERY | {"partition": {"every": "month", "start": "2024-03-01", "end": "2024-04-01", "column": "at"}}
-    found = read(source, url=url, request={"bounds": MARCH, "all_partitions": MARCH})
+    found = read(source, url=url, request={"bounds": (MARCH,), "all_partitions": MARCH})
     assert (found.column("id"), found.typed.reader.unpartitioned) == ([3, 4, 6], 1)
     assert list(found.invalid.values()) == ["at puts the row in no partition."] * 2
 

@@ -39,14 +39,15 @@ def export_assets(model: Model, specs: dict[Path, dg.AssetSpec]) -> dg.AssetsDef
 
         settings = model.file.export
         options = ExportOptions(
-            settings.format, settings.escape_formulas, None if len(selected) == len(own) else choose
+            settings.format, settings.escape_formulas, None if len(selected) == len(own) else choose, settings.replace
         )
         with run.watched("export", context.log) as listener:
             result = export_graph(run.loader.graph(), _destination(model), options, Progress(listener))
+            named = _named_properties(model, run)
             picture = _picture(run) if ("schema",) in selected else {}
-        run.finished("export", Outcome(), context.log)
+        run.finished("export", Outcome(warnings=result.warnings), context.log)
         for path in selected:
-            metadata = _metadata(path, set(own), result) | (picture if path == ("schema",) else {})
+            metadata = _metadata(path, set(own), result, named) | (picture if path == ("schema",) else {})
             yield dg.MaterializeResult(asset_key=own[path].key, metadata=metadata)
 
     return export
@@ -69,20 +70,37 @@ def _destination(model: Model) -> str:
     return to if to and "://" in to else str(model.folder / (to or "export"))
 
 
-def _metadata(path: Path, named: set[Path], result: "ExportResult") -> dict[str, Any]:
+def _metadata(path: Path, own: set[Path], result: "ExportResult", named: set[tuple[Path, str]]) -> dict[str, Any]:
     from graph_etl.assets.metadata import table
 
     if path == ("schema",):
-        return {"path": dg.MetadataValue.path(result.schema_path)}
+        return {"path": dg.MetadataValue.path(result.schema_path), "snapshot": result.snapshot}
     if path == ("other",):
-        files = [file for file in result.files if (file.kind, file.name) not in named]
+        files = [file for file in result.files if (file.kind, file.name) not in own]
         listed = table(["name", "rows", "path"], ((file.name, file.rows, file.path) for file in files))
         return {"dagster/row_count": sum(file.rows for file in files), "files": listed}
     for file in (file for file in result.files if (file.kind, file.name) == path):
+        # Dagster stores a preview and shows it to all its users, so other applications' properties stay out.
+        shown = [column for column, properties in file.shown_properties.items() if properties <= named]
         return {
             "path": dg.MetadataValue.path(file.path),
             "dagster/row_count": file.rows,
             "dagster/column_schema": dg.TableSchema([dg.TableColumn(*each) for each in file.columns.items()]),
-            "preview": table(list(file.columns), ([row.get(name) for name in file.columns] for row in file.preview)),
+            "preview": table(shown, ([row[name] for name in shown] for row in file.preview)),
         }
     return {"dagster/row_count": 0}
+
+
+def _named_properties(model: Model, run: Run) -> set[tuple[Path, str]]:
+    """The model's properties, with their label or type. `properties: all` names the columns that loads have seen."""
+    from graph_etl.graph.state import read_state
+
+    named: set[tuple[Path, str]] = set()
+    for entry in model.entries:
+        takes_all = any(mapping.properties is None for mapping in entry.mappings)
+        loads = read_state(run.loader.graph(), f"{entry.kind}/{entry.name}").assets if takes_all else []
+        for mapping in entry.mappings:
+            columns = [column for each in loads for column in each.columns.get(mapping.source or "", ())]
+            names = [*mapping.key, *mapping.fields(columns)]
+            named |= {((entry.kind, label), name) for label in entry.labels or [entry.name] for name in names}
+    return named

@@ -19,22 +19,29 @@ if TYPE_CHECKING:
 @click.option("--label", "names", multiple=True, metavar="NAME", help="Only this label or type. May be repeated.")
 @click.option("--format", "file_format", type=click.Choice(["csv", "parquet"]), default="csv", show_default=True)
 @click.option("--no-escape-formulas", is_flag=True, help="Put no ' before text that a spreadsheet would run.")
+@click.option("--replace", is_flag=True, help="Replace an export even if the graph holds none of its labels.")
 @json_option
-def export(out: str | None, names: tuple[str, ...], file_format: str, no_escape_formulas: bool, as_json: bool) -> None:
+def export(
+    out: str | None, names: tuple[str, ...], file_format: str, no_escape_formulas: bool, replace: bool, as_json: bool
+) -> None:
     """Write each label and relationship type to a file. Needs no model."""
     from graph_etl.export.run import ExportOptions, export_graph
     from graph_etl.graph.connection import Graph
     from graph_etl.load.progress import Progress
 
     with whole_folder_or_nothing(), Graph(neo4j_settings(), read_only=True) as graph, progress_bars() as bar:
-        options = ExportOptions(file_format, not no_escape_formulas, _chooser(graph, names))
+        options = ExportOptions(file_format, not no_escape_formulas, _chooser(graph, names), replace)
         result = export_graph(graph, out or os.environ.get("OUTPUT_DIR") or "export", options, Progress(bar("export")))
+    for warning in result.warnings:
+        log.warning(warning)
     for path in result.removed:
         log.info(f"Removed {path}, which an earlier export wrote.")
     assets = {f"{file.kind}/{file.name}": {"rows": file.rows, "path": file.path} for file in result.files}
     total = sum(file.rows for file in result.files)
     if as_json:
-        print_json({"assets": assets, "total": {"rows": total}, "schema": result.schema_path})
+        print_json(
+            {"assets": assets, "total": {"rows": total}, "schema": result.schema_path, "snapshot": result.snapshot}
+        )
     else:
         rows = [[name, *each.values()] for name, each in assets.items()]
         print_table(["asset", "rows", "path"], rows, ["total", total, result.schema_path])

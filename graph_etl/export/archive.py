@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 from graph_etl.errors import GraphEtlError, UsageError
 from graph_etl.export import cells, formats, manifest
 from graph_etl.export.folder import Folder, blocks_of
-from graph_etl.export.manifest import File, Manifest, Pattern
+from graph_etl.export.manifest import File, Manifest, Pattern, Subject
 from graph_etl.export.nodes import by_precedence, lacks_all
 from graph_etl.graph.entities import Field
 from graph_etl.graph.restoring import Mixed
@@ -77,20 +78,47 @@ def described(folder: Folder) -> Manifest:
     return found
 
 
-class Archive:
-    """The files of labels, in order of precedence, and of types."""
+def check_unchanged(folder: Folder, file: File, path: str) -> None:
+    """Fail unless the bytes at a path are those that were exported."""
+    checksum = hashlib.sha256()
+    with folder.open(path) as stream:
+        for block in blocks_of(stream):
+            checksum.update(block)
+    if checksum.hexdigest() != file.sha256:
+        raise GraphEtlError(
+            f"{folder.place(path)} was changed after the export. Nothing was restored. Put the original back, "
+            "or load edited files with a model and `graph-etl load`."
+        )
 
-    def __init__(self, folder: Folder, files: list[File], workspace: Workspace, progress: Progress) -> None:
+
+class Fault(NamedTuple):
+    """How some files contradict each other, and the labels and types that would have to be exported together."""
+
+    message: str
+    subjects: list[Subject]
+
+
+class Archive:
+    """The files of labels, in order of precedence, and of types. Each of `files` comes with its path in the folder."""
+
+    def __init__(self, folder: Folder, files: list[tuple[File, str]], workspace: Workspace, progress: Progress) -> None:
         self._folder, self._workspace, self._progress = folder, workspace, progress
-        progress.start("reading", sum(file.rows for file in files))
+        progress.start("reading", sum(file.rows for file, _ in files))
         with folder.explained("read"):
-            stored = {(file.kind, file.name): self._store(file) for file in files}
-        keys = {file.name: file.key for file in files if file.kind == "node"}
+            stored = {file.subject: self._store(file, path) for file, path in files}
+        keys = {file.name: file.key for file, _ in files if file.kind == "node"}
         self.labels = {name: stored["node", name] for name in by_precedence(keys)}
         self.types = [each for each in stored.values() if each.file.kind == "relationship"]
-        if faults := [*self._unlike_copies(), *(fault for each in self.types for fault in self._lost_ends(each))]:
-            fix = "Nothing was restored. Export the whole graph again, without --label."
-            raise GraphEtlError("\n".join([f"The files in {folder.shown} do not make one graph:", *faults, fix]))
+
+    def faults(self) -> list[Fault]:
+        """All that keeps the files from making one graph."""
+        return [*self._unlike_copies(), *(fault for each in self.types for fault in self._lost_ends(each))]
+
+    def files_with(self, label: str) -> list[str]:
+        """The labels in whose files some node's list of labels has this one."""
+        has_it = f"list_contains(labels, {sql.constant(label)})"
+        shared = (each for each in self.labels.values() if each.has("labels"))
+        return [each.file.name for each in shared if self._workspace.count(f"{each.table} WHERE {has_it}")]
 
     def at_home(self, label: str) -> str:
         """A relation of the nodes that are restored from a label's file, with `ref`, and a `tag` that no other has."""
@@ -99,32 +127,25 @@ class Archive:
         more = f"{stored.reference} AS ref, ({number}::BIGINT << 40) + rowid AS tag"
         return f"(SELECT *, {more} FROM {stored.table} WHERE {wanted})"
 
-    def _store(self, file: File) -> Stored:
-        place, checksum = self._folder.place(file.path), hashlib.sha256()
-        with self._folder.open(file.path) as stream:
-            for block in blocks_of(stream):
-                checksum.update(block)
-        if checksum.hexdigest() != file.sha256:
-            raise GraphEtlError(
-                f"{place} was changed after the export. Nothing was restored. Put the original back, "
-                "or load edited files with a model and `graph-etl load`."
-            )
+    def _store(self, file: File, path: str) -> Stored:
+        check_unchanged(self._folder, file, path)
         fields = {
             n: Field(f"v{n}", each.name, each.kinds[0] if len(each.kinds) == 1 else Mixed("", kinds=tuple(each.kinds)))
             for n, each in enumerate(file.columns)
             if each.role == "property"
         }
-        stored = Stored(file, self._workspace.store("stored", self._batches(file, fields)), list(fields.values()))
+        table = self._workspace.store("stored", self._batches(file, path, fields))
+        stored = Stored(file, table, list(fields.values()))
         if self._workspace.count(stored.table) != file.rows or any(
             self._workspace.count(stored.rows_of(each)) != each.rows for each in file.patterns
         ):
             raise self._misdescribed(file, "rows")
         return stored
 
-    def _batches(self, file: File, fields: dict[int, Field]) -> Iterator[pa.Table]:
-        with self._folder.open(file.path) as stream:
+    def _batches(self, file: File, path: str, fields: dict[int, Field]) -> Iterator[pa.Table]:
+        with self._folder.open(path) as stream:
             try:
-                for arrays in formats.read_file(stream, file, self._folder.place(file.path)):
+                for arrays in formats.read_file(stream, file):
                     batch = _batch(file, fields, arrays)
                     self._progress.advance(len(batch))
                     yield batch
@@ -137,7 +158,7 @@ class Archive:
             "Nothing was restored. Copy the export again, or make a new one."
         )
 
-    def _unlike_copies(self) -> Iterator[str]:
+    def _unlike_copies(self) -> Iterator[Fault]:
         """A node with several labels is in several files, which partial exports may have left at odds."""
         shared = {name: each for name, each in self.labels.items() if each.has("labels")}
         if not shared:
@@ -151,21 +172,29 @@ class Archive:
                 self._workspace.rows(f"SELECT {summed} FROM ({_prints(each, each.table)})") if name in shared else []
             )
             if next(iter(found), None) != wanted.get(name):
-                yield f"{each.file.path} and the files of its nodes' other labels were exported from different states."
+                others = {*self.files_with(name), *(other for other in self.labels if name in self.files_with(other))}
+                yield Fault(
+                    f"{each.file.path} and the files of its nodes' other labels were exported from different states.",
+                    [("node", label) for label in (name, *others)],
+                )
 
-    def _lost_ends(self, stored: Stored) -> Iterator[str]:
+    def _lost_ends(self, stored: Stored) -> Iterator[Fault]:
         path, faults = stored.file.path, []
+
+        def fault(label: str, message: str) -> Fault:
+            return Fault(f"{path} {message}.", [stored.file.subject, ("node", label)])
+
         for label, end in stored.file.ends.items():
             if not (nodes := self.labels.get(label)):
-                faults.append(f"{path} leads to {label or 'unlabelled'} nodes, which were not exported.")
+                faults.append(fault(label, f"leads to {label or 'unlabelled'} nodes, which were not exported"))
             elif end.key != nodes.file.key or end.sha256 not in (None, nodes.file.sha256):
-                faults.append(f"{path} and {nodes.file.path} were exported from different states.")
+                faults.append(fault(label, f"and {nodes.file.path} were exported from different states"))
         yield from faults
         for pattern in () if faults else stored.file.patterns:
             for side, label in (("a", pattern.start), ("b", pattern.end)):
                 lost = f"{stored.rows_of(pattern)} r ANTI JOIN {self.at_home(label)} n ON r.{side}_ref = n.ref"
                 for (ref,) in self._workspace.rows(f"SELECT {side}_ref FROM {lost} LIMIT 1"):
-                    yield f"{path} leads to the node {ref!r}, which {self.labels[label].file.path} lacks."
+                    yield fault(label, f"leads to the node {ref!r}, which {self.labels[label].file.path} lacks")
 
 
 def _batch(file: File, fields: dict[int, Field], arrays: list[pa.Array]) -> pa.Table:

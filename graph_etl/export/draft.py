@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from graph_etl.errors import GraphEtlError
 from graph_etl.export import manifest
 from graph_etl.export.folder import Folder
-from graph_etl.export.manifest import Manifest
+from graph_etl.export.manifest import File, Manifest
 from graph_etl.safe_names import digest, safe_name
 
 HIDDEN = ".graph-etl-draft"
@@ -19,7 +19,8 @@ class Draft:
 
     def __init__(self, folder: Folder, choose: Callable[[str, str], bool]) -> None:
         self.folder = folder
-        self._previous = (folder.manifest() or Manifest()).files
+        self.previous = folder.manifest() or Manifest()
+        self._previous = self.previous.files
         self.kept = [each for each in self._previous if not choose(each.kind, each.name)]
 
     def paths(self, kind: str, names: Iterable[str], suffix: str) -> dict[str, str]:
@@ -50,6 +51,10 @@ class Draft:
     def write(self, path: str, blocks: Iterable[bytes]) -> tuple[int, str]:
         """Write a new file, and give its size and checksum."""
         return self.folder.write(f"{NEW}/{path}", blocks)
+
+    def path_of(self, file: File) -> str:
+        """Where a kept or a new file is until the draft is published."""
+        return file.path if file in self.kept else f"{NEW}/{file.path}"
 
     def publish(self, described: Manifest) -> list[str]:
         """Put the files in place, and give the paths of those that are gone."""

@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graph_etl.export import cells
+from graph_etl.export.folder import blocks_of
 from graph_etl.export.manifest import Column, File
 from graph_etl.export.sheets import Cell, Sheet
 from graph_etl.graph.values import BOOLEAN, INTEGER, STRING
 from graph_etl.load import sql
 from graph_etl.load.workspace import Workspace
-from graph_etl.sources.csv_blocks import Block, blocks
 from graph_etl.spreadsheets import harmless
 
 FORMATS = ("csv", "parquet")
@@ -75,7 +75,7 @@ def write_parquet(workspace: Workspace, sheet: Sheet, path: Path) -> Written:
     return Written(b"", rows, first)
 
 
-def read_file(stream: BinaryIO, file: File, place: str) -> Iterator[list[pa.Array]]:
+def read_file(stream: BinaryIO, file: File) -> Iterator[list[pa.Array]]:
     """Batches of columns: staged values, or text for a property with several types."""
     if file.path.endswith(".parquet"):
         import pyarrow.parquet
@@ -83,7 +83,7 @@ def read_file(stream: BinaryIO, file: File, place: str) -> Iterator[list[pa.Arra
         for batch in pyarrow.parquet.ParquetFile(stream).iter_batches():
             yield [_from_parquet(*each) for each in zip(batch.columns, file.columns, strict=True)]
         return
-    for texts in _csv_texts(stream, len(file.columns), place):
+    for texts in _csv_texts(stream, len(file.columns)):
         plain = map(cells.unescaped, texts) if file.escaped_formulas else texts
         yield [_from_text(*each) for each in zip(plain, file.columns, strict=True)]
 
@@ -94,13 +94,23 @@ def _csv_value(cell: Cell, escape_formulas: bool) -> str:
     return cell.value if cell.kind in (INTEGER, BOOLEAN) else cells.text(cell.value, cell.kind)
 
 
-def _csv_texts(stream: BinaryIO, width: int, place: str) -> Iterator[list[pa.Array]]:
+def _whole_rows(stream: BinaryIO) -> Iterator[bytes]:
+    """Blocks of rows of any length. In our own files, a row ends at a line break after an even number of quotes."""
+    for block in blocks_of(stream):
+        pieces = [block, stream.readline()]
+        quotes = sum(piece.count(b'"') for piece in pieces)
+        while quotes % 2 and pieces[-1]:
+            pieces.append(stream.readline())
+            quotes += pieces[-1].count(b'"')
+        yield b"".join(pieces)
+
+
+def _csv_texts(stream: BinaryIO, width: int) -> Iterator[list[pa.Array]]:
     import pyarrow.csv
 
     names, header_rows = list(map(str, range(width))), 1
-    text = io.TextIOWrapper(stream, "utf-8", newline="")
-    for block in blocks(text, Block("", 1, 0), ",", '"', place):
-        data = b"\n" + block.text.encode()  # Else Arrow would drop a byte order mark that starts a value.
+    for block in _whole_rows(stream):
+        data = b"\n" + block  # Else Arrow would drop a byte order mark that starts a value.
         table = pyarrow.csv.read_csv(
             pa.py_buffer(data),
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),

@@ -14,11 +14,12 @@ from graph_etl.safe_names import digest
 
 NAME = "schema.json"
 FORMAT = "graph-etl export"
-VERSION = 1
+VERSION = 2
 PATH = r"^(relationships/)?[A-Za-z0-9_]+\.(csv|parquet)$"
 KINDS_BY_NAME = {str(kind): kind for kind in KINDS}
 
 Entity = Literal["node", "relationship"]
+Subject = tuple[str, str]  # ("node", label) or ("relationship", type)
 Role = Literal["property", "type", "id", "labels", "from", "to", "from_label", "to_label"]
 Name = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 _END_TYPES = (["integer"], ["string"])
@@ -72,11 +73,22 @@ class End(BaseModel):
     sha256: str | None = None
 
 
-class File(BaseModel):
-    """The file of one label or relationship type."""
+class Part(BaseModel):
+    """A label or relationship type, and its load state as it was before its rows were read."""
 
     kind: Entity
     name: Name
+    state: dict[str, Any] | None = None
+
+    @property
+    def subject(self) -> Subject:
+        """The kind and the name."""
+        return self.kind, self.name
+
+
+class File(Part):
+    """The file of one label or relationship type."""
+
     path: str = Field(pattern=PATH)
     rows: NonNegativeInt
     size: NonNegativeInt
@@ -118,9 +130,12 @@ class File(BaseModel):
 
 
 class Manifest(BaseModel):
-    """A whole export. `unread` is what its user was not allowed to list."""
+    """A whole export. `empty` has load state but no entities. `unread` is what the user was not allowed to list."""
 
+    version: int = VERSION
+    snapshot: bool = False
     files: list[File] = []
+    empty: list[Part] = []
     constraints: list[Definition] = []
     indexes: list[Definition] = []
     unread: list[SchemaPart] = []
@@ -141,7 +156,8 @@ class Manifest(BaseModel):
 
     def to_bytes(self) -> bytes:
         """As it is stored."""
-        content = {"format": FORMAT, "version": VERSION, **self.model_dump(exclude_defaults=True)}
+        always = {"format": FORMAT, "version": self.version, "snapshot": self.snapshot}
+        content = {**always, **self.model_dump(exclude_defaults=True)}
         return json.dumps(content | {"sha256": _checksum(content)}, indent=2, ensure_ascii=False).encode() + b"\n"
 
     @classmethod

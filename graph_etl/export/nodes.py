@@ -66,7 +66,7 @@ def lacks_all(labels: str, names: Iterable[str]) -> str:
 
 def _candidates(label: str, constraints: list[Definition]) -> list[list[str]]:
     """The label's unique properties: those that sound like an id first, then the fewest."""
-    keys = [c.properties for c in constraints if (c.entity, c.on) == ("node", [label]) and c.type in ("unique", "key")]
+    keys = [c.properties for c in constraints if (c.entity, c.on) == ("node", [label]) and c.is_unique]
     return sorted(keys, key=lambda key: (not key[0].lower().endswith("id"), len(key), len(key[0]), key))
 
 

@@ -10,12 +10,13 @@ from graph_etl.graph.catalog import UNLABELLED, Definition
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.entities import Relationships
 from graph_etl.graph.scan import Scan
+from graph_etl.graph.snapshots import Snapshot
 from graph_etl.load.progress import Progress
 from graph_etl.load.workspace import Workspace
 
 
 class Reading:
-    """One pass over the graph. `labels` and `types` are all that it has."""
+    """One pass over a graph that nobody writes. After `start`, `labels` and `types` are all that the graph has."""
 
     def __init__(
         self,
@@ -24,19 +25,21 @@ class Reading:
         choose: Callable[[str, str], bool],
         constraints: list[Definition],
         progress: Progress,
+        snapshot: Snapshot,
     ) -> None:
         self._graph, self._workspace, self._choose = graph, workspace, choose
-        self._constraints, self._progress = constraints, progress
-        self.types = catalog.relationship_types(graph)
-        self.labels = [*catalog.labels(graph), UNLABELLED]
+        self._constraints, self._progress, self._snapshot = constraints, progress, snapshot
+        self.types: list[str] = []
+        self.labels: list[str] = []
 
-    def sheets(self, *, relationships_first: bool) -> Iterator[Sheet]:
-        """Nodes, then relationships, so that each file can be written while the next is read.
+    def start(self) -> None:
+        """Find the labels and types."""
+        self.types = catalog.relationship_types(self._graph)
+        self.labels = [*catalog.labels(self._graph), UNLABELLED]
 
-        Reading relationships first is slower, but then a writer that only adds cannot make an end go missing.
-        """
+    def sheets(self) -> Iterator[Sheet]:
+        """Nodes, then relationships, so that each file can be written while the next is read."""
         types = [name for name in self.types if self._choose("relationship", name)]
-        early = {name: self._relationships(name) for name in types if relationships_first}
         labels: dict[str, Label] = {}
         for name in self._needed(types):
             if name == UNLABELLED and Ends(self._workspace, labels).count() == catalog.count_users_nodes(self._graph):
@@ -46,7 +49,7 @@ class Reading:
                 yield labels[name].sheet
         ends = Ends(self._workspace, labels)
         for name in types:
-            if staged := early[name] if relationships_first else self._relationships(name):
+            if staged := self._stage(name, read.everything(self._graph, Relationships(name))):
                 yield ends.sheet(name, staged)
 
     def _needed(self, types: list[str]) -> list[str]:
@@ -55,10 +58,11 @@ class Reading:
             needed |= catalog.end_labels(self._graph, name)
         return [name for name in self.labels if name in needed]
 
-    def _relationships(self, name: str) -> Staged | None:
-        return self._stage(name, read.everything(self._graph, Relationships(name)))
-
     def _stage(self, name: str, selection: read.Selection) -> Staged | None:
         is_watched = self._progress.listener and name != "unlabelled nodes"
         self._progress.start(f"reading {name}", read.count(self._graph, selection.entities) if is_watched else None)
-        return stage(self._workspace, Scan(self._graph, selection), self._progress.advance)
+        return stage(self._workspace, Scan(self._graph, selection), self._advance)
+
+    def _advance(self, rows: int) -> None:
+        self._snapshot.poll()
+        self._progress.advance(rows)

@@ -1,5 +1,6 @@
 """A relationship type's file, whose rows name their ends by label and key."""
 
+from graph_etl.errors import GraphEtlError
 from graph_etl.export import cells
 from graph_etl.export.manifest import End, Pattern, Role
 from graph_etl.export.nodes import Label, by_precedence
@@ -9,8 +10,14 @@ from graph_etl.load import sql
 from graph_etl.load.workspace import Workspace
 
 
-class MissingEnds(Exception):
-    """Relationships of the type that this names lead to nodes that were not read."""
+class MissingEnds(GraphEtlError):
+    """Relationships of a type lead to nodes that were not read."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(
+            f"{name} relationships lead to nodes that cannot be exported. Export as a user who may read every node, "
+            "and delete any relationships to graph-etl's own nodes."
+        )
 
 
 class Ends:

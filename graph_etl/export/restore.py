@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from graph_etl.errors import GraphEtlError
 from graph_etl.export.archive import Archive, Stored, described
 from graph_etl.export.folder import Folder
-from graph_etl.export.manifest import File, Pattern
+from graph_etl.export.manifest import File, Manifest, Pattern
 from graph_etl.graph import catalog, read, restoring, statements
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.entities import Field, Nodes, Relationships
-from graph_etl.graph.lock import locked
+from graph_etl.graph.lock import holders, locked
 from graph_etl.graph.restoring import TAG, Marker, Mixed
+from graph_etl.graph.state import delete_states, save_state
+from graph_etl.graph.state_format import LoadState
 from graph_etl.graph.values import BOOLEAN, INTEGER, STRING, Kind
 from graph_etl.graph.write import Writer
 from graph_etl.load import sql
@@ -19,6 +21,8 @@ from graph_etl.load.progress import Progress
 from graph_etl.load.tiles import Sender
 from graph_etl.load.workspace import Workspace
 from graph_etl.safe_names import digest
+
+LOCK = "restore"
 
 
 @dataclass(frozen=True)
@@ -37,18 +41,26 @@ def restore_graph(graph: Graph, source: str, progress: Progress | None = None) -
     folder, progress = Folder(source), progress or Progress()
     manifest = described(folder)
     export = digest(repr([(file.kind, file.name, file.sha256) for file in manifest.files]), 32)
+    states = _states(manifest, folder)
     _check_target(graph, export)
     with Workspace() as workspace:
-        archive = Archive(folder, manifest.files, workspace, progress)
-        with locked(graph, "restore") as lock:
+        archive = Archive(folder, [(file, file.path) for file in manifest.files], workspace, progress)
+        if faults := [fault.message for fault in archive.faults()]:
+            fix = "Nothing was restored. Export the whole graph again, without --label."
+            raise GraphEtlError("\n".join([f"The files in {folder.shown} do not make one graph:", *faults, fix]))
+        _shut_out_loads(graph, export, manifest)
+        with locked(graph, LOCK, for_restore=True) as lock:
             marker, writer = _check_target(graph, export), Writer(lock)
             rebuild = _Rebuild(archive, Sender(workspace, writer, progress.advance))
             if not (marker and marker.written):
-                writer.write_one(restoring.MARK, export=export, written=False)
+                # Old marks go before the first row, and the export's come after the last.
+                delete_states(writer)
                 # First, since a constraint admits values, such as NaN twice, that would keep it from being made.
                 restoring.create_all(graph, manifest.constraints)
                 progress.start("writing", rebuild.nodes + rebuild.relationships, writer.counters)
                 rebuild.write()
+                for name, state in states.items():
+                    save_state(writer, name, state)
                 writer.write_one(restoring.MARK, export=export, written=True)
             progress.start("finishing")
             rebuild.untag()
@@ -61,6 +73,26 @@ def restore_graph(graph: Graph, source: str, progress: Progress | None = None) -
     return RestoreResult(
         manifest.files, rebuild.nodes, rebuild.relationships, len(manifest.constraints), len(manifest.indexes)
     )
+
+
+def _states(manifest: Manifest, folder: Folder) -> dict[str, LoadState]:
+    stored = {"/".join(each.subject): each.state for each in (*manifest.empty, *manifest.files) if each.state}
+    return {name: LoadState.parse(state, f"{name} in {folder.shown}") for name, state in stored.items()}
+
+
+def _shut_out_loads(graph: Graph, export: str, manifest: Manifest) -> None:
+    """Set the marker, which stops later loads, and wait for those that began before it."""
+    with locked(graph, LOCK, for_restore=True) as lock:
+        if _check_target(graph, export):
+            return
+        Writer(lock).write_one(restoring.MARK, export=export, written=False)
+    # This user may not see every holder, but can wait for any lock.
+    for name in sorted({"/".join(each.subject) for each in (*manifest.empty, *manifest.files)} | {*holders(graph)}):
+        with locked(graph, name, for_restore=True):
+            pass
+    with locked(graph, LOCK, for_restore=True) as lock:
+        if catalog.count_users_nodes(graph):
+            Writer(lock).write_one(restoring.UNMARK)
 
 
 def _check_target(graph: Graph, export: str) -> Marker | None:

@@ -1,27 +1,35 @@
 """Any graph to files."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, NamedTuple
 
-from graph_etl.errors import GraphEtlError, UsageError, nearest
-from graph_etl.export import manifest
+from graph_etl.errors import UsageError, nearest
+from graph_etl.export import manifest, partial, replacing
 from graph_etl.export.draft import Draft, drafted
 from graph_etl.export.folder import Folder
 from graph_etl.export.formats import FORMATS
-from graph_etl.export.manifest import Manifest
+from graph_etl.export.live_reading import LiveReading
+from graph_etl.export.manifest import File, Manifest, Part, Subject
 from graph_etl.export.reading import Reading
-from graph_etl.export.relationships import MissingEnds
 from graph_etl.export.writing import Made, Writing
 from graph_etl.graph import catalog
-from graph_etl.graph.connection import Graph
+from graph_etl.graph.connection import Graph, ServerError
 from graph_etl.graph.lock import holders, wait_while
+from graph_etl.graph.snapshots import GraphChanged, Snapshot
+from graph_etl.graph.state import read_states
+from graph_etl.graph.state_format import LoadState
 from graph_etl.load.progress import Progress
 from graph_etl.load.workspace import Workspace
 from graph_etl.settings import log
 
-ATTEMPTS = 3
-_GRANT = "Export as a user with SHOW CONSTRAINT and SHOW INDEX, which the built-in role `reader` has"
+_CHANGED = (
+    "This export is no snapshot: the graph was written while it was read. It restores, and each entity is as it was "
+    "at some moment of the export. For a snapshot, export while nothing writes."
+)
+_PARTIAL = "This export is no snapshot: some of its files are from an earlier one. For a snapshot, export everything."
 
 
 class ExportOptions(NamedTuple):
@@ -30,11 +38,15 @@ class ExportOptions(NamedTuple):
     format: str = "csv"
     escape_formulas: bool = True
     choose: Callable[[str, str], bool] | None = None
+    replace: bool = False
 
 
 @dataclass(frozen=True)
 class ExportedFile:
-    """One label's or type's file. `preview` has its first rows, by column."""
+    """One label's or type's file. `preview` has its first rows, by column.
+
+    `shown_properties` gives, for each column of values, the labels or type and the properties whose values it holds.
+    """
 
     kind: str
     name: str
@@ -42,6 +54,7 @@ class ExportedFile:
     rows: int
     columns: dict[str, str]
     preview: list[dict[str, Any]]
+    shown_properties: dict[str, set[tuple[Subject, str]]]
 
 
 @dataclass(frozen=True)
@@ -51,6 +64,8 @@ class ExportResult:
     files: list[ExportedFile]
     schema_path: str
     removed: list[str]
+    snapshot: bool
+    warnings: list[str]
 
 
 EVERYTHING = ExportOptions()
@@ -59,57 +74,117 @@ EVERYTHING = ExportOptions()
 def export_graph(
     graph: Graph, to: str, options: ExportOptions = EVERYTHING, progress: Progress | None = None
 ) -> ExportResult:
-    """Write a file for each chosen label and type into a folder or URL. A failure leaves what was there."""
+    """Write a file for each chosen label and type into a folder or URL. A failure leaves what was there.
+
+    Other labels and types are exported too, where the folder would not restore without that.
+    """
     if options.format not in FORMATS:
         raise UsageError(f"There is no export format {options.format!r}. {nearest(options.format, FORMATS)}")
-    folder, cause = Folder(to), ""
-    for attempt in range(ATTEMPTS):
+    folder, progress = Folder(to), progress or Progress()
+    export, is_busy = _Export(graph, options, progress), False
+    while True:
         _wait_for_loads(graph)
-        with drafted(folder, options.choose or _any) as draft:
+        with drafted(folder, export.is_chosen) as draft:
             try:
-                made, described = _draft(graph, draft, options, progress or Progress(), is_retry=attempt > 0)
-            except MissingEnds as error:
-                cause = f"{error} relationships lead to nodes that were not there when the nodes were read"
-            else:
-                if not (loading := holders(graph)):
-                    return _result(folder, made, draft.publish(described))
-                cause = f"a load of {', '.join(loading)} began"
-        log.info(f"The graph changed during the export: {cause}.")
-    raise GraphEtlError(
-        f"The graph changed during each of {ATTEMPTS} tries to export it: {cause}. {folder.shown} is as it was. "
-        "Export while nothing else writes, as a user who may read every node."
-    )
+                made, described = export.draft(draft, is_busy=is_busy)
+            except GraphChanged:
+                log.info("The graph is being written, so the export starts over and reads with more care.")
+                is_busy = True
+                continue
+            if not export.widen(partial.at_odds(draft, described, progress) if export.is_partial else set()):
+                return _result(folder, made, draft.publish(described), described.snapshot, export.warnings)
 
 
-def _any(_kind: str, _name: str) -> bool:
-    return True
+class _Export:
+    """The tries at one export. `warnings` are those of the last."""
+
+    def __init__(self, graph: Graph, options: ExportOptions, progress: Progress) -> None:
+        self._graph, self._options, self._progress = graph, options, progress
+        self._added: set[Subject] = set()
+        self.is_partial = options.choose is not None
+        self.warnings: list[str] = []
+
+    def is_chosen(self, kind: str, name: str) -> bool:
+        choose = self._options.choose if self.is_partial else None
+        return not choose or choose(kind, name) or (kind, name) in self._added
+
+    def widen(self, at_odds: set[Subject]) -> bool:
+        """Choose these labels and types too, or else everything. Gives whether there is more to do."""
+        if not at_odds:
+            return False
+        more = {each for each in at_odds if not self.is_chosen(*each)}
+        self._added |= more
+        self.is_partial = bool(more)
+        names = ", ".join(sorted(name or "unlabelled nodes" for _, name in more)) or "everything else"
+        log.info(f"Exporting {names} too, since the folder would not restore otherwise.")
+        return True
+
+    def draft(self, draft: Draft, *, is_busy: bool) -> tuple[list[Made], Manifest]:
+        """Write the chosen files. Unless `is_busy`, a commit during the read raises `GraphChanged`."""
+        graph, snapshot = self._graph, Snapshot(self._graph)
+        self._check_may_replace(draft)
+        constraints, indexes, unread = catalog.schema(graph)
+        replacing.check_schema_is_kept(draft, unread)
+        states = read_states(graph)
+        made, is_quiet = self._write(draft, constraints, snapshot, is_busy=is_busy)
+        if not is_quiet:
+            self._check_may_replace(draft)
+            states |= {name: states.get(name, LoadState()).with_claims_of(s) for name, s in read_states(graph).items()}
+        files, empty = self._with_states(draft, made, states)
+        self.warnings = [
+            *[f"This export is no whole backup: it has no {' or '.join(unread)}. {replacing.GRANT}."] * bool(unread),
+            *[_CHANGED] * (not is_quiet),
+            *[_PARTIAL] * (is_quiet and bool(draft.kept)),
+        ]
+        is_snapshot = is_quiet and not draft.kept
+        schema = {"constraints": constraints, "indexes": indexes, "unread": unread}
+        return made, Manifest.model_validate({"snapshot": is_snapshot, "files": files, "empty": empty, **schema})
+
+    def _check_may_replace(self, draft: Draft) -> None:
+        if not self._options.replace:
+            replacing.check_same_graph(self._graph, draft)
+
+    def _write(
+        self, draft: Draft, constraints: list[catalog.Definition], snapshot: Snapshot, *, is_busy: bool
+    ) -> tuple[list[Made], bool]:
+        """The files, and whether nothing was committed while they were read."""
+        options = self._options
+        with Workspace() as workspace, Writing(workspace, draft, options.format, options.escape_formulas) as writing:
+            kind = LiveReading if is_busy else Reading
+            reading = kind(self._graph, workspace, self.is_chosen, constraints, self._progress, snapshot)
+            with _as_graph_changed(None if is_busy else snapshot):
+                reading.start()
+                writing.prepare(reading.labels, reading.types, self.is_chosen)
+                for sheet in reading.sheets():
+                    writing.add(sheet)
+                if not (is_quiet := snapshot.is_current()) and not is_busy:
+                    raise GraphChanged
+            self._progress.start("writing")
+            return writing.finish(), is_quiet
+
+    def _with_states(
+        self, draft: Draft, made: list[Made], states: dict[str, LoadState]
+    ) -> tuple[list[File], list[Part]]:
+        """All files, and the labels and types that have only state."""
+        stored = {tuple(name.split("/", 1)): state.stored() for name, state in states.items()}
+        files = [*draft.kept, *(f.model_copy(update={"state": stored.pop(f.subject, None)}) for f, _ in made)]
+        empty = [each for each in draft.previous.empty if not self.is_chosen(*each.subject)]
+        for (kind, name), state in stored.items():
+            if self.is_chosen(kind, name):
+                empty.append(Part.model_validate({"kind": kind, "name": name, "state": state}))
+        return sorted(files, key=attrgetter("subject")), sorted(empty, key=attrgetter("subject"))
 
 
-def _draft(
-    graph: Graph, draft: Draft, options: ExportOptions, progress: Progress, *, is_retry: bool
-) -> tuple[list[Made], Manifest]:
-    constraints, indexes, unread = catalog.schema(graph)
-    if unread:
-        _check_nothing_is_lost(draft.folder, unread)
-        log.warning(f"This export is no whole backup: it has no {' or '.join(unread)}. {_GRANT}.")
-    with Workspace() as workspace, Writing(workspace, draft, options.format, options.escape_formulas) as writing:
-        reading = Reading(graph, workspace, options.choose or _any, constraints, progress)
-        writing.prepare(reading.labels, reading.types, options.choose or _any)
-        for sheet in reading.sheets(relationships_first=is_retry):
-            writing.add(sheet)
-        progress.start("writing")
-        made = writing.finish()
-    files = sorted([*draft.kept, *(each.file for each in made)], key=lambda file: (file.kind, file.name))
-    return made, Manifest(files=files, constraints=constraints, indexes=indexes, unread=unread)
-
-
-def _check_nothing_is_lost(folder: Folder, unread: list[catalog.SchemaPart]) -> None:
-    previous = folder.manifest() or Manifest()
-    if lost := [name for name in unread if getattr(previous, name)]:
-        raise GraphEtlError(
-            f"The export in {folder.shown} has {' and '.join(lost)}, which this user may not list, so it stays as it "
-            f"is. {_GRANT}, or to another folder."
-        )
+@contextmanager
+def _as_graph_changed(snapshot: Snapshot | None) -> Iterator[None]:
+    """A read that counts on a quiet graph can fail in many ways when the graph is not."""
+    try:
+        yield
+    except Exception as error:
+        is_unreachable = isinstance(error, ServerError) and not error.code
+        if snapshot and not is_unreachable and not snapshot.is_current():
+            raise GraphChanged from None
+        raise
 
 
 def _wait_for_loads(graph: Graph) -> None:
@@ -127,10 +202,22 @@ def _wait_for_loads(graph: Graph) -> None:
     wait_while(loading)
 
 
-def _result(folder: Folder, made: list[Made], removed: list[str]) -> ExportResult:
+def _result(folder: Folder, made: list[Made], removed: list[str], snapshot: bool, warnings: list[str]) -> ExportResult:
     files = []
-    for file, first_rows in sorted(made, key=lambda each: (each.file.kind, each.file.name)):
+    for file, first_rows in sorted(made, key=lambda each: each.file.subject):
         columns = {column.name: " or ".join(column.types) for column in file.columns}
         preview = [dict(zip(columns, row, strict=True)) for row in first_rows]
-        files.append(ExportedFile(file.kind, file.name, folder.place(file.path), file.rows, columns, preview))
-    return ExportResult(files, folder.place(manifest.NAME), list(map(folder.place, removed)))
+        place = folder.place(file.path)
+        files.append(ExportedFile(file.kind, file.name, place, file.rows, columns, preview, _shown_properties(file)))
+    return ExportResult(files, folder.place(manifest.NAME), list(map(folder.place, removed)), snapshot, warnings)
+
+
+def _shown_properties(file: File) -> dict[str, set[tuple[Subject, str]]]:
+    shown: dict[str, set[tuple[Subject, str]]] = {}
+    for column in file.columns:
+        if column.role == "property":
+            shown[column.name] = {(file.subject, column.name)}
+        elif column.role in ("from", "to"):
+            labels = {each.start if column.role == "from" else each.end for each in file.patterns}
+            shown[column.name] = {(("node", label), name) for label in labels for name in file.ends[label].key}
+    return shown

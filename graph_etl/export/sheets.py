@@ -1,6 +1,6 @@
 """A label or type as the columns and rows of its file."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
@@ -98,9 +98,14 @@ def stage(workspace: Workspace, scan: Scan, advance: Callable[[int], None]) -> S
     tables = [workspace.store("read", batches) for _, batches in groupby(counted(), lambda batch: batch.num_columns)]
     if not tables:
         return None
-    by_name = groupby(sorted(scan.fields, key=lambda each: (each.name, str(each.kind))), lambda each: each.name)
     relation = f"({' UNION ALL BY NAME '.join(f'FROM {table}' for table in tables)})"
-    return Staged(relation, tables, rows, size // rows, {name: _by_kind(list(fields)) for name, fields in by_name})
+    return Staged(relation, tables, rows, size // rows, by_property(scan.fields))
+
+
+def by_property(fields: Iterable[Field]) -> dict[str, dict[Kind, str]]:
+    """For each property, the SQL of each of its kinds."""
+    by_name = groupby(sorted(fields, key=lambda each: (each.name, str(each.kind))), lambda each: each.name)
+    return {name: _by_kind(list(own)) for name, own in by_name}
 
 
 def _by_kind(fields: list[Field]) -> dict[Kind, str]:

@@ -26,6 +26,11 @@ class Definition:
     property_type: str | None = None
     config: dict[str, Any] = field(default_factory=dict)
 
+    @property
+    def is_unique(self) -> bool:
+        """Whether no two entities may have the same values for the properties."""
+        return self.type in ("unique", "key")
+
 
 class Schema(NamedTuple):
     """Users' constraints and indexes. `unread` names those of the two that this user may not list."""
@@ -81,7 +86,7 @@ def constraints(graph: Graph) -> list[Definition]:
 
 
 def indexes(graph: Graph) -> list[Definition]:
-    """Users' indexes, less those that a constraint brings and those that every database has."""
+    """Users' indexes, less those that failed, that a constraint brings or that every database has."""
     return _indexes(graph) or []
 
 
@@ -92,7 +97,10 @@ def _constraints(graph: Graph) -> list[Definition] | None:
 
 def _indexes(graph: Graph) -> list[Definition] | None:
     # A constraint owns its index only once it is made. Until then, the name that the server gave it tells.
-    more = "options, owningConstraint WHERE owningConstraint IS NULL AND NOT name =~ 'constraint_[0-9a-f]{6,8}'"
+    more = (
+        "options, owningConstraint, state "
+        "WHERE owningConstraint IS NULL AND NOT name =~ 'constraint_[0-9a-f]{6,8}' AND state <> 'FAILED'"
+    )
     return _shown(graph, "INDEXES", more, "null, coalesce(options.indexConfig, {})")
 
 

@@ -78,9 +78,9 @@ class Graph:
         self._closed.set()
         self.driver.close()
 
-    def session(self, **config: Any) -> neo4j.Session:
+    def session(self, *, on_leader: bool = False, **config: Any) -> neo4j.Session:
         """A driver session on this database that sees all earlier writes of this object."""
-        config.setdefault("default_access_mode", self._access)
+        config.setdefault("default_access_mode", self._leader_access if on_leader else self._access)
         return self.driver.session(database=self.database, bookmark_manager=self._bookmarks, **config)
 
     def run(
@@ -94,7 +94,7 @@ class Graph:
         def attempt() -> Answer:
             option = "replan=force " if replan and cypher not in self._planned else ""
             self._planned.add(cypher)
-            with self.session(default_access_mode=self._leader_access if on_leader else self._access) as session:
+            with self.session(on_leader=on_leader) as session:
                 result = session.run(f"CYPHER 5 {option}{cypher}", dict(parameters or {}))
                 return Answer(list(result), result.consume().counters)
 

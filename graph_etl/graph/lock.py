@@ -20,6 +20,7 @@ from neo4j import exceptions as driver_errors
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.connection import CONNECT_SECONDS, Graph, ServerError
 from graph_etl.graph.entities import Nodes
+from graph_etl.graph.restoring import check_no_restore
 from graph_etl.graph.schema import ensure_unique
 from graph_etl.settings import log, positive_number
 
@@ -67,19 +68,39 @@ class Lock:
 
 
 @contextmanager
-def locked(graph: Graph, name: str) -> Iterator[Lock]:
-    """Hold the lock of this name, once every earlier holder's writes have landed or failed."""
+def locked(graph: Graph, name: str, *, for_restore: bool = False) -> Iterator[Lock]:
+    """Hold the lock of this name, once every earlier holder's writes have landed or failed.
+
+    From the start of a restore to its end, only that restore gets any lock.
+    """
     ensure_unique(graph, Nodes(LOCK), ["name"])
     keeper = _Keeper(graph, name)
     lock = Lock(graph, name, keeper)
     try:
         keeper.acquire()
         graph.rows(f"MATCH (f:{FENCE} {{name: $name}}) DELETE f", name=name)
+        if not for_restore:
+            check_no_restore(graph)
         yield lock
     finally:
         if lock.has_fences:  # If the server is gone, the next holder clears them.
             with suppress(*_DRIVER_FAILURES), graph.session() as session:
                 session.run(f"MATCH (f:{FENCE} {{token: $token}}) DELETE f", token=lock.token).consume()
+        keeper.release()
+
+
+@contextmanager
+def stable_ids(graph: Graph) -> Iterator[None]:
+    """Keep each id to one entity. Neo4j reuses an id only when all transactions that could have seen it have ended."""
+    keeper = _IdKeeper(graph, "the database")
+    try:
+        keeper.acquire()
+        yield
+        if not keeper.still_holds():
+            raise GraphEtlError(
+                "The server ended the transaction that keeps ids from being reused during an export. Export again."
+            )
+    finally:
         keeper.release()
 
 
@@ -168,21 +189,30 @@ class _Keeper(threading.Thread):
             self.join(CONNECT_SECONDS)
 
     def _take(self) -> tuple[neo4j.Session, neo4j.Transaction]:
-        session = self.graph.session()
+        session = self.graph.session(on_leader=True)
         try:
-            holder = {
-                "graphEtlLock": self.lock_name,
-                "holder": _this_process(),
-            }
-            transaction = session.begin_transaction(metadata=holder, timeout=0)
-            transaction.run(f"CREATE (:{LOCK} {{name: $name}})", name=self.lock_name).consume()
+            return session, self._begin(session)
         except BaseException:
             session.close()
             raise
-        return session, transaction
+
+    def _begin(self, session: neo4j.Session) -> neo4j.Transaction:
+        holder = {"graphEtlLock": self.lock_name, "holder": _this_process()}
+        transaction = session.begin_transaction(metadata=holder, timeout=0)
+        transaction.run(f"CREATE (:{LOCK} {{name: $name}})", name=self.lock_name).consume()
+        return transaction
 
     def _holder(self, unknown: str = "another load") -> str:
         try:
             return holders(self.graph).get(self.lock_name, unknown)
         except ServerError:
             return unknown
+
+
+class _IdKeeper(_Keeper):
+    """Holds a transaction that locks nothing."""
+
+    def _begin(self, session: neo4j.Session) -> neo4j.Transaction:
+        transaction = session.begin_transaction(timeout=0)
+        transaction.run("MATCH (e) RETURN id(e) LIMIT 1").consume()
+        return transaction

@@ -10,6 +10,7 @@ from graph_etl.graph.entities import Nodes
 from graph_etl.graph.schema import ensure_unique
 from graph_etl.settings import Neo4jSettings
 
+LABELS = ("ETLRun", "ETLTask", "ETLStats")
 # Each process of a run sends this, and the first one makes the nodes.
 _OPEN = """
 MERGE (run:ETLRun {uuid: $run})

@@ -28,7 +28,7 @@ BYTES, TEXTS = Kind("bytes"), Kind("string", is_list=True)
 POINT, POINTS = Kind("point"), Kind("point", is_list=True)
 CHUNK_BYTES = 8 * 2**20
 FIRST_ROWS = 1000
-ATTEMPTS = 5
+ATTEMPTS = 20
 
 Shape = dict[str, Kind | None]  # None where the values differ in kind.
 Columns = dict[tuple[str, Kind], pa.Array]
@@ -86,21 +86,25 @@ class Scan:
                 self._learn(part)
         raise GraphEtlError(f"The properties of {self._selection.entities} keep changing. Stop other writers first.")
 
+    def _of_entity(self) -> list[str]:
+        return ["id(e)", "CASE WHEN size(labels(e)) > 1 THEN labels(e) END"] * self._is_of_nodes
+
+    def _own_columns(self, values: list[list[Any]]) -> dict[str, pa.Array]:
+        if self._is_of_nodes:
+            return {"id": read.id_array(values[0]), "labels": pa.array(values[1], TEXTS.arrow)}
+        return dict(zip(("a", "b", "id"), map(read.id_array, values), strict=False))
+
     def _read_as(self, shape: Shape, part: Any) -> Iterator[tuple[dict[str, pa.Array], Columns]]:
-        of_node = ["id(e)", "CASE WHEN size(labels(e)) > 1 THEN labels(e) END"] * self._is_of_nodes
         expressions = [(name, _decoded(kind)) for name, kind in shape.items()]
         selection = replace(self._selection, items=[part])
-        chunks = read.read_columns(self._graph, selection, of_node, expressions, counting=True)
-        for first, second, *chunk, stored in chunks:
+        for *found, stored in read.read_columns(self._graph, selection, self._of_entity(), expressions, counting=True):
+            own, chunk = found[: len(found) - len(shape)], found[len(found) - len(shape) :]
             columns: Columns = {}
             for (name, kind), values in zip(shape.items(), chunk, strict=True):
                 columns |= self._typed(name, kind, values) if kind else self._sorted_by_kind(name, values)
             if stored != sum(len(each) - each.null_count for each in columns.values()):
                 raise _Misfit
-            if of_node:
-                yield {"id": read.id_array(first), "labels": pa.array(second, TEXTS.arrow)}, columns
-            else:
-                yield {"a": read.id_array(first), "b": read.id_array(second)}, columns
+            yield self._own_columns(own), columns
 
     def _typed(self, name: str, kind: Kind, values: list[Any]) -> Columns:
         array, others = kind.to_arrow(values)

@@ -16,6 +16,9 @@ _SAVE = Statement(
     seeks=False,
 )
 
+_OF_LOADS = f"MATCH (s:{OURS}) WHERE s.asset =~ '(?s)(.+/)?(node|relationship)/.+'"
+_DELETE_ALL = Statement(f"CALL () {{ {_OF_LOADS} DELETE s }}", seeks=False)
+
 
 def read_state(graph: Graph, name: str) -> LoadState:
     """The state of `node/LABEL` or `relationship/TYPE`. It has no `assets` if nothing was saved."""
@@ -25,6 +28,22 @@ def read_state(graph: Graph, name: str) -> LoadState:
     states = [LoadState.parse(stored, asset) for asset, stored in found.items()]
     assets = [asset for state in states for asset in state.assets]
     return LoadState(count=max((state.count for state in states), default=0), assets=assets)
+
+
+def read_states(graph: Graph) -> dict[str, LoadState]:
+    """The state of each label and type that has any. Of format 1, only for those that have entities."""
+    saved = graph.rows(f"{_OF_LOADS} RETURN s.asset, s.format")
+    names = {asset for asset, version in saved if version != 1 and asset.startswith(("node/", "relationship/"))}
+    if old := [asset for asset, version in saved if version == 1]:
+        in_use = [f"node/{name}" for name in catalog.labels(graph)]
+        in_use += [f"relationship/{name}" for name in catalog.relationship_types(graph)]
+        names |= {name for name in in_use if any(name in asset for asset in old)}
+    return {name: state for name in sorted(names) if (state := read_state(graph, name)) != LoadState()}
+
+
+def delete_states(writer: Writer) -> None:
+    """Delete the state of every label and type, in any format."""
+    writer.write_one(_DELETE_ALL)
 
 
 def save_state(writer: Writer, name: str, state: LoadState) -> None:

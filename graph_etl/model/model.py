@@ -24,6 +24,8 @@ class Export(Part):
     format: Literal["csv", "parquet"] = "csv"
     escape_formulas: bool = True
     """Put ' before text that a spreadsheet would run."""
+    replace: bool = False
+    """Replace an export even if the graph holds none of its labels."""
 
 
 def _export(given: Any) -> Any:

@@ -82,6 +82,26 @@ def test_a_materialization_shows_its_account_and_the_export_its_file(latest_proj
     assert (tmp_path / "export/Theirs.csv").exists()
 
 
+def test_an_export_shows_only_values_that_the_model_names_and_keeps_a_backup(latest_project, tmp_path):
+    graph = latest_project.write(SMALL, t="id,up\n1,\n2,1\n").graph
+    latest_project.load()
+    graph.rows("CREATE CONSTRAINT FOR (n:Session) REQUIRE n.token IS UNIQUE")
+    graph.rows(
+        "MATCH (n:P {id: '1'}) SET n.pwhash = 's3cret' CREATE (n)-[:R {pin: 's3cret'}]->(:Session {token: 's3cret'})"
+    )
+    exported = shown(run(build_definitions("graph.yaml"), "export"))
+    assert "s3cret" in (tmp_path / "export/P.csv").read_text() and "s3cret" not in repr(exported)
+    assert [each.data for each in exported["export/relationship/R"]["preview"].records] == [
+        {"_from": "1"},
+        {"_from": "2"},
+    ]
+    assert exported["export/schema"]["snapshot"] is True
+    graph.rows("MATCH (n) DETACH DELETE n")
+    assert not run(build_definitions("graph.yaml"), "export").success and (tmp_path / "export/P.csv").exists()
+    latest_project.write(SMALL.replace("sources:", "export: {replace: true}, sources:"))
+    assert run(build_definitions("graph.yaml"), "export").success and not (tmp_path / "export/P.csv").exists()
+
+
 def test_checks_warn_or_block(latest_project):
     def failed_checks():
         result = run(build_definitions("graph.yaml"))

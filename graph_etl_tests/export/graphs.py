@@ -4,9 +4,12 @@ import math
 import random
 import struct
 from collections import Counter
+from pathlib import Path
 
+from graph_etl.export.manifest import Manifest
 from graph_etl.export.run import ExportOptions
 from graph_etl.graph.names import quote
+from graph_etl.load.progress import Progress
 
 LABELS = ["Person", "person", "PERSON", "a b/../c", "Ünï`code", "con", "_unlabelled", "=cmd()", "x\\u0060", "schema"]
 TYPES = ["KNOWS", "knows", "has part", "../up", "Person"]
@@ -159,6 +162,16 @@ def assert_same(found, wanted):
 def contents(folder):
     """Every file's bytes, hidden ones too."""
     return {each.relative_to(folder).as_posix(): each.read_bytes() for each in folder.rglob("*") if each.is_file()}
+
+
+def described(folder):
+    return Manifest.parse(Path(folder, "schema.json").read_bytes(), "schema.json")
+
+
+def when(phase, action, more=()):
+    """A progress that acts each time a phase starts. `more` has other phases' actions."""
+    actions = {phase: action, **dict(more)}
+    return Progress(lambda step: step.phase in actions and not step.done and actions[step.phase]())
 
 
 def only(*names):

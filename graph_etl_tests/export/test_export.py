@@ -26,7 +26,7 @@ from graph_etl.graph.lock import locked
 from graph_etl.graph.values import STRING
 from graph_etl.load.progress import Progress
 from graph_etl.load.workspace import Workspace
-from graph_etl_tests.export.graphs import assert_same, contents, only, picture
+from graph_etl_tests.export.graphs import assert_same, contents, described, only, picture, when
 from graph_etl_tests.project import run_command, wipe
 
 OUT = Path("out")
@@ -35,11 +35,6 @@ OUT = Path("out")
 def column(path, name):
     with Path(path).open(newline="", encoding="utf-8") as stream:
         return [row[name] for row in csv.DictReader(stream)]
-
-
-def when(phase, action):
-    """A progress that acts each time a phase starts."""
-    return Progress(lambda step: step.phase == phase and not step.done and action())
 
 
 def test_parallel_relationships_that_differ_in_the_sign_of_a_zero_have_one_order(latest_graph):
@@ -67,7 +62,7 @@ def test_files_are_plain_with_the_key_first_and_in_key_order(small_graph):
     result = export_graph(small_graph, "out")
     files = {name: content.decode() for name, content in contents(OUT).items()}
     assert "_GraphEtl" not in "".join(files.values())
-    assert json.loads(files.pop("schema.json"))["version"] == 1
+    assert json.loads(files.pop("schema.json"))["version"] == 2
     assert files.pop("Vip.csv").startswith("_id,id,name,_labels\r\n")
     assert files == {
         "Customer.csv": 'id,name,_labels\r\n9,Bob,"[""Customer"",""Vip""]"\r\n10,Ann,"[""Customer""]"\r\n',
@@ -202,7 +197,7 @@ def test_a_partial_export_updates_its_files_and_leaves_the_others(small_graph):
     for name in ("ABOUT", "Product", "Note"):
         export_graph(small_graph, "out", only(name))
     export_graph(small_graph, "whole")
-    assert contents(OUT) == contents(Path("whole"))
+    assert described("out") == described("whole").model_copy(update={"snapshot": False})
 
 
 class Breaking(LocalFileSystem):
@@ -297,23 +292,53 @@ def test_an_export_that_is_interrupted_does_not_finish_its_file(small_graph, mon
     assert list(Path("out").iterdir()) == []
 
 
-def test_a_writer_that_keeps_adding_leaves_no_relationship_without_its_end(small_graph):
-    add = "MATCH (c:Customer {id: 9}) CREATE (c)-[:BOUGHT]->(:Product {sku: randomUUID()})"
-    export_graph(small_graph, "out", progress=when("reading BOUGHT", lambda: small_graph.rows(add)))
-    bought = set(column("out/relationships/BOUGHT.csv", "_to"))
-    assert len(bought) == 3 and bought == set(column("out/Product.csv", "sku"))
+def test_an_index_that_failed_is_left_out(latest_graph):
+    latest_graph.rows("CREATE (:T {text: $text})", text="x" * 10_000)
+    latest_graph.rows("CREATE INDEX too_long FOR (n:T) ON n.text")
+    with pytest.raises(GraphEtlError, match="too_long"):
+        latest_graph.rows("CALL db.awaitIndexes()")
+    export_graph(latest_graph, "out")
+    wipe(latest_graph)
+    assert restore_graph(latest_graph, "out").indexes == 0
 
 
-def test_ends_that_keep_going_missing_fail_the_export_and_leave_the_last(small_graph):
+@pytest.mark.parametrize("name", ["csv", "parquet"])
+def test_a_string_of_40_mb_comes_back(latest_graph, name):
+    texts = ["a", "x" * 34_000_000 + ('"y",\n' + "z" * 95) * 60_000, "z"]
+    latest_graph.rows("UNWIND $texts AS text CREATE (:T {text: text})", texts=texts)
+    export_graph(latest_graph, "out", ExportOptions(name))
+    wipe(latest_graph)
+    restore_graph(latest_graph, "out")
+    is_same = sorted(text for (text,) in latest_graph.rows("MATCH (n:T) RETURN n.text")) == texts
+    assert is_same
+
+
+@pytest.mark.parametrize("left", ["", "CREATE (:Other), ()", "CREATE (:ETLRun)"])
+def test_a_graph_with_none_of_a_backups_labels_does_not_replace_it(small_graph, left):
+    small_graph.rows("CREATE (:ETLRun), ()")
     export_graph(small_graph, "out")
     before = contents(OUT)
-    actions = {
-        "reading Product": "MATCH (p:Product) WHERE p.sku <> 'pan' DETACH DELETE p",
-        "reading BOUGHT": "MATCH (c:Customer {id: 9}) CREATE (c)-[:BOUGHT]->(:Product {sku: randomUUID()})",
-    }
-    meddler = Progress(lambda step: step.phase in actions and not step.done and small_graph.rows(actions[step.phase]))
-    with pytest.raises(GraphEtlError, match="BOUGHT relationships lead to nodes that were not there"):
-        export_graph(small_graph, "out", progress=meddler)
+    wipe(small_graph, schema=False)
+    small_graph.rows(left or "RETURN 1")
+    with pytest.raises(GraphEtlError, match=r"holds none of its labels \(.*Customer, Note.*--replace"):
+        export_graph(small_graph, "out")
+    assert contents(OUT) == before
+
+
+def test_replace_lets_an_empty_graph_replace_a_backup(small_graph):
+    export_graph(small_graph, "out")
+    wipe(small_graph)
+    assert run_command("export", "--out", "out", "--replace").returncode == 0
+    assert list(contents(OUT)) == ["schema.json"]
+
+
+def test_a_graph_that_is_emptied_during_its_export_does_not_replace_the_backup(small_graph):
+    export_graph(small_graph, "out")
+    before = contents(OUT)
+    small_graph.rows("CREATE (:Product {sku: 'pot'})")
+    touch, empty = lambda: small_graph.rows("CREATE (:Note)"), lambda: wipe(small_graph)
+    with pytest.raises(GraphEtlError, match="holds none of its labels"):
+        export_graph(small_graph, "out", progress=when("reading Product", touch, {"reading nodes": empty}))
     assert contents(OUT) == before
 
 

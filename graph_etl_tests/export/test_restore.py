@@ -1,16 +1,16 @@
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.export.manifest import Manifest
 from graph_etl.export.restore import restore_graph
 from graph_etl.export.run import export_graph
 from graph_etl.graph.connection import Graph
 from graph_etl.load.progress import Progress
-from graph_etl_tests.export.graphs import assert_same, only, picture
+from graph_etl_tests.export.graphs import assert_same, contents, described, only, picture
 from graph_etl_tests.project import run_command, wipe
 
 FORMAT_1 = Path(__file__).parent / "format_1"
@@ -84,10 +84,10 @@ def test_every_kind_of_index_and_constraint_comes_back(graph):
 def test_a_constraint_that_cannot_be_made_is_named_and_the_data_is_restored(small_graph):
     before = picture(small_graph)
     export_graph(small_graph, "out")
-    described = json.loads(Path("out/schema.json").read_text())
-    del described["sha256"]
-    described["constraints"][0] |= {"name": "enterprise_only", "type": "key"}
-    Path("out/schema.json").write_text(json.dumps(described))
+    edited = json.loads(Path("out/schema.json").read_text())
+    del edited["sha256"]
+    edited["constraints"][0] |= {"name": "enterprise_only", "type": "key"}
+    Path("out/schema.json").write_text(json.dumps(edited))
     wipe(small_graph)
     with pytest.raises(GraphEtlError, match=r"(?s)were restored, but not.*enterprise_only.*Enterprise Edition"):
         restore_graph(small_graph, "out")
@@ -97,9 +97,8 @@ def test_a_constraint_that_cannot_be_made_is_named_and_the_data_is_restored(smal
 def test_an_export_that_could_not_list_the_constraints_does_not_pass_for_whole(small_graph):
     before = picture(small_graph)
     export_graph(small_graph, "out")
-    described = Manifest.parse(Path("out/schema.json").read_bytes(), "schema.json")
-    assert described.unread == []
-    partial = described.model_copy(update={"constraints": [], "unread": ["constraints"]})
+    assert described("out").unread == []
+    partial = described("out").model_copy(update={"constraints": [], "unread": ["constraints"]})
     Path("out/schema.json").write_bytes(partial.to_bytes())
     wipe(small_graph)
     with pytest.raises(GraphEtlError, match=r"(?s)were restored, but not.*any constraints that the graph had"):
@@ -123,7 +122,7 @@ def test_a_database_with_other_data_is_refused(small_graph):
         ("relationships/BOUGHT.csv", lambda old: old[:-10], "BOUGHT.csv is truncated"),
         ("schema.json", lambda old: old[:-10], "schema.json is damaged"),
         ("Product.csv", lambda old: old.replace(b"4.5", b"5.5"), "Product.csv was changed"),
-        ("schema.json", lambda old: old.replace(b'"version": 1', b'"version": 2'), "schema.json is from a newer"),
+        ("schema.json", lambda old: old.replace(b'"version": 2', b'"version": 3'), "schema.json is from a newer"),
     ],
 )
 def test_a_faulty_file_is_named_before_anything_is_written(small_graph, name, damage, message):
@@ -154,14 +153,71 @@ def test_a_faulty_file_is_named_before_anything_is_written(small_graph, name, da
         ),
     ],
 )
-def test_partial_exports_that_disagree_are_refused(small_graph, change, name, message):
+def test_files_that_disagree_are_refused_and_a_partial_export_renews_them(small_graph, change, name, message):
     export_graph(small_graph, "out")
+    shutil.copytree("out", "mixed")
     small_graph.rows(change)
+    wanted = picture(small_graph)
     export_graph(small_graph, "out", only(name))
+    new = next(file for file in described("out").files if file.name == name)
+    shutil.copy(Path("out", new.path), Path("mixed", new.path))
+    files = [new if file.name == name else file for file in described("mixed").files]
+    Path("mixed/schema.json").write_bytes(described("mixed").model_copy(update={"files": files}).to_bytes())
     wipe(small_graph)
     with pytest.raises(GraphEtlError, match=message):
-        restore_graph(small_graph, "out")
+        restore_graph(small_graph, "mixed")
     assert is_untouched(small_graph)
+    restore_graph(small_graph, "out")
+    assert_same(picture(small_graph), wanted)
+
+
+def test_a_type_alone_is_exported_with_the_labels_of_its_ends(small_graph):
+    assert {file.name for file in export_graph(small_graph, "out", only("ABOUT")).files} == {
+        "ABOUT",
+        "Note",
+        "Customer",
+    }
+    wipe(small_graph)
+    assert restore_graph(small_graph, "out").relationships == 1
+
+
+def test_a_partial_export_renews_files_that_are_damaged_or_older_than_a_constraint(small_graph):
+    small_graph.rows("CREATE (:Twin {n: 1}), (:Twin {n: 1}), (:A:Party {n: 1}), (:B:Party {n: 2}), (:Alone)")
+    small_graph.rows("CREATE CONSTRAINT FOR (n:Party) REQUIRE n.n IS UNIQUE")
+    export_graph(small_graph, "out", only("Twin", "A", "Product", "Note", "Alone"))
+    Path("out/Product.csv").write_text("edited")
+    Path("out/Note.csv").unlink()
+    small_graph.rows("MATCH (t:Twin), (a:A), (b:B) SET t.n = id(t), a.n = 3, b.n = 1")
+    small_graph.rows("CREATE CONSTRAINT FOR (n:Twin) REQUIRE n.n IS UNIQUE")
+    renewed = {file.name for file in export_graph(small_graph, "out", only("B")).files}
+    assert renewed == {"B", "A", "Party", "Twin", "Product", "Note"}
+    wipe(small_graph)
+    assert restore_graph(small_graph, "out").nodes == 7
+
+
+def test_a_folder_of_format_1_that_is_partly_renewed_is_restored(latest_graph):
+    shutil.copytree(FORMAT_1 / "csv", "out")
+    restore_graph(latest_graph, "out")
+    latest_graph.rows("MATCH (n:Film) SET n.rating = 5")
+    wanted = picture(latest_graph)
+    export_graph(latest_graph, "out", only("Film"))
+    old = contents(FORMAT_1 / "csv")
+    assert {name for name, content in contents(Path("out")).items() if content != old[name]} == {
+        "Film.csv",
+        "schema.json",
+    }
+    wipe(latest_graph)
+    restore_graph(latest_graph, "out")
+    assert_same(picture(latest_graph), wanted)
+
+
+def test_an_unfinished_restore_does_not_replace_its_export(small_graph):
+    export_graph(small_graph, "out")
+    wipe(small_graph)
+    with pytest.raises(Crash):
+        restore_graph(small_graph, "out", crash_at("writing", 1))
+    with pytest.raises(GraphEtlError, match=r"stays as it is.*holds an unfinished restore"):
+        export_graph(small_graph, "out")
 
 
 def test_one_label_alone_is_restored_with_its_nodes_other_labels(small_graph):

@@ -12,6 +12,7 @@ from graph_etl.graph.state_format import AssetState
 from graph_etl.graph.values import Kind
 from graph_etl.load import sql
 from graph_etl.load.cursors import next_marks
+from graph_etl.load.feeds import Sources
 from graph_etl.load.holdings import Holdings
 from graph_etl.load.job import Job
 from graph_etl.load.ledger import SHOWN_ROWS, Ledger
@@ -68,7 +69,7 @@ class OutputLoader(Loader):
 
     def _attempt(self, entry: Entry, window: Window, *, writes: bool) -> Outcome:
         output = self.model.file.outputs[entry.name]
-        target, ledger = _target(self.model, entry.name), Ledger(self.workspace)
+        target, ledger = _target(self.model, entry.name, self._all_rows), Ledger(self.workspace)
         source = self.model.sources[output.source]
         keys = window.keys(source.partition) if source.partition else []
         parts = dict(zip(numbers(source.partition, keys), keys, strict=True)) if source.partition else {}
@@ -97,6 +98,14 @@ class OutputLoader(Loader):
                 self._settle(entry, ledger)
         return outcome
 
+    def _all_rows(self, name: str) -> OutputRows:
+        """What a whole run of another output would write."""
+        entry = next(each for each in self.model.outputs if each.name == name)
+        # Not through this run's cache: the other output's own turn may come after its upstream has changed.
+        feed = Sources(self.model, self.workspace, self.graph).feeds(entry, Window(), AssetState())[0]
+        target = _target(self.model, name, self._all_rows)
+        return stage_rows(Ledger(self.workspace), feed, self.model.file.outputs[name], Window(), target.limits)
+
     def _refuse_emptying(self, ledger: Ledger, target: Target, rows: OutputRows, *, writes: bool) -> None:
         """An empty source is more often a failed delivery than the truth, so by itself it removes nothing."""
         staged, source = rows.feed.source, rows.feed.source.request.source
@@ -123,9 +132,9 @@ class OutputLoader(Loader):
         return not (source.database_name and rows.feed.is_slice)  # A database gives only the chosen partitions.
 
 
-def _target(model: Model, name: str) -> Target:
+def _target(model: Model, name: str, rows_of: Callable[[str], OutputRows]) -> Target:
     if not model.file.outputs[name].to_table:
         return FileTarget(model, name)
     from graph_etl.export.tables import TableTarget  # Only tables pay for SQLAlchemy.
 
-    return TableTarget(model, name)
+    return TableTarget(model, name, rows_of)

@@ -18,8 +18,8 @@ from graph_etl.graph.values import Kind
 from graph_etl.load import sql
 from graph_etl.load.ledger import Ledger
 from graph_etl.model.model import Model
-from graph_etl.model.slices import PLACEHOLDER
-from graph_etl.safe_names import one_name
+from graph_etl.model.output_files import NeededFiles, file_location
+from graph_etl.model.output_rules import file_fault
 from graph_etl.scratch import scratch_folder
 
 
@@ -28,11 +28,11 @@ class FileTarget:
 
     def __init__(self, model: Model, name: str) -> None:
         self._output = model.file.outputs[name]
-        self._folder, place = model.folder, ("outputs", name, self._output.target)
+        self._model, self._place = model, ("outputs", name, self._output.target)
         partition, named = model.sources[self._output.source].partition, dict[str, str]()
         for key in partition.values if partition else ():
             if (other := named.setdefault(self._location(key), key)) != key:
-                raise model.error(place, f"the partitions {other!r} and {key!r} would share a file. Rename one.")
+                raise model.error(self._place, f"the partitions {other!r} and {key!r} would share a file. Rename one.")
 
     def limits(self, _value: str, _kind: Kind) -> Iterable[tuple[str, str]]:
         """A file holds every value."""
@@ -46,11 +46,13 @@ class FileTarget:
         """Whether a file that these rows would replace has more than a header."""
         return any(self._has_rows(self._location(key)) for key in rows.partitions.values() or [""])
 
-    def plan(self, _rows: OutputRows, _ledger: Ledger) -> None:
+    def plan(self, rows: OutputRows, _ledger: Ledger) -> None:
         """Every row of a file counts as created."""
+        self._refuse_needed_files(rows)
 
     def write(self, rows: OutputRows, ledger: Ledger, advance: Callable[[int], None]) -> None:
         """Replace the files."""
+        self._refuse_needed_files(rows)
         files = {self._location(key): f"(FROM {rows.relation} WHERE part = {n})" for n, key in rows.partitions.items()}
         with scratch_folder() as folder, Folder(str(folder)).explained("written"):
             scratch = folder / "rows"
@@ -64,6 +66,12 @@ class FileTarget:
                     _publish(location, chain([written.header], blocks_of(stream)))
                 ledger.outcome.entities += written.rows
                 advance(written.rows)
+
+    def _refuse_needed_files(self, rows: OutputRows) -> None:
+        needed = NeededFiles(self._model, list_folders=True)
+        for location in map(self._location, rows.partitions.values() or [""]):
+            if cause := file_fault(needed, location):
+                raise self._model.error(self._place, cause)
 
     def _has_rows(self, location: str) -> bool:
         import pyarrow.parquet
@@ -79,10 +87,7 @@ class FileTarget:
         return True
 
     def _location(self, key: str) -> str:
-        given = self._output.location
-        if "://" in given:
-            return given.replace(PLACEHOLDER, one_name(key, r"[?#]|::"))
-        return str(self._folder / given.replace(PLACEHOLDER, one_name(key)))
+        return file_location(self._model, self._output, key)
 
 
 def _sheet(rows: OutputRows, relation: str) -> Sheet:

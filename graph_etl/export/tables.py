@@ -3,19 +3,31 @@
 import datetime as dt
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 import sqlalchemy as sa
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.export import tables_marks
 from graph_etl.export.outputs_rows import OutputRows, RivalsUnread
+from graph_etl.export.tables_claims import Claim, Ownership
 from graph_etl.export.tables_dialects import DIALECTS
+from graph_etl.export.tables_guard import Guard, RowsOf
+from graph_etl.export.tables_marks import Marks
 from graph_etl.export.tables_nulls import refuse_nulls
-from graph_etl.export.tables_schema import Destination, add_columns, count, created, destination, plain, untyped
+from graph_etl.export.tables_schema import (
+    Destination,
+    add_columns,
+    batches,
+    count,
+    created,
+    destination,
+    plain,
+    untyped,
+)
 from graph_etl.export.tables_upsert import Upsert
 from graph_etl.graph.entities import Field
 from graph_etl.graph.state_format import AssetState, LoadState
@@ -26,9 +38,8 @@ from graph_etl.load.window import NO_PARTITION
 from graph_etl.model.model import Model
 from graph_etl.model.slices import Partition
 from graph_etl.sources.convert import literal
-from graph_etl.sources.databases import connect, database_url
+from graph_etl.sources.databases import MARKS_TABLE, connect, database_url
 
-BATCH_ROWS = 20_000
 _TYPED_WHEN_EMPTY = ("csv", "excel", "parquet", "table")
 Condition = sa.ColumnElement[bool]
 Advance = Callable[[int], None]
@@ -37,7 +48,8 @@ Advance = Callable[[int], None]
 class TableTarget:
     """Upserts by key, or else replaces the rows of the scope and the partitions."""
 
-    def __init__(self, model: Model, name: str) -> None:
+    def __init__(self, model: Model, name: str, rows_of: RowsOf) -> None:
+        self._model, self._output_name, self._rows_of = model, name, rows_of
         self._database, _, table = model.file.outputs[name].location.partition(".")
         schema, _, self._name = table.rpartition(".")
         self._schema, self._url = schema or None, database_url(model, self._database)
@@ -46,10 +58,14 @@ class TableTarget:
             raise model.error(("databases", self._database), cause)
         self._dialect = DIALECTS[backend]
         self._file = Path(self._url.database or "") if backend == "sqlite" else None
-        self._marks = tables_marks.Marks(self._schema, self._name, f"{model.file.name or ''}/{name}")
+        self._marks = Marks(self._dialect, self._schema, self._name, f"{model.file.name or ''}/{name}")
         self._saved = LoadState()
         self._timeout = model.file.databases[self._database].timeout
         self._cuts_nanoseconds = model.file.outputs[name].cut_nanoseconds
+
+    @cached_property
+    def _guard(self) -> Guard:
+        return Guard(self._model, self._output_name, self._url.get_backend_name())
 
     def limits(self, value: str, kind: Kind) -> Iterator[tuple[str, str]]:
         """Conditions under which the database cannot hold a value, and why."""
@@ -83,9 +99,11 @@ class TableTarget:
             target = destination(connection, self._dialect, self._schema, self._name, rows)
             if target.is_new:
                 return
+            ownership, _ = self._claimed(connection, target, rows)
             with self._nulls_explained(target, rows, ledger):
                 if rows.key:
                     upsert, fates = self._compared(connection, target, rows, ledger, lambda _: None)
+                    self._guard.filled_columns(upsert, ownership)
                     inserted, ledger.outcome.samples = fates["created"], upsert.samples(fates)
                 else:
                     inserted = rows.workspace.count(rows.relation)
@@ -96,11 +114,13 @@ class TableTarget:
         """Change the table, and put in the ledger what became of the rows."""
         outcome, is_empty = ledger.outcome, not rows.workspace.rows(f"SELECT 1 FROM {rows.relation} LIMIT 1")
         with self._connected() as connection:
-            has_state = bool(outcome.marks or (rows.key and rows.partitions))
-            is_kept = has_state and self._marks.make_room(connection, self._dialect)
+            if not self._marks.exist(connection):  # Make no marks table beside rows that are not ours.
+                self._claimed(connection, destination(connection, self._dialect, self._schema, self._name, rows), rows)
+            has_room = self._marks.make_room(connection)
+            is_kept = has_room and bool(outcome.marks or (rows.key and rows.partitions))
             if outcome.marks and not is_kept:
                 outcome.marks = {}
-                outcome.warnings.append(f"Every run reads all rows, until this user may create {tables_marks.NAME}.")
+                outcome.warnings.append(f"Every run reads all rows, until this user may create {MARKS_TABLE}.")
             self._dialect.lock(connection, self._name)
             target = destination(connection, self._dialect, self._schema, self._name, rows)
             if target.is_new and is_empty and rows.feed.source.request.source.kind not in _TYPED_WHEN_EMPTY:
@@ -111,10 +131,21 @@ class TableTarget:
                     f"The table {self._name} lost rows during the run. Nothing was written. Load again."
                 )
             loaded = self._loaded(connection, target, rows) if is_kept else []
+            ownership, claim = self._claimed(connection, target, rows)
+            if has_room and target.is_new:
+                self._marks.forget_all(connection)
             with self._nulls_explained(target, rows, ledger):
-                self._change(connection, target, rows, ledger, advance)
+                filled = self._change(connection, target, rows, ledger, advance, ownership)
                 outcome.entities = count(connection, target.table, *self._in_scope(target, rows))
-                if is_kept or _own(self._saved).marks:
+                if has_room:
+                    written = claim.count + outcome.entities - ownership.held
+                    self._marks.save_claim(connection, replace(claim, count=written, filled=sorted(filled)))
+                elif not (rows.key or self._model.file.outputs[self._output_name].replace or claim.has_all_columns):
+                    outcome.warnings.append(
+                        "The next run cannot tell that these rows are this output's. Let this user create and write "
+                        f"{MARKS_TABLE}, or set `replace: true` on the output."
+                    )
+                if is_kept or (has_room and _own(self._saved).marks):
                     total = self._count_all(connection) if outcome.marks else 0
                     partitions = sorted({*loaded, *rows.partitions.values()})
                     own = AssetState(marks=outcome.marks, partitions=partitions)
@@ -149,44 +180,65 @@ class TableTarget:
             if not ledger.problems:
                 raise
 
+    def _claimed(self, connection: sa.Connection, target: Destination, rows: OutputRows) -> tuple[Ownership, Claim]:
+        """The output's claim to the table as it is, unless the run would delete rows that are not the output's."""
+
+        def count_unclaimed() -> int:
+            others = {number: key for number, key in rows.partitions.items() if key not in ownership.partitions}
+            return self._count_replaced(connection, target, replace(rows, partitions=others))
+
+        guard, claim = self._guard, Claim.of(self._model, self._output_name, rows)
+        held = 0 if target.is_new else count(connection, target.table, *self._in_scope(target, rows))
+        ownership = Ownership(claim, [] if target.is_new else self._marks.claims(connection), target, held)
+        claim = replace(claim, columns=list({*target.held, *(each.name for each in target.table.c)}))
+        if rows.key:
+            return ownership, replace(claim, count=ownership.count)
+        if guard.claim_scope(ownership, count_unclaimed):
+            return ownership, replace(claim, count=held)
+        partitions = list({*ownership.partitions, *rows.partitions.values()})
+        return ownership, replace(claim, count=ownership.count, partitions=partitions)
+
     def _change(
-        self, connection: sa.Connection, target: Destination, rows: OutputRows, ledger: Ledger, advance: Advance
-    ) -> None:
+        self,
+        connection: sa.Connection,
+        target: Destination,
+        rows: OutputRows,
+        ledger: Ledger,
+        advance: Advance,
+        ownership: Ownership,
+    ) -> set[str]:
+        """Gives the columns that an upsert of its own source has filled."""
+        filled = set()
         if target.is_new:
-            self._marks.forget_all(connection)
             with created(connection, self._dialect, target, rows) as table:
-                self._dialect.insert(connection, table, self._batches(rows, advance))
+                self._dialect.insert(connection, table, batches(self._dialect, rows, advance))
         elif rows.key:
             upsert, fates = self._compared(connection, target, rows, ledger, advance)
+            filled = self._guard.filled_columns(upsert, ownership)
             add_columns(connection, target.table, target.lacking)
             upsert.write(fates)
         else:
             add_columns(connection, target.table, target.lacking)
             for each in self._replaced(target, rows):  # TRUNCATE would show an empty table to some readers, or commit.
                 ledger.add(_only_part(rows), "deleted", connection.execute(target.table.delete().where(*each)).rowcount)
-            self._dialect.insert(connection, target.table, self._batches(rows, advance))
+            self._dialect.insert(connection, target.table, batches(self._dialect, rows, advance))
+        return filled
 
     def _compared(
         self, connection: sa.Connection, target: Destination, rows: OutputRows, ledger: Ledger, advance: Advance
     ) -> tuple[Upsert, dict[str, int]]:
-        upsert = Upsert(connection, self._dialect, target, rows)
-        self._dialect.insert(connection, upsert.stage, self._batches(rows, advance))
+        upsert = Upsert(connection, self._dialect, target, rows, advance)
         fates, scheme = upsert.compare(), rows.feed.source.request.source.partition
         if fates["updated"] and scheme:  # Asked under the lock, so that a run which has just ended counts too.
             rivals = rows.window.outranking(scheme, self._loaded(connection, target, rows))
             if set(rivals) - set(rows.window.rivals):
                 raise RivalsUnread(tuple(dict.fromkeys(rivals + rows.window.rivals)))
+        if fates["updated"]:
+            ledger.outcome.warnings += self._guard.refuse_disagreement(upsert, self._rows_of)
         for fate in ("updated", "unchanged"):
             ledger.add(_only_part(rows), fate, fates[fate])
             ledger.add(_only_part(rows), "created", -fates[fate])
         return upsert, fates
-
-    def _batches(self, rows: OutputRows, advance: Advance) -> Iterator[pa.RecordBatch]:
-        values = sql.listed(f"{self._dialect.sent(each.column, each.kind)} AS {each.column}" for each in rows.fields)
-        for batch in rows.workspace.batches(f"SELECT {values} FROM {rows.relation}", BATCH_ROWS, is_scan=True):
-            if len(batch):
-                yield batch
-            advance(len(batch))
 
     def _loaded(self, connection: sa.Connection, target: Destination, rows: OutputRows) -> list[str]:
         """The partitions that the table's rows came from. Where nothing records that, it may have been any."""

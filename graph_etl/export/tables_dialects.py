@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -98,6 +98,20 @@ class Dialect:
         """Whether a driver's exception says that a NOT NULL column got no value."""
         raise NotImplementedError
 
+    def permits(self, connection: sa.Connection, attempt: Callable[[], object]) -> bool:
+        """Whether the user has the rights for some statements. The transaction goes on either way."""
+        try:
+            with connection.begin_nested():
+                attempt()
+        except sa.exc.DBAPIError as error:
+            if not self._is_denial(error.orig):
+                raise
+            return False
+        return True
+
+    def _is_denial(self, error: Any) -> bool:
+        raise NotImplementedError
+
     def differs(self, old: sa.ColumnElement[Any], new: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
         """Whether two values are not exactly the same."""
         return old.is_distinct_from(new)
@@ -136,6 +150,9 @@ class Sqlite(Dialect):
 
     def is_null_error(self, error: Any) -> bool:
         return getattr(error, "sqlite_errorname", None) == "SQLITE_CONSTRAINT_NOTNULL"
+
+    def permits(self, connection: sa.Connection, attempt: Callable[[], object]) -> bool:
+        return True  # SQLite has no users.
 
 
 class Mysql(Dialect):
@@ -181,6 +198,9 @@ class Mysql(Dialect):
     def is_null_error(self, error: Any) -> bool:
         return error.args[:1] in ((1048,), (1364,))  # A NULL was given; no value was.
 
+    def _is_denial(self, error: Any) -> bool:
+        return error.args[:1] in ((1044,), (1142,), (1143,))  # For the database, the table, a column.
+
     def differs(self, old: sa.ColumnElement[Any], new: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
         return sa.cast(old, sa.BINARY).is_distinct_from(sa.cast(new, sa.BINARY))
 
@@ -202,7 +222,10 @@ class Postgres(Dialect):
             yield f"contains({value}, chr(0))", "has a NUL character, which PostgreSQL cannot hold."
 
     def is_null_error(self, error: Any) -> bool:
-        return "23502" in (getattr(error, "sqlstate", None), getattr(error, "pgcode", None))
+        return _sqlstate(error) == "23502"
+
+    def _is_denial(self, error: Any) -> bool:
+        return _sqlstate(error) == "42501"
 
     def prepare(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql(f"SET lock_timeout = {_wait_millis()}")
@@ -231,6 +254,10 @@ class Postgres(Dialect):
                     copy.write(text.getbuffer())
         except connection.dialect.loaded_dbapi.Error as error:
             raise sa.exc.DBAPIError(None, None, error) from None
+
+
+def _sqlstate(error: Any) -> str | None:
+    return getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
 
 
 def _wait_millis() -> int:

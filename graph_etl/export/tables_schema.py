@@ -1,10 +1,11 @@
 """The table that an output writes: made with fitting types, or checked and widened."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
+import pyarrow as pa
 import sqlalchemy as sa
 
 from graph_etl.errors import GraphEtlError
@@ -12,8 +13,10 @@ from graph_etl.export.outputs_rows import OutputRows
 from graph_etl.export.tables_dialects import Columns, Dialect, Type
 from graph_etl.graph.entities import Field
 from graph_etl.graph.values import STRING
+from graph_etl.load import sql
 from graph_etl.sources.headers import matches
 
+BATCH_ROWS = 20_000
 # MySQL would round these without a word.
 _NARROWER: dict[str, type[Any]] = {"float": sa.Integer, "local_datetime": sa.Date, "zoned_datetime": sa.Date}
 
@@ -49,6 +52,15 @@ def plain(value: object) -> sa.BindParameter[Any]:
 def count(connection: sa.Connection, table: sa.Table, *conditions: sa.ColumnElement[bool]) -> int:
     """The number of rows that meet all conditions."""
     return connection.execute(sa.select(sa.func.count()).select_from(table).where(*conditions)).scalar_one()
+
+
+def batches(dialect: Dialect, rows: OutputRows, advance: Callable[[int], None]) -> Iterator[pa.RecordBatch]:
+    """The rows in the form that the database is given."""
+    values = sql.listed(f"{dialect.sent(each.column, each.kind)} AS {each.column}" for each in rows.fields)
+    for batch in rows.workspace.batches(f"SELECT {values} FROM {rows.relation}", BATCH_ROWS, is_scan=True):
+        if len(batch):
+            yield batch
+        advance(len(batch))
 
 
 def destination(

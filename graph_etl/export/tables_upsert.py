@@ -1,6 +1,7 @@
 """An upsert that needs no constraint on the table, and leaves alone the rows that are as they should be."""
 
-from collections.abc import Sequence
+import uuid
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -8,26 +9,31 @@ import sqlalchemy as sa
 from graph_etl.errors import GraphEtlError
 from graph_etl.export.outputs_rows import OutputRows
 from graph_etl.export.tables_dialects import Dialect
-from graph_etl.export.tables_schema import Destination, add_columns, count, plain, untyped
+from graph_etl.export.tables_schema import Destination, add_columns, batches, count, destination, plain, untyped
+from graph_etl.graph.entities import Field
 from graph_etl.load.outcome import SAMPLES, Sample
 from graph_etl.sources.convert import shown
 
-STAGE = "_graph_etl_incoming"
-
 
 class Upsert:
-    """`stage` is a temporary table with the target's own types, so that values compare as the target holds them."""
+    """Rows in a temporary table with the target's own types, so that values compare as the target holds them.
 
-    def __init__(self, connection: sa.Connection, dialect: Dialect, target: Destination, rows: OutputRows) -> None:
-        self._connection, self._table, self._key = connection, target.table, rows.key
-        self._fields, self._lacking = [each for each in rows.fields if each not in rows.key], target.lacking
-        held = (self._table.c[each.column].label(each.column) for each in rows.fields if each not in target.lacking)
-        nothing = sa.select(*held).where(sa.false()).compile(connection)
-        connection.exec_driver_sql(f"CREATE TEMPORARY TABLE {STAGE} AS {nothing}")
-        self.stage = untyped(STAGE, None, {each: each.column for each in rows.fields})
-        add_columns(connection, self.stage, target.lacking)
+    `fields` are those beside the key.
+    """
+
+    def __init__(
+        self,
+        connection: sa.Connection,
+        dialect: Dialect,
+        target: Destination,
+        rows: OutputRows,
+        advance: Callable[[int], None],
+    ) -> None:
+        self._connection, self._dialect, self._table, self._key = connection, dialect, target.table, rows.key
+        self.fields, self._lacking = [each for each in rows.fields if each not in rows.key], target.lacking
+        self.stage = _staged(connection, dialect, target, rows, advance)
         self._same = sa.and_(*(self._table.c[each.column] == self.stage.c[each.column] for each in rows.key))
-        self._values = {each.column: self.stage.c[each.column] for each in self._fields}
+        self._values = {each.column: self.stage.c[each.column] for each in self.fields}
         lacking = {each.column for each in target.lacking}
         changes = (
             new.is_not(None) if name in lacking else dialect.differs(self._table.c[name], new)
@@ -43,15 +49,39 @@ class Upsert:
         updated = matched and count(self._connection, self.stage, sa.exists().where(self._same, self._differs))
         return {"created": total - matched, "updated": updated, "unchanged": matched - updated}
 
+    def is_empty(self, field: Field) -> bool:
+        """Whether the table holds no value of a field."""
+        filled = sa.exists().where(self._table.c[field.column].is_not(None))
+        return field in self._lacking or not self._connection.scalar(sa.select(filled))
+
+    def overwrites(self, field: Field) -> bool:
+        """Whether a value that the table holds of a field would change."""
+        old, new = self._table.c[field.column], self.stage.c[field.column]
+        changed = sa.exists().where(self._same, old.is_not(None), self._dialect.differs(old, new))
+        return bool(self._connection.scalar(sa.select(changed)))
+
+    def disagreement(self, rows: OutputRows) -> str | None:
+        """A column and a row to which another upsert's rows give a different value, if there is one."""
+        target = destination(self._connection, self._dialect, self._table.schema, self._table.name, rows)
+        stage = _staged(self._connection, self._dialect, target, rows, lambda _: None)
+        theirs = {each.name.casefold(): stage.c[each.column] for each in rows.fields}
+        key = [self.stage.c[each.column] for each in self._key]
+        same = [self.stage.c[each.column] == theirs[each.name.casefold()] for each in self._key]
+        for each in (each for each in self.fields if each.name.casefold() in theirs):
+            differs = self._dialect.differs(self.stage.c[each.column], theirs[each.name.casefold()])
+            if row := self._connection.execute(sa.select(*key).where(*same, differs).limit(1)).first():
+                return f"{each.name} of the row with {self._described(row)}"
+        return None
+
     def samples(self, fates: dict[str, int]) -> list[Sample]:
         """A few of the changes that `compare` found."""
-        key, values = ([self.stage.c[each.column] for each in fields] for fields in (self._key, self._fields))
-        old = [sa.null() if each in self._lacking else self._table.c[each.column] for each in self._fields]
+        key, values = ([self.stage.c[each.column] for each in fields] for fields in (self._key, self.fields))
+        old = [sa.null() if each in self._lacking else self._table.c[each.column] for each in self.fields]
         queries = {
             "created": sa.select(*key, *values).where(~sa.exists().where(self._same)),
             "updated": sa.select(*key, *values, *old).where(self._same, self._differs),
         }
-        found, names = [], [each.name for each in self._fields]
+        found, names = [], [each.name for each in self.fields]
         for change in (each for each in queries if fates[each]):
             for row in self._connection.execute(queries[change].limit(SAMPLES)):
                 new, held = (dict(zip(names, row[at:], strict=False)) for at in (len(key), len(key) + len(names)))
@@ -95,3 +125,16 @@ class Upsert:
     def _described(self, key: Sequence[object]) -> str:
         values = (shown(each) if isinstance(each, str) else each for each in key)
         return ", ".join(f"{each.name} {value}" for each, value in zip(self._key, values, strict=True))
+
+
+def _staged(
+    connection: sa.Connection, dialect: Dialect, target: Destination, rows: OutputRows, advance: Callable[[int], None]
+) -> sa.Table:
+    name = f"_graph_etl_incoming_{uuid.uuid4().hex}"
+    held = (target.table.c[each.column].label(each.column) for each in rows.fields if each not in target.lacking)
+    nothing = sa.select(*held).where(sa.false()).compile(connection)
+    connection.exec_driver_sql(f"CREATE TEMPORARY TABLE {name} AS {nothing}")
+    stage = untyped(name, None, {each: each.column for each in rows.fields})
+    add_columns(connection, stage, target.lacking)
+    dialect.insert(connection, stage, batches(dialect, rows, advance))
+    return stage

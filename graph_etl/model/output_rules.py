@@ -1,15 +1,13 @@
 """Rules that keep an output from replacing rows that are not its own."""
 
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from itertools import combinations
-from os.path import normpath
 
 from graph_etl.model.faults import Fault
 from graph_etl.model.model import Model
+from graph_etl.model.output_files import NeededFiles, file_location, real_location
 from graph_etl.model.outputs import Output
 from graph_etl.model.slices import PLACEHOLDER
-from graph_etl.model.sources import FILE_KINDS
 
 
 def output_faults(model: Model) -> Iterator[Fault]:
@@ -20,11 +18,32 @@ def output_faults(model: Model) -> Iterator[Fault]:
             if cause:
                 yield Fault(("outputs", name, output.target), cause)
     for (other, first), (name, second) in combinations(outputs.items(), 2):
-        if _written(model, first) == _written(model, second) and (fix := _clash(first, second)):
-            yield Fault(("outputs", name, second.target), f"this and {other} would replace the same rows. {fix}")
+        if _written(model, first) & _written(model, second) and (cause := clash(other, first, second)):
+            yield Fault(("outputs", name, second.target), cause)
 
 
-def _clash(first: Output, second: Output) -> str | None:
+def clash(name: str, named: Output, output: Output) -> str | None:
+    """Why an output cannot share its table or file with the named one, if it cannot."""
+    fix = _way_to_share(named, output)
+    return fix and f"this and {name} would replace the same rows. {fix}"
+
+
+def read_fault(source: str) -> str:
+    """The cause to give where an output would replace a table that a source reads."""
+    return _replacing(f"rows that the source {source} reads")
+
+
+def file_fault(needed: NeededFiles, location: str) -> str | None:
+    """Why no output may write a file, if none may."""
+    use = needed.use_of(location)
+    return use and _replacing(use)
+
+
+def _replacing(what: str) -> str:
+    return f"this would replace {what}. Write somewhere else."
+
+
+def _way_to_share(first: Output, second: Output) -> str | None:
     if not first.to_table:
         return "Give each a file of its own."
     if first.key and second.key:
@@ -50,33 +69,29 @@ def _partition_fault(model: Model, output: Output) -> str | None:
 
 
 def _source_fault(model: Model, output: Output) -> str | None:
-    written = _written(model, output)
+    if not output.to_table:
+        needed = NeededFiles(model)
+        return next(filter(None, (file_fault(needed, each) for each in _files(model, output))), None)
     for name, source in () if output.upserts else model.sources.items():
-        if output.to_table:
-            is_read = source.table and _table(model, source.table) == written
-        else:
-            pattern = _file(model, source.location).replace(PLACEHOLDER, "*")
-            is_read = source.kind in FILE_KINDS and _matches(written, pattern)
-        if is_read:
-            return f"this would replace rows that the source {name} reads. Write somewhere else."
+        if source.table and _table(model, source.table) == _table(model, output.to_table):
+            return read_fault(name)
     return None
 
 
-def _matches(path: str, pattern: str) -> bool:
-    same_depth = "**" in pattern or path.count("/") == pattern.count("/")
-    return path == pattern or (same_depth and fnmatchcase(path, pattern))
-
-
-def _written(model: Model, output: Output) -> str:
-    return (_table if output.to_table else _file)(model, output.location)
+def _written(model: Model, output: Output) -> set[str]:
+    return {_table(model, output.to_table)} if output.to_table else set(map(real_location, _files(model, output)))
 
 
 def _table(model: Model, location: str) -> str:
-    """The same text for one table, whatever the model calls its database."""
+    """The same text for one table of one URL. A run asks the database about other spellings."""
     name, _, table = location.partition(".")
     database = model.file.databases.get(name)
     return f"{(database.url or database.url_env) if database else name} {table.casefold()}"
 
 
-def _file(model: Model, location: str) -> str:
-    return (location if "://" in location else normpath(model.folder / location)).casefold()
+def _files(model: Model, output: Output) -> list[str]:
+    """Of partitions in time, the first stands for all. A run checks each file that it writes."""
+    source = model.sources.get(output.source)
+    partition = source.partition if source else None
+    keys = (partition.values or partition.keys()[:1]) if partition else [""]
+    return [file_location(model, output, key) for key in keys]

@@ -32,6 +32,8 @@ class Output(Part):
     """Keep only the rows that meet all of these conditions."""
     scope: dict[Name, str] = {}
     """Column values that mark this output's rows in a shared table. One that no field gives is written."""
+    replace: bool = False
+    """Let the output delete or change rows of a table that it did not write."""
     escape_formulas: bool = True
     """In CSV, put ' before text that a spreadsheet would run."""
     on_empty: Literal["fail", "replace"] = "fail"
@@ -55,6 +57,11 @@ class Output(Part):
         return self.to_table.partition(".")[0] if self.to_table else None
 
     @property
+    def table_name(self) -> str:
+        """The table's name without database and schema; empty for a file."""
+        return (self.to_table or "").rpartition(".")[2]
+
+    @property
     def upserts(self) -> bool:
         """Whether rows that the source lacks stay where they are."""
         return bool(self.to_table and self.key)
@@ -69,7 +76,7 @@ class Output(Part):
             properties=self.columns,
             where=self.where,
             scope=self.scope,
-            output=self.model_copy(update={"description": None}),
+            output=self.model_copy(update={"description": None, "replace": False}),  # Neither changes the rows.
         )
 
     @model_validator(mode="after")
@@ -80,6 +87,8 @@ class Output(Part):
             raise ValueError("`to_table` is database.table, or database.schema.table.")
         if self.scope and not self.to_table:
             raise ValueError("`scope` needs `to_table`: a file is replaced whole.")
+        if self.given("replace") and not self.to_table:
+            raise ValueError("`replace` needs `to_table`: a file is always replaced.")
         if self.given("escape_formulas") and not self.to_csv:
             raise ValueError("`escape_formulas` needs `to_csv`.")
         if self.given("on_empty") and self.upserts:

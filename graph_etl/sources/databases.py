@@ -15,6 +15,7 @@ from graph_etl.model.model import Model
 from graph_etl.sources.urls import without
 
 CONNECT_SECONDS = 10
+MARKS_TABLE = "_graph_etl_marks"  # Where outputs keep their state.
 _DEFAULT_DRIVERS = {
     "postgres": "postgresql+psycopg",
     "postgresql": "postgresql+psycopg",

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from graph_etl.errors import nearest
+from graph_etl.model.model import Model
 from graph_etl.sources.databases import column_name, connect, database_url
 from graph_etl.sources.headers import matches, needed
 from graph_etl.sources.limits import MOST_LISTED_ROWS
@@ -50,14 +51,9 @@ class SqlReader(Reader):
 
     @contextmanager
     def _session(self) -> Iterator[tuple[Session, str]]:
-        """A read-only transaction, and the statement that gives all the rows."""
-        model, name = self.request.model, str(self.source.database_name)
-        with connect(database_url(model, name), name, timeout=model.file.databases[name].timeout) as connection:
-            driver = connection.dialect.driver
-            session: Session = (resolve_name(SESSIONS[driver]) if driver in SESSIONS else Session)(connection)
-            connection.rollback()  # A transaction's mode is set before its first statement.
-            session.begin()
-            yield session, self._select(session) if self.source.table else _one_statement(self.source.location)
+        """A session, and the statement that gives all the rows."""
+        with read_only_session(self.request.model, str(self.source.database_name)) as session:
+            yield session, self._select(session) if self.source.table else one_statement(self.source.location)
 
     def _select(self, session: Session) -> str:
         """SQL for those columns of the table that the model needs."""
@@ -138,6 +134,17 @@ class SqlReader(Reader):
         return replace(rows, table=pa.table(arrays, names))
 
 
-def _one_statement(query: str) -> str:
+@contextmanager
+def read_only_session(model: Model, database: str) -> Iterator[Session]:
+    """A read-only transaction in one of the model's databases."""
+    with connect(database_url(model, database), database, timeout=model.file.databases[database].timeout) as connection:
+        driver = connection.dialect.driver
+        session: Session = (resolve_name(SESSIONS[driver]) if driver in SESSIONS else Session)(connection)
+        connection.rollback()  # A transaction's mode is set before its first statement.
+        session.begin()
+        yield session
+
+
+def one_statement(query: str) -> str:
     """A query without the semicolon at its end, so that it can stand within another."""
     return re.sub(r";(?:\s|--[^\n']*+)*+$", "", query.strip())

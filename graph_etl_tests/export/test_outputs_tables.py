@@ -119,7 +119,7 @@ def test_a_not_null_column_that_gets_no_value_is_named_with_its_rows(warehouse, 
     serial = {"sqlite": "INTEGER NOT NULL", "postgres": "SERIAL", "mysql": "INTEGER AUTO_INCREMENT"}[warehouse.kind]
     columns = f"id {serial} PRIMARY KEY, n VARCHAR(9), name TEXT NOT NULL, size INTEGER NOT NULL DEFAULT 1"
     warehouse.run(f"CREATE TABLE t ({columns})", "INSERT INTO t (n, name) VALUES ('1', 'old')")
-    warehouse.model(key)
+    warehouse.model(key or "replace: true")
     for step in (warehouse.plan, warehouse.write):
         message = r"^The column name of the table t is NOT NULL, and is empty in 1 row:\n  rows.csv:3: name is empty"
         with pytest.raises(Refused, match=message) as raised:

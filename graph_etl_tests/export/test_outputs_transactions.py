@@ -42,7 +42,7 @@ def test_a_write_that_stops_halfway_leaves_no_trace(warehouse):
     warehouse.model("", rows="n\n1\n")
     with pytest.raises(KeyboardInterrupt):
         warehouse.load(listener=interrupt)
-    assert warehouse.tables() == []
+    assert warehouse.contents() == {"_graph_etl_marks": []}
     warehouse.run("CREATE TABLE t (n VARCHAR(9) CHECK (n <> '3'))", "INSERT INTO t VALUES ('1')")
     with pytest.raises(GraphEtlError, match=r"(?i)The database wh failed: .*check"):
         warehouse.load(rows="n\n2\n3\n")

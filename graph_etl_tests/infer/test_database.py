@@ -220,3 +220,8 @@ def test_no_password_is_written_or_shown(postgres, monkeypatch):
             run_init(url.replace(parsed.password, wrong), "--out", "d.yaml")
         assert "wrong-secret" not in str(error.value)
     assert not os.path.lexists("d.yaml")
+
+
+def test_the_state_of_outputs_becomes_no_label():
+    from_sqlite("CREATE TABLE t (id INTEGER PRIMARY KEY); CREATE TABLE _graph_etl_marks (id TEXT PRIMARY KEY)")
+    assert list(outcomes()) == ["T"]

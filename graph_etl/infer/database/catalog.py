@@ -10,6 +10,7 @@ from sqlalchemy.engine.interfaces import ReflectedForeignKeyConstraint
 
 from graph_etl.errors import UsageError, nearest
 from graph_etl.infer.draft import Draft
+from graph_etl.sources.databases import MARKS_TABLE
 
 Columns = tuple[str, ...]
 _PARTITIONS = """
@@ -64,7 +65,7 @@ def read_catalog(connection: sa.Connection, chosen: Sequence[str], draft: Draft)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", sa.exc.SAWarning)  # Unknown types and indexes on expressions.
         for schema in _schemas(inspector, chosen):
-            tables |= {(schema, each.name): each for each in _tables(inspector, schema)}
+            tables |= {(schema, each.name): each for each in _tables(inspector, schema) if each.name != MARKS_TABLE}
             declared_keys |= inspector.get_multi_foreign_keys(schema)
             for view in _views(inspector, schema):
                 draft.leave_out(qualified(schema, view), "it is a view. To load it, name it as a source, with a key")

@@ -44,7 +44,9 @@ def test_a_node_has_the_labels_of_all_its_mappings(latest_project, name):
     model = f"""
         sources: {{t: {{csv: t.csv}}}}
         nodes:
-          C: [{{source: t, key: id, labels: {{column: status}}}}, {{{name} source: t, key: id, labels: {{column: tier}}}}]
+          C:
+            - {{source: t, key: id, labels: {{column: status}}}}
+            - {{{name} source: t, key: id, labels: {{column: tier}}}}
     """
     latest_project.write(model, t="id,status,tier\n1,Blocked,Gold\n2,Gold,Blocked\n3,Gold,\n").load()
     assert labels(latest_project) == [("1", "Blocked", "C", "Gold"), ("2", "Blocked", "C", "Gold"), ("3", "C", "Gold")]

@@ -11,6 +11,7 @@ from graph_etl.model.slices import Partition
 from graph_etl_tests.project import moved, wipe
 
 DATABASE = "databases: {db: 'sqlite:///db.db'}\n"
+NUMBERS = "nodes: {C: {source: t, key: id, properties: n}}"
 PARTS = "partition: {values: [p1, p2], column: p}"
 
 
@@ -165,7 +166,7 @@ def test_a_run_that_no_other_partition_can_change_reads_none(latest_project):
     ],
 )
 def test_a_column_is_read_one_way_in_any_order_of_partitions(latest_project, source, first, second, values):
-    model = f"sources: {{t: {{{source}, partition: {{values: [p1, p2]}}}}}}\nnodes: {{C: {{source: t, key: id, properties: n}}}}"
+    model = f"sources: {{t: {{{source}, partition: {{values: [p1, p2]}}}}}}\n{NUMBERS}"
     latest_project.write(model, p1=first, p2=second)
     for order in permutations(["p1", "p2"]):
         wipe(latest_project.graph, schema=False)
@@ -175,7 +176,7 @@ def test_a_column_is_read_one_way_in_any_order_of_partitions(latest_project, sou
 
 
 def test_a_new_row_that_shows_the_decimal_mark_mends_those_before_the_mark(latest_project):
-    model = "sources: {t: {csv: t.csv, columns: {n: float, id: integer}, cursor: id}}\nnodes: {C: {source: t, key: id, properties: n}}"
+    model = "sources: {t: {csv: t.csv, columns: {n: float, id: integer}, cursor: id}}\n" + NUMBERS
     latest_project.write(model, t="id,n\n1,1.000\n2,7\n").load()
     latest_project.write(t='id,n\n1,1.000\n2,7\n3,"0,5"\n').load()
     assert [node["n"] for node in latest_project.nodes("C")] == [1000, 7, 0.5]
@@ -238,7 +239,9 @@ def test_what_follows_a_cursor_comes_back_with_its_node(latest_project, by_hand)
         nodes:
           C: [{source: a, key: id, delete: missing, max_delete: 1}, {name: more, source: b, key: id, properties: v}]
         relationships:
-          R: [{source: b, from: {C: id}, to: {C: id}}, {name: more, source: b, from: {C: id}, to: {C: id}, properties: v}]
+          R:
+            - {source: b, from: {C: id}, to: {C: id}}
+            - {name: more, source: b, from: {C: id}, to: {C: id}, properties: v}
     """
     latest_project.write(model, a="id\n1\n2\n", b="id,v\n1,1\n2,2\n").load()
     whole = latest_project.snapshot()

@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 
 from graph_etl.assets.checks import check_results, check_specs
-from graph_etl.assets.partitions import ALL_PARTITIONS_TAG, FULL_TAG, add_partition_metadata, run_partitions
+from graph_etl.assets.partitions import ALL_PARTITIONS_TAG, FULL_TAG, run_partitions
 from graph_etl.assets.run import Run, resource_key
 from graph_etl.assets.specs import Path, op_name
 from graph_etl.model.model import Entry, Model
@@ -60,7 +60,7 @@ def entry_asset(
         metadata |= {"run_counts": dg.MetadataValue.json(outcome.counts)} if keys else {}
         for key in keys:
             own = counts_metadata(outcome.counts_by_partition[key])
-            add_partition_metadata(context, key, own | metadata if key == keys[-1] else own)
+            context.add_asset_metadata(own | metadata if key == keys[-1] else own, partition_key=key)
         yield dg.MaterializeResult(
             asset_key=spec.key,
             metadata=None if keys else outcome.counts | metadata,

@@ -1,26 +1,29 @@
-"""Dagster's SQLite event log, in the same files, for a process that writes one run.
+"""Dagster's SQLite event log, in the same files, with connections that stay open.
 
 Dagster opens a database for each statement and syncs it on closing, which is most of the time of a small load.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+import os
+import threading
+from contextlib import AbstractContextManager
 from typing import Any, Self
 
 import sqlalchemy as sa
 from dagster import EventLogEntry
-from dagster._core.definitions.asset_checks.asset_check_evaluation import AssetCheckEvaluationPlanned
-from dagster._core.events import ASSET_EVENTS
-from dagster._core.storage.event_log import SqlEventLogStorageTable, SqliteEventLogStorage
+
+# Dagster documents this path for dagster.yaml, and exports the class under no other.
+from dagster._core.storage.event_log import SqliteEventLogStorage  # noqa: PLC2701
 
 BUSY_SECONDS = 30
+OPEN_DATABASES = 8  # Each run has a database, and the UI reads any number of runs.
 
 
 class OpenEventLog(SqliteEventLogStorage):
-    """Keeps each database open once Dagster has set it up."""
+    """Overrides only methods of Dagster's storage interface."""
 
     def __init__(self, base_dir: str, inst_data: Any = None) -> None:
-        self._engines: dict[str, sa.Engine] = {}
+        self._engines: dict[str | None, sa.Engine] = {}  # The most recently used is last.
+        self._engines_lock = threading.Lock()
         super().__init__(base_dir, inst_data)
 
     @classmethod
@@ -28,52 +31,45 @@ class OpenEventLog(SqliteEventLogStorage):
         return cls(inst_data=inst_data, **config_value)
 
     def run_connection(self, run_id: str | None = None) -> AbstractContextManager[sa.Connection]:
-        return self._kept_open(str(run_id), super().run_connection(run_id))
+        return self._cached_engine(run_id).begin()
 
     def index_connection(self) -> AbstractContextManager[sa.Connection]:
-        return self._kept_open("index", super().index_connection())
+        return self._cached_engine(None).begin()
 
     def has_table(self, table_name: str) -> bool:
         with self.index_connection() as connection:
             return connection.dialect.has_table(connection, table_name)
 
-    def store_event_batch(self, events: Sequence[EventLogEntry]) -> None:
-        """A backfill has two events for each partition of each asset. These go in one transaction for each file."""
-        of_assets = [each for each in events if each.dagster_event_type in ASSET_EVENTS]
-        rows, insert = list(map(self._event_to_row, of_assets)), SqlEventLogStorageTable.insert()
-        if rows:
-            with self.run_connection(events[0].run_id) as connection:
-                connection.execute(insert, rows)
-            with self.index_connection() as connection:
-                ids = [connection.execute(insert, row).lastrowid for row in rows]
-                self._store_asset_event_tags(connection, of_assets, ids)
-                # An asset's own row tells only of its latest event of each type.
-                latest = {(row["asset_key"], row["dagster_event_type"]): n for n, row in enumerate(rows)}
-                for n in sorted(latest.values()):
-                    self._store_asset_event(connection, of_assets[n], ids[n])
-        super().store_event_batch([_as_one(each) for each in events if each.dagster_event_type not in ASSET_EVENTS])
+    def store_event(self, event: EventLogEntry) -> None:
+        super().store_event(event)
+        # The UI follows a run by watching this file, but an open database writes only to its write-ahead log.
+        os.utime(self.path_for_shard(event.run_id))
+
+    def store_asset_check_event(self, event: EventLogEntry, event_id: int | None) -> None:
+        """Skip the plan of a check for each partition, which no result would ever replace.
+
+        In a run over time partitions, Dagster makes that plan whatever the check's spec says.
+        """
+        if not getattr(event.get_dagster_event().event_specific_data, "partitions_subset", None):
+            super().store_asset_check_event(event, event_id)
 
     def dispose(self) -> None:
+        super().dispose()
         while self._engines:
             self._engines.popitem()[1].dispose()
-        super().dispose()
 
-    @contextmanager
-    def _kept_open(self, shard: str, setting_up: AbstractContextManager[sa.Connection]) -> Iterator[sa.Connection]:
-        if shard not in self._engines:
-            with setting_up:
-                engine = sa.create_engine(self.conn_string_for_shard(shard), connect_args={"timeout": BUSY_SECONDS})
-            # With a write-ahead log, this risks only the last events in a power cut, and never the file.
-            sa.event.listen(engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous = NORMAL"))
-            self._engines[shard] = engine
-        with self._engines[shard].begin() as connection:
-            yield connection
+    def _cached_engine(self, run_id: str | None) -> sa.Engine:
+        with self._engines_lock:
+            engine = self._engines[run_id] = self._engines.pop(run_id, None) or self._open_engine(run_id)
+            if len(self._engines) > OPEN_DATABASES:
+                self._engines.pop(next(iter(self._engines))).dispose()
+            return engine
 
-
-def _as_one(entry: EventLogEntry) -> EventLogEntry:
-    """Our checks have no partitions. Dagster would plan one for each of the run's, and leave those pending."""
-    event = entry.dagster_event
-    if not event or not isinstance(planned := event.event_specific_data, AssetCheckEvaluationPlanned):
-        return entry
-    whole = AssetCheckEvaluationPlanned(asset_key=planned.asset_key, check_name=planned.check_name)
-    return entry._replace(dagster_event=event._replace(event_specific_data=whole))
+    def _open_engine(self, run_id: str | None) -> sa.Engine:
+        """An engine for a run's database, or for the index. Dagster's own connection first creates the tables."""
+        with super().index_connection() if run_id is None else super().run_connection(run_id) as connection:
+            url = connection.engine.url
+        engine = sa.create_engine(url, connect_args={"timeout": BUSY_SECONDS}, max_overflow=-1)
+        # With a write-ahead log, this risks only the last events in a power cut, and never the file.
+        sa.event.listen(engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous = NORMAL"))
+        return engine

@@ -1,7 +1,6 @@
 """The model's partitions as Dagster's, and a run's as the loader's window."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import dagster as dg
 
@@ -35,14 +34,3 @@ def run_partitions(context: dg.AssetExecutionContext) -> list[str]:
     """The partitions that a step is to materialize."""
     is_given = context.has_partition_key or context.has_partition_key_range
     return list(context.partition_keys) if is_given and context.assets_def.partitions_def else []
-
-
-def add_partition_metadata(context: dg.AssetExecutionContext, key: str, metadata: Mapping[str, Any]) -> None:
-    """`context.add_asset_metadata` lists the whole range on each call, which takes hours for a year of hours."""
-    step = context.get_step_execution_context()
-    try:
-        step._metadata_accumulator = step._metadata_accumulator.with_additional_asset_metadata(
-            asset_key=context.asset_key, partition_key=key, metadata=metadata
-        )
-    except (AttributeError, TypeError):  # That is private, so another release of Dagster may lack it.
-        context.add_asset_metadata(metadata, partition_key=key)

@@ -53,7 +53,14 @@ def asset_specs(model: Model, translator: GraphEtlTranslator) -> dict[Path, dg.A
     renamed = {part.spec.key: specs[part.path].key for part in parts if part.spec.key != specs[part.path].key}
     return {
         path: spec.replace_attributes(
-            deps=[dep._replace(asset_key=renamed.get(dep.asset_key, dep.asset_key)) for dep in spec.deps]
+            deps=[
+                dg.AssetDep(
+                    renamed.get(dep.asset_key, dep.asset_key),
+                    partition_mapping=dep.partition_mapping,
+                    metadata=dep.metadata,
+                )
+                for dep in spec.deps
+            ]
         )
         if renamed
         else spec

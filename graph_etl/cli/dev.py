@@ -16,14 +16,14 @@ from graph_etl.cli import shared
 @click.option("--port", default=3000, show_default=True, help="Where the UI listens, on loopback.")
 def dev(model: Path, data: Path | None, port: int) -> None:
     """Open the model in the Dagster UI, with its daemon."""
-    from graph_etl.assets.instance import dagster_home
+    from graph_etl.assets.instance import dev_home
     from graph_etl.model.parse import load_model
     from graph_etl.settings import home, log, neo4j_settings
 
     load_model(model, data)
     neo4j_settings()  # A first download is better seen here than waited for in a run.
     environment = os.environ | {
-        "DAGSTER_HOME": str(dagster_home()),
+        "DAGSTER_HOME": str(dev_home()),
         "GRAPH_ETL_HOME": str(home()),
         "GRAPH_ETL_MODEL": str(model.resolve()),
         "GRAPH_ETL_DATA": str(data.resolve()) if data else "",

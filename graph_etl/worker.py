@@ -2,8 +2,7 @@
 
 import os
 
-from dagster_celery.make_app import make_app
-from dagster_celery.tasks import create_task
+from dagster_celery.app import app
 
 from graph_etl.assets.executors import broker_url
 from graph_etl.settings import positive_number, read_dotenv
@@ -13,8 +12,9 @@ REDELIVER_SECONDS = 3600
 read_dotenv()
 os.environ["GRAPH_ETL_EXECUTOR"] = "celery"  # A worker must build the same jobs as the run's own process.
 
-app = make_app({"broker": broker_url(), "backend": broker_url()})
 app.conf.update(
+    broker_url=broker_url(),
+    result_backend=broker_url(),
     # A step stays in Redis until it ends, so that of a dead worker goes to another. Loading twice is harmless.
     task_acks_late=True,
     broker_transport_options={
@@ -25,4 +25,3 @@ app.conf.update(
     # A new process for each step reads the model as it is now, and gives its memory back.
     worker_max_tasks_per_child=1,
 )
-create_task(app)

@@ -1,21 +1,21 @@
-"""Dagster's Celery executor, with failures that end a run in time and name their cause."""
+"""Dagster's Celery executor, in a run that fails when the broker is down or no worker answers."""
 
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from contextvars import ContextVar
 from typing import Any
 
 import dagster as dg
-from dagster._core.execution.plan.objects import StepFailureData, UserFailureData
-from dagster._core.execution.retries import RetryMode
-from dagster_celery.core_execution_loop import core_celery_execution_loop
-from dagster_celery.executor import CeleryExecutor, _submit_task
+import dagster_celery
+from celery import Celery, states
+from celery.backends.redis import RedisBackend
+from kombu import Connection
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from graph_etl.assets.run import RUN_TAG
+from graph_etl.errors import GraphEtlError
 from graph_etl.settings import positive_number
 from graph_etl.sources.urls import scrubbed
 
@@ -23,103 +23,89 @@ WORKER_SECONDS = 600
 PING_SECONDS = 5
 ANSWER_SECONDS = 5
 _TRANSPORT = {"socket_connect_timeout": ANSWER_SECONDS, "socket_timeout": ANSWER_SECONDS, "max_retries": 1}
-_BROKER_FAILURES = (OperationalError, RedisError)
+_monitor: ContextVar["_WorkerMonitor"] = ContextVar("monitor")  # Celery builds the backend, and passes it nothing.
 
 
 def celery_executor(url: str) -> dg.ExecutorDefinition:
-    """The executor for the Redis at a URL. That is no part of its config, so Dagster never holds the password."""
+    """The executor for the Redis at a URL. The URL is no part of a run's config, so Dagster stores no password."""
+    backend = f"{__name__}:{MonitoringBackend.__name__}+{url}"
+    stock = dagster_celery.celery_executor.configured(
+        {"broker": url, "backend": backend, "config_source": {"broker_transport_options": _TRANSPORT}}
+    )
+    return dg.ExecutorDefinition(
+        "celery",
+        stock.config_schema,
+        dg.multiple_process_executor_requirements(),
+        lambda context: _MonitoredExecutor(stock.executor_creation_fn(context), url),
+    )
 
-    @dg.executor(requirements=dg.multiple_process_executor_requirements())
-    def celery(_: dg.InitExecutorContext) -> dg.Executor:
-        return _Executor(RetryMode.ENABLED, url, url, config_source={"broker_transport_options": _TRANSPORT})
 
-    return celery
+class MonitoringBackend(RedisBackend):  # type: ignore[misc]
+    """A Celery result backend that checks for workers while Dagster polls it for a step's result."""
+
+    def on_task_call(self, producer: Any, task_id: str) -> None:
+        """Subscribe to nothing. Dagster polls, and a subscription retries a lost Redis for 20 seconds."""
+
+    def get_task_meta(self, task_id: str, cache: bool = True) -> Any:
+        meta = super().get_task_meta(task_id, cache)
+        if meta["status"] not in states.READY_STATES:
+            _monitor.get().check(self.app)
+        return meta
 
 
-class _Executor(CeleryExecutor):  # type: ignore[misc]
+class _MonitoredExecutor(dg.Executor):
+    """Hands the run to the stock executor, and names the cause if Redis fails."""
+
+    def __init__(self, stock: dg.Executor, url: str) -> None:
+        self._stock, self._url = stock, url
+
+    def __getattr__(self, name: str) -> Any:
+        """The stock executor reads its settings from the run's executor, which is this wrapper."""
+        return getattr(self._stock, name)
+
+    @property
+    def retries(self) -> Any:
+        return self._stock.retries
+
     def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
         plan_context.instance.add_run_tags(plan_context.run_id, RUN_TAG)  # No step may start to do it.
+        _monitor.set(_WorkerMonitor(plan_context.log))
         # Dagster registers its task anew for each step.
         warnings.filterwarnings("ignore", "Task name 'execute_plan' is already registered")
-        queue = _Queue(self.broker, plan_context.log)
-        yield from core_celery_execution_loop(plan_context, execution_plan, queue.submit)
-
-
-class _Queue:
-    """The broker and its workers. `trouble` is why no step can go on, once that is known."""
-
-    def __init__(self, url: str, log: Any) -> None:
-        self.trouble: str | None = None
-        self._url, self._log = url, log
-        self._seconds = positive_number("GRAPH_ETL_WORKER_SECONDS") or WORKER_SECONDS
-        self._heard = self._asked = time.monotonic()
-        self._has_warned = False
-
-    def submit(self, app: Any, context: Any, step: Any, *more: Any) -> "_Result":
-        result = _Result(self, context.for_step(step))
         try:
-            if not self.trouble:
-                with app.connection_for_write() as connection:  # A submission retries even a wrong password.
-                    connection.ensure_connection(max_retries=1)
-                result.task = _submit_task(app, context, step, *more)
-        except _BROKER_FAILURES as error:
-            self._lose_broker(error)
-        return result
-
-    def is_done(self, task: Any) -> bool:
-        try:
-            if not self.trouble:
-                if task.ready():
-                    return True
-                self._ask_for_workers(task.app)
-        except _BROKER_FAILURES as error:
-            self._lose_broker(error)
-        return False
-
-    def _lose_broker(self, error: Exception) -> None:
-        self.trouble = (
-            f"The Redis in GRAPH_ETL_BROKER cannot be used: {scrubbed(str(error), self._url).rstrip('.')}. "
+            with Connection(self._url, transport_options=_TRANSPORT) as broker:
+                broker.ensure_connection(max_retries=1)  # A submission would log a traceback for a wrong password.
+            yield from self._stock.execute(plan_context, execution_plan)
+            return
+        except (OperationalError, RedisError) as error:
+            cause = scrubbed(str(error), self._url).rstrip(".")
+        # Raised out here, since Dagster would also store the original error.
+        raise GraphEtlError(
+            f"The Redis in GRAPH_ETL_BROKER cannot be used: {cause}. "
             "Check its address and password, and that it runs. Then launch the run again."
         )
 
-    def _ask_for_workers(self, app: Any) -> None:
-        if time.monotonic() - self._asked < PING_SECONDS:
+
+class _WorkerMonitor:
+    """Pings the workers every few seconds. Warns when none answers, and raises when none has for too long."""
+
+    def __init__(self, log: Any) -> None:
+        self._log = log
+        self._seconds = positive_number("GRAPH_ETL_WORKER_SECONDS") or WORKER_SECONDS
+        self._answered_at = self._pinged_at = time.monotonic()
+        self._has_warned = False
+
+    def check(self, app: Celery) -> None:
+        if time.monotonic() - self._pinged_at < PING_SECONDS:
             return
         if app.control.ping(timeout=1, limit=1):
-            self._heard, self._has_warned = time.monotonic(), False
-        elif time.monotonic() - self._heard > self._seconds:
-            self.trouble = (
+            self._answered_at, self._has_warned = time.monotonic(), False
+        elif time.monotonic() - self._answered_at > self._seconds:
+            raise GraphEtlError(
                 f"No Celery worker has answered for {self._seconds} s. Start one with the same GRAPH_ETL_BROKER: "
                 "celery -A graph_etl.worker worker. To wait longer, raise GRAPH_ETL_WORKER_SECONDS."
             )
         elif not self._has_warned:
             self._has_warned = True
             self._log.warning(f"No Celery worker answers. The run waits up to {self._seconds} s for one.")
-        self._asked = time.monotonic()
-
-
-@dataclass
-class _Result:
-    """What Dagster's loop takes for a step's task. Where that cannot end, this gives the step's failure."""
-
-    queue: _Queue
-    step_context: Any
-    task: Any = None
-    is_done: bool = False
-
-    def ready(self) -> bool:
-        self.is_done = self.queue.is_done(self.task)
-        return self.is_done or bool(self.queue.trouble)
-
-    def get(self) -> list[str]:
-        if self.is_done:
-            return list(self.task.get())
-        if self.task:
-            self.task.backend = None  # Else, once it is collected, it would try for 20 seconds to reach Redis.
-        failure = StepFailureData(None, UserFailureData("celery", self.queue.trouble))  # type: ignore[no-untyped-call]
-        return [dg.serialize_value(dg.DagsterEvent.step_failure_event(self.step_context, failure, self.queue.trouble))]
-
-    def revoke(self) -> None:
-        with suppress(*_BROKER_FAILURES):
-            if self.task:
-                self.task.revoke()
+        self._pinged_at = time.monotonic()

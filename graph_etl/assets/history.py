@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 
 from graph_etl.assets.run import RUN_TAG
-from graph_etl.errors import UsageError
+from graph_etl.errors import GraphEtlError, UsageError
 from graph_etl.graph.executing import COUNTERS
 from graph_etl.load.outcome import COUNTS
 
@@ -66,7 +66,7 @@ def named_run(runs: list[PastRun], start: str) -> PastRun:
 
 def past_assets(instance: dg.DagsterInstance, run: PastRun) -> dict[str, PastAsset]:
     """Each asset that the run was to materialize, in the order in which they began."""
-    kinds = {*_STATUSES, _Event.ASSET_MATERIALIZATION_PLANNED, _Event.ASSET_MATERIALIZATION}
+    kinds = {*_STATUSES, _Event.ASSET_MATERIALIZATION_PLANNED, _Event.ASSET_MATERIALIZATION, _Event.RUN_FAILURE}
     assets: dict[str, PastAsset] = {}
     by_step: dict[str | None, list[str]] = {}
     began: dict[str | None, float] = {}
@@ -84,6 +84,10 @@ def past_assets(instance: dg.DagsterInstance, run: PastRun) -> dict[str, PastAss
                 asset.error = _error(event) or asset.error  # A worker may finish a step that its run has given up.
                 if asset.status == "running":
                     asset.status, asset.seconds = "aborted" if run.is_finished else "running", None
+        elif cause := _executor_error(event):
+            for asset in assets.values():
+                if asset.status in ("skipped", "aborted"):
+                    asset.status, asset.error = "failure", cause
     return {name: assets[name] for step in (*began, *by_step) for name in by_step.get(step, ())}
 
 
@@ -112,3 +116,9 @@ def _error(event: dg.DagsterEvent) -> str | None:
     if failure.error and failure.error.cls_name in ("DagsterExecutionInterruptedError", "KeyboardInterrupt"):
         return "It was interrupted. What it had written by then is kept, and is in none of these counts."
     return (failure.error.cause or failure.error).message.strip() if failure.error else None
+
+
+def _executor_error(event: dg.DagsterEvent) -> str | None:
+    """Why graph-etl's executor ended the run, such as that no Celery worker answered."""
+    error = event.job_failure_data.error if event.is_run_failure else None
+    return error.message.partition(": ")[2].strip() if error and error.cls_name == GraphEtlError.__name__ else None

@@ -15,6 +15,7 @@ import pytest
 import sqlalchemy as sa
 
 from graph_etl import build_definitions
+from graph_etl.assets.history import past_assets, past_runs
 from graph_etl.errors import UsageError
 from graph_etl_tests.processes import WAIT_SECONDS, started, wait_for
 from graph_etl_tests.project import run_command, wipe
@@ -151,9 +152,10 @@ def test_the_step_of_a_killed_worker_goes_to_another(latest_project, clean, clus
 
 
 def failures(instance):
+    """The errors that `runs show` gives for the assets of a failed run."""
     (run,) = instance.get_runs()
     assert run.is_failure
-    return {entry.dagster_event.message for entry in instance.all_logs(run.run_id, dg.DagsterEventType.STEP_FAILURE)}
+    return {asset.error for asset in past_assets(instance, past_runs(instance)[0]).values()}
 
 
 def test_a_wrong_broker_password_fails_the_run_with_its_cause(clean, cluster, redis, tmp_path):

@@ -17,6 +17,7 @@ from graph_etl.graph.values import FLOAT, STRING, Kind
 from graph_etl.load import sql
 from graph_etl.safe_names import digest
 from graph_etl.sources.databases import column_name
+from graph_etl.sources.sql_timeouts import AnswerTimer
 
 Type = sa.types.TypeEngine[Any]
 Columns = dict[str, ReflectedColumn]
@@ -224,10 +225,12 @@ class Postgres(Dialect):
         # COPY has no parameters, so the percent signs that were doubled for them are single again.
         names = connection.dialect.identifier_preparer
         target = f"{names.format_table(table)} ({sql.listed(map(names.format_column, table.c))})" % ()
+        (timer := AnswerTimer.of(connection)).restart()
         try:
             with connection.connection.cursor().copy(f"COPY {target} FROM STDIN (FORMAT csv)") as copy:
                 for batch in batches:
                     pyarrow.csv.write_csv(batch, text := io.BytesIO(), pyarrow.csv.WriteOptions(include_header=False))
+                    timer.restart()
                     copy.write(text.getbuffer())
         except connection.dialect.loaded_dbapi.Error as error:
             raise sa.exc.DBAPIError(None, None, error) from None

@@ -4,14 +4,14 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import sqlalchemy as sa
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.model import Model
+from graph_etl.sources.sql_timeouts import AnswerTimer, connect_within
 from graph_etl.sources.urls import without
 
 CONNECT_SECONDS = 10
@@ -28,9 +28,10 @@ _LIBPQ = {"connect_timeout": CONNECT_SECONDS, "keepalives_idle": 30, "keepalives
 _OPTIONS: dict[str, Mapping[str, object]] = {
     "psycopg": _LIBPQ | {"client_encoding": "utf8"},  # Else a SQL_ASCII database would give bytes.
     "psycopg2": _LIBPQ,
-    "pymysql": {"connect_timeout": CONNECT_SECONDS, "read_timeout": CONNECT_SECONDS},  # The login is a read.
+    "pymysql": {"connect_timeout": CONNECT_SECONDS},
     "pymssql": {"login_timeout": CONNECT_SECONDS},
 }
+_TIMEOUT_OPTIONS = {"pymysql": ("read_timeout", "write_timeout"), "pymssql": ("timeout",)}
 _SECRET_KEY = re.compile("pass|pwd|secret|token|key|odbc_connect", re.IGNORECASE)
 
 
@@ -66,35 +67,27 @@ def connect(url: sa.URL, name: str, *, may_create: bool = False, timeout: int | 
     if backend == "sqlite" and not may_create and not Path(url.database or "").is_file():
         raise GraphEtlError(f"The database {name} is not at {url.database}.")
     failures: tuple[type[Exception], ...] = (sa.exc.SQLAlchemyError,)
-    connection = None
+    connection, timer = None, AnswerTimer(timeout)
     try:
         engine = _engine(url, name, timeout)
         failures += (engine.dialect.loaded_dbapi.Error,)
         with _connected(engine, name) as connection:
             try:
-                _prepare(connection, timeout)
+                timer.watch(connection)
+                if connection.dialect.name == "postgresql":  # Else timestamps would follow the server's zone.
+                    connection.exec_driver_sql("SET TIME ZONE 'UTC'")
+                    connection.commit()
                 yield connection
             except failures:
                 connection.invalidate()  # If it is lost, the rollback on closing would fail too.
                 raise
     except failures as error:
-        said = _hidden(getattr(error, "orig", None) or error, url)
+        said = "it timed out" if timer.has_expired else _hidden(getattr(error, "orig", None) or error, url)
         if connection is not None and timeout and re.search("timed out|wait timeout", said):
             said += ". If it is only slow, raise its `timeout`."
         raise GraphEtlError(f"The database {name} failed: {said}") from None
-
-
-def _prepare(connection: sa.Connection, timeout: int | None) -> None:
-    driver: Any = connection.connection.driver_connection
-    if connection.dialect.driver == "psycopg" and timeout:  # Every wait for the server goes through this.
-        driver.wait = partial(driver.wait, timeout=timeout)
-    if connection.dialect.driver == "pymysql" and "read_timeout" not in connection.engine.url.query:
-        driver._read_timeout = timeout
-    if connection.dialect.driver == "pymysql" and "write_timeout" not in connection.engine.url.query:
-        driver._write_timeout = timeout
-    if connection.dialect.name == "postgresql":  # Else the offsets of timestamps would follow the server's zone.
-        connection.exec_driver_sql("SET TIME ZONE 'UTC'")
-        connection.commit()
+    finally:
+        timer.stop()
 
 
 def column_name(connection: sa.Connection, reflected: str) -> str:
@@ -106,7 +99,10 @@ def _engine(url: sa.URL, name: str, timeout: int | None) -> sa.Engine:
     backend = url.get_backend_name()
     try:
         driver = url.get_driver_name()
-        options = {**_OPTIONS.get(driver, {}), **({"timeout": timeout} if timeout and driver == "pymssql" else {})}
+        options = {
+            **_OPTIONS.get(driver, {}),
+            **dict.fromkeys(_TIMEOUT_OPTIONS.get(driver, ()) if timeout else (), timeout),
+        }
         options = {key: value for key, value in options.items() if key not in url.query}
         return sa.create_engine(url, poolclass=sa.NullPool, connect_args=options, hide_parameters=True)
     except ImportError as error:
@@ -118,7 +114,12 @@ def _engine(url: sa.URL, name: str, timeout: int | None) -> sa.Engine:
 
 def _connected(engine: sa.Engine, name: str) -> sa.Connection:
     try:
+        if engine.driver == "pymysql":  # Its `read_timeout` would apply to the login too.
+            given = (engine.url.normalized_query.get(key, ()) for key in ("connect_timeout", "read_timeout"))
+            return connect_within(engine, max(map(int, chain(*given)), default=CONNECT_SECONDS))
         return engine.connect()
+    except TimeoutError:
+        raise GraphEtlError(f"The database {name} failed: the login timed out. Check its host and port.") from None
     except (ValueError, TypeError) as error:  # How drivers refuse an option, or a password that they cannot encode.
         raise GraphEtlError(f"The database {name} cannot be opened: {_hidden(error, engine.url)}") from None
 

@@ -1,16 +1,16 @@
 """MySQL and MariaDB through PyMySQL. Values stay the server's text, which Arrow reads faster than Python."""
 
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
+from functools import partial
+from itertools import compress
 from typing import Any
 
-import pyarrow as pa
 import pymysql
-from pymysql.constants import ER, FIELD_TYPE, FLAG
-from pymysql.protocol import MysqlPacket
+from pymysql.constants import ER, FIELD_TYPE
+from sqlalchemy.dialects import mysql
 
-from graph_etl.sources.sql_mysql_rows import split_rows
 from graph_etl.sources.sql_session import Fetch, Session, SqlColumn, decimal_type
 
 _TYPES = {
@@ -28,25 +28,32 @@ _SETTINGS = (
     "SET SESSION TRANSACTION READ ONLY",
     "START TRANSACTION WITH CONSISTENT SNAPSHOT",
 )
-_BINARY = 63
+_STRINGS = (FIELD_TYPE.STRING, FIELD_TYPE.VAR_STRING, FIELD_TYPE.BLOB)  # Of text or of bytes.
 
 
 class MysqlSession(Session):
     """Reads rows as the server sends them."""
 
     def begin(self) -> None:
+        self._text_columns: set[str] = set()
         for setting in _SETTINGS:
             self.execute(setting)
 
     def describe(self, statement: str) -> list[SqlColumn] | None:
-        try:
-            with self.run(f"SELECT * FROM ({statement}\n) AS q LIMIT 0") as (columns, fetch):
-                fetch(1)
-                return columns
-        except pymysql.Error as error:
-            if error.args[0] == ER.DUP_FIELDNAME:
-                return None
-            raise
+        no_rows = f"SELECT * FROM ({statement}\n) AS q LIMIT 0"
+        with self.driver.cursor() as cursor:
+            try:
+                cursor.execute(no_rows)
+            except pymysql.Error as error:
+                if error.args[0] == ER.DUP_FIELDNAME:
+                    return None
+                raise
+            description = cursor.description
+            if names := [name for name, code, *_ in description if code in _STRINGS]:
+                tests = ", ".join(f"CHARSET(q.{self.quoted(name)}) <> 'binary'" for name in names)
+                cursor.execute(f"SELECT {tests} FROM (SELECT 1) AS one LEFT JOIN ({no_rows}) AS q ON TRUE")
+                self._text_columns = set(compress(names, cursor.fetchone()))
+        return list(map(self._column, description))
 
     @contextmanager
     def run(self, statement: str) -> Iterator[tuple[list[SqlColumn], Fetch]]:
@@ -56,49 +63,50 @@ class MysqlSession(Session):
             cursor.execute(statement)
         finally:
             self.driver.decoders = decoders
-        result = cursor._result  # Only this has the flags that tell a SET from other text.
-        result._read_row_from_packet = MysqlPacket.get_all_data  # The driver takes twice as long to split rows.
-        self._encodings = [encoding for encoding, _ in result.converters]
-        rows = iter(result._read_rowdata_packet_unbuffered, None)
+        is_finished = False
+
+        def fetch(count: int) -> Any:
+            nonlocal is_finished
+            try:
+                rows = cursor.fetchmany(count)
+            except UnicodeDecodeError as error:
+                raise pymysql.DataError(
+                    f"A column holds text that is not {error.encoding}. Select it as binary."
+                ) from None
+            is_finished = len(rows) < count
+            return rows
+
         try:
-            yield list(map(_column, result.fields)), lambda count: list(islice(rows, count))
+            yield list(map(self._column, cursor.description)), fetch
         finally:
-            if result.unbuffered_active:  # Closing the cursor would first read all the rows that are left.
-                result.unbuffered_active = False
-                self.connection.invalidate()
-            else:
+            if is_finished:
                 cursor.close()
+            else:  # Closing the cursor would first read all the rows that are left.
+                self.connection.invalidate()
+                if getattr(sys.unraisablehook, "func", None) is not _ignore_unread_rows:
+                    sys.unraisablehook = partial(_ignore_unread_rows, sys.unraisablehook)
 
-    def by_column(self, records: Sequence[Any], columns: list[SqlColumn]) -> list[Any]:
-        if not records:
-            return super().by_column(records, columns)
-        return list(map(_decoded, split_rows(records, len(columns)), columns, self._encodings))
+    def _column(self, described: tuple[Any, ...]) -> SqlColumn:
+        """A column from its DB-API description, which does not tell text from bytes or from a SET."""
+        name, code, _, length, _, scale, _ = described
+        if code == FIELD_TYPE.BIT:
+            return SqlColumn(name, "boolean" if length == 1 else None, length == 1, mend=int.from_bytes)
+        if code == FIELD_TYPE.TINY and length == 1:  # How BOOLEAN is stored.
+            return SqlColumn(name, "boolean", is_loose=True)
+        if code == FIELD_TYPE.TIME:  # It also serves for durations.
+            return SqlColumn(name, "time", is_loose=True)
+        if code == FIELD_TYPE.TIMESTAMP:
+            return SqlColumn(name, "datetime", mend=lambda text: text if text.startswith("0000") else text + "Z")
+        if code in (FIELD_TYPE.DECIMAL, FIELD_TYPE.NEWDECIMAL):
+            return SqlColumn(name, decimal_type(scale))
+        if any(column.name == name and isinstance(column.sql_type, mysql.SET) for column in self.reflected or ()):
+            return SqlColumn(name, "list:string", mend=lambda text: text.split(",") if text else [])
+        is_text = code in _STRINGS and name in self._text_columns
+        return SqlColumn(name, "string" if is_text else _TYPES.get(code), is_text=is_text)
 
 
-def _decoded(values: pa.Array, column: SqlColumn, encoding: str | None) -> Any:
-    try:
-        if not column.mend and encoding in ("ascii", "utf8") and values.null_count < len(values):
-            return values.cast(pa.string())
-        return [each.decode(encoding) if encoding and each is not None else each for each in values.to_pylist()]
-    except ValueError:
-        raise pymysql.DataError(f"{column.name} holds text that is not {encoding}. Select it as binary.") from None
-
-
-def _column(field: Any) -> SqlColumn:
-    name, code = field.name, field.type_code
-    if code == FIELD_TYPE.BIT:
-        return SqlColumn(name, "boolean" if field.length == 1 else None, field.length == 1, mend=int.from_bytes)
-    if code == FIELD_TYPE.TINY and field.length == 1:  # How BOOLEAN is stored.
-        return SqlColumn(name, "boolean", is_loose=True)
-    if code == FIELD_TYPE.TIME:  # It also serves for durations.
-        return SqlColumn(name, "time", is_loose=True)
-    if code == FIELD_TYPE.TIMESTAMP:
-        return SqlColumn(name, "datetime", mend=lambda text: text if text.startswith("0000") else text + "Z")
-    if code in (FIELD_TYPE.DECIMAL, FIELD_TYPE.NEWDECIMAL):
-        return SqlColumn(name, decimal_type(field.scale))
-    if code in _TYPES:
-        return SqlColumn(name, _TYPES[code])
-    if field.flags & FLAG.SET:
-        return SqlColumn(name, "list:string", mend=lambda text: text.split(",") if text else [])
-    is_text = field.charsetnr != _BINARY
-    return SqlColumn(name, "string" if is_text else None, is_text=is_text)
+def _ignore_unread_rows(report: Any, unraisable: Any) -> None:
+    """PyMySQL's finalizers try to read the rest of a result from the closed socket, and would print a traceback."""
+    trace = unraisable.exc_traceback
+    if not trace or trace.tb_frame.f_globals.get("__package__") != "pymysql":
+        report(unraisable)

@@ -14,6 +14,7 @@ from psycopg.types import TypeInfo
 
 from graph_etl.graph.values import Kind
 from graph_etl.sources.sql_session import Fetch, Session, SqlColumn, decimal_type
+from graph_etl.sources.sql_timeouts import AnswerTimer
 
 _LOADED = {
     **dict.fromkeys(("int2", "int4", "int8", "oid"), "integer"),
@@ -46,6 +47,7 @@ class PostgresSession(Session):
     """Reads through a cursor on the server."""
 
     def begin(self) -> None:
+        self._timer = AnswerTimer.of(self.connection)
         for setting in _SETTINGS:
             self.execute(setting)
 
@@ -62,16 +64,20 @@ class PostgresSession(Session):
             asked.append(self.driver.execute(f"FETCH {count} FROM {_CURSOR}", prepare=False))
 
         def fetch(count: int) -> list[Any]:
+            self._timer.restart()
             if not asked:
                 ask(count)
             pipeline.sync()
             ask(count)
-            return asked.popleft().fetchall()
+            rows = asked.popleft().fetchall()
+            self._timer.stop()  # The next batch is under way, but the caller may take its time.
+            return rows
 
         with self._declared(statement) as columns, ExitStack() as leaving:
             pipeline = leaving.enter_context(self.driver.pipeline())
             try:
                 yield columns, fetch
+                self._timer.restart()
             except BaseException:
                 self.connection.invalidate()  # Leaving the pipeline would first wait for the batch under way.
                 with suppress(psycopg.Error):
@@ -87,6 +93,7 @@ class PostgresSession(Session):
     def _declared(self, statement: str) -> Iterator[list[SqlColumn]]:
         """A cursor runs nothing before the first fetch."""
         with self.driver.cursor(_CURSOR) as cursor:
+            self._timer.restart()
             cursor.execute(statement)
             yield list(map(self._column, cursor.description or ()))
 
@@ -120,7 +127,9 @@ class PostgresSession(Session):
         if not isinstance(text, str):
             return text and list(map(self._money, text))
         if "money" not in self.connection.info:
+            self._timer.restart()
             self.connection.info["money"] = self.driver.execute("SELECT scale(1::money::numeric)").fetchone()[0]
+            self._timer.stop()
         digits = Decimal("-" * bool(re.search("[-(]", text)) + re.sub("[^0-9]", "", text))
         return format(digits.scaleb(-self.connection.info["money"]), "f")
 

@@ -31,6 +31,7 @@ class SqlColumn(NamedTuple):
     is_text: bool = False  # Whether comparing it with any text is allowed, and finds at least the equal values.
     mend: Callable[[Any], Any] | None = None  # Applied to each value that is not null.
     arrow: pa.DataType | None = None  # What holds its values, if the driver gives only one class of them.
+    sql_type: Any = None  # SQLAlchemy's type, if the column was reflected from a table.
 
 
 def decimal_type(scale: int | None) -> str:
@@ -42,7 +43,7 @@ def reflected_column(name: str, sql_type: Any) -> SqlColumn:
     """A column as SQLAlchemy describes it."""
     ours = next((ours for theirs, ours in _TYPES if isinstance(sql_type, theirs)), None)
     ours = decimal_type(sql_type.scale) if ours == "decimal" else ours
-    return SqlColumn(name, ours, is_padded=isinstance(sql_type, sa.CHAR | sa.NCHAR))
+    return SqlColumn(name, ours, is_padded=isinstance(sql_type, sa.CHAR | sa.NCHAR), sql_type=sql_type)
 
 
 class Session:

@@ -1,11 +1,13 @@
 """A source that dies, goes silent or changes while it is read."""
 
+import gc
 import gzip
 import io
 import os
 import socket
 import sqlite3
 import threading
+import time
 import zipfile
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -88,13 +90,29 @@ def test_a_server_that_goes_silent_is_not_waited_for(url, caplog):
 
 
 def test_a_server_that_never_greets_is_not_waited_for(monkeypatch, url):
-    for driver, key in (("pymysql", "read_timeout"), ("psycopg", "connect_timeout")):
-        assert databases._OPTIONS[driver][key] == databases.CONNECT_SECONDS
-        monkeypatch.setitem(databases._OPTIONS[driver], key, 1)
+    assert databases._OPTIONS["psycopg"]["connect_timeout"] == databases.CONNECT_SECONDS
+    monkeypatch.setitem(databases._OPTIONS["psycopg"], "connect_timeout", 1)
+    monkeypatch.setattr(databases, "CONNECT_SECONDS", 1)
     with relay(url, 0, hangs=True) as slow:
         message = failure(read, {"table": "db.t"}, url=slow)
     assert message.startswith("The database db failed: ")
     assert "`timeout`" not in message
+
+
+def test_neither_the_logins_limit_nor_a_slow_caller_ends_a_read(monkeypatch, url):
+    monkeypatch.setattr(databases, "CONNECT_SECONDS", 1)
+    sleep = "pg_sleep(1.2)::text" if url.startswith("postgres") else "sleep(1.2)"
+    assert read({"database": "db", "query": f"SELECT 1 AS id, {sleep} AS slept"}, url=url).column("id") == [1]
+    batches = started({"table": "db.t"}, url={"url": url, "timeout": 1})
+    time.sleep(1.2)
+    assert list(batches)[-1].lines[-1].as_py() == 40_000
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_read_that_is_abandoned_prints_nothing(url):
+    started({"table": "db.t"}, url=url).close()
+    gc.collect()
+    assert read({"database": "db", "query": "SELECT 1 AS id"}, url=url).column("id") == [1]
 
 
 def test_nothing_is_written_or_deleted_after_half_a_read(latest_project, url, serve):

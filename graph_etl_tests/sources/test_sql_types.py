@@ -122,10 +122,30 @@ def test_every_column_type(request, kind):
     for source in ({"table": "db.everything"}, {"database": "db", "query": "SELECT * FROM everything ORDER BY id;"}):
         found = read(source, url=url)
         assert not found.invalid
+        if "query" in source:  # PyMySQL does not say which columns of a result are SETs.
+            columns |= {
+                name: (*case[:2], "string", ",".join(case[3]))
+                for name, case in columns.items()
+                if case[0].startswith("set(")
+            }
         assert [(*case[:2], found.kinds[name], found.rows[0][name]) for name, case in columns.items()] == [
             *columns.values()
         ]
         assert found.rows[1] == {"id": 2} | dict.fromkeys(columns)
+
+
+def test_a_mysql_query_declares_a_set_as_a_list_and_knows_text_without_values(mysql_url):
+    execute(
+        mysql_url,
+        "CREATE TABLE tagged (id int, tags set('a','b'), `n``o%` text); INSERT INTO tagged VALUES (1, 'b,a', NULL)",
+    )
+    source = {
+        "database": "db",
+        "query": "SELECT * FROM tagged",
+        "columns": {"tags": {"type": "list", "separator": ","}},
+    }
+    found = read(source, url=mysql_url)
+    assert (found.column("tags"), found.kinds["n`o%"]) == ([["a", "b"]], "string")
 
 
 def test_a_decimal_that_would_lose_digits_offers_string_or_float(postgres_url):

@@ -40,7 +40,8 @@ def find_address(given: str, folder: Path, variable: str | None = None) -> Addre
     if any(looks_secret(key) or key == "odbc_connect" for key in url.query):
         variable = f"{name.upper()}_URL"
         return Address(name, given, {"url_env": variable}, _step(variable, "URL"))
-    entry = {"url": url._replace(password=None).render_as_string()}
+    without_password = sa.URL.create(url.drivername, url.username, None, url.host, url.port, url.database, url.query)
+    entry = {"url": without_password.render_as_string()}
     if not url.password:
         return Address(name, given, entry)
     if variable := next(filter(looks_secret, _variables_with(url.password)), None):

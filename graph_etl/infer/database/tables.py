@@ -141,7 +141,7 @@ class _Tables:
         note = f"{_shown(declared, key.columns)} refers to {_shown(key.target, key.referred)}."
         dangling = self._checks.dangling(declared, key)
         is_unlike = any(
-            ours in reading.as_text or declared.types[ours]._type_affinity != key.target.types[theirs]._type_affinity
+            ours in reading.as_text or _type_family(declared.types[ours]) != _type_family(key.target.types[theirs])
             for theirs, ours in by_referred.items()
         )
         needs_join = (
@@ -173,3 +173,9 @@ def _is_secret(name: str, declared: Any) -> bool:
 
 def _shown(table: Declared, columns: Columns) -> str:
     return f"{table}({', '.join(columns)})"
+
+
+def _type_family(sql_type: object) -> type | None:
+    """The most general of a SQL type's classes, such as Integer for BIGINT, or String for TEXT."""
+    general = (base for base in reversed(type(sql_type).__mro__) if sa.types.TypeEngine in base.__bases__)
+    return sa.Enum if isinstance(sql_type, sa.Enum) else next(general, None)

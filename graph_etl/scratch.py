@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock
+
 from graph_etl.errors import GraphEtlError
 
 PREFIX = ".graph-etl-scratch-"
@@ -19,36 +21,23 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
     """A private folder, in TMPDIR unless `parent` is given. It holds a lock, which dies with the process."""
     parent = parent or Path(tempfile.gettempdir())
     for other in parent.glob(f"{PREFIX}*"):
-        with suppress(OSError):
+        with suppress(OSError):  # Also filelock's Timeout, if the folder is in use.
             _remove_if_abandoned(other)
     with ExitStack() as stack:
         try:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=PREFIX, dir=parent)))
-            # The file gets its name once it is held. A folder without one is left alone.
-            if _take(stack.enter_context((draft := folder / f"{LOCK}.new").open("wb")).fileno()):
-                draft.rename(folder / LOCK)
         except OSError as error:
             raise GraphEtlError(
                 f"No temporary folder can be made in {parent}: {error.strerror}. Check your rights and the free space."
             ) from None
+        with suppress(OSError):  # A file system may have no locks. A folder without the file is left alone.
+            stack.enter_context(FileLock(draft := folder / f"{LOCK}.new", thread_local=False))
+            draft.rename(folder / LOCK)  # Only now that it is held, so that no other process takes it first.
         yield folder
 
 
 def _remove_if_abandoned(folder: Path) -> None:
-    if sys.platform != "win32" and not folder.is_symlink() and folder.stat().st_uid == os.geteuid():
-        with (folder / LOCK).open("r+b") as lock:
-            if _take(lock.fileno()):
-                shutil.rmtree(folder)
-
-
-def _take(descriptor: int) -> bool:
-    """False if another process has the lock, or this system has no locks."""
-    if sys.platform == "win32":
-        return False
-    import fcntl
-
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError:
-        return False
-    return True
+    is_ours = sys.platform != "win32" and not folder.is_symlink() and folder.stat().st_uid == os.geteuid()
+    if is_ours and (folder / LOCK).exists():
+        with FileLock(folder / LOCK, blocking=False):
+            shutil.rmtree(folder)

@@ -22,8 +22,7 @@ CONNECT_SECONDS = 10
 RETRY_SECONDS = 30
 MOST_WRITERS = 8
 T = TypeVar("T")
-
-logging.getLogger("neo4j").addHandler(logging.NullHandler())  # We report its failures ourselves.
+_NULL_HANDLER = logging.NullHandler()
 
 
 class Answer(NamedTuple):
@@ -59,6 +58,7 @@ class Graph:
         self._planned: set[str] = set()
         self.unique_keys: set[tuple[str, ...]] = set()  # Each a label and properties, as last seen.
         self._closed = threading.Event()
+        logging.getLogger("neo4j").addHandler(_NULL_HANDLER)  # We report its failures ourselves.
         with self.explained():
             self.driver = open_driver(settings)
         try:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -11,8 +12,7 @@ from graph_etl.sources.headers import SEARCHED_RECORDS, header_rank
 from graph_etl.sources.limits import MOST_COLUMNS, MOST_RECORD_CHARACTERS
 
 SEPARATORS = ",;\t|"
-
-csv.field_size_limit(max(csv.field_size_limit(), 2 * MOST_RECORD_CHARACTERS))
+_FIELD_LIMIT_LOCK = threading.Lock()
 
 
 class Header(NamedTuple):
@@ -27,7 +27,7 @@ def records(text: str, separator: str, quote: str) -> Iterator[tuple[list[str], 
     """Each record's fields, and the number of lines read up to its end."""
     quoting: Any = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, quotechar=quote or None, quoting=quoting)
-    return ((fields, reader.line_num) for fields in reader)
+    return ((fields, reader.line_num) for fields in iter(lambda: _next_record(reader), None))
 
 
 def find_header(text: str, separators: str, quote: str, wanted: Sequence[str]) -> Header | None:
@@ -51,6 +51,16 @@ def find_separator(text: str, separators: str, quote: str, columns: int) -> str:
         if _usual_width([each for each, _ in islice(records(text, separator, quote), SEARCHED_RECORDS)]) == columns:
             return separator
     return separators[0]
+
+
+def _next_record(reader: Iterator[list[str]]) -> list[str] | None:
+    """The `csv` module has one limit on fields for the whole process, so it is raised only for this moment."""
+    with _FIELD_LIMIT_LOCK:
+        before = csv.field_size_limit(max(csv.field_size_limit(), 2 * MOST_RECORD_CHARACTERS))
+        try:
+            return next(reader, None)
+        finally:
+            csv.field_size_limit(before)
 
 
 def _usual_width(top: list[list[str]]) -> int:

@@ -23,13 +23,13 @@ _PASSING = (408, 429, 500, 502, 503, 504)
 _BACK_OFF = wait_random_exponential(multiplier=0.5, min=0.2, max=30)
 
 
-def _hide_secrets(record: logging.LogRecord) -> bool:
-    if isinstance(record.args, tuple):
-        record.args = tuple(public(str(each)) if isinstance(each, httpx.URL) else each for each in record.args)
-    return True
+class _UrlRedactor(logging.Filter):
+    """httpx logs each URL whole, with any secret in it."""
 
-
-logging.getLogger("httpx").addFilter(_hide_secrets)  # It logs each URL whole.
+    def filter(self, record: logging.LogRecord) -> bool:
+        if isinstance(record.args, tuple):
+            record.args = tuple(public(str(each)) if isinstance(each, httpx.URL) else each for each in record.args)
+        return True
 
 
 class Reply(NamedTuple):
@@ -59,10 +59,13 @@ class Api:
         retrying = Retrying(
             retry=retry_if_exception_type(_Passing), wait=_wait, stop=stop_after_attempt(attempts), reraise=True
         )
+        logging.getLogger("httpx").addFilter(redactor := _UrlRedactor())
         try:
             return retrying(self._follow, url)
         except _Passing as error:
             raise GraphEtlError(f"{error} Attempts: {attempts}. See the source's `retries` and `timeout`.") from None
+        finally:
+            logging.getLogger("httpx").removeFilter(redactor)
 
     def _follow(self, url: httpx.URL) -> Reply:
         """Redirects are followed here, since httpx would pass every header but Authorization on to another host."""

@@ -94,7 +94,7 @@ class Profile:
     def found_in(self, column: str, other: "Profile", key: str) -> tuple[int, int]:
         """How many of a column's different values another file's key has, and how many are not of the key's type."""
         values = f"SELECT DISTINCT {self._value(column)} AS v FROM {self._rows} WHERE v IS NOT NULL"
-        keys, refused = f"SELECT {other._value(key)} AS v FROM {other._rows}", 0
+        keys, refused = f"SELECT {other._value(key)} AS v FROM {other._rows}", 0  # noqa: SLF001
         with self._workspace.scratch():
             if self.kinds[column] != other.kinds[key]:
                 converter, given = Converter(type_of(other.kinds[key])), self.kinds[column]

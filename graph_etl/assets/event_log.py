@@ -60,7 +60,8 @@ class OpenEventLog(SqliteEventLogStorage):
 
     def _cached_engine(self, run_id: str | None) -> sa.Engine:
         with self._engines_lock:
-            engine = self._engines[run_id] = self._engines.pop(run_id, None) or self._open_engine(run_id)
+            engine = self._engines.pop(run_id) if run_id in self._engines else self._open_engine(run_id)
+            self._engines[run_id] = engine
             if len(self._engines) > OPEN_DATABASES:
                 self._engines.pop(next(iter(self._engines))).dispose()
             return engine

@@ -5,7 +5,7 @@ import os
 import dagster as dg
 
 from graph_etl.assets.build import build_definitions
-from graph_etl.assets.executors import executor
+from graph_etl.execution.executors import executor
 from graph_etl.settings import default_model, read_dotenv
 
 read_dotenv()

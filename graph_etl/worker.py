@@ -4,7 +4,7 @@ import os
 
 from dagster_celery.app import app
 
-from graph_etl.assets.executors import broker_url
+from graph_etl.execution.executors import broker_url
 from graph_etl.settings import positive_number, read_dotenv
 
 REDELIVER_SECONDS = 3600

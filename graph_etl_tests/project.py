@@ -9,10 +9,10 @@ from pathlib import Path
 from textwrap import dedent
 
 from graph_etl.graph.names import quote
-from graph_etl.load.loader import Loader
-from graph_etl.load.window import Window
 from graph_etl.model.lineage import in_order
 from graph_etl.model.parse import load_model
+from graph_etl.pipeline.runner import Loader
+from graph_etl.staging.window import Window
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "graph_etl"]

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from graph_etl.assets.instance import open_instance
 from graph_etl.cli.runs import runs
+from graph_etl.runs.instance import open_instance
 from graph_etl_tests.project import ROOT, moved
 
 

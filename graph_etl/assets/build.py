@@ -8,13 +8,13 @@ import dagster as dg
 
 from graph_etl.assets.automation import file_sensors, schedules
 from graph_etl.assets.entries import entry_asset
-from graph_etl.assets.executors import executor_name
 from graph_etl.assets.exports import export_assets
 from graph_etl.assets.jobs import asset_jobs, plan_job
 from graph_etl.assets.resource import Neo4jResource
 from graph_etl.assets.run import resource_key, run_resource
 from graph_etl.assets.specs import GraphEtlTranslator, asset_specs
 from graph_etl.errors import UsageError
+from graph_etl.execution.executors import executor_name
 from graph_etl.model.parse import load_model
 from graph_etl.settings import Neo4jSettings, read_dotenv
 

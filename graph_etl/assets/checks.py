@@ -9,7 +9,7 @@ from graph_etl.model.mappings import RelationshipMapping
 from graph_etl.model.model import Entry, Model
 
 if TYPE_CHECKING:
-    from graph_etl.load.outcome import Outcome
+    from graph_etl.staging.outcome import Outcome
 
 _DESCRIPTIONS = {
     "rows_accounted_for": "Every row that was read has one known fate, and Neo4j counted what was sent.",

@@ -46,7 +46,7 @@ def entry_asset(
     )
     def load(context: dg.AssetExecutionContext, **upstream: Any) -> Iterator[dg.MaterializeResult[None]]:
         from graph_etl.assets.metadata import counts_metadata, outcome_metadata
-        from graph_etl.load.window import Window
+        from graph_etl.staging.window import Window
 
         run: Run = getattr(context.resources, resource_key(model))
         run.loader.sources.upstream |= {source: upstream[name] for source, name in inputs.items()}

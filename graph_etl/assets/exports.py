@@ -28,8 +28,8 @@ def export_assets(model: Model, specs: dict[Path, dg.AssetSpec]) -> dg.AssetsDef
     )
     def export(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
         from graph_etl.export.run import ExportOptions, export_graph
-        from graph_etl.load.outcome import Outcome
-        from graph_etl.load.progress import Progress
+        from graph_etl.staging.outcome import Outcome
+        from graph_etl.staging.progress import Progress
 
         run: Run = getattr(context.resources, resource_key(model))
         selected = [path for path, spec in own.items() if spec.key in context.selected_asset_keys]

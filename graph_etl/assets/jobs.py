@@ -4,9 +4,9 @@ from typing import Any
 
 import dagster as dg
 
-from graph_etl.assets.executors import executor
 from graph_etl.assets.run import RUN_TAG, Run, resource_key
 from graph_etl.assets.specs import Path, op_name, prefixed
+from graph_etl.execution.executors import executor
 from graph_etl.model.lineage import select
 from graph_etl.model.model import Model
 
@@ -46,8 +46,8 @@ def plan_job(model: Model, resource: dg.ResourceDefinition) -> dg.JobDefinition:
     )
     def changes(context: dg.OpExecutionContext, config: PlanConfig) -> None:
         from graph_etl.assets.metadata import plan_metadata
-        from graph_etl.load.report import Report, plan_all
-        from graph_etl.load.window import Window
+        from graph_etl.pipeline.report import Report, plan_all
+        from graph_etl.staging.window import Window
 
         run: Run = getattr(context.resources, resource_key(model))
         report = Report()

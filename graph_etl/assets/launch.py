@@ -6,16 +6,16 @@ import dagster as dg
 
 from graph_etl.assets.automation import all_partitions_tags
 from graph_etl.assets.entries import entry_asset
-from graph_etl.assets.instance import open_instance
 from graph_etl.assets.jobs import asset_jobs
 from graph_etl.assets.partitions import FULL_TAG, range_tags
 from graph_etl.assets.run import resource_key, run_resource
 from graph_etl.assets.specs import GraphEtlTranslator, asset_specs, prefixed
 from graph_etl.errors import GraphEtlError
-from graph_etl.load.report import Report
-from graph_etl.load.window import Window
 from graph_etl.model.model import Entry, Model
+from graph_etl.pipeline.report import Report
+from graph_etl.runs.instance import open_instance
 from graph_etl.settings import Neo4jSettings
+from graph_etl.staging.window import Window
 
 _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 

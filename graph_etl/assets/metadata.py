@@ -6,8 +6,8 @@ from typing import Any
 import dagster as dg
 
 from graph_etl.assets.descriptions import code_block
-from graph_etl.load.outcome import COUNTS, Outcome
-from graph_etl.load.report import Report
+from graph_etl.pipeline.report import Report
+from graph_etl.staging.outcome import COUNTS, Outcome
 
 SHOWN_CHARACTERS = 200
 

@@ -64,7 +64,7 @@ class Neo4jResource(dg.ConfigurableResource):  # type: ignore[type-arg]
 
     def query(self, cypher: str, parameters: Mapping[str, Any] | None = None) -> "pd.DataFrame":
         """The result of a query that only reads. Integers stay integers beside nulls."""
-        from graph_etl.load.frames import query_frame
+        from graph_etl.pipeline.frames import query_frame
 
         return query_frame(self.settings(), cypher, parameters or {})
 
@@ -78,7 +78,7 @@ class Neo4jResource(dg.ConfigurableResource):  # type: ignore[type-arg]
 
     def write_nodes(self, frame: "pd.DataFrame", label: str, key: FieldList, **mapping: Any) -> dict[str, int]:
         """Load rows as nodes, and give the counts. `mapping` takes a model's keys; all columns are loaded."""
-        from graph_etl.load.frames import write_nodes
+        from graph_etl.pipeline.frames import write_nodes
 
         return write_nodes(self.settings, frame, label, {"key": key, **mapping})
 
@@ -91,7 +91,7 @@ class Neo4jResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         **mapping: Any,
     ) -> dict[str, int]:
         """Load rows as relationships. An end is `{label: {key property: column}}`, or `{label: column}`."""
-        from graph_etl.load.frames import write_relationships
+        from graph_etl.pipeline.frames import write_relationships
 
         return write_relationships(self.settings, frame, relationship_type, {"from": start, "to": end, **mapping})
 

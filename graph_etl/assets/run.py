@@ -14,10 +14,10 @@ from graph_etl.model.model import Model
 from graph_etl.settings import Neo4jSettings
 
 if TYPE_CHECKING:  # Loading definitions must not pay for Arrow, DuckDB and the driver.
-    from graph_etl.load.loader import Loader
-    from graph_etl.load.outcome import Outcome
-    from graph_etl.load.progress import Listener, Step
-    from graph_etl.load.report import Watcher
+    from graph_etl.pipeline.report import Watcher
+    from graph_etl.pipeline.runner import Loader
+    from graph_etl.staging.outcome import Outcome
+    from graph_etl.staging.progress import Listener, Step
 
 LOG_SECONDS = 5
 RUN_TAG = {"graph_etl/run": "true"}  # How the history tells our runs from others in the same instance.
@@ -40,7 +40,7 @@ class Run:
     def watched(self, asset: str, log: Any) -> Iterator["Listener"]:
         """Give a listener for an asset's progress, and turn our errors into failures without a traceback."""
         from graph_etl.assets.metadata import rejects_metadata
-        from graph_etl.load.outcome import Refused
+        from graph_etl.staging.outcome import Refused
 
         if self.has_ended:
             raise dg.Failure("This run has ended, so its step does nothing.", allow_retries=False)
@@ -87,8 +87,8 @@ def run_resource(
 
     @dg.resource(description="Loads the model. It connects when an asset first needs Neo4j.")
     def run(context: dg.InitResourceContext) -> Iterator[Run]:
-        from graph_etl.assets.reporter import reporters
-        from graph_etl.export.outputs import OutputLoader
+        from graph_etl.outputs.target import OutputLoader
+        from graph_etl.runs.reporter import reporters
 
         run_id = context.run.run_id if context.run else None
         # Dagster makes resources again to read a run's results, and a step can outlast its run in Celery's queue.

@@ -16,10 +16,10 @@ from graph_etl.settings import log
 @shared.json_option
 def bulk(model: Path, out: Path, data: Path | None, as_json: bool) -> None:
     """Write a first load as files for `neo4j-admin database import`. Needs no Neo4j."""
+    from graph_etl.bulk.run import write_bulk
     from graph_etl.cli.selection import checked_selection
     from graph_etl.cli.summary import conclude
-    from graph_etl.export.bulk import write_bulk
-    from graph_etl.load.report import Report
+    from graph_etl.pipeline.report import Report
 
     checked, entries, _ = checked_selection(model, data, (), None, full=True)
     with shared.whole_folder_or_nothing(), shared.progress_bars() as bars:

@@ -16,8 +16,8 @@ from graph_etl.cli import shared
 @click.option("--port", default=3000, show_default=True, help="Where the UI listens, on loopback.")
 def dev(model: Path, data: Path | None, port: int) -> None:
     """Open the model in the Dagster UI, with its daemon."""
-    from graph_etl.assets.instance import dev_home
     from graph_etl.model.parse import load_model
+    from graph_etl.runs.instance import dev_home
     from graph_etl.settings import home, log, neo4j_settings
 
     load_model(model, data)

@@ -27,7 +27,7 @@ def export(
     """Write each label and relationship type to a file. Needs no model."""
     from graph_etl.export.run import ExportOptions, export_graph
     from graph_etl.graph.connection import Graph
-    from graph_etl.load.progress import Progress
+    from graph_etl.staging.progress import Progress
 
     with whole_folder_or_nothing(), Graph(neo4j_settings(), read_only=True) as graph, progress_bars() as bar:
         options = ExportOptions(file_format, not no_escape_formulas, _chooser(graph, names), replace)

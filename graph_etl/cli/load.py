@@ -23,7 +23,7 @@ def load(
 
     from graph_etl.assets.launch import launch_load
     from graph_etl.cli.summary import conclude
-    from graph_etl.load.report import Report
+    from graph_etl.pipeline.report import Report
     from graph_etl.settings import neo4j_settings
 
     settings = cache(neo4j_settings)

@@ -18,8 +18,8 @@ def plan(
     """Show what `load` would change, and write nothing."""
     from graph_etl.cli.selection import checked_selection
     from graph_etl.cli.summary import conclude
-    from graph_etl.export.outputs import OutputLoader
-    from graph_etl.load.report import Report, plan_all
+    from graph_etl.outputs.target import OutputLoader
+    from graph_etl.pipeline.report import Report, plan_all
     from graph_etl.settings import neo4j_settings
 
     checked, entries, window = checked_selection(model, data, select, partition, full=full)

@@ -11,9 +11,9 @@ from graph_etl.settings import log, neo4j_settings
 @json_option
 def restore(source: str, as_json: bool) -> None:
     """Rebuild an export in an empty database. After a crash, run it again to finish."""
-    from graph_etl.export.restore import restore_graph
     from graph_etl.graph.connection import Graph
-    from graph_etl.load.progress import Progress
+    from graph_etl.restore.run import restore_graph
+    from graph_etl.staging.progress import Progress
 
     with Graph(neo4j_settings()) as graph, progress_bars() as bar:
         result = restore_graph(graph, source, Progress(bar("restore")))

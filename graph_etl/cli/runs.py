@@ -14,7 +14,7 @@ from graph_etl.safe_names import printable
 from graph_etl.settings import neo4j_settings
 
 if TYPE_CHECKING:
-    from graph_etl.assets.history import PastAsset, PastRun
+    from graph_etl.runs.history import PastAsset, PastRun
 
 SHORT_ID = 8
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -30,8 +30,8 @@ def runs() -> None:
 @json_option
 def list_runs(limit: int, as_json: bool) -> None:
     """The latest runs, newest first."""
-    from graph_etl.assets.history import CHANGES, past_assets, past_runs, total
-    from graph_etl.assets.instance import open_instance
+    from graph_etl.runs.history import CHANGES, past_assets, past_runs, total
+    from graph_etl.runs.instance import open_instance
 
     with open_instance() as instance:
         found = [(run, total(past_assets(instance, run))) for run in past_runs(instance, limit)]
@@ -56,8 +56,8 @@ def show(run_id: str | None, details: bool, as_json: bool) -> None:
 
     The start of an id is enough. The default is the latest run.
     """
-    from graph_etl.assets.history import named_run, past_assets, past_runs, total
-    from graph_etl.assets.instance import open_instance
+    from graph_etl.runs.history import named_run, past_assets, past_runs, total
+    from graph_etl.runs.instance import open_instance
 
     with open_instance() as instance:
         if not (known := past_runs(instance, 1 if run_id is None else None)):
@@ -88,8 +88,8 @@ def delete(run_ids: tuple[str, ...], before: str | None, older: str | None, forc
         raise UsageError("Say which runs, in one way: by their ids, with --before, or with --older.")
     cutoff = None if run_ids else _cutoff(before, older)
 
-    from graph_etl.assets.history import named_run, past_runs
-    from graph_etl.assets.instance import open_instance
+    from graph_etl.runs.history import named_run, past_runs
+    from graph_etl.runs.instance import open_instance
 
     with open_instance() as instance:
         known = past_runs(instance)

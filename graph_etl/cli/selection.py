@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from graph_etl.load.window import Window
 from graph_etl.model.lineage import select
 from graph_etl.model.model import Entry, Model
 from graph_etl.sources.validate import validate_model
+from graph_etl.staging.window import Window
 
 
 def checked_selection(

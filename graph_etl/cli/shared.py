@@ -15,7 +15,7 @@ from graph_etl.safe_names import printable
 from graph_etl.settings import default_model
 
 if TYPE_CHECKING:
-    from graph_etl.load.progress import Listener, Step
+    from graph_etl.staging.progress import Listener, Step
 
 model_argument = click.argument("model", type=click.Path(dir_okay=False, path_type=Path), default=default_model)
 data_option = click.option(

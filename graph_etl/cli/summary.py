@@ -9,11 +9,11 @@ import click
 
 from graph_etl.cli.shared import print_json, print_table
 from graph_etl.errors import GraphEtlError
-from graph_etl.load.outcome import COUNTS, Outcome
-from graph_etl.load.report import Report
 from graph_etl.model.lineage import upstream
 from graph_etl.model.model import Entry, Model
+from graph_etl.pipeline.report import Report
 from graph_etl.settings import log
+from graph_etl.staging.outcome import COUNTS, Outcome
 
 _ALWAYS_SHOWN = ("read", "created", "updated", "unchanged")
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
+from graph_etl.archive import manifest
+from graph_etl.archive.folder import Folder
+from graph_etl.archive.manifest import File, Manifest
 from graph_etl.errors import GraphEtlError
-from graph_etl.export import manifest
-from graph_etl.export.folder import Folder
-from graph_etl.export.manifest import File, Manifest
 from graph_etl.safe_names import digest, safe_name
 
 HIDDEN = ".graph-etl-draft"

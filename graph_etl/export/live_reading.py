@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
+from graph_etl.archive.tables import Sheet
 from graph_etl.export.nodes import Label
 from graph_etl.export.reading import Reading
 from graph_etl.export.relationships import Ends
-from graph_etl.export.sheets import Sheet
 from graph_etl.export.versions import Versions
 from graph_etl.graph import catalog, read
 from graph_etl.graph.catalog import UNLABELLED
 from graph_etl.graph.entities import Entities, Nodes, Relationships
 from graph_etl.graph.lock import stable_ids
 from graph_etl.graph.names import is_ours
-from graph_etl.load import sql
+from graph_etl.staging import sql
 
 PASSES = 2  # The second only reads what was made during the first, so it leaves little time for more changes.
 MOST_NODE_PASSES = 10

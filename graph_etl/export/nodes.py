@@ -1,16 +1,15 @@
 """A label's file, and the names by which relationships know its nodes."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
-from graph_etl.export import cells
-from graph_etl.export.sheets import Sheet, Staged
+from graph_etl.archive import cells
+from graph_etl.archive.tables import Sheet, Staged, lacks_all
 from graph_etl.graph.catalog import Definition
 from graph_etl.graph.names import OURS
 from graph_etl.graph.scan import TEXTS
-from graph_etl.graph.values import FLOAT, INTEGER, Kind
-from graph_etl.load import sql
-from graph_etl.load.workspace import Workspace
+from graph_etl.staging import sql
+from graph_etl.staging.workspace import Workspace
+from graph_etl.values.types import FLOAT, INTEGER, ValueType
 
 _LABELS = f"list_sort(list_filter(labels, lambda name: NOT starts_with(name, '{OURS}')))"
 
@@ -20,7 +19,7 @@ class Label:
     """A label's nodes in the order of their file. `identity` is their key, or their id."""
 
     sheet: Sheet
-    identity: list[tuple[str, Kind]]
+    identity: list[tuple[str, ValueType]]
     has_other_labels: bool
     ids: range
 
@@ -54,16 +53,6 @@ class Label:
         return cells.reference(self.identity) if as_text else self.identity[0][0]
 
 
-def by_precedence(keys: dict[str, list[str]]) -> list[str]:
-    """Labels with a key first. A node with several is at home under the first: named by it, and restored from it."""
-    return sorted(keys, key=lambda label: (not keys[label], label))
-
-
-def lacks_all(labels: str, names: Iterable[str]) -> str:
-    """SQL for whether a list of labels, which may be null, has none of these."""
-    return f"NOT coalesce(list_has_any({labels}, {sql.constant(list(names))}::VARCHAR[]), false)"
-
-
 def _candidates(label: str, constraints: list[Definition]) -> list[list[str]]:
     """The label's unique properties: those that sound like an id first, then the fewest."""
     keys = [c.properties for c in constraints if (c.entity, c.on) == ("node", [label]) and c.is_unique]
@@ -75,7 +64,7 @@ def _identifies(workspace: Workspace, staged: Staged, key: list[str]) -> bool:
     if any(len(staged.properties.get(name, ())) != 1 for name in key):
         return False
     parts = [part for name in key for part in staged.properties[name].items()]
-    if any(kind.scalar == "point" or kind == Kind("float", is_list=True) for kind, _ in parts):
+    if any(kind.scalar == "point" or kind == ValueType("float", is_list=True) for kind, _ in parts):
         return False
     unfit = (f"{value} IS NULL" + f" OR isnan({value})" * (kind == FLOAT) for kind, value in parts)
     return not workspace.count(f"{staged.relation} WHERE {sql.some(unfit)}")

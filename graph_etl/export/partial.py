@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from graph_etl.archive.manifest import File, Manifest, Subject
+from graph_etl.archive.reader import Archive, check_unchanged
 from graph_etl.errors import GraphEtlError
-from graph_etl.export.archive import Archive, check_unchanged
 from graph_etl.export.draft import Draft
-from graph_etl.export.manifest import File, Manifest, Subject
-from graph_etl.load.progress import Progress
-from graph_etl.load.workspace import Workspace
+from graph_etl.staging.progress import Progress
+from graph_etl.staging.workspace import Workspace
 
 
 def at_odds(draft: Draft, described: Manifest, progress: Progress) -> set[Subject]:

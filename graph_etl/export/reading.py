@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Iterator
 
+from graph_etl.archive.tables import Sheet, Staged, stage
 from graph_etl.export.nodes import Label
 from graph_etl.export.relationships import Ends
-from graph_etl.export.sheets import Sheet, Staged, stage
 from graph_etl.graph import catalog, read
 from graph_etl.graph.catalog import UNLABELLED, Definition
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.entities import Relationships
 from graph_etl.graph.scan import Scan
 from graph_etl.graph.snapshots import Snapshot
-from graph_etl.load.progress import Progress
-from graph_etl.load.workspace import Workspace
+from graph_etl.staging.progress import Progress
+from graph_etl.staging.workspace import Workspace
 
 
 class Reading:

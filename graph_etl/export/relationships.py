@@ -1,13 +1,13 @@
 """A relationship type's file, whose rows name their ends by label and key."""
 
+from graph_etl.archive import cells
+from graph_etl.archive.manifest import End, Pattern, Role
+from graph_etl.archive.tables import Cell, Sheet, Staged, by_precedence
 from graph_etl.errors import GraphEtlError
-from graph_etl.export import cells
-from graph_etl.export.manifest import End, Pattern, Role
-from graph_etl.export.nodes import Label, by_precedence
-from graph_etl.export.sheets import Cell, Sheet, Staged
-from graph_etl.graph.values import FLOAT, INTEGER, STRING
-from graph_etl.load import sql
-from graph_etl.load.workspace import Workspace
+from graph_etl.export.nodes import Label
+from graph_etl.staging import sql
+from graph_etl.staging.workspace import Workspace
+from graph_etl.values.types import FLOAT, INTEGER, STRING
 
 
 class MissingEnds(GraphEtlError):

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from graph_etl.archive import manifest
+from graph_etl.archive.folder import Folder
+from graph_etl.archive.formats import FORMATS
+from graph_etl.archive.manifest import File, Manifest, Part, Subject
 from graph_etl.errors import UsageError, nearest
-from graph_etl.export import manifest, partial, replacing
+from graph_etl.export import partial, replacing
 from graph_etl.export.draft import Draft, drafted
-from graph_etl.export.folder import Folder
-from graph_etl.export.formats import FORMATS
 from graph_etl.export.live_reading import LiveReading
-from graph_etl.export.manifest import File, Manifest, Part, Subject
 from graph_etl.export.reading import Reading
 from graph_etl.export.writing import Made, Writing
 from graph_etl.graph import catalog
@@ -21,9 +22,9 @@ from graph_etl.graph.lock import holders, wait_while
 from graph_etl.graph.snapshots import GraphChanged, Snapshot
 from graph_etl.graph.state import read_states
 from graph_etl.graph.state_format import LoadState
-from graph_etl.load.progress import Progress
-from graph_etl.load.workspace import Workspace
 from graph_etl.settings import log
+from graph_etl.staging.progress import Progress
+from graph_etl.staging.workspace import Workspace
 
 _CHANGED = (
     "This export is no snapshot: the graph was written while it was read. It restores, and each entity is as it was "

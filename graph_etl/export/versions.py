@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from graph_etl.archive import cells
+from graph_etl.archive.tables import Staged, by_property, stage
 from graph_etl.errors import GraphEtlError
-from graph_etl.export import cells
-from graph_etl.export.sheets import Staged, by_property, stage
 from graph_etl.graph import read
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.entities import Entities, Field, Nodes
 from graph_etl.graph.live_scan import LiveScan, by_ids, listing
-from graph_etl.graph.values import Kind
-from graph_etl.load import sql
-from graph_etl.load.workspace import Workspace
+from graph_etl.staging import sql
+from graph_etl.staging.workspace import Workspace
+from graph_etl.values.types import ValueType
 
 MOST_READS = 100
 _NONE = "SELECT 0::BIGINT AS id, []::VARCHAR[] AS labels, 0::BIGINT AS a, 0::BIGINT AS b, 0 AS turn WHERE false"
@@ -80,7 +80,7 @@ class Versions:
 
     def staged(self, name: str) -> Staged | None:
         """The entities of a label or type, if there are any, with the properties that they have."""
-        columns: dict[tuple[str, Kind], str] = {}
+        columns: dict[tuple[str, ValueType], str] = {}
         selects, total, row_bytes = [], 0, 0
         for each in self._reads:
             rows = self._rows_of(each, name)
@@ -146,7 +146,7 @@ class Versions:
         return GraphEtlError(f"{cause} during each of {MOST_READS} reads. Export again when the graph is less busy.")
 
 
-def _comparable(kinds: dict[Kind, str]) -> str:
+def _comparable(kinds: dict[ValueType, str]) -> str:
     """SQL for text that is equal where a uniqueness constraint finds values equal: 1 is 1.0, and NaN is nothing."""
     texts = []
     for kind, value in kinds.items():

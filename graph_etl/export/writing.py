@@ -6,14 +6,14 @@ from contextlib import ExitStack
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
-from graph_etl.export import formats
+from graph_etl.archive import formats
+from graph_etl.archive.folder import blocks_of
+from graph_etl.archive.manifest import End, File
+from graph_etl.archive.tables import Sheet
 from graph_etl.export.draft import Draft
-from graph_etl.export.folder import blocks_of
-from graph_etl.export.manifest import End, File
 from graph_etl.export.relationships import MissingEnds
-from graph_etl.export.sheets import Sheet
-from graph_etl.load.workspace import Workspace
 from graph_etl.scratch import scratch_folder
+from graph_etl.staging.workspace import Workspace
 
 
 class Made(NamedTuple):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from graph_etl.graph.names import quote
-from graph_etl.graph.values import Kind
+from graph_etl.values.types import ValueType
 
 
 class Field(NamedTuple):
@@ -15,7 +15,7 @@ class Field(NamedTuple):
 
     column: str
     name: str
-    kind: Kind
+    kind: ValueType
     is_label: bool = False
 
     @property

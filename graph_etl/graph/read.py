@@ -10,8 +10,8 @@ import pyarrow as pa
 from graph_etl.graph.connection import Graph, ServerError
 from graph_etl.graph.entities import Entities, Field, Nodes, Relationships, guard, label_test
 from graph_etl.graph.names import quote
-from graph_etl.graph.values import BOOLEAN
 from graph_etl.threads import ahead
+from graph_etl.values.types import BOOLEAN
 
 CHUNK_VALUES = 150_000
 CHUNK_ROWS = 25_000

@@ -12,7 +12,7 @@ from graph_etl.graph.entities import Field, Nodes
 from graph_etl.graph.names import OURS, quote
 from graph_etl.graph.schema import INDEX_SECONDS
 from graph_etl.graph.statements import Statement
-from graph_etl.graph.values import INTEGER, Kind
+from graph_etl.values.types import INTEGER, ValueType
 
 # Tells nodes without a key apart until their relationships exist.
 TAG = Field("tag", f"{OURS}Row", INTEGER)
@@ -32,10 +32,10 @@ class Marker(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Mixed(Kind):
+class Mixed(ValueType):
     """Values of several kinds, each staged as a struct with its value under `k0` for the first kind, and so on."""
 
-    kinds: tuple[Kind, ...] = ()
+    kinds: tuple[ValueType, ...] = ()
 
     def encode(self, staged: str) -> str:
         return f"coalesce({', '.join(kind.encode(f'{staged}.k{n}') for n, kind in enumerate(self.kinds))})"

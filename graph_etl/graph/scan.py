@@ -20,18 +20,18 @@ from graph_etl.graph import read
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.entities import Field, Nodes
 from graph_etl.graph.names import is_ours
-from graph_etl.graph.values import KINDS, STRING, Kind
 from graph_etl.threads import ahead
+from graph_etl.values.types import KINDS, STRING, ValueType
 
-EMPTY_LIST = Kind("nothing", is_list=True)  # It fits any list, so it is kept apart, as true.
-BYTES, TEXTS = Kind("bytes"), Kind("string", is_list=True)
-POINT, POINTS = Kind("point"), Kind("point", is_list=True)
+EMPTY_LIST = ValueType("nothing", is_list=True)  # It fits any list, so it is kept apart, as true.
+BYTES, TEXTS = ValueType("bytes"), ValueType("string", is_list=True)
+POINT, POINTS = ValueType("point"), ValueType("point", is_list=True)
 CHUNK_BYTES = 8 * 2**20
 FIRST_ROWS = 1000
 ATTEMPTS = 20
 
-Shape = dict[str, Kind | None]  # None where the values differ in kind.
-Columns = dict[tuple[str, Kind], pa.Array]
+Shape = dict[str, ValueType | None]  # None where the values differ in kind.
+Columns = dict[tuple[str, ValueType], pa.Array]
 
 
 class Scan:
@@ -106,7 +106,7 @@ class Scan:
                 raise _Misfit
             yield self._own_columns(own), columns
 
-    def _typed(self, name: str, kind: Kind, values: list[Any]) -> Columns:
+    def _typed(self, name: str, kind: ValueType, values: list[Any]) -> Columns:
         array, others = kind.to_arrow(values)
         if others is not None:
             with self._learning:
@@ -117,7 +117,7 @@ class Scan:
         return {(name, kind): pc.if_else(is_empty, None, array), (name, EMPTY_LIST): pc.if_else(is_empty, True, None)}
 
     def _sorted_by_kind(self, name: str, tagged: list[Any]) -> Columns:
-        by_kind: dict[Kind, list[Any]] = defaultdict(lambda: [None] * len(tagged))
+        by_kind: dict[ValueType, list[Any]] = defaultdict(lambda: [None] * len(tagged))
         for row, (value_type, value) in enumerate(tagged):
             if value_type != "NULL":
                 kind = self._kind(name, value_type, value)
@@ -138,10 +138,10 @@ class Scan:
                 if known and known != kind and not (known.is_list and kind == EMPTY_LIST):
                     self._shape[name] = None
 
-    def _kind(self, name: str, value_type: str, value: Any) -> Kind:
+    def _kind(self, name: str, value_type: str, value: Any) -> ValueType:
         if isinstance(value, bytes):  # Cypher calls a byte array a list of integers.
             return BYTES
-        if kind := EMPTY_LIST if value == [] else Kind.of_cypher(value_type):
+        if kind := EMPTY_LIST if value == [] else ValueType.of_cypher(value_type):
             return kind
         raise GraphEtlError(
             f"{self._selection.entities}.{name} holds a {value_type.replace(' NOT NULL', '')}, which graph-etl cannot "
@@ -153,11 +153,11 @@ class _Misfit(Exception):
     """A chunk has a property, or a kind of value, that its columns did not allow for."""
 
 
-def _arrow(kind: Kind) -> pa.DataType:
+def _arrow(kind: ValueType) -> pa.DataType:
     return pa.bool_() if kind == EMPTY_LIST else kind.arrow
 
 
-def _decoded(kind: Kind | None) -> str:
+def _decoded(kind: ValueType | None) -> str:
     """Cypher for the staged form of a value `v` of one kind; of any kind, for its type and that form."""
     if kind:
         # No bytes at all would pass for any kind of list.

@@ -7,7 +7,7 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.graph.connection import Graph, ServerError
 from graph_etl.graph.entities import Entities, Nodes
 from graph_etl.graph.names import quote
-from graph_etl.graph.values import Kind
+from graph_etl.values.types import ValueType
 
 INDEX_SECONDS = 3600
 
@@ -101,14 +101,14 @@ def sample_lacking(graph: Graph, nodes: Nodes, key: Sequence[str], size: int) ->
     return [(name, values, taken) for name, values, taken in found]
 
 
-def stored_kinds(graph: Graph, nodes: Nodes, key: Sequence[str]) -> list[Kind | None] | None:
+def stored_kinds(graph: Graph, nodes: Nodes, key: Sequence[str]) -> list[ValueType | None] | None:
     """The kinds of the key of one node that has it, if any has."""
     values = [f"e.{quote(name)}" for name in key]
     returned = ", ".join(f"valueType({value}), {value}" for value in values)
     for found in graph.rows(f"MATCH {nodes.pattern} WHERE {_has(key)} RETURN [{returned}] LIMIT 1"):
         pairs = zip(found[0][::2], found[0][1::2], strict=True)
         # Cypher calls a byte array a list of integers.
-        return [Kind("bytes") if isinstance(value, bytes) else Kind.of_cypher(name) for name, value in pairs]
+        return [ValueType("bytes") if isinstance(value, bytes) else ValueType.of_cypher(name) for name, value in pairs]
     return None
 
 

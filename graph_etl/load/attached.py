@@ -8,16 +8,16 @@ import pyarrow as pa
 from graph_etl.graph import read
 from graph_etl.graph.entities import Nodes, Relationships
 from graph_etl.graph.names import quote
-from graph_etl.load import sql
-from graph_etl.load.holdings import SEEK_COST
-from graph_etl.load.job import Job
-from graph_etl.load.ledger import plural
+from graph_etl.load.context import LoadContext
+from graph_etl.load.current_graph import SEEK_COST
 from graph_etl.model.mappings import NodeMapping, RelationshipMapping
+from graph_etl.staging import sql
+from graph_etl.staging.ledger import plural
 
 _SCHEMA = pa.schema([*((name, pa.int64()) for name in ("a", "b", "id")), ("type", pa.string()), ("known", pa.bool_())])
 
 
-def stage_attached(job: Job, doomed: str) -> str:
+def stage_attached(job: LoadContext, doomed: str) -> str:
     """A table of `id`, `a`, `b` and `type`. Those that the model does not describe are a problem without `detach`."""
     graph, workspace = job.holdings.graph, job.workspace
     assert graph
@@ -70,12 +70,12 @@ def stage_attached(job: Job, doomed: str) -> str:
     return attached
 
 
-def _by_type(job: Job, rows: str) -> str:
+def _by_type(job: LoadContext, rows: str) -> str:
     counted = job.workspace.rows(f"SELECT type, count(*) FROM {rows} GROUP BY 1 ORDER BY 1")
     return sql.listed(f"{number:,} {name}" for name, number in counted)
 
 
-def _is_much_of_the_graph(job: Job, doomed: str) -> bool:
+def _is_much_of_the_graph(job: LoadContext, doomed: str) -> bool:
     """Whether one pass over all relationships is likely to cost less than a walk from each node."""
     count, label = job.holdings.count, job.entry.name
     ends = count(Relationships("", start=label)) + count(Relationships("", end=label))

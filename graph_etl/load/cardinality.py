@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 from graph_etl.graph import read
 from graph_etl.graph.entities import Relationships
-from graph_etl.load import sql
-from graph_etl.load.collapse import BOOKKEEPING, Disagreement, collapse
 from graph_etl.load.compare import Difference
+from graph_etl.load.context import LoadContext
 from graph_etl.load.deletes import count_in_scope, in_scope_sql, refuse_above
-from graph_etl.load.job import Job
-from graph_etl.load.ledger import SHOWN_ROWS, plural
-from graph_etl.load.mapped import ACCEPTED, NO_REFERENCE
 from graph_etl.load.pairs import Pair
-from graph_etl.load.repeats import may_repeat
-from graph_etl.load.window import NO_PARTITION
 from graph_etl.model.parts import allowed
 from graph_etl.model.sharing import sharing_entries
+from graph_etl.staging import sql
+from graph_etl.staging.collapse import BOOKKEEPING, Disagreement, collapse
+from graph_etl.staging.ledger import SHOWN_ROWS, plural
+from graph_etl.staging.mapped import ACCEPTED, NO_REFERENCE
+from graph_etl.staging.repeats import may_repeat
+from graph_etl.staging.window import NO_PARTITION
 
 FREE_REMOVALS = 100  # Without `max_delete`, so many references may always become empty, or else a tenth.
 _OTHER = {"a": "b", "b": "a"}
@@ -34,7 +34,7 @@ class Claims:
     neighbours: dict[str, str]
 
 
-def settle_claims(job: Job, wanted: dict[Pair, str], resolved: list[str]) -> Claims:
+def settle_claims(job: LoadContext, wanted: dict[Pair, str], resolved: list[str]) -> Claims:
     """Keep those of a group's wanted relationships that lead to a node's one neighbour. The others are duplicates."""
     workspace, live, neighbours = job.workspace, dict(wanted), {}
     (first, *others), feeds = (
@@ -66,7 +66,7 @@ def settle_claims(job: Job, wanted: dict[Pair, str], resolved: list[str]) -> Cla
     return Claims(live, neighbours)
 
 
-def stale_relationships(job: Job, pair: Pair, claims: Claims, current: str) -> str | None:
+def stale_relationships(job: LoadContext, pair: Pair, claims: Claims, current: str) -> str | None:
     """A table of a pair's relationships in scope whose to-one reference has changed, if there are any.
 
     `is_replaced` says whether their node gets another neighbour.
@@ -84,7 +84,7 @@ def stale_relationships(job: Job, pair: Pair, claims: Claims, current: str) -> s
     return table if job.workspace.count(table) else None
 
 
-def check_removals(job: Job, pair: Pair, difference: Difference, stale: str) -> None:
+def check_removals(job: LoadContext, pair: Pair, difference: Difference, stale: str) -> None:
     """Make it a problem if too many references became empty, or if someone else wrote the stale relationships."""
     feeds, doomed = pair.layout.own, f"(SELECT {sql.listed(pair.identity)} FROM {stale} WHERE NOT is_replaced)"
     if job.workspace.count(doomed):
@@ -110,7 +110,7 @@ def check_removals(job: Job, pair: Pair, difference: Difference, stale: str) -> 
         )
 
 
-def breaches(job: Job, after: dict[Pair, str]) -> Iterator[str]:
+def breaches(job: LoadContext, after: dict[Pair, str]) -> Iterator[str]:
     """What to say if nodes would still have several neighbours among the relationships `after` the load."""
     first = next(iter(after))
     for pairs in [[pair] for pair in after] if first.is_implied else [list(after)]:
@@ -128,14 +128,14 @@ def breaches(job: Job, after: dict[Pair, str]) -> Iterator[str]:
                 )
 
 
-def remaining(job: Job, pair: Pair, difference: Difference) -> str:
+def remaining(job: LoadContext, pair: Pair, difference: Difference) -> str:
     """A relation of `a` and `b`: the pair's relationships in scope, once the difference is written."""
     ours = f"(FROM {difference.current} WHERE {_is_ours(job, pair)})"
     kept = f"SELECT a, b FROM {ours} ANTI JOIN {difference.deleted} USING (id)"
     return sql.union([kept, f"SELECT a, b FROM {difference.created}"])
 
 
-def _is_ours(job: Job, pair: Pair) -> str:
+def _is_ours(job: LoadContext, pair: Pair) -> str:
     scopes = (
         in_scope_sql(job, pair.layout, feed, by_partition=False) if feed.mapping.scope else "true"
         for feed in pair.layout.own
@@ -159,7 +159,7 @@ def _empty_references(resolved: list[str], name: str, columns: str, mappings: in
     )
 
 
-def _written_by_others(job: Job, pair: Pair, current: str, stale: str) -> str | None:
+def _written_by_others(job: LoadContext, pair: Pair, current: str, stale: str) -> str | None:
     """A table of the stale relationships whose node has several, or that have properties which the model lacks."""
     workspace, graph = job.workspace, job.holdings.graph
     named = {each.name for each in pair.layout.key + pair.layout.values}

@@ -6,16 +6,16 @@ from typing import Any
 
 from graph_etl.graph import statements
 from graph_etl.graph.entities import Entities, Field
-from graph_etl.graph.values import FLOAT
-from graph_etl.load import sql
-from graph_etl.load.feed import Feed
-from graph_etl.load.layout import Layout
-from graph_etl.load.ledger import Ledger
-from graph_etl.load.outcome import SAMPLES, Sample
-from graph_etl.load.tiles import Sender
+from graph_etl.load.sender import Sender
 from graph_etl.load.wanted import Wanted
-from graph_etl.load.window import NO_PARTITION
 from graph_etl.model.sources import FILE_KINDS
+from graph_etl.staging import sql
+from graph_etl.staging.fields import EntityFields
+from graph_etl.staging.ledger import Ledger
+from graph_etl.staging.mapping_input import MappingInput
+from graph_etl.staging.outcome import SAMPLES, Sample
+from graph_etl.staging.window import NO_PARTITION
+from graph_etl.values.types import FLOAT
 
 
 @dataclass
@@ -26,7 +26,7 @@ class Difference:
     """
 
     entities: Entities
-    layout: Layout
+    layout: EntityFields
     identity: list[str]
     current: str
     created: str
@@ -125,7 +125,7 @@ def _shown(values: list[Field], row: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _differs(layout: Layout, value: Field) -> str:
+def _differs(layout: EntityFields, value: Field) -> str:
     new, old = f"w.{value.column}", f"c.{value.column}"
     tests = [f"{new} IS DISTINCT FROM {old}", f"c.other_{value.column}"]
     if value.is_label:
@@ -136,7 +136,7 @@ def _differs(layout: Layout, value: Field) -> str:
     return sql.every([sql.some(tests), *touched, *_not_outdated(layout, value)])
 
 
-def _not_outdated(layout: Layout, value: Field) -> list[str]:
+def _not_outdated(layout: EntityFields, value: Field) -> list[str]:
     """A source that drops its old rows may bring an older row than the graph has. A stored `latest` shows that."""
     owners = layout.owners[value.column]
     stored = {feed.stored_as(feed.mapping.on_conflict.latest) for feed in owners}
@@ -147,7 +147,7 @@ def _not_outdated(layout: Layout, value: Field) -> list[str]:
     return [f"({old} IS NULL OR coalesce({new} >= {old}, false))"]
 
 
-def _may_drop_old_rows(feed: Feed) -> bool:
+def _may_drop_old_rows(feed: MappingInput) -> bool:
     """In a database or a file, a lower `latest` is a correction, unless it is the cursor, which only grows."""
     source = feed.settings
     if feed.since is None or not source.cursor or source.database_name:

@@ -4,24 +4,24 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from graph_etl.graph.entities import Entities
-from graph_etl.load import sql
 from graph_etl.load.compare import Difference
-from graph_etl.load.feed import Feed
-from graph_etl.load.job import Job
-from graph_etl.load.layout import Layout
-from graph_etl.load.ledger import SHOWN_ROWS
-from graph_etl.load.mapped import INVALID
+from graph_etl.load.context import LoadContext
 from graph_etl.load.wanted import Wanted
-from graph_etl.load.window import NO_PARTITION, numbers
 from graph_etl.model.parts import allowed
+from graph_etl.staging import sql
+from graph_etl.staging.fields import EntityFields
+from graph_etl.staging.ledger import SHOWN_ROWS
+from graph_etl.staging.mapped import INVALID
+from graph_etl.staging.mapping_input import MappingInput
+from graph_etl.staging.window import NO_PARTITION, numbers
 
 
-def needs_whole_graph(layout: Layout) -> bool:
+def needs_whole_graph(layout: EntityFields) -> bool:
     """Whether entities that the rows do not mention have to be looked at."""
     return any(feed.since is None and (feed.mapping.deletes_missing or feed.mapping.scope) for feed in layout.own)
 
 
-def with_lost_values(job: Job, wanted: Wanted) -> Wanted:
+def with_lost_values(job: LoadContext, wanted: Wanted) -> Wanted:
     """Under `delete: missing`, a mapping that has lost an entity which others still give takes its values off it."""
     layout, live = wanted.layout, wanted.live
     if len(layout.own) == 1 or not job.sees_everything:
@@ -42,7 +42,9 @@ def with_lost_values(job: Job, wanted: Wanted) -> Wanted:
     return replace(wanted, live=live)
 
 
-def settle_rest(job: Job, wanted: Wanted, difference: Difference, rest: str, named: Callable[[str], str]) -> None:
+def settle_rest(
+    job: LoadContext, wanted: Wanted, difference: Difference, rest: str, named: Callable[[str], str]
+) -> None:
     """Of the `rest` of the graph's entities, delete those that are missing or marked, and count the others."""
     layout, ledger, by, doomed = wanted.layout, job.ledger, sql.listed(wanted.identity), []
     deleters = [feed for feed in layout.own if feed.mapping.deletes_missing]
@@ -72,7 +74,7 @@ def settle_rest(job: Job, wanted: Wanted, difference: Difference, rest: str, nam
         _check_limit(job, difference, deleters + markers, named)
 
 
-def _why_not_whole(job: Job, wanted: Wanted) -> str | None:
+def _why_not_whole(job: LoadContext, wanted: Wanted) -> str | None:
     """Only a whole read shows what is missing. Gives the reason if this one was not."""
     unreadable = f"status = {INVALID} AND part IS NOT NULL AND {sql.some(f'{c} IS NULL' for c in wanted.key_columns)}"
     for each in (each for each in wanted.mapped if each.feed.lent is None):
@@ -86,21 +88,23 @@ def _why_not_whole(job: Job, wanted: Wanted) -> str | None:
     return None
 
 
-def _has_other_partitions(job: Job, feed: Feed) -> bool:
+def _has_other_partitions(job: LoadContext, feed: MappingInput) -> bool:
     """A column's partition may rightly be empty. A database that gave only that is read whole before a delete."""
     if not feed.settings.partition or feed.settings.is_split:
         return False
     return feed.source.is_partial or job.workspace.count(feed.source.rows) > 0
 
 
-def _check_limit(job: Job, difference: Difference, deleters: list[Feed], named: Callable[[str], str]) -> None:
+def _check_limit(
+    job: LoadContext, difference: Difference, deleters: list[MappingInput], named: Callable[[str], str]
+) -> None:
     if difference.sizes["deleted"]:
         in_scope = count_in_scope(job, difference, deleters)
         limit = min((feed.mapping.max_delete for feed in deleters), key=lambda amount: allowed(amount, in_scope))
         refuse_above(job, difference.entities, named, difference.deleted, in_scope, limit)
 
 
-def count_in_scope(job: Job, difference: Difference, feeds: list[Feed]) -> int:
+def count_in_scope(job: LoadContext, difference: Difference, feeds: list[MappingInput]) -> int:
     """How many entities a share in `max_delete` is taken of."""
     if not needs_whole_graph(difference.layout):
         return job.holdings.count(difference.entities)
@@ -109,7 +113,7 @@ def count_in_scope(job: Job, difference: Difference, feeds: list[Feed]) -> int:
 
 
 def refuse_above(
-    job: Job, entities: Entities, named: Callable[[str], str], doomed: str, in_scope: int, limit: str
+    job: LoadContext, entities: Entities, named: Callable[[str], str], doomed: str, in_scope: int, limit: str
 ) -> None:
     """Make it a problem if more entities are doomed than a `max_delete` allows."""
     if (number := job.workspace.count(doomed)) > allowed(limit, in_scope):
@@ -121,7 +125,7 @@ def refuse_above(
         )
 
 
-def _part(layout: Layout, feed: Feed) -> str:
+def _part(layout: EntityFields, feed: MappingInput) -> str:
     """The number of the partition that an entity of the graph is in."""
     partition = feed.source.request.source.partition
     stored = layout.named(feed.stored_as(partition.column)) if partition else None
@@ -130,7 +134,7 @@ def _part(layout: Layout, feed: Feed) -> str:
     return sql.partition_number(stored.column, stored.kind, partition)
 
 
-def in_scope_sql(job: Job, layout: Layout, feed: Feed, *, by_partition: bool = True) -> str:
+def in_scope_sql(job: LoadContext, layout: EntityFields, feed: MappingInput, *, by_partition: bool = True) -> str:
     """Whether an entity of the graph is a mapping's own; never NULL. One without a key is nobody's."""
     tests = [f"{each.column} IS NOT NULL" for each in layout.key]
     for name, text in feed.mapping.scope.items():

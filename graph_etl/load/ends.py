@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph import schema
 from graph_etl.graph.entities import Field, Nodes
-from graph_etl.load import sql
-from graph_etl.load.feed import Feed
-from graph_etl.load.job import Job
-from graph_etl.load.ledger import described, plural
-from graph_etl.load.mapped import ACCEPTED, FILTERED, Mapped
+from graph_etl.load.context import LoadContext
 from graph_etl.model.mappings import End, RelationshipMapping
+from graph_etl.staging import sql
+from graph_etl.staging.ledger import described, plural
+from graph_etl.staging.mapped import ACCEPTED, FILTERED, Mapped
+from graph_etl.staging.mapping_input import MappingInput
 
 
 @dataclass
@@ -24,7 +24,7 @@ class Side:
     ids: str = ""
 
     @classmethod
-    def of(cls, job: Job, feed: Feed, name: str) -> "Side":
+    def of(cls, job: LoadContext, feed: MappingInput, name: str) -> "Side":
         """A side whose key has the kinds that the label's nodes have."""
         end = end_of(feed, name)
         kinds = job.holdings.key_kinds(end.label, list(end.key)) or list(map(feed.kind, end.key.values()))
@@ -64,7 +64,7 @@ class Side:
             f"coalesce((SELECT coalesce({sql.listed(found)}) FROM (SELECT {self.name} AS {self.name}_id)), {fallback})"
         )
 
-    def look_up(self, job: Job, rows: list[str], *, whole: bool) -> None:
+    def look_up(self, job: LoadContext, rows: list[str], *, whole: bool) -> None:
         """Fetch the ids of the nodes that these relations refer to, or of the `whole` label."""
         key = [each._replace(column=f"k{n}") for n, each in enumerate(self.key)]
         renamed = sql.listed(f"{column} AS k{n}" for n, column in enumerate(self.columns))
@@ -82,7 +82,7 @@ class Side:
             )
 
 
-def deletion_marks(job: Job, feed: Feed, side: str) -> list[str]:
+def deletion_marks(job: LoadContext, feed: MappingInput, side: str) -> list[str]:
     """The columns by which a row says that the node at one of its own ends is deleted."""
     end = end_of(feed, side)
     return [
@@ -101,7 +101,7 @@ def with_ids(sides: Iterable[Side], rows: str) -> str:
     return f"(FROM {rows} WHERE status <> {FILTERED}) {joins}"
 
 
-def resolve(job: Job, sides: list[Side], mapped: Mapped, rows: str) -> str:
+def resolve(job: LoadContext, sides: list[Side], mapped: Mapped, rows: str) -> str:
     """A table of some of a mapping's rows with the ids `a` and `b`, and whether the graph `lacks` a node of theirs."""
     feed, joined = mapped.feed, with_ids(sides, rows)
     absent = [f"{side.name} IS NULL AND {side.is_given}" for side in sides]
@@ -129,7 +129,7 @@ def resolve(job: Job, sides: list[Side], mapped: Mapped, rows: str) -> str:
     return resolved
 
 
-def _reject(job: Job, feed: Feed, rows: str, missing: int) -> None:
+def _reject(job: LoadContext, feed: MappingInput, rows: str, missing: int) -> None:
     assert isinstance(feed.mapping, RelationshipMapping)
     problem = f"{feed.mapping.source} has {plural(missing, 'row')} with an end that is not in the graph:"
     fix = "Load those nodes first, give their label a mapping that makes them, or set `on_missing_node: skip`."
@@ -137,7 +137,7 @@ def _reject(job: Job, feed: Feed, rows: str, missing: int) -> None:
     job.ledger.reject(feed.source, rows, problem if feed.mapping.on_missing_node == "fail" else None, fix)
 
 
-def end_of(feed: Feed, side: str) -> End:
+def end_of(feed: MappingInput, side: str) -> End:
     """A mapping's `from` for the side `a`, and its `to` for `b`."""
     assert isinstance(feed.mapping, RelationshipMapping)
     return feed.mapping.start if side == "a" else feed.mapping.end

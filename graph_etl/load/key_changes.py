@@ -6,15 +6,15 @@ from graph_etl.graph import schema
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.entities import Nodes, Relationships
 from graph_etl.graph.names import quote
-from graph_etl.load import sql
 from graph_etl.load.compare import Difference
-from graph_etl.load.job import Job
-from graph_etl.load.ledger import plural
+from graph_etl.load.context import LoadContext
+from graph_etl.staging import sql
+from graph_etl.staging.ledger import plural
 
 SAMPLED_NODES = 1000
 
 
-def node_key_changes(job: Job, difference: Difference) -> Iterator[str]:
+def node_key_changes(job: LoadContext, difference: Difference) -> Iterator[str]:
     """The reasons to take the label's nodes for the same things under another key."""
     graph, nodes = job.holdings.graph, Nodes(job.entry.name)
     if not graph or not job.holdings.count(nodes):
@@ -42,7 +42,7 @@ def node_key_changes(job: Job, difference: Difference) -> Iterator[str]:
         )
 
 
-def relationship_key_changes(job: Job, difference: Difference) -> Iterator[str]:
+def relationship_key_changes(job: LoadContext, difference: Difference) -> Iterator[str]:
     """The reasons to take a type's relationships for the same things under another key."""
     entities, key = difference.entities, difference.layout.key
     assert isinstance(entities, Relationships)
@@ -62,7 +62,7 @@ def relationship_key_changes(job: Job, difference: Difference) -> Iterator[str]:
         )
 
 
-def _other_columns(job: Job, difference: Difference) -> Iterator[str]:
+def _other_columns(job: LoadContext, difference: Difference) -> Iterator[str]:
     """A key that keeps its properties and reads other columns is the same key only if a column was renamed."""
     sizes, layout = difference.sizes, difference.layout
     for source in {feed.source for feed in layout.own}:
@@ -80,7 +80,7 @@ def _other_columns(job: Job, difference: Difference) -> Iterator[str]:
             )
 
 
-def _keys_by_value(job: Job, graph: Graph, difference: Difference) -> list[list[str]]:
+def _keys_by_value(job: LoadContext, graph: Graph, difference: Difference) -> list[list[str]]:
     """With no record of the old key: the properties in which most nodes without the key hold a new node's key."""
     key = difference.layout.key
     sample = schema.sample_lacking(graph, Nodes(job.entry.name), [field.name for field in key], SAMPLED_NODES)

@@ -1,14 +1,14 @@
 """Extra labels, staged and compared as fields that are true or false."""
 
 from graph_etl.graph.names import OURS
-from graph_etl.graph.values import BOOLEAN
-from graph_etl.load import sql
-from graph_etl.load.conditions import kept
-from graph_etl.load.job import Job
-from graph_etl.load.layout import Layout
-from graph_etl.load.mapped import MappedRows
+from graph_etl.load.context import LoadContext
 from graph_etl.model.mappings import ExtraLabel, NodeMapping
 from graph_etl.model.sharing import host_labels
+from graph_etl.staging import sql
+from graph_etl.staging.conditions import kept
+from graph_etl.staging.fields import EntityFields
+from graph_etl.staging.mapped import MappedRows
+from graph_etl.values.types import BOOLEAN
 
 MOST_LABELS = 200
 _IS_UNFIT = f"(starts_with(name, '{OURS}') OR contains(name, chr(0)) OR strlen(name) > 1000)"
@@ -17,7 +17,7 @@ _IS_UNFIT = f"(starts_with(name, '{OURS}') OR contains(name, chr(0)) OR strlen(n
 class ExtraLabels:
     """Adds a field to the layout for each label that the mappings give, or gave in an earlier load."""
 
-    def __init__(self, job: Job, layout: Layout, builders: list[MappedRows]) -> None:
+    def __init__(self, job: LoadContext, layout: EntityFields, builders: list[MappedRows]) -> None:
         self._layout = layout
         # Another entry would take such nodes for its own, and might delete them.
         self._taken = [
@@ -63,7 +63,7 @@ class ExtraLabels:
                 )
 
     @staticmethod
-    def _values(job: Job, rows: MappedRows) -> list[str]:
+    def _values(job: LoadContext, rows: MappedRows) -> list[str]:
         found: list[str] = []
         for column in (each.column for each in _extras(rows) if each.column):
             is_loaded = rows.feed.in_partitions_sql((*rows.feed.slice.partitions, *rows.feed.loaded_partitions))

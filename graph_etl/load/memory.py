@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from graph_etl.graph.state_format import AppliedMapping, AssetState, LoadState
-from graph_etl.load.feed import Feed
-from graph_etl.load.layout import Layout
 from graph_etl.model.mappings import NodeMapping, RelationshipMapping
 from graph_etl.model.model import Entry, Model
 from graph_etl.model.sharing import sharing_entries
 from graph_etl.safe_names import digest
+from graph_etl.staging.fields import EntityFields
+from graph_etl.staging.mapping_input import MappingInput
 
 OWN_LOSSES = ""
 
@@ -62,7 +62,7 @@ def recall(model: Model, entry: Entry, read: Callable[[str], LoadState], count: 
     return Memory(shared, own.updated(marks=marks, labels=sorted({*own.labels, *inherited})), others, end_losses)
 
 
-def applied_mapping(feed: Feed, layout: Layout) -> AppliedMapping:
+def applied_mapping(feed: MappingInput, layout: EntityFields) -> AppliedMapping:
     """A mapping as it is about to be loaded."""
     mapping, names = feed.mapping, [*feed.mapping.key, *feed.fields]
     extras = mapping.labels if isinstance(mapping, NodeMapping) else ()

@@ -1,12 +1,12 @@
 """Where the mappings without a name say which entities there are, a named mapping only adds values."""
 
 from graph_etl.load.compare import Difference
-from graph_etl.load.job import Job
-from graph_etl.load.window import NO_PARTITION
+from graph_etl.load.context import LoadContext
 from graph_etl.model.sharing import only_adds_values
+from graph_etl.staging.window import NO_PARTITION
 
 
-def leave_creation_to_others(job: Job, difference: Difference, entity: str) -> None:
+def leave_creation_to_others(job: LoadContext, difference: Difference, entity: str) -> None:
     """Skip the rows whose entity is not in the graph, as `missing_node`. `entity` is SQL that names one."""
     created, feeds = difference.created, difference.layout.own
     if not difference.sizes["created"] or not only_adds_values(job.model, job.entry, feeds[0].mapping):

@@ -5,24 +5,24 @@ from functools import partial
 
 from graph_etl.graph import statements
 from graph_etl.graph.entities import Nodes, Relationships
-from graph_etl.load import sql
 from graph_etl.load.attached import stage_attached
-from graph_etl.load.collapse import Disagreement, one_row_each
 from graph_etl.load.compare import Difference, compare, write_updates
+from graph_etl.load.context import LoadContext
+from graph_etl.load.current_graph import Planned
 from graph_etl.load.deletes import needs_whole_graph, settle_rest, with_lost_values
-from graph_etl.load.holdings import Planned
-from graph_etl.load.job import Job
 from graph_etl.load.key_changes import node_key_changes
 from graph_etl.load.labels import ExtraLabels
-from graph_etl.load.layout import Layout
-from graph_etl.load.ledger import described
-from graph_etl.load.mapped import ACCEPTED, FILTERED, Mapped, MappedRows
 from graph_etl.load.memory import OWN_LOSSES
 from graph_etl.load.named_mappings import leave_creation_to_others
-from graph_etl.load.picking import Picks, deciding_rows, pick
-from graph_etl.load.tiles import Sender
+from graph_etl.load.sender import Sender
 from graph_etl.load.wanted import Wanted
 from graph_etl.model.sharing import host_labels
+from graph_etl.staging import sql
+from graph_etl.staging.collapse import Disagreement, one_row_each
+from graph_etl.staging.fields import EntityFields
+from graph_etl.staging.ledger import described
+from graph_etl.staging.mapped import ACCEPTED, FILTERED, Mapped, MappedRows
+from graph_etl.staging.picking import Picks, deciding_rows, pick
 
 MOST_SORTED_FIELDS = 20
 
@@ -31,7 +31,7 @@ MOST_SORTED_FIELDS = 20
 class NodeChanges:
     """`adopted` has, by label, the nodes of other entries that get this label. `attached` goes with deleted nodes."""
 
-    job: Job
+    job: LoadContext
     difference: Difference
     picks: Picks
     fixed_labels: list[str]
@@ -90,7 +90,7 @@ class NodeChanges:
         holdings.forget_ids()
 
 
-def node_changes(job: Job) -> NodeChanges:
+def node_changes(job: LoadContext) -> NodeChanges:
     """Stage a label's rows, and compare them with the graph."""
     layout = _layout(job)
     builders = [MappedRows(job.workspace, feed) for feed in job.feeds]
@@ -113,15 +113,15 @@ def node_changes(job: Job) -> NodeChanges:
     return NodeChanges(job, difference, picks, fixed_labels, adopted, attached)
 
 
-def _layout(job: Job) -> Layout:
+def _layout(job: LoadContext) -> EntityFields:
     """A named mapping, or one with no keys to go by, takes the key's type from the graph."""
     names = list(job.entry.mappings[0].key)
     has_keys = any(feed.source.filled & set(feed.mapping.key.values()) for feed in job.own_feeds)
     is_leading = has_keys and not job.entry.part
-    return Layout.of(job.feeds, None if is_leading else job.holdings.key_kinds(job.entry.name, names))
+    return EntityFields.of(job.feeds, None if is_leading else job.holdings.key_kinds(job.entry.name, names))
 
 
-def _map(job: Job, layout: Layout, extra_labels: ExtraLabels, rows: MappedRows) -> Mapped:
+def _map(job: LoadContext, layout: EntityFields, extra_labels: ExtraLabels, rows: MappedRows) -> Mapped:
     feed = rows.feed
     no_key = sql.some(rows.select_key(layout.key, feed.mapping.key))
     rows.select_values(layout)
@@ -134,7 +134,7 @@ def _map(job: Job, layout: Layout, extra_labels: ExtraLabels, rows: MappedRows) 
     return rows.finish(job.ledger, no_reference=blank)
 
 
-def _wanted(job: Job, layout: Layout, mapped: list[Mapped], picks: Picks) -> Wanted:
+def _wanted(job: LoadContext, layout: EntityFields, mapped: list[Mapped], picks: Picks) -> Wanted:
     identity = [each.column for each in layout.key]
     deciding = {each.feed: deciding_rows(job.workspace, each, picks) for each in mapped}
     accepted = [f"(FROM {rows} WHERE status = {ACCEPTED})" for rows in deciding.values()]
@@ -149,7 +149,7 @@ def _wanted(job: Job, layout: Layout, mapped: list[Mapped], picks: Picks) -> Wan
     return Wanted(Nodes(job.entry.name), layout, mapped, identity, identity, live, tombstones, seen, mentioned)
 
 
-def _adopt(job: Job, wanted: Wanted, current: str) -> dict[str, str]:
+def _adopt(job: LoadContext, wanted: Wanted, current: str) -> dict[str, str]:
     """Add to `current` the nodes that have a wanted node's key and one of its host labels, and give them by label."""
     layout, by, adopted = wanted.layout, sql.listed(wanted.identity), {}
     names, hosts = [each.name for each in layout.key], host_labels(job.model, job.entry.name)
@@ -163,9 +163,9 @@ def _adopt(job: Job, wanted: Wanted, current: str) -> dict[str, str]:
     return {label: rows for label, rows in adopted.items() if job.workspace.count(rows)}
 
 
-def _named(layout: Layout, rows: str) -> str:
+def _named(layout: EntityFields, rows: str) -> str:
     return f"(SELECT *, {_name(layout)} AS entity FROM {rows})"
 
 
-def _name(layout: Layout) -> str:
+def _name(layout: EntityFields) -> str:
     return described({each.name: each.column for each in layout.key})

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 from graph_etl.graph.entities import Field, Relationships
-from graph_etl.load import sql
+from graph_etl.load.context import LoadContext
 from graph_etl.load.ends import Side, end_of
-from graph_etl.load.feed import Feed
-from graph_etl.load.job import Job
-from graph_etl.load.layout import Layout
-from graph_etl.load.ledger import described
 from graph_etl.model.mappings import RelationshipMapping
 from graph_etl.model.sharing import only_adds_values, same_entities, sharing_entries
+from graph_etl.staging import sql
+from graph_etl.staging.fields import EntityFields
+from graph_etl.staging.ledger import described
+from graph_etl.staging.mapping_input import MappingInput
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +22,7 @@ class Pair:
     """
 
     relationships: Relationships
-    layout: Layout
+    layout: EntityFields
     sides: dict[str, Side]
     single: str
     is_implied: bool
@@ -49,9 +49,9 @@ class Pair:
         return f"(SELECT *, {self.name} AS entity FROM {rows})"
 
 
-def grouped_pairs(job: Job) -> list[list[Pair]]:
+def grouped_pairs(job: LoadContext) -> list[list[Pair]]:
     """An entry's pairs. Those of one source that give the same nodes one neighbour are compared together."""
-    feeds: dict[tuple[str, str], list[Feed]] = {}
+    feeds: dict[tuple[str, str], list[MappingInput]] = {}
     for feed in job.feeds:
         assert isinstance(feed.mapping, RelationshipMapping)
         feeds.setdefault(feed.mapping.labels, []).append(feed)
@@ -76,13 +76,13 @@ def picked_by(group: list[Pair]) -> list[Field]:
     return pair.sides[pair.single[0]].key if pair.single else pair.end_fields + pair.layout.key
 
 
-def column_of(feed: Feed, field: Field) -> str:
+def column_of(feed: MappingInput, field: Field) -> str:
     """The source's column that a field of an end or of the key comes from."""
     side = field.column[0]
     return (end_of(feed, side).key if side in "ab" else feed.mapping.key)[field.name]
 
 
-def is_foreign_sql(job: Job, pair: Pair) -> str:
+def is_foreign_sql(job: LoadContext, pair: Pair) -> str:
     """SQL for whether a relationship of the graph has another writer's value in the properties of `scope`."""
     mappings = [m for each in sharing_entries(job.model, job.entry) for m in each.mappings]
     scopes = [each.scope for each in mappings if same_entities(each, pair.layout.own[0].mapping)]
@@ -100,8 +100,8 @@ def is_foreign_sql(job: Job, pair: Pair) -> str:
     return sql.every(map(differs, scopes))
 
 
-def _pair(job: Job, labels: tuple[str, str], feeds: list[Feed]) -> Pair:
-    layout = Layout.of(feeds)
+def _pair(job: LoadContext, labels: tuple[str, str], feeds: list[MappingInput]) -> Pair:
+    layout = EntityFields.of(feeds)
     feed, mapping = layout.own[0], layout.own[0].mapping
     assert isinstance(mapping, RelationshipMapping)
     single = "".join("ab"[end] for end in mapping.single_ends) if mapping.cardinality else _implied_sides(job, feed)
@@ -114,7 +114,7 @@ def _pair(job: Job, labels: tuple[str, str], feeds: list[Feed]) -> Pair:
     )
 
 
-def _implied_sides(job: Job, feed: Feed) -> str:
+def _implied_sides(job: LoadContext, feed: MappingInput) -> str:
     same_type = (each for entry in sharing_entries(job.model, job.entry) for each in entry.mappings)
     is_alone = sum(same_entities(each, feed.mapping) for each in same_type) == 1
     if not is_alone or feed.mapping.explode or not feed.source.primary_key:

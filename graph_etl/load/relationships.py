@@ -5,23 +5,24 @@ from dataclasses import dataclass, replace
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph import statements
-from graph_etl.load import cardinality, sql
-from graph_etl.load.collapse import Disagreement, one_row_each
+from graph_etl.load import cardinality
 from graph_etl.load.compare import Difference, compare, write_updates
+from graph_etl.load.context import LoadContext
 from graph_etl.load.deletes import in_scope_sql, needs_whole_graph, settle_rest, with_lost_values
 from graph_etl.load.ends import deletion_marks, end_of, resolve, with_ids
-from graph_etl.load.feed import Feed
-from graph_etl.load.job import Job
 from graph_etl.load.key_changes import relationship_key_changes
-from graph_etl.load.ledger import SHOWN_ROWS
-from graph_etl.load.mapped import ACCEPTED, FILTERED, Mapped, MappedRows
 from graph_etl.load.memory import OWN_LOSSES
 from graph_etl.load.named_mappings import leave_creation_to_others
 from graph_etl.load.pairs import Pair, column_of, grouped_pairs, is_foreign_sql, picked_by
-from graph_etl.load.picking import Picks, deciding_rows, pick
-from graph_etl.load.tiles import Sender
+from graph_etl.load.sender import Sender
 from graph_etl.load.wanted import Wanted
 from graph_etl.model.sharing import sharing_entries
+from graph_etl.staging import sql
+from graph_etl.staging.collapse import Disagreement, one_row_each
+from graph_etl.staging.ledger import SHOWN_ROWS
+from graph_etl.staging.mapped import ACCEPTED, FILTERED, Mapped, MappedRows
+from graph_etl.staging.mapping_input import MappingInput
+from graph_etl.staging.picking import Picks, deciding_rows, pick
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class RelationshipChanges:
     the one with the ends `a` and `b`, in the pair whose position is `successor`. This pair's is `position`.
     """
 
-    job: Job
+    job: LoadContext
     pair: Pair
     difference: Difference
     picks: Picks
@@ -90,19 +91,19 @@ class RelationshipChanges:
         return f"(SELECT {sql.listed(columns)} FROM {rows} {joins})"
 
 
-def relationship_changes(job: Job) -> list[RelationshipChanges]:
+def relationship_changes(job: LoadContext) -> list[RelationshipChanges]:
     """Stage a type's rows, and compare them with the graph."""
     return [changes for group in grouped_pairs(job) for changes in _group_changes(job, group)]
 
 
-def _group_changes(job: Job, group: list[Pair]) -> Iterator[RelationshipChanges]:
+def _group_changes(job: LoadContext, group: list[Pair]) -> Iterator[RelationshipChanges]:
     mapped = {feed: _map(job, pair, feed) for pair in group for feed in pair.layout.feeds}
     fields = picked_by(group)
     picks = pick(
         job.workspace, list(mapped.values()), fields, [[column_of(feed, each) for each in fields] for feed in mapped]
     )
     deciding = {feed: deciding_rows(job.workspace, each, picks) for feed, each in mapped.items()}
-    resolved: dict[Feed, str] = {}
+    resolved: dict[MappingInput, str] = {}
     for pair in group:
         _look_up_ends(job, pair, group, deciding)
         resolved |= {
@@ -126,7 +127,7 @@ def _group_changes(job: Job, group: list[Pair]) -> Iterator[RelationshipChanges]
         yield RelationshipChanges(job, pair, differences[pair], picks, replaced, position)
 
 
-def _map(job: Job, pair: Pair, feed: Feed) -> Mapped:
+def _map(job: LoadContext, pair: Pair, feed: MappingInput) -> Mapped:
     rows = MappedRows(job.workspace, feed)
     no_reference = sql.some(
         test for name, side in pair.sides.items() for test in rows.select_key(side.key, end_of(feed, name).key)
@@ -140,7 +141,7 @@ def _map(job: Job, pair: Pair, feed: Feed) -> Mapped:
     return rows.finish(job.ledger, no_reference)
 
 
-def _look_up_ends(job: Job, pair: Pair, group: list[Pair], deciding: dict[Feed, str]) -> None:
+def _look_up_ends(job: LoadContext, pair: Pair, group: list[Pair], deciding: dict[MappingInput, str]) -> None:
     """A to-one node may lose a relationship of this pair to a row of another pair in the group."""
     for name, side in pair.sides.items():
         pairs = [each for each in group if each is pair or (name in pair.single and each.sides[name].key == side.key)]
@@ -148,7 +149,9 @@ def _look_up_ends(job: Job, pair: Pair, group: list[Pair], deciding: dict[Feed, 
         side.look_up(job, rows, whole=needs_whole_graph(pair.layout))
 
 
-def _wanted(job: Job, pair: Pair, mapped: dict[Feed, Mapped], resolved: dict[Feed, str]) -> Wanted:
+def _wanted(
+    job: LoadContext, pair: Pair, mapped: dict[MappingInput, Mapped], resolved: dict[MappingInput, str]
+) -> Wanted:
     layout, identity, by = pair.layout, pair.identity, sql.listed(pair.identity)
     accepted = [f"(FROM {resolved[feed]} WHERE status = {ACCEPTED} AND NOT lacks)" for feed in layout.feeds]
     merged = one_row_each(job.ledger, layout, accepted, identity, Disagreement.over(layout, pair.name))
@@ -168,7 +171,7 @@ def _wanted(job: Job, pair: Pair, mapped: dict[Feed, Mapped], resolved: dict[Fee
     )
 
 
-def _compare(job: Job, pair: Pair, wanted: Wanted, seen: str) -> Difference:
+def _compare(job: LoadContext, pair: Pair, wanted: Wanted, seen: str) -> Difference:
     layout = pair.layout
     near = None if needs_whole_graph(layout) else dict.fromkeys(pair.single or ["ab"], seen)
     current, is_whole = job.holdings.relationships(pair.relationships, layout.key, near, layout.values)
@@ -180,7 +183,7 @@ def _compare(job: Job, pair: Pair, wanted: Wanted, seen: str) -> Difference:
     return difference
 
 
-def _drop_foreign(job: Job, pair: Pair, current: str) -> None:
+def _drop_foreign(job: LoadContext, pair: Pair, current: str) -> None:
     """Leave alone what is in another scope, and what is in none and stands beside a relationship of ours."""
     ours = sql.some(in_scope_sql(job, pair.layout, feed, by_partition=False) for feed in pair.layout.own)
     by = sql.listed(pair.identity)
@@ -189,7 +192,7 @@ def _drop_foreign(job: Job, pair: Pair, current: str) -> None:
 
 
 def _settle_rest(
-    job: Job, pair: Pair, wanted: Wanted, difference: Difference, claims: cardinality.Claims, taken: list[str]
+    job: LoadContext, pair: Pair, wanted: Wanted, difference: Difference, claims: cardinality.Claims, taken: list[str]
 ) -> str | None:
     """Deal with what the graph has beyond the wanted relationships, and give a table of the stale ones.
 
@@ -209,7 +212,7 @@ def _settle_rest(
     return stale
 
 
-def _check_distinguishable(job: Job, pair: Pair, current: str, seen: str) -> None:
+def _check_distinguishable(job: LoadContext, pair: Pair, current: str, seen: str) -> None:
     rows, by = job.workspace.rows, sql.listed(pair.identity)
     twins = f"SELECT {by}, count(*) AS n FROM {current} SEMI JOIN {seen} USING ({by}) GROUP BY ALL HAVING n > 1"
     if found := rows(f"SELECT n, entity FROM {pair.named(f'({twins} LIMIT {SHOWN_ROWS})')}"):
@@ -228,7 +231,7 @@ def _check_distinguishable(job: Job, pair: Pair, current: str, seen: str) -> Non
         )
 
 
-def _successors(job: Job, differences: dict[Pair, Difference], stale: list[str]) -> str:
+def _successors(job: LoadContext, differences: dict[Pair, Difference], stale: list[str]) -> str:
     """The table that `RelationshipChanges.replaced` describes."""
     old = sql.union(f"SELECT id, a, b FROM {rows}" for rows in stale)
     candidates = sql.union(

@@ -1,17 +1,17 @@
 """Decides from a first comparison whether the rows that were not read could change its result."""
 
-from graph_etl.load import sql
-from graph_etl.load.feed import Feed
-from graph_etl.load.job import Changes, Job
-from graph_etl.load.picking import read_again, with_other_rows
-from graph_etl.load.source_cache import SourceCache
-from graph_etl.load.window import Slice
+from graph_etl.load.context import Changes, LoadContext
+from graph_etl.staging import sql
+from graph_etl.staging.mapping_input import MappingInput
+from graph_etl.staging.picking import read_again, with_other_rows
+from graph_etl.staging.source_cache import SourceCache
+from graph_etl.staging.window import Slice
 
 
-def completed_feeds(sources: SourceCache, job: Job, changes: list[Changes]) -> list[Feed]:
+def completed_feeds(sources: SourceCache, job: LoadContext, changes: list[Changes]) -> list[MappingInput]:
     """The job's feeds, each replaced by one with more rows where the comparison needs those."""
     partial = [feed for feed in job.own_feeds if feed.source.is_partial]
-    found: dict[Feed, Feed] = {}
+    found: dict[MappingInput, MappingInput] = {}
     for each in changes if partial else ():
         feeds = each.difference.layout.own
         if each.difference.sizes.get("deleted") and any(_may_find_missing(feed) for feed in feeds):
@@ -23,7 +23,7 @@ def completed_feeds(sources: SourceCache, job: Job, changes: list[Changes]) -> l
     return [found.get(feed, feed) for feed in job.feeds]
 
 
-def _may_find_missing(feed: Feed) -> bool:
+def _may_find_missing(feed: MappingInput) -> bool:
     return feed.mapping.deletes_missing and feed.since is None
 
 
@@ -32,7 +32,7 @@ def _can_remove(changes: Changes) -> bool:
     return changes.is_to_one or any(feed.mapping.deleted_when for feed in changes.difference.layout.own)
 
 
-def _competing_partitions(job: Job, changes: Changes) -> tuple[str, ...]:
+def _competing_partitions(job: LoadContext, changes: Changes) -> tuple[str, ...]:
     """The loaded partitions that may hold a winning row. To read none of them keeps a daily run short."""
     scheme, difference, can_remove = job.model.partitions, changes.difference, _can_remove(changes)
     if not scheme:
@@ -53,7 +53,7 @@ def _competing_partitions(job: Job, changes: Changes) -> tuple[str, ...]:
     return job.window.outranking(scheme, job.state.partitions, any_age=not later_always_wins)
 
 
-def _may_be_outranked(job: Job, changes: Changes) -> bool:
+def _may_be_outranked(job: LoadContext, changes: Changes) -> bool:
     """Only an entity that the graph has can have rows in a loaded partition. A stored `latest` tells more."""
     difference, (feed, *others) = changes.difference, changes.difference.layout.feeds
     stored = None if others else difference.layout.named(feed.stored_as(feed.mapping.on_conflict.latest))

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from graph_etl.graph.entities import Entities
-from graph_etl.load.layout import Layout
-from graph_etl.load.mapped import Mapped
+from graph_etl.staging.fields import EntityFields
+from graph_etl.staging.mapped import Mapped
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Wanted:
     """
 
     entities: Entities
-    layout: Layout
+    layout: EntityFields
     mapped: list[Mapped]
     identity: list[str]
     key_columns: list[str]

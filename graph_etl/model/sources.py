@@ -77,36 +77,38 @@ class Source(Part):
 
     description: str | None = None
     """Shown in Dagster."""
-    csv: Annotated[Name | None, Origin("csv_files:CsvReader", _CSV_KEYS, is_file=True)] = None
+    csv: Annotated[Name | None, Origin("files.csv.reader:CsvReader", _CSV_KEYS, is_file=True)] = None
     """A path, glob or URL of CSV files, compressed or not."""
-    parquet: Annotated[Name | None, Origin("parquet_files:ParquetReader", is_file=True)] = None
+    parquet: Annotated[Name | None, Origin("files.parquet:ParquetReader", is_file=True)] = None
     """A path, glob or URL of Parquet files."""
     # A pydantic model already has an attribute `json`.
-    json_: Annotated[Name | None, Origin("json_files:JsonReader", ("encoding", "records"), is_file=True)] = Field(
+    json_: Annotated[Name | None, Origin("files.json:JsonReader", ("encoding", "records"), is_file=True)] = Field(
         default=None, alias="json"
     )
     """A path, glob or URL of JSON arrays or JSON Lines, compressed or not."""
     records: Name | None = None
     """The path to the rows in a JSON file that wraps them in an object, such as data.items."""
-    excel: Annotated[Name | None, Origin("excel_files:ExcelReader", ("sheet", *_TABLE_KEYS), is_file=True)] = None
+    excel: Annotated[Name | None, Origin("files.excel.reader:ExcelReader", ("sheet", *_TABLE_KEYS), is_file=True)] = (
+        None
+    )
     """A path, glob or URL of workbooks."""
     sheet: Name | None = None
     """The sheet to read, where several hold the model's columns."""
-    table: Annotated[Name | None, Origin("sql:SqlReader")] = None
+    table: Annotated[Name | None, Origin("sql.reader:SqlReader")] = None
     """`database.table` or `database.schema.table`."""
     database: Name | None = None
     """The database that `query` runs on."""
-    query: Annotated[Name | None, Origin("sql:SqlReader", ("database",))] = None
+    query: Annotated[Name | None, Origin("sql.reader:SqlReader", ("database",))] = None
     """A SQL query."""
-    http: Annotated[Annotated[Http, or_text(Http)] | None, Origin("http_api:HttpReader")] = None
+    http: Annotated[Annotated[Http, or_text(Http)] | None, Origin("http.reader:HttpReader")] = None
     """A JSON API."""
     cypher: Annotated[Name | None, Origin("cypher:CypherReader", ("depends_on",))] = None
     """A query that reads rows from the graph."""
     depends_on: Names = ()
     """What `cypher` reads: labels, types, or Label/name for a named mapping."""
-    python: Annotated[Function | None, Origin("frames:FunctionReader")] = None
+    python: Annotated[Function | None, Origin("python.frames:FunctionReader")] = None
     """module:function that returns a DataFrame or an Arrow table, or yields them."""
-    asset: Annotated[Name | None, Origin("frames:AssetReader")] = None
+    asset: Annotated[Name | None, Origin("python.frames:AssetReader")] = None
     """The key of a Dagster asset whose value is such a table, with / between its parts."""
     transform: Annotated[Transform, or_text(Transform)] | None = None
     """module:function that cleans the rows as a pandas DataFrame."""

@@ -6,15 +6,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.graph.values import Kind
 from graph_etl.model.columns import Column
-from graph_etl.sources.convert import Converted, Converter, kind_of
-from graph_etl.sources.natural import common_type
-from graph_etl.sources.numbers import Numerals
 from graph_etl.sources.reader import Reader
-from graph_etl.sources.rules import apply_rules
-from graph_etl.sources.spelling import Evidence, Locate
-from graph_etl.sources.temporals import HAS_OFFSET, Calendar, shapes
+from graph_etl.values.convert import Converted, Converter, kind_of
+from graph_etl.values.numbers import Numerals
+from graph_etl.values.rules import apply_rules
+from graph_etl.values.source_types import common_type
+from graph_etl.values.spelling import Evidence, Locate
+from graph_etl.values.temporals import HAS_OFFSET, Calendar, shapes
+from graph_etl.values.types import ValueType
 
 
 class SourceColumn:
@@ -32,7 +32,7 @@ class SourceColumn:
         self._first_by_zoned: dict[bool, str] = {}
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> ValueType:
         """What the values are stored as. Whether times are zoned shows as they are converted."""
         zoned = True in self._first_by_zoned or (not self._first_by_zoned and bool(self._declared.timezone))
         return kind_of(self._converter.type, zoned=zoned)

@@ -14,10 +14,10 @@ from neo4j import graph, spatial, time
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.connection import ServerError
-from graph_etl.sources.durations import duration_text
-from graph_etl.sources.natural import Coordinates, DateText, DateTimeText, DurationText, TimeText
 from graph_etl.sources.reader import Reader, Rows, in_batches
 from graph_etl.sources.records import from_columns, transposed
+from graph_etl.values.durations import duration_text
+from graph_etl.values.source_types import Coordinates, DateText, DateTimeText, DurationText, TimeText
 
 FETCHED_ROWS = 5000
 

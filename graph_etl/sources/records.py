@@ -13,9 +13,9 @@ from graph_etl.model.columns import Column
 from graph_etl.model.sources import Source
 from graph_etl.sources.headers import matches
 from graph_etl.sources.limits import MOST_LEVELS, check_columns
-from graph_etl.sources.natural import HALF_A_PAIR, SURROGATE, from_arrow, from_python, text_of
-from graph_etl.sources.numbers import EITHER
 from graph_etl.sources.reader import Rows
+from graph_etl.values.numbers import EITHER
+from graph_etl.values.source_types import HALF_A_PAIR, SURROGATE, from_arrow, from_python, text_of
 
 TOO_DEEP = f"has over {MOST_LEVELS} levels of nesting."
 _NESTED = (dict, list)

@@ -11,16 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.graph.values import INTEGER, Kind
 from graph_etl.model.columns import Column
 from graph_etl.model.faults import Fault, ModelError
 from graph_etl.sources.column import SourceColumn
-from graph_etl.sources.convert import Converted, each_distinct, point
 from graph_etl.sources.headers import folded, matches, missing_columns, respelled, tidied
 from graph_etl.sources.kinds import open_reader
 from graph_etl.sources.limits import MOST_FIELD_BYTES, check_columns
-from graph_etl.sources.natural import as_text, from_arrow, text_of
 from graph_etl.sources.reader import NothingThere, Request, Rows, Spellings, locate, numbered
+from graph_etl.values.convert import Converted, each_distinct, point
+from graph_etl.values.source_types import as_text, from_arrow, text_of
+from graph_etl.values.types import INTEGER, ValueType
 
 SPOOL_BYTES = 16 * 2**20
 
@@ -51,9 +51,9 @@ class TypedSource:
         self._points = {name: column for name, column in request.source.columns.items() if column.latitude}
 
     @property
-    def kinds(self) -> dict[str, Kind]:
+    def kinds(self) -> dict[str, ValueType]:
         """Each column's kind, in the order of the batches' columns. Final once all were read."""
-        made, number = dict.fromkeys(self._points, Kind("point")), self.request.source.row_number
+        made, number = dict.fromkeys(self._points, ValueType("point")), self.request.source.row_number
         return {name: each.kind for name, each in self._columns.items()} | made | ({number: INTEGER} if number else {})
 
     @property
@@ -94,7 +94,7 @@ class TypedSource:
             yield from batches
             return
         # By name, as the readers are, so that only a model with a transform pays for pandas.
-        transform = resolve_name("graph_etl.sources.transform:Transformer")(self.reader)
+        transform = resolve_name("graph_etl.sources.python.transform:Transformer")(self.reader)
         yield from map(self._natural, transform.apply(batches))
         self.dropped += transform.dropped
 
@@ -219,5 +219,5 @@ def _points(name: str, latitudes: pa.Array, longitudes: pa.Array) -> Converted:
         return point(*map(float, parts)) if all(parts) else None
 
     pairs = pc.binary_join_element_wise(as_text(latitudes), as_text(longitudes), ",", null_handling="replace")
-    values, faults = each_distinct(pairs, place, Kind("point").arrow)
+    values, faults = each_distinct(pairs, place, ValueType("point").arrow)
     return Converted(values, {row: f"{name} {reason}" for row, reason in faults.items()})

@@ -4,8 +4,8 @@ import dagster as dg
 import psutil
 import pytest
 
-from graph_etl.assets.event_log import OPEN_DATABASES, OpenEventLog
-from graph_etl.assets.instance import dagster_home, dev_home, open_instance
+from graph_etl.runs.event_log import OPEN_DATABASES, OpenEventLog
+from graph_etl.runs.instance import dagster_home, dev_home, open_instance
 from graph_etl_tests.processes import wait_for
 
 

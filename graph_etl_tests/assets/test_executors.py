@@ -15,8 +15,8 @@ import pytest
 import sqlalchemy as sa
 
 from graph_etl import build_definitions
-from graph_etl.assets.history import past_assets, past_runs
 from graph_etl.errors import UsageError
+from graph_etl.runs.history import past_assets, past_runs
 from graph_etl_tests.processes import WAIT_SECONDS, started, wait_for
 from graph_etl_tests.project import run_command, wipe
 from graph_etl_tests.proxy import relay

@@ -10,8 +10,8 @@ import dagster as dg
 import pytest
 from click.testing import CliRunner
 
-from graph_etl.assets.instance import dagster_home
 from graph_etl.cli import COMMANDS, main
+from graph_etl.runs.instance import dagster_home
 from graph_etl_tests.project import COMMAND, ROOT, run_command
 
 SHOP = ROOT / "data" / "shop"

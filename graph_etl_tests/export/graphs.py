@@ -6,10 +6,10 @@ import struct
 from collections import Counter
 from pathlib import Path
 
-from graph_etl.export.manifest import Manifest
+from graph_etl.archive.manifest import Manifest
 from graph_etl.export.run import ExportOptions
 from graph_etl.graph.names import quote
-from graph_etl.load.progress import Progress
+from graph_etl.staging.progress import Progress
 
 LABELS = ["Person", "person", "PERSON", "a b/../c", "Ünï`code", "con", "_unlabelled", "=cmd()", "x\\u0060", "schema"]
 TYPES = ["KNOWS", "knows", "has part", "../up", "Person"]

@@ -1,6 +1,6 @@
-from graph_etl.export.outputs import OutputLoader
-from graph_etl.load.window import Window
 from graph_etl.model.parse import load_model
+from graph_etl.outputs.target import OutputLoader
+from graph_etl.staging.window import Window
 
 
 def write_outputs(project, partitions=None, listener=None, *, step="load", full=False):

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
+from graph_etl.bulk.run import write_bulk
 from graph_etl.errors import GraphEtlError
-from graph_etl.export.bulk import write_bulk
 from graph_etl.graph.connection import Graph
-from graph_etl.load.outcome import Refused
 from graph_etl.local.server import DEFAULT_VERSION, LocalNeo4j
 from graph_etl.model.parse import load_model
 from graph_etl.settings import Neo4jSettings
+from graph_etl.staging.outcome import Refused
 from graph_etl_tests.export.graphs import TEXTS, contents
 from graph_etl_tests.project import Project, moved, run_command
 from graph_etl_tests.servers import QUICK_START

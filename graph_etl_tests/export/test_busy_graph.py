@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.export.restore import restore_graph
 from graph_etl.export.run import ExportOptions, export_graph
 from graph_etl.graph.lock import stable_ids
-from graph_etl.load.progress import Progress
+from graph_etl.restore.run import restore_graph
+from graph_etl.staging.progress import Progress
 from graph_etl_tests.export.graphs import build_random, contents, described, only, picture, when
 from graph_etl_tests.project import run_command, wipe
 

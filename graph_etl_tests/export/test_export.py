@@ -14,18 +14,18 @@ import pyarrow.parquet
 import pytest
 from fsspec.implementations.local import LocalFileSystem
 
+from graph_etl.archive.folder import Folder
+from graph_etl.archive.formats import write_csv
+from graph_etl.archive.tables import Staged
 from graph_etl.errors import GraphEtlError, UsageError
-from graph_etl.export.folder import Folder
-from graph_etl.export.formats import write_csv
 from graph_etl.export.nodes import Label
-from graph_etl.export.restore import restore_graph
 from graph_etl.export.run import ExportOptions, export_graph
-from graph_etl.export.sheets import Staged
 from graph_etl.graph.catalog import Definition
 from graph_etl.graph.lock import locked
-from graph_etl.graph.values import STRING
-from graph_etl.load.progress import Progress
-from graph_etl.load.workspace import Workspace
+from graph_etl.restore.run import restore_graph
+from graph_etl.staging.progress import Progress
+from graph_etl.staging.workspace import Workspace
+from graph_etl.values.types import STRING
 from graph_etl_tests.export.graphs import assert_same, contents, described, only, picture, when
 from graph_etl_tests.project import run_command, wipe
 
@@ -284,7 +284,7 @@ def test_an_export_that_is_interrupted_does_not_finish_its_file(small_graph, mon
         if step.phase == "writing" and has_begun.wait():
             raise KeyboardInterrupt
 
-    monkeypatch.setattr("graph_etl.export.formats.write_csv", write_for_days)
+    monkeypatch.setattr("graph_etl.archive.formats.write_csv", write_for_days)
     with pytest.raises(KeyboardInterrupt):
         export_graph(
             small_graph, "out", ExportOptions(choose=lambda _, name: name == "Product"), Progress(press_ctrl_c)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from graph_etl.export.restore import restore_graph
 from graph_etl.graph.state import read_states
+from graph_etl.restore.run import restore_graph
 from graph_etl_tests.export.graphs import assert_same, described, picture
 from graph_etl_tests.export.test_restore import FORMAT_1_GRAPH
 from graph_etl_tests.project import wipe

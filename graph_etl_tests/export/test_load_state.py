@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.export.restore import restore_graph
 from graph_etl.export.run import export_graph
 from graph_etl.graph.lock import locked
 from graph_etl.graph.restoring import read_marker
 from graph_etl.graph.state import read_states
+from graph_etl.restore.run import restore_graph
 from graph_etl_tests.export.graphs import described, only, when
 from graph_etl_tests.export.test_restore import FORMAT_1, Crash, crash_at
 from graph_etl_tests.project import moved, wipe

@@ -12,9 +12,9 @@ import pytest
 from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
+from graph_etl.archive.manifest import KINDS_BY_NAME, Manifest
 from graph_etl.errors import GraphEtlError
-from graph_etl.export.manifest import KINDS_BY_NAME, Manifest
-from graph_etl.export.restore import restore_graph
+from graph_etl.restore.run import restore_graph
 from graph_etl_tests.export.test_restore import FORMAT_1
 from graph_etl_tests.project import wipe
 

@@ -11,10 +11,10 @@ import pytest
 
 from graph_etl import build_definitions
 from graph_etl.errors import GraphEtlError
-from graph_etl.export.outputs import OutputLoader
-from graph_etl.load.outcome import Refused
 from graph_etl.model.faults import ModelError
 from graph_etl.model.parse import load_model
+from graph_etl.outputs.target import OutputLoader
+from graph_etl.staging.outcome import Refused
 from graph_etl_tests.export.outputs import write_outputs
 from graph_etl_tests.project import ROOT, Project, moved, run_command
 

@@ -5,7 +5,7 @@ from itertools import permutations
 import pytest
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.load.outcome import Refused
+from graph_etl.staging.outcome import Refused
 from graph_etl_tests.project import moved
 
 

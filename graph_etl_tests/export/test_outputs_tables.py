@@ -8,7 +8,7 @@ import pytest
 import sqlalchemy as sa
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.load.outcome import Refused
+from graph_etl.staging.outcome import Refused
 from graph_etl_tests.project import Project, moved
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.export.restore import restore_graph
 from graph_etl.export.run import export_graph
 from graph_etl.graph.connection import Graph
-from graph_etl.load.progress import Progress
+from graph_etl.restore.run import restore_graph
+from graph_etl.staging.progress import Progress
 from graph_etl_tests.export.graphs import assert_same, contents, described, only, picture
 from graph_etl_tests.project import run_command, wipe
 

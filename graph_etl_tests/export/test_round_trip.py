@@ -6,8 +6,8 @@ import duckdb
 import pandas as pd
 import pytest
 
-from graph_etl.export.restore import restore_graph
 from graph_etl.export.run import ExportOptions, export_graph
+from graph_etl.restore.run import restore_graph
 from graph_etl_tests.export.graphs import assert_same, build_random, contents, picture
 from graph_etl_tests.project import wipe
 

@@ -5,8 +5,8 @@ import pytest
 from graph_etl.graph import read, statements
 from graph_etl.graph.entities import Field, Nodes, Relationships
 from graph_etl.graph.schema import ensure_unique
-from graph_etl.graph.values import STRING
 from graph_etl.graph.write import fenced
+from graph_etl.values.types import STRING
 
 LINKS = Relationships("T", "P", "P")
 KEY, VALUE = [Field("k0", "k", STRING)], [Field("v0", "v", STRING)]

@@ -4,7 +4,7 @@ import pytest
 
 from graph_etl.graph import read
 from graph_etl.graph.entities import Field, Nodes, Relationships
-from graph_etl.graph.values import INTEGER
+from graph_etl.values.types import INTEGER
 
 
 @pytest.fixture(autouse=True)

@@ -7,8 +7,8 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from graph_etl.cli.init import init
-from graph_etl.load.loader import Loader
 from graph_etl.model.parse import load_model
+from graph_etl.pipeline.runner import Loader
 
 MODEL = Path("graph.yaml")
 SEEDS = range(int(os.environ.get("GRAPH_ETL_TEST_SEEDS", "5")))

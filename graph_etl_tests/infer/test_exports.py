@@ -10,7 +10,7 @@ import pytest
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.parse import load_model
-from graph_etl.sources import json_files
+from graph_etl.sources.files import json as json_files
 from graph_etl_tests.infer.models import MODEL, comments, created, kinds, run_init, write
 
 ROWS = [{"id": 1}, {"id": 2}]

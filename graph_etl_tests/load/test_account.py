@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from graph_etl.load import collapse
-from graph_etl.load.outcome import Refused
+from graph_etl.staging import collapse
+from graph_etl.staging.outcome import Refused
 
 
 def test_rows_that_no_mapping_takes_are_counted_and_warned_of_once(latest_project):

@@ -5,7 +5,7 @@ import csv
 import pytest
 
 from graph_etl.export.run import export_graph
-from graph_etl.load.outcome import Refused
+from graph_etl.staging.outcome import Refused
 from graph_etl_tests.project import ROOT
 
 DVDRENTAL = {"Actor": 200, "Film": 1000, "Category": 16, "Language": 6, "ACTS_IN": 5462, "BELONGS_TO": 1000, "IN": 1000}

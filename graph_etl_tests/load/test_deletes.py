@@ -1,6 +1,6 @@
 import pytest
 
-from graph_etl.load.outcome import Refused
+from graph_etl.staging.outcome import Refused
 from graph_etl_tests.project import moved
 
 

@@ -13,9 +13,9 @@ import pytest
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.lock import LockLost, locked
-from graph_etl.load.loader import Loader
 from graph_etl.local.server import LocalNeo4j
 from graph_etl.model.parse import load_model
+from graph_etl.pipeline.runner import Loader
 from graph_etl.settings import Neo4jSettings
 from graph_etl_tests.project import COMMAND, Project
 from graph_etl_tests.proxy import relay

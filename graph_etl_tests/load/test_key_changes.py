@@ -4,7 +4,7 @@ import pytest
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.write import Writer
-from graph_etl.load.outcome import Refused
+from graph_etl.staging.outcome import Refused
 from graph_etl_tests.project import moved
 
 ROWS = "id,team,email\n1,a,x\n2,b,y\n"

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.load.outcome import Refused
+from graph_etl.staging.outcome import Refused
 from graph_etl_tests.project import moved
 
 PLAIN = """

@@ -3,7 +3,7 @@ from itertools import permutations
 import pytest
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.load.outcome import Refused
+from graph_etl.staging.outcome import Refused
 from graph_etl_tests.project import moved, wipe
 
 DAYS = ["2024-01-01", "2024-01-02", "2024-01-03"]

@@ -4,9 +4,9 @@ import pytest
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.connection import Graph
-from graph_etl.load.loader import Loader
-from graph_etl.load.outcome import Refused
 from graph_etl.model.parse import load_model
+from graph_etl.pipeline.runner import Loader
+from graph_etl.staging.outcome import Refused
 from graph_etl_tests.project import moved
 
 PEOPLE = "id\n1\n2\n3\n4\n"

@@ -1,7 +1,7 @@
 import pytest
 
-from graph_etl.load import repeats
-from graph_etl.load.workspace import Workspace
+from graph_etl.staging import repeats
+from graph_etl.staging.workspace import Workspace
 
 DIFFERENT = "SELECT n // 2 AS a, (n % 2)::VARCHAR AS b FROM range(250_000) numbers(n)"
 

@@ -5,8 +5,8 @@ import pytest
 
 from graph_etl.graph.batches import Stream, Tiles
 from graph_etl.graph.statements import Statement
-from graph_etl.load.tiles import Sender
-from graph_etl.load.workspace import Workspace
+from graph_etl.load.sender import Sender
+from graph_etl.staging.workspace import Workspace
 
 CREATE, DELETE = Statement("", "relationships_created"), Statement("", "relationships_deleted")
 TO_ONE = [(pet, 1000 + pet % 7) for pet in range(300)]

@@ -3,7 +3,7 @@ import pyarrow.compute as pc
 import pytest
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.load import workspace
+from graph_etl.staging import workspace
 
 # A list cannot spill, and this one takes 16 MB.
 UNSPILLABLE = "SELECT len(list(n)) AS n FROM range(2000000) numbers(n)"

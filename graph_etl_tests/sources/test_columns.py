@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from graph_etl.graph.values import Kind
-from graph_etl.sources.convert import Converter, kind_of
-from graph_etl.sources.durations import duration_text
+from graph_etl.values.convert import Converter, kind_of
+from graph_etl.values.durations import duration_text
+from graph_etl.values.types import ValueType
 from graph_etl_tests.sources.reading import read_file
 
 INVALID = object()
@@ -137,7 +137,7 @@ TEMPORALS = {
 
 @pytest.mark.parametrize("scalar", TEMPORALS)
 def test_our_text_is_the_servers_so_that_a_reload_rewrites_nothing(graph, scalar):
-    kind, texts = Kind(scalar), []
+    kind, texts = ValueType(scalar), []
 
     @settings(max_examples=300)
     @given(TEMPORALS[scalar])

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from graph_etl.sources import csv_blocks
+from graph_etl.sources.files.csv import blocks as csv_blocks
 from graph_etl_tests.sources.reading import failure, read, read_file
 
 CLEAN = 'id,town,price\n007,Köln,1234.5\n7,"up\n\ndown\n",\n'

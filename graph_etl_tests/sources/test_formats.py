@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from graph_etl.sources import excel_formulas, json_files
+from graph_etl.sources.files import json as json_files
+from graph_etl.sources.files.excel import formulas as excel_formulas
 from graph_etl_tests.sources.reading import failure, read, read_file
 
 BIG = 2**53 + 1

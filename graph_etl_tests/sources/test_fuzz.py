@@ -14,14 +14,14 @@ from hypothesis import strategies as st
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.parse import model_from
-from graph_etl.sources import json_files
-from graph_etl.sources.convert import Converter
-from graph_etl.sources.durations import duration_text, parse_duration
+from graph_etl.sources.files import json as json_files
 from graph_etl.sources.json_values import DECODER, quick_values
 from graph_etl.sources.kinds import open_reader
-from graph_etl.sources.numbers import Numerals
 from graph_etl.sources.reader import Request
-from graph_etl.sources.temporals import Calendar
+from graph_etl.values.convert import Converter
+from graph_etl.values.durations import duration_text, parse_duration
+from graph_etl.values.numbers import Numerals
+from graph_etl.values.temporals import Calendar
 from graph_etl_tests.sources.reading import read_file
 
 EXAMPLES = 100

@@ -10,7 +10,7 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from graph_etl.sources import http_client
+from graph_etl.sources.http import client as http_client
 from graph_etl.sources.limits import MOST_COLUMNS, MOST_LEVELS, MOST_RECORD_CHARACTERS
 from graph_etl_tests.sources.reading import execute, failure, read, read_file, save_model
 

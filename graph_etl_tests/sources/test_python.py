@@ -13,7 +13,7 @@ import pytest
 
 from graph_etl.model.parse import load_model
 from graph_etl.model.versions import entry_version
-from graph_etl.sources import csv_blocks
+from graph_etl.sources.files.csv import blocks as csv_blocks
 from graph_etl.sources.validate import validate_model
 from graph_etl_tests.sources.reading import execute, failure, read, read_file, save_model
 

@@ -4,10 +4,10 @@ import pytest
 import sqlalchemy as sa
 
 from graph_etl.model.sources import Source
-from graph_etl.sources import sql
 from graph_etl.sources.reader import Bounds
-from graph_etl.sources.sql_bounds import within
-from graph_etl.sources.sql_session import Session, SqlColumn
+from graph_etl.sources.sql import reader as sql
+from graph_etl.sources.sql.pushdown import within
+from graph_etl.sources.sql.session import Session, SqlColumn
 from graph_etl.sources.validate import validate_model
 from graph_etl_tests.sources.reading import execute, failure, read, save_model
 

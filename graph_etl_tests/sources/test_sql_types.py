@@ -3,7 +3,7 @@
 import pytest
 from sqlalchemy.dialects import mssql
 
-from graph_etl.sources.sql_session import reflected_column
+from graph_etl.sources.sql.session import reflected_column
 from graph_etl_tests.sources.reading import execute, failure, read
 
 UUID = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"

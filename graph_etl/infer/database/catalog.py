@@ -10,7 +10,7 @@ from sqlalchemy.engine.interfaces import ReflectedForeignKeyConstraint
 
 from graph_etl.errors import UsageError, nearest
 from graph_etl.infer.draft import Draft
-from graph_etl.sources.databases import MARKS_TABLE
+from graph_etl.sources.sql.connection import MARKS_TABLE
 
 Columns = tuple[str, ...]
 _PARTITIONS = """

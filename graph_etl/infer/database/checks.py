@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from graph_etl.infer.database.catalog import Columns, Declared, ForeignKey
-from graph_etl.load.mapped import MOST_INDEXED_BYTES
+from graph_etl.staging.mapped import MOST_INDEXED_BYTES
 
 FLOAT_DIGITS = 15
 _ALWAYS_LOAD = (sa.Boolean, sa.Float, sa.Uuid, sa.JSON)

@@ -15,8 +15,8 @@ from graph_etl.infer.database.sources import Sources
 from graph_etl.infer.draft import SECRET, Draft, Item, Reference, Table
 from graph_etl.infer.names import KEY_WORDS, Namer, is_id, looks_secret, stem, thing, words
 from graph_etl.infer.probing import probe
-from graph_etl.load.ledger import plural
-from graph_etl.sources.databases import connect, database_url
+from graph_etl.sources.sql.connection import connect, database_url
+from graph_etl.staging.ledger import plural
 
 
 def draft_database(address: Address, schemas: Sequence[str] = ()) -> Draft:

@@ -10,14 +10,14 @@ import pyarrow.compute as pc
 from graph_etl.errors import GraphEtlError
 from graph_etl.infer.names import KEY_WORDS, has_role, is_id, thing, words
 from graph_etl.infer.probing import first_sentence
-from graph_etl.load import sql
-from graph_etl.load.staging import StagedSource
-from graph_etl.load.workspace import Workspace
 from graph_etl.model.columns import Column
 from graph_etl.sources.column import SourceColumn
-from graph_etl.sources.convert import shown
-from graph_etl.sources.natural import EXACT_IN_FLOAT
 from graph_etl.sources.reader import Reader
+from graph_etl.staging import sql
+from graph_etl.staging.staged_source import StagedSource
+from graph_etl.staging.workspace import Workspace
+from graph_etl.values.convert import shown
+from graph_etl.values.source_types import EXACT_IN_FLOAT
 
 SAMPLE_ROWS = 100
 ALWAYS_MISSING = ("NULL", "\\N", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")

@@ -6,9 +6,9 @@ from typing import Any
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.infer.names import KEY_WORDS, is_id, stem, thing, words
-from graph_etl.sources.convert import shown
 from graph_etl.sources.json_values import lookup
 from graph_etl.sources.limits import MOST_LEVELS
+from graph_etl.values.convert import shown
 
 _ROWS = {"data", "items", "results", "records", "rows", "value"}
 _PAGING = {"page", "pagination", "paging", "next", "previous", "has", "more", "total", "count", "info", "meta"}

@@ -8,11 +8,11 @@ import pyarrow.compute as pc
 
 from graph_etl.infer.files.sources import Found
 from graph_etl.infer.names import is_measure
-from graph_etl.load import sql
-from graph_etl.load.mapped import MOST_INDEXED_BYTES
-from graph_etl.load.staging import StagedSource
-from graph_etl.load.workspace import Workspace
-from graph_etl.sources.convert import Converter, type_of
+from graph_etl.staging import sql
+from graph_etl.staging.mapped import MOST_INDEXED_BYTES
+from graph_etl.staging.staged_source import StagedSource
+from graph_etl.staging.workspace import Workspace
+from graph_etl.values.convert import Converter, type_of
 
 MOST_KEY_BYTES = MOST_INDEXED_BYTES // 8  # So that several fit one index.
 _KEY_KINDS = ("string", "integer", "date", "local_datetime", "zoned_datetime", "local_time")

@@ -6,8 +6,8 @@ from graph_etl.infer.files.profile import Profile
 from graph_etl.infer.files.reading import skip_invalid
 from graph_etl.infer.files.references import Subject
 from graph_etl.infer.names import CODE_WORDS, is_id, is_ordinal, thing
-from graph_etl.load.ledger import plural
 from graph_etl.sources import headers
+from graph_etl.staging.ledger import plural
 
 NEARLY_UNIQUE = 0.9
 MOST_KEY_COLUMNS = 6

@@ -15,9 +15,9 @@ from graph_etl.infer.draft import Draft, Item
 from graph_etl.infer.files.documents import find_rows
 from graph_etl.infer.names import Namer
 from graph_etl.infer.probing import first_sentence, probe
-from graph_etl.sources.files import find_files, path_hint
-from graph_etl.sources.footers import TotalRow
-from graph_etl.sources.json_files import JsonReader
+from graph_etl.sources.files.footers import TotalRow
+from graph_etl.sources.files.json import JsonReader
+from graph_etl.sources.files.paths import find_files, path_hint
 from graph_etl.sources.kinds import open_reader
 from graph_etl.sources.urls import is_url, public
 

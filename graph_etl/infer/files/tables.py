@@ -12,7 +12,7 @@ from graph_etl.infer.files.references import Subject, find_references, own_key
 from graph_etl.infer.files.rows import tables_of
 from graph_etl.infer.files.sources import find_sources
 from graph_etl.infer.names import Namer, source_name, thing
-from graph_etl.load.workspace import Workspace
+from graph_etl.staging.workspace import Workspace
 
 
 def draft_files(inputs: Sequence[str], folder: Path) -> Draft:

@@ -1,0 +1,1 @@
+"""The files of an export: their folder, formats and manifest."""

@@ -1,0 +1,156 @@
+"""A folder or fsspec URL that an export is written to or read from."""
+
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem, make_path_posix
+
+from graph_etl.archive import manifest
+from graph_etl.archive.manifest import Manifest
+from graph_etl.errors import GraphEtlError, UsageError
+from graph_etl.graph.lock import wait_while
+from graph_etl.sources import urls
+
+BLOCK_BYTES = 4 * 2**20
+
+
+class Folder:
+    """Files by their relative paths. Errors name the place, but no password or token in its URL."""
+
+    def __init__(self, location: str) -> None:
+        self._location = location
+        self.shown = urls.public(location) if "://" in location else location
+        try:
+            # In a mere path, fsspec would take :: for a chain of file systems.
+            self.files, root = fsspec.core.url_to_fs(location) if "://" in location else _local(location)
+        except (ValueError, TypeError, ImportError) as error:
+            raise UsageError(f"{self.shown} cannot be used: {self._cause(error)}. Give a folder or a URL.") from None
+        except Exception as error:  # Some file systems connect at once, and each has exceptions of its own.
+            cause = self._cause(error)
+            raise GraphEtlError(f"{self.shown} cannot be opened: {cause}. Check the URL and its server.") from None
+        self._root = root.rstrip("/")
+        self.is_local = isinstance(self.files, LocalFileSystem)
+        self.shown = self._root if self.is_local else self.shown.rstrip("/")
+
+    @classmethod
+    def around(cls, location: str) -> tuple["Folder", str]:
+        """The folder that holds a file, and the file's name."""
+        if "://" not in location:
+            return cls(str(Path(location).parent)), Path(location).name
+        # The name is looked for in what is public, since a password may hold / and ?.
+        name = urls.public(location).partition("://")[2].partition("/")[2].rpartition("/")[2]
+        return cls(re.sub(rf"/{re.escape(name)}(?=[?#]|$)", "/", location, count=1)), name
+
+    def path(self, name: str) -> str:
+        """A file's path for the file system."""
+        return f"{self._root}/{name}"
+
+    def place(self, name: str) -> str:
+        """A file's path for users."""
+        return f"{self.shown}/{name}"
+
+    def listing(self, name: str = "") -> list[str]:
+        """The relative paths of what is directly in this folder, or in one of its own."""
+        self.files.invalidate_cache()
+        if not self.files.isdir(self.path(name)):
+            return []
+        found = (each.rstrip("/").rpartition("/")[2] for each in self.files.ls(self.path(name), detail=False))
+        return [f"{name}/{each}".lstrip("/") for each in found]
+
+    def manifest(self, name: str = manifest.NAME) -> Manifest | None:
+        """The description of the export that is here, if there is one."""
+        self.files.invalidate_cache()
+        if not self.files.exists(self.path(name)):
+            return None
+        return Manifest.parse(self.files.cat_file(self.path(name)), self.place(name))
+
+    @contextmanager
+    def open(self, name: str, mode: str = "rb") -> Iterator[BinaryIO]:
+        """A binary stream."""
+        with self.files.open(self.path(name), mode) as stream:
+            yield stream
+
+    def write(self, name: str, blocks: Iterable[bytes]) -> tuple[int, str]:
+        """Write a file, and give its size and checksum."""
+        self._make_folder_of(name)
+        size, checksum = 0, hashlib.sha256()
+        with self.open(name, "wb") as stream:
+            for block in blocks:
+                stream.write(block)
+                checksum.update(block)
+                size += len(block)
+        return size, checksum.hexdigest()
+
+    def move(self, name: str, new_name: str) -> None:
+        """Rename a file."""
+        self._make_folder_of(new_name)
+        self.files.mv(self.path(name), self.path(new_name))
+
+    def remove(self, name: str) -> None:
+        """Remove a file or a whole folder, if it is there."""
+        if self.files.exists(self.path(name)):
+            self.files.rm(self.path(name), recursive=True)
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Make the folder, and wait for other exports to it, where the system can lock one."""
+        self._make_folder_of("")
+        if not self.is_local or sys.platform == "win32":
+            yield
+            return
+        import fcntl
+
+        def other_export() -> str | None:
+            with suppress(BlockingIOError):
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return None
+            return f"Another export is still writing to {self.shown}"
+
+        descriptor = os.open(self.path(""), os.O_RDONLY)
+        try:
+            wait_while(other_export)
+            yield
+        finally:
+            os.close(descriptor)
+
+    @contextmanager
+    def explained(self, verb: str) -> Iterator[None]:
+        """Turn the file system's exceptions into ours."""
+        try:
+            yield
+        except GraphEtlError:
+            raise
+        except Exception as error:
+            if self.is_local and not isinstance(error, OSError):
+                raise
+            raise GraphEtlError(
+                f"{self.shown} cannot be {verb}: {self._cause(error)}. Check the place, your rights and the free space."
+            ) from None
+
+    def _make_folder_of(self, name: str) -> None:
+        folder = self.path(name).rpartition("/")[0]
+        for each in (Path(folder), *Path(folder).parents) if self.is_local else ():
+            if each.is_file():
+                raise UsageError(f"{each} is a file, and a folder is needed there. Name a folder, or move the file.")
+        self.files.makedirs(folder, exist_ok=True)
+
+    def _cause(self, error: Exception) -> str:
+        text = (str(error) or type(error).__name__).rstrip(".")
+        return urls.scrubbed(text, self._location) if "://" in self._location else text
+
+
+def _local(path: str) -> tuple[LocalFileSystem, str]:
+    return LocalFileSystem(), make_path_posix(path)
+
+
+def blocks_of(stream: BinaryIO) -> Iterator[bytes]:
+    """The rest of a stream."""
+    while block := stream.read(BLOCK_BYTES):
+        yield block

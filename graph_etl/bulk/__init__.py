@@ -1,0 +1,1 @@
+"""A first load as files for neo4j-admin."""

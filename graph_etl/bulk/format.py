@@ -1,0 +1,127 @@
+"""The CSV that `neo4j-admin database import` reads, and what it cannot carry."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from graph_etl.archive import cells
+from graph_etl.bulk.collector import Part
+from graph_etl.errors import GraphEtlError
+from graph_etl.graph.entities import Field
+from graph_etl.staging import sql
+from graph_etl.staging.workspace import Workspace
+from graph_etl.values.types import STRING, ValueType
+
+DELIMITERS = ";|\x1f\x1e\x1d"
+DEFAULT_BUFFER_BYTES = 4 * 2**20
+_TYPES = {
+    "integer": "long",
+    "float": "double",
+    "bytes": "byte[]",
+    "local_time": "localtime",
+    "zoned_time": "time",
+    "local_datetime": "localdatetime",
+    "zoned_datetime": "datetime",
+}
+
+
+class BulkFormat:
+    """Checks all parts on creation, and chooses a delimiter that no list item and no label holds."""
+
+    def __init__(self, workspace: Workspace, parts: list[Part]) -> None:
+        self._workspace, self._parts = workspace, parts
+        if faults := [fault for part in parts for fault in self._faults(part)]:
+            fix = "Leave that out of the model for now, and add it with `graph-etl load` after the import."
+            raise GraphEtlError("\n".join(["neo4j-admin's files cannot carry these:", *faults, fix]))
+        self._delimiter = self._free_delimiter()
+
+    def options(self) -> list[str]:
+        """What neo4j-admin has to be told about the files."""
+        options = ["--id-type=integer", "--bad-tolerance=0", f"--array-delimiter=U+{ord(self._delimiter):04X}"]
+        has_breaks, longest = False, 0
+        for part in self._parts:
+            row = f"concat({sql.listed(self._values(part))})"
+            breaks = "bool_or(contains(line, chr(10)) OR contains(line, chr(13))), max(strlen(line))"
+            ((found, length),) = self._workspace.rows(f"SELECT {breaks} FROM (SELECT {row} AS line FROM {part.rows})")
+            has_breaks |= found or bool(re.search("[\r\n]", self._header(part)))
+            longest = max(longest, length)
+        buffer = [f"--read-buffer-size={4 * longest}"] * (4 * longest > DEFAULT_BUFFER_BYTES)  # Quotes may double it.
+        return [*options, *["--multiline-fields=true"] * has_breaks, *buffer]
+
+    def write(self, part: Part, path: Path) -> int:
+        """Write a part's file, and give its number of rows."""
+        columns = sql.listed(f"{value} AS c{n}" for n, value in enumerate(self._values(part)))
+        # With a prefix, DuckDB puts line breaks only between rows.
+        frame = f"PREFIX {sql.constant(self._header(part) + chr(10))}, SUFFIX {sql.constant(chr(10))}"
+        options = f"FORMAT csv, HEADER false, FORCE_QUOTE *, COMPRESSION none, USE_TMP_FILE false, {frame}"
+        return int(
+            self._workspace.value(f"COPY (SELECT {columns} FROM {part.rows}) TO {sql.constant(str(path))} ({options})")
+        )
+
+    def _header(self, part: Part) -> str:
+        own = [":ID", ":LABEL"] if part.kind == "node" else [":START_ID", ":END_ID", ":TYPE"]
+        typed = (
+            f"{f.name}:{_TYPES.get(f.kind.scalar, f.kind.scalar)}{'[]' * f.kind.is_list}" for f in _properties(part)
+        )
+        return ",".join(own + ['"' + name.replace('"', '""') + '"' for name in typed])
+
+    def _values(self, part: Part) -> list[str]:
+        name = sql.constant(part.name)
+        extra = (f"CASE WHEN {f.column} THEN {sql.constant(f.name)} END" for f in part.fields if f.is_label)
+        labels = f"concat_ws({sql.listed([sql.constant(self._delimiter), name, *extra])})"
+        own = ["-id", labels] if part.kind == "node" else ["-a", "-b", name]  # Planned ids are negative.
+        return own + [self._text(each.column, each.kind) for each in _properties(part)]
+
+    def _text(self, value: str, kind: ValueType) -> str:
+        if kind.is_list:
+            items = f"list_transform({value}, lambda item: {self._text('item', kind.item)})"
+            return f"array_to_string({items}, {sql.constant(self._delimiter)})"
+        if kind.scalar == "bytes":
+            signed = "(('0x' || pair)::INTEGER + 128) % 256 - 128"
+            numbers = f"list_transform(regexp_extract_all(hex({value}), '..'), lambda pair: {signed})"
+            return f"array_to_string({numbers}, {sql.constant(self._delimiter)})"
+        if kind.scalar == "point":
+            flat = f"'{{srid:' || {value}[1]::INTEGER || ',x:' || {value}[2] || ',y:' || {value}[3]"
+            return f"{flat} || coalesce(',z:' || {value}[4], '') || '}}'"
+        return cells.text(value, kind)
+
+    def _faults(self, part: Part) -> Iterator[str]:
+        for field in _properties(part):
+            if re.search(r"[({]|^\s|\s$", field.name):
+                yield f"{part.name}.{field.name}: a name with ( or {{, or with a space at either end."
+            for test, what in _limits(field).items():
+                if rows := self._workspace.count(f"{part.rows} WHERE {test}"):
+                    yield f"{part.name}.{field.name}: {what}, in {rows:,} of its rows."
+
+    def _free_delimiter(self) -> str:
+        holders: list[str] = []
+        for delimiter in DELIMITERS:
+            if not (holders := [name for part in self._parts for name in self._holding(part, delimiter)]):
+                return delimiter
+        raise GraphEtlError(
+            f"neo4j-admin needs a character that is in no list item, and each of {list(DELIMITERS)} is in one: "
+            f"the last in {', '.join(holders)}. Use `graph-etl load` for that property."
+        )
+
+    def _holding(self, part: Part, delimiter: str) -> Iterator[str]:
+        labels = [part.name] * (part.kind == "node") + [each.name for each in part.fields if each.is_label]
+        yield from (label for label in labels if delimiter in label)
+        for field in (each for each in _properties(part) if each.kind == ValueType("string", is_list=True)):
+            test = f"contains(array_to_string({field.column}, ''), {sql.constant(delimiter)})"
+            if self._workspace.rows(f"SELECT 1 FROM {part.rows} WHERE {test} LIMIT 1"):
+                yield f"{part.name}.{field.name}"
+
+
+def _properties(part: Part) -> list[Field]:
+    return [each for each in part.key + part.fields if not each.is_label]
+
+
+def _limits(field: Field) -> dict[str, str]:
+    """SQL that finds each kind of value that would arrive changed."""
+    value, kind = field.column, field.kind
+    if kind.scalar == "bytes":
+        return {f"octet_length({value}) = 0": "empty bytes"}
+    limits = {f"len({value}) = 0": "an empty list"} if kind.is_list else {}
+    if kind.is_list and kind.item == STRING:
+        limits[f"{value} = ['']"] = "a list of one empty text"
+    return limits

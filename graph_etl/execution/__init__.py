@@ -1,0 +1,1 @@
+"""Where a Dagster run's steps execute."""

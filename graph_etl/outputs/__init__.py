@@ -1,0 +1,1 @@
+"""SQL tables and files as the target of a source."""

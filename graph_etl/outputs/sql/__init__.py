@@ -1,0 +1,1 @@
+"""SQL tables as the target of an output."""

@@ -1,0 +1,270 @@
+"""What differs between PostgreSQL, MySQL and SQLite as the target of an output."""
+
+import io
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+import sqlalchemy as sa
+from sqlalchemy.dialects import mysql, postgresql
+from sqlalchemy.engine.interfaces import ReflectedColumn
+
+from graph_etl.archive import cells
+from graph_etl.errors import GraphEtlError
+from graph_etl.graph.lock import still_busy, wait_seconds
+from graph_etl.safe_names import digest
+from graph_etl.sources.sql.connection import column_name
+from graph_etl.sources.sql.timeouts import AnswerTimer
+from graph_etl.staging import sql
+from graph_etl.values.types import FLOAT, STRING, ValueType
+
+Type = sa.types.TypeEngine[Any]
+Columns = dict[str, ReflectedColumn]
+# The shortest text of each kind that has seven decimals.
+_FINE_LENGTHS = {"local_datetime": 27, "zoned_datetime": 28, "local_time": 16, "zoned_time": 17, "duration": 12}
+
+
+class Dialect:
+    """`types` has a column type for each kind that is neither text nor JSON."""
+
+    has_transactional_ddl = True
+    longest_name: int | None = None
+    holds_nan = False
+    table_options: dict[str, Any] = {}
+    json: Type = sa.Text()
+    types: dict[str, Type] = {
+        "integer": sa.BigInteger(),
+        "float": sa.Double(),
+        "boolean": sa.Boolean(),
+        "bytes": sa.LargeBinary(),
+        "date": sa.Date(),
+        "local_time": sa.Time(),
+        "local_datetime": sa.DateTime(),
+        "zoned_datetime": sa.DateTime(timezone=True),
+    }
+
+    def column_type(self, kind: ValueType, key_size: int) -> Type:
+        """`key_size` is the number of columns in the key, if this is one of them, and else 0."""
+        return self.json if kind.is_list or kind.scalar == "point" else self.types.get(kind.scalar, sa.Text())
+
+    def sent(self, value: str, kind: ValueType) -> str:
+        """DuckDB's SQL for a staged value in the form that the database is given. Zoned times are in UTC."""
+        if kind.is_list or kind.scalar == "point":
+            return cells.text(value, kind)
+        if kind.scalar.endswith("_datetime"):
+            return f"{sql.ordered(value, kind)}::VARCHAR"
+        return f"{value}::TIME::VARCHAR" if kind.scalar == "local_time" else value
+
+    def limits(self, value: str, kind: ValueType) -> Iterator[tuple[str, str]]:
+        """Conditions under which the database cannot hold a value, and why."""
+        if kind.scalar in sql.MOMENTS and not kind.is_list:
+            yield f"NOT regexp_matches({value}, '^[0-9]{{4}}-')", "lies outside the years that SQL can hold."
+        if kind == FLOAT and not self.holds_nan:
+            yield f"NOT isfinite({value})", "is NaN or infinite, which this database cannot hold."
+
+    def too_fine(self, value: str, kind: ValueType) -> Iterator[tuple[str, str]]:
+        """The same for a time that would lose its nanoseconds. One that is stored as text keeps them."""
+        if not kind.is_list and kind.scalar in self.types and (length := _FINE_LENGTHS.get(kind.scalar)):
+            yield (
+                rf"strlen({value}) >= {length} AND regexp_matches({value}, '\.\d{{6}}0*[1-9]')",
+                "has nanoseconds, which a table cannot hold. "
+                "Set `cut_nanoseconds: true` on the output, or give the column the type `string`.",
+            )
+
+    def prepare(self, connection: sa.Connection) -> None:
+        """Set up a new session, in which no wait for a lock is endless."""
+        raise NotImplementedError
+
+    def lock(self, connection: sa.Connection, table: str) -> None:
+        """Start a transaction, once other writers of ours have left the table."""
+        try:
+            is_ours = self._locked(connection, table)
+        except sa.exc.OperationalError as error:
+            if not re.search("lock timeout|is locked", str(error.orig)):
+                raise
+            is_ours = False
+        if not is_ours:
+            raise still_busy(f"Another run is still writing {table}")
+
+    def _locked(self, connection: sa.Connection, table: str) -> bool:
+        raise NotImplementedError
+
+    def columns(self, connection: sa.Connection, schema: str | None, table: str) -> Columns:
+        """The columns of a table that is there, if it can be written in a transaction."""
+        found = sa.inspect(connection).get_columns(table, schema)
+        return {column_name(connection, each["name"]): each for each in found}
+
+    def is_null_error(self, error: Any) -> bool:
+        """Whether a driver's exception says that a NOT NULL column got no value."""
+        raise NotImplementedError
+
+    def permits(self, connection: sa.Connection, attempt: Callable[[], object]) -> bool:
+        """Whether the user has the rights for some statements. The transaction goes on either way."""
+        try:
+            with connection.begin_nested():
+                attempt()
+        except sa.exc.DBAPIError as error:
+            if not self._is_denial(error.orig):
+                raise
+            return False
+        return True
+
+    def _is_denial(self, error: Any) -> bool:
+        raise NotImplementedError
+
+    def differs(self, old: sa.ColumnElement[Any], new: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
+        """Whether two values are not exactly the same."""
+        return old.is_distinct_from(new)
+
+    def insert(self, connection: sa.Connection, table: sa.Table, batches: Iterable[pa.RecordBatch]) -> None:
+        """Add rows, whose columns are in the order of the table's."""
+        mark = "?" if connection.dialect.paramstyle == "qmark" else "%s"
+        names = connection.dialect.identifier_preparer
+        statement = (
+            f"INSERT INTO {names.format_table(table)} ({sql.listed(map(names.format_column, table.c))}) "
+            f"VALUES ({sql.listed([mark] * len(table.c))})"
+        )
+        for batch in batches:
+            connection.exec_driver_sql(statement, list(zip(*(each.to_pylist() for each in batch.columns), strict=True)))
+
+
+class Sqlite(Dialect):
+    """It keeps times as text."""
+
+    def sent(self, value: str, kind: ValueType) -> str:
+        return super().sent(value, kind) + " || '+00:00'" * (kind == ValueType("zoned_datetime"))
+
+    def prepare(self, connection: sa.Connection) -> None:
+        connection.exec_driver_sql(f"PRAGMA busy_timeout = {_wait_millis()}")
+
+    def _locked(self, connection: sa.Connection, table: str) -> bool:
+        connection.exec_driver_sql("BEGIN IMMEDIATE")  # The driver would begin only after the DDL.
+        return True
+
+    def columns(self, connection: sa.Connection, schema: str | None, table: str) -> Columns:
+        found = super().columns(connection, schema, table)
+        key = [each for each in found.values() if each.get("primary_key")]
+        if [str(each["type"]) for each in key] == ["INTEGER"]:  # That is the row id, which SQLite fills.
+            key[0]["autoincrement"] = True
+        return found
+
+    def is_null_error(self, error: Any) -> bool:
+        return getattr(error, "sqlite_errorname", None) == "SQLITE_CONSTRAINT_NOTNULL"
+
+    def permits(self, connection: sa.Connection, attempt: Callable[[], object]) -> bool:
+        return True  # SQLite has no users.
+
+
+class Mysql(Dialect):
+    """Its DDL commits, its keys have a length, and it ignores letter case unless told otherwise."""
+
+    has_transactional_ddl = False
+    table_options = {"mysql_engine": "InnoDB", "mysql_charset": "utf8mb4"}
+    json = sa.JSON()
+    types = Dialect.types | {
+        "bytes": mysql.LONGBLOB(),
+        "local_time": mysql.TIME(fsp=6),
+        "local_datetime": mysql.DATETIME(fsp=6),
+        "zoned_datetime": mysql.DATETIME(fsp=6),
+    }
+    _KEY_CHARACTERS = 760  # InnoDB indexes 3,072 bytes.
+    _EXACT = "utf8mb4_0900_bin"
+
+    def column_type(self, kind: ValueType, key_size: int) -> Type:
+        found = super().column_type(kind, key_size)
+        if isinstance(found, mysql.LONGBLOB) and key_size:
+            return sa.VARBINARY(self._KEY_CHARACTERS // key_size)
+        if isinstance(found, sa.Text):
+            size = key_size and self._KEY_CHARACTERS // key_size
+            return sa.String(size, self._EXACT) if size else mysql.LONGTEXT(collation=self._EXACT)
+        return found
+
+    def prepare(self, connection: sa.Connection) -> None:
+        # Else a value that does not fit would be cut, and a TIMESTAMP would follow the server's zone.
+        connection.exec_driver_sql("SET time_zone = '+00:00', sql_mode = CONCAT(@@sql_mode, ',STRICT_ALL_TABLES')")
+        connection.exec_driver_sql(f"SET lock_wait_timeout = {wait_seconds()}")
+
+    def _locked(self, connection: sa.Connection, table: str) -> bool:
+        connection.rollback()  # Else later reads would see the table as it was before the wait.
+        name = f"graph-etl {digest(f'{connection.engine.url.database} {table}', 16)}"
+        return bool(connection.scalar(sa.select(sa.func.get_lock(name, wait_seconds()))))
+
+    def columns(self, connection: sa.Connection, schema: str | None, table: str) -> Columns:
+        engine = sa.inspect(connection).get_table_options(table, schema).get("mysql_engine")
+        if engine in ("MyISAM", "MEMORY", "CSV", "ARCHIVE"):
+            raise GraphEtlError(f"The table {table} uses {engine}, which has no transactions. Change it to InnoDB.")
+        return super().columns(connection, schema, table)
+
+    def is_null_error(self, error: Any) -> bool:
+        return error.args[:1] in ((1048,), (1364,))  # A NULL was given; no value was.
+
+    def _is_denial(self, error: Any) -> bool:
+        return error.args[:1] in ((1044,), (1142,), (1143,))  # For the database, the table, a column.
+
+    def differs(self, old: sa.ColumnElement[Any], new: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
+        return sa.cast(old, sa.BINARY).is_distinct_from(sa.cast(new, sa.BINARY))
+
+
+class Postgres(Dialect):
+    """Rows go through COPY."""
+
+    longest_name = 63  # It cuts longer ones without failing.
+    holds_nan = True
+    json = postgresql.JSONB()
+    types = Dialect.types | {"duration": postgresql.INTERVAL(), "zoned_time": sa.Time(timezone=True)}
+
+    def sent(self, value: str, kind: ValueType) -> str:
+        return rf"'\x' || hex({value})" if kind == ValueType("bytes") else super().sent(value, kind)
+
+    def limits(self, value: str, kind: ValueType) -> Iterator[tuple[str, str]]:
+        yield from super().limits(value, kind)
+        if kind == STRING:
+            yield f"contains({value}, chr(0))", "has a NUL character, which PostgreSQL cannot hold."
+
+    def is_null_error(self, error: Any) -> bool:
+        return _sqlstate(error) == "23502"
+
+    def _is_denial(self, error: Any) -> bool:
+        return _sqlstate(error) == "42501"
+
+    def prepare(self, connection: sa.Connection) -> None:
+        connection.exec_driver_sql(f"SET lock_timeout = {_wait_millis()}")
+        connection.commit()
+
+    def _locked(self, connection: sa.Connection, table: str) -> bool:
+        # Two runs that both deleted and then inserted would leave each row twice.
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({int(digest(table, 15), 16)})")
+        return True
+
+    def differs(self, old: sa.ColumnElement[Any], new: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
+        return sa.cast(old, sa.Text).is_distinct_from(sa.cast(new, sa.Text))  # Some types, such as json, have no `=`.
+
+    def insert(self, connection: sa.Connection, table: sa.Table, batches: Iterable[pa.RecordBatch]) -> None:
+        import pyarrow.csv
+
+        if connection.dialect.driver != "psycopg":
+            return super().insert(connection, table, batches)
+        # COPY has no parameters, so the percent signs that were doubled for them are single again.
+        names = connection.dialect.identifier_preparer
+        target = f"{names.format_table(table)} ({sql.listed(map(names.format_column, table.c))})" % ()
+        (timer := AnswerTimer.of(connection)).restart()
+        try:
+            with connection.connection.cursor().copy(f"COPY {target} FROM STDIN (FORMAT csv)") as copy:
+                for batch in batches:
+                    pyarrow.csv.write_csv(batch, text := io.BytesIO(), pyarrow.csv.WriteOptions(include_header=False))
+                    timer.restart()
+                    copy.write(text.getbuffer())
+        except connection.dialect.loaded_dbapi.Error as error:
+            raise sa.exc.DBAPIError(None, None, error) from None
+
+
+def _sqlstate(error: Any) -> str | None:
+    return getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
+
+
+def _wait_millis() -> int:
+    return min(wait_seconds() * 1000, 2**31 - 1)
+
+
+DIALECTS: dict[str, Dialect] = {"postgresql": Postgres(), "mysql": Mysql(), "sqlite": Sqlite()}

@@ -1,0 +1,151 @@
+"""The table that an output writes: made with fitting types, or checked and widened."""
+
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import sqlalchemy as sa
+
+from graph_etl.errors import GraphEtlError
+from graph_etl.graph.entities import Field
+from graph_etl.outputs.rows import OutputRows
+from graph_etl.outputs.sql.dialects import Columns, Dialect, Type
+from graph_etl.sources.headers import matches
+from graph_etl.staging import sql
+from graph_etl.values.types import STRING
+
+BATCH_ROWS = 20_000
+# MySQL would round these without a word.
+_NARROWER: dict[str, type[Any]] = {"float": sa.Integer, "local_datetime": sa.Date, "zoned_datetime": sa.Date}
+
+
+class Destination(NamedTuple):
+    """`table` has a column under each field's staged name, and `types` their types in the database.
+
+    `held` are the columns that the database has now, and `lacking` the fields that it has none for.
+    """
+
+    table: sa.Table
+    types: dict[Field, Type]
+    held: Columns
+    lacking: dict[Field, Type]
+
+    @property
+    def is_new(self) -> bool:
+        """Whether the table was not there."""
+        return not self.held
+
+
+def untyped(name: str, schema: str | None, columns: dict[Field, str]) -> sa.Table:
+    """A table whose values SQLAlchemy passes on as they are, for the database to convert."""
+    named = (sa.Column[Any](column, key=field.column, quote=True) for field, column in columns.items())
+    return sa.Table(name, sa.MetaData(), *named, schema=schema, quote=True)
+
+
+def plain(value: object) -> sa.BindParameter[Any]:
+    """A parameter that takes the type of the column that it is compared with."""
+    return sa.bindparam(None, value, sa.types.NullType())
+
+
+def count(connection: sa.Connection, table: sa.Table, *conditions: sa.ColumnElement[bool]) -> int:
+    """The number of rows that meet all conditions."""
+    return connection.execute(sa.select(sa.func.count()).select_from(table).where(*conditions)).scalar_one()
+
+
+def batches(dialect: Dialect, rows: OutputRows, advance: Callable[[int], None]) -> Iterator[pa.RecordBatch]:
+    """The rows in the form that the database is given."""
+    values = sql.listed(f"{dialect.sent(each.column, each.kind)} AS {each.column}" for each in rows.fields)
+    for batch in rows.workspace.batches(f"SELECT {values} FROM {rows.relation}", BATCH_ROWS, is_scan=True):
+        if len(batch):
+            yield batch
+        advance(len(batch))
+
+
+def destination(
+    connection: sa.Connection, dialect: Dialect, schema: str | None, name: str, rows: OutputRows
+) -> Destination:
+    """The table as it is, if it fits the rows. This changes nothing."""
+    types = {each: dialect.column_type(each.kind, len(rows.key) * (each in rows.key)) for each in rows.fields}
+    for each in (name, *(field.name for field in rows.fields)):
+        if dialect.longest_name and len(each.encode()) > dialect.longest_name:
+            raise GraphEtlError(f"The name {each!r} is over the database's {dialect.longest_name} bytes. Shorten it.")
+    if sa.inspect(connection).has_table(name, schema):
+        return _existing(connection, schema, name, dialect.columns(connection, schema, name), types, rows)
+    return Destination(untyped(name, schema, {each: each.name for each in types}), types, {}, {})
+
+
+def add_columns(connection: sa.Connection, table: sa.Table, types: dict[Field, Type]) -> None:
+    """Widen a table by these of its fields."""
+    for each, of in types.items():
+        column = connection.dialect.identifier_preparer.format_column(table.c[each.column])
+        declared = of.compile(connection.dialect)
+        connection.exec_driver_sql(f"ALTER TABLE {_quoted(connection, table)} ADD COLUMN {column} {declared}")
+
+
+@contextmanager
+def created(connection: sa.Connection, dialect: Dialect, target: Destination, rows: OutputRows) -> Iterator[sa.Table]:
+    """A new table to fill. It shows to others only once it has all its rows."""
+    name, schema, types = target.table.name, target.table.schema, target.types
+    first_name = name if dialect.has_transactional_ddl else f"_graph_etl_{uuid.uuid4().hex}"
+    columns = [sa.Column(each.name, types[each], autoincrement=False, quote=True) for each in rows.fields]
+    key = [sa.PrimaryKeyConstraint(*(each.name for each in rows.key))] if rows.key else []
+    made = sa.Table(first_name, sa.MetaData(), *columns, *key, schema=schema, quote=True, **dialect.table_options)
+    made.create(connection)
+    try:
+        yield untyped(first_name, schema, {each: each.name for each in rows.fields})
+        if first_name != name:
+            old, new = (_quoted(connection, each) for each in (made, target.table))
+            connection.exec_driver_sql(f"RENAME TABLE {old} TO {new}")
+    except BaseException:
+        if first_name != name:
+            with suppress(sa.exc.SQLAlchemyError):
+                connection.rollback()
+                made.drop(connection)
+        raise
+
+
+def _existing(
+    connection: sa.Connection,
+    schema: str | None,
+    name: str,
+    held: Columns,
+    wanted: dict[Field, Type],
+    rows: OutputRows,
+) -> Destination:
+    found = matches(list(held), [each.name for each in wanted])
+    table = untyped(name, schema, {each: found.get(each.name, each.name) for each in wanted})
+    types = {each: held[found[each.name]]["type"] if each.name in found else wanted[each] for each in wanted}
+    for each, of in types.items():
+        if each.name not in found and each in (*rows.key, *rows.scope, rows.partition_field):
+            raise GraphEtlError(
+                f"The table {name} has no column {each.name!r} to tell which rows to overwrite. "
+                "Add and fill it, or drop the table to have it made anew."
+            )
+        if isinstance(of, _NARROWER.get(str(each.kind), ())):
+            raise GraphEtlError(
+                f"{each.name} is a {each.kind}, and would lose a part in the {of} column of {name}. "
+                "Change that column's type, or give the source's column another under `columns`."
+            )
+        if each.kind == STRING:
+            _check_text_stays(connection, rows, each, of, name)
+    return Destination(table, types, held, {each: of for each, of in wanted.items() if each.name not in found})
+
+
+def _check_text_stays(connection: sa.Connection, rows: OutputRows, field: Field, of: Type, table: str) -> None:
+    """A numeric column takes text too, and drops its leading zeros or, in SQLite, its digits past the fifteenth."""
+    is_kept = rf"regexp_full_match({field.column}, '-?(0|[1-9]\d{{0,17}})')"
+    if connection.dialect.name == "sqlite" and isinstance(of, sa.Numeric | sa.Float):
+        is_kept = rf"regexp_full_match({field.column}, '-?(0|[1-9]\d*)(\.\d+)?') AND length({field.column}) <= 15"
+    elif not isinstance(of, sa.Integer):
+        return
+    for (value,) in rows.workspace.rows(f"SELECT {field.column} FROM {rows.relation} WHERE NOT ({is_kept}) LIMIT 1"):
+        raise GraphEtlError(
+            f"{field.name} is text such as {value[:60]!r}, which the {of} column of {table} would not keep as it is. "
+            "Change that column's type, or type the source's column under `columns`."
+        )
+
+
+def _quoted(connection: sa.Connection, table: sa.Table) -> str:
+    return connection.dialect.identifier_preparer.format_table(table)

@@ -1,0 +1,303 @@
+"""An output as a SQL table, changed in one transaction."""
+
+import datetime as dt
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from graph_etl.errors import GraphEtlError
+from graph_etl.graph.entities import Field
+from graph_etl.graph.state_format import AssetState, LoadState
+from graph_etl.model.model import Model
+from graph_etl.model.slices import Partition
+from graph_etl.outputs.rows import OutputRows, RivalsUnread
+from graph_etl.outputs.sql.claims import Claim, Ownership
+from graph_etl.outputs.sql.dialects import DIALECTS
+from graph_etl.outputs.sql.guard import Guard, RowsOf
+from graph_etl.outputs.sql.marks import Marks
+from graph_etl.outputs.sql.nulls import refuse_nulls
+from graph_etl.outputs.sql.schema import (
+    Destination,
+    add_columns,
+    batches,
+    count,
+    created,
+    destination,
+    plain,
+    untyped,
+)
+from graph_etl.outputs.sql.upsert import Upsert
+from graph_etl.sources.sql.connection import MARKS_TABLE, connect, database_url
+from graph_etl.staging import sql
+from graph_etl.staging.ledger import Ledger
+from graph_etl.staging.window import NO_PARTITION
+from graph_etl.values.convert import literal
+from graph_etl.values.types import ValueType
+
+_TYPED_WHEN_EMPTY = ("csv", "excel", "parquet", "table")
+Condition = sa.ColumnElement[bool]
+Advance = Callable[[int], None]
+
+
+class TableTarget:
+    """Upserts by key, or else replaces the rows of the scope and the partitions."""
+
+    def __init__(self, model: Model, name: str, rows_of: RowsOf) -> None:
+        self._model, self._output_name, self._rows_of = model, name, rows_of
+        self._database, _, table = model.file.outputs[name].location.partition(".")
+        schema, _, self._name = table.rpartition(".")
+        self._schema, self._url = schema or None, database_url(model, self._database)
+        if (backend := self._url.get_backend_name()) not in DIALECTS:
+            cause = f"an output writes to PostgreSQL, MySQL or SQLite, and this is {backend}. Use `to_parquet`."
+            raise model.error(("databases", self._database), cause)
+        self._dialect = DIALECTS[backend]
+        self._file = Path(self._url.database or "") if backend == "sqlite" else None
+        self._marks = Marks(self._dialect, self._schema, self._name, f"{model.file.name or ''}/{name}")
+        self._saved = LoadState()
+        self._timeout = model.file.databases[self._database].timeout
+        self._cuts_nanoseconds = model.file.outputs[name].cut_nanoseconds
+
+    @cached_property
+    def _guard(self) -> Guard:
+        return Guard(self._model, self._output_name, self._url.get_backend_name())
+
+    def limits(self, value: str, kind: ValueType) -> Iterator[tuple[str, str]]:
+        """Conditions under which the database cannot hold a value, and why."""
+        yield from self._dialect.limits(value, kind)
+        if not self._cuts_nanoseconds:
+            yield from self._dialect.too_fine(value, kind)
+
+    def state(self) -> AssetState:
+        """The output's marks, unless the table has lost rows since they were set."""
+        if self._has_database():
+            with self._connected() as connection:
+                if sa.inspect(connection).has_table(self._name, self._schema):
+                    self._saved = self._marks.read(connection)
+                    if not self._has_lost_rows(connection):
+                        return _own(self._saved)
+        return AssetState()
+
+    def has_rows(self, rows: OutputRows) -> bool:
+        """Whether the table has any row that these would replace."""
+        if not self._has_database():
+            return False
+        with self._connected() as connection:
+            target = destination(connection, self._dialect, self._schema, self._name, rows)
+            return not target.is_new and bool(self._count_replaced(connection, target, rows))
+
+    def plan(self, rows: OutputRows, ledger: Ledger) -> None:
+        """Put in the ledger what would become of the rows. Only a temporary table is written."""
+        if not self._has_database():
+            return
+        with self._connected() as connection:
+            target = destination(connection, self._dialect, self._schema, self._name, rows)
+            if target.is_new:
+                return
+            ownership, _ = self._claimed(connection, target, rows)
+            with self._nulls_explained(target, rows, ledger):
+                if rows.key:
+                    upsert, fates = self._compared(connection, target, rows, ledger, lambda _: None)
+                    self._guard.filled_columns(upsert, ownership)
+                    inserted, ledger.outcome.samples = fates["created"], upsert.samples(fates)
+                else:
+                    inserted = rows.workspace.count(rows.relation)
+                    ledger.add(_only_part(rows), "deleted", self._count_replaced(connection, target, rows))
+                refuse_nulls(ledger, target, rows, inserts=bool(inserted))
+
+    def write(self, rows: OutputRows, ledger: Ledger, advance: Advance) -> None:
+        """Change the table, and put in the ledger what became of the rows."""
+        outcome, is_empty = ledger.outcome, not rows.workspace.rows(f"SELECT 1 FROM {rows.relation} LIMIT 1")
+        with self._connected() as connection:
+            if not self._marks.exist(connection):  # Make no marks table beside rows that are not ours.
+                self._claimed(connection, destination(connection, self._dialect, self._schema, self._name, rows), rows)
+            has_room = self._marks.make_room(connection)
+            is_kept = has_room and bool(outcome.marks or (rows.key and rows.partitions))
+            if outcome.marks and not is_kept:
+                outcome.marks = {}
+                outcome.warnings.append(f"Every run reads all rows, until this user may create {MARKS_TABLE}.")
+            self._dialect.lock(connection, self._name)
+            target = destination(connection, self._dialect, self._schema, self._name, rows)
+            if target.is_new and is_empty and rows.feed.source.request.source.kind not in _TYPED_WHEN_EMPTY:
+                outcome.warnings.append(f"No row shows the columns' types, so {self._name} is not made yet.")
+                return
+            if rows.feed.since is not None and (target.is_new or self._has_lost_rows(connection)):
+                raise GraphEtlError(
+                    f"The table {self._name} lost rows during the run. Nothing was written. Load again."
+                )
+            loaded = self._loaded(connection, target, rows) if is_kept else []
+            ownership, claim = self._claimed(connection, target, rows)
+            if has_room and target.is_new:
+                self._marks.forget_all(connection)
+            with self._nulls_explained(target, rows, ledger):
+                filled = self._change(connection, target, rows, ledger, advance, ownership)
+                outcome.entities = count(connection, target.table, *self._in_scope(target, rows))
+                if has_room:
+                    written = claim.count + outcome.entities - ownership.held
+                    self._marks.save_claim(connection, replace(claim, count=written, filled=sorted(filled)))
+                elif not (rows.key or self._model.file.outputs[self._output_name].replace or claim.has_all_columns):
+                    outcome.warnings.append(
+                        "The next run cannot tell that these rows are this output's. Let this user create and write "
+                        f"{MARKS_TABLE}, or set `replace: true` on the output."
+                    )
+                if is_kept or (has_room and _own(self._saved).marks):
+                    total = self._count_all(connection) if outcome.marks else 0
+                    partitions = sorted({*loaded, *rows.partitions.values()})
+                    own = AssetState(marks=outcome.marks, partitions=partitions, spellings=rows.spellings)
+                    self._marks.save(connection, LoadState(count=total, assets=[own]))
+                connection.commit()
+        if target.lacking:
+            outcome.warnings.append(f"{self._name} has new columns now: {sql.listed(f.name for f in target.lacking)}.")
+
+    def _has_database(self) -> bool:
+        self._check_folder()
+        return not self._file or self._file.is_file()
+
+    def _check_folder(self) -> None:
+        if self._file and not self._file.parent.is_dir():
+            raise GraphEtlError(f"The database {self._database} cannot be made at {self._file}. Make its folder.")
+
+    @contextmanager
+    def _connected(self) -> Iterator[sa.Connection]:
+        self._check_folder()
+        with connect(self._url, self._database, may_create=True, timeout=self._timeout) as connection:
+            self._dialect.prepare(connection)
+            yield connection
+
+    @contextmanager
+    def _nulls_explained(self, target: Destination, rows: OutputRows, ledger: Ledger) -> Iterator[None]:
+        """A write leaves the verdict to the database, since a trigger may fill what is empty."""
+        try:
+            yield
+        except sa.exc.DBAPIError as error:
+            if self._dialect.is_null_error(error.orig):
+                refuse_nulls(ledger, target, rows, inserts=True)
+            if not ledger.problems:
+                raise
+
+    def _claimed(self, connection: sa.Connection, target: Destination, rows: OutputRows) -> tuple[Ownership, Claim]:
+        """The output's claim to the table as it is, unless the run would delete rows that are not the output's."""
+
+        def count_unclaimed() -> int:
+            others = {number: key for number, key in rows.partitions.items() if key not in ownership.partitions}
+            return self._count_replaced(connection, target, replace(rows, partitions=others))
+
+        guard, claim = self._guard, Claim.of(self._model, self._output_name, rows)
+        held = 0 if target.is_new else count(connection, target.table, *self._in_scope(target, rows))
+        ownership = Ownership(claim, [] if target.is_new else self._marks.claims(connection), target, held)
+        claim = replace(claim, columns=list({*target.held, *(each.name for each in target.table.c)}))
+        if rows.key:
+            return ownership, replace(claim, count=ownership.count)
+        if guard.claim_scope(ownership, count_unclaimed):
+            return ownership, replace(claim, count=held)
+        partitions = list({*ownership.partitions, *rows.partitions.values()})
+        return ownership, replace(claim, count=ownership.count, partitions=partitions)
+
+    def _change(
+        self,
+        connection: sa.Connection,
+        target: Destination,
+        rows: OutputRows,
+        ledger: Ledger,
+        advance: Advance,
+        ownership: Ownership,
+    ) -> set[str]:
+        """Gives the columns that an upsert of its own source has filled."""
+        filled = set()
+        if target.is_new:
+            with created(connection, self._dialect, target, rows) as table:
+                self._dialect.insert(connection, table, batches(self._dialect, rows, advance))
+        elif rows.key:
+            upsert, fates = self._compared(connection, target, rows, ledger, advance)
+            filled = self._guard.filled_columns(upsert, ownership)
+            add_columns(connection, target.table, target.lacking)
+            upsert.write(fates)
+        else:
+            add_columns(connection, target.table, target.lacking)
+            for each in self._replaced(target, rows):  # TRUNCATE would show an empty table to some readers, or commit.
+                ledger.add(_only_part(rows), "deleted", connection.execute(target.table.delete().where(*each)).rowcount)
+            self._dialect.insert(connection, target.table, batches(self._dialect, rows, advance))
+        return filled
+
+    def _compared(
+        self, connection: sa.Connection, target: Destination, rows: OutputRows, ledger: Ledger, advance: Advance
+    ) -> tuple[Upsert, dict[str, int]]:
+        upsert = Upsert(connection, self._dialect, target, rows, advance)
+        fates, scheme = upsert.compare(), rows.feed.source.request.source.partition
+        if fates["updated"] and scheme:  # Asked under the lock, so that a run which has just ended counts too.
+            rivals = rows.window.outranking(scheme, self._loaded(connection, target, rows))
+            if set(rivals) - set(rows.feed.loaded_partitions):
+                raise RivalsUnread(tuple(dict.fromkeys(rivals + rows.feed.loaded_partitions)))
+        if fates["updated"]:
+            ledger.outcome.warnings += self._guard.refuse_disagreement(upsert, self._rows_of)
+        for fate in ("updated", "unchanged"):
+            ledger.add(_only_part(rows), fate, fates[fate])
+            ledger.add(_only_part(rows), "created", -fates[fate])
+        return upsert, fates
+
+    def _loaded(self, connection: sa.Connection, target: Destination, rows: OutputRows) -> list[str]:
+        """The partitions that the table's rows came from. Where nothing records that, it may have been any."""
+        scheme = rows.feed.source.request.source.partition
+        if not scheme or target.is_new:
+            return []
+        return _own(self._marks.read(connection)).partitions or (scheme.keys() if self._count_all(connection) else [])
+
+    def _count_replaced(self, connection: sa.Connection, target: Destination, rows: OutputRows) -> int:
+        return sum(count(connection, target.table, *each) for each in self._replaced(target, rows))
+
+    def _has_lost_rows(self, connection: sa.Connection) -> bool:
+        return self._count_all(connection) < self._saved.count
+
+    def _count_all(self, connection: sa.Connection) -> int:
+        return count(connection, untyped(self._name, self._schema, {}))
+
+    def _replaced(self, target: Destination, rows: OutputRows) -> list[list[Condition]]:
+        return [[*self._in_scope(target, rows), *each] for each in self._in_partitions(target, rows)]
+
+    def _sent(self, rows: OutputRows, field: Field, value: object) -> sa.BindParameter[Any]:
+        sent = rows.workspace.value(f"SELECT {self._dialect.sent(sql.constant(value), field.kind)}")
+        return plain(sent)
+
+    def _in_scope(self, target: Destination, rows: OutputRows) -> list[Condition]:
+        return [target.table.c[each.column] == self._sent(rows, each, value) for each, value in rows.scope.items()]
+
+    def _in_partitions(self, target: Destination, rows: OutputRows) -> Iterator[list[Condition]]:
+        """Conditions for each run of neighbouring partitions that were read; with no partitions, one for all rows."""
+        field, scheme = rows.partition_field, rows.feed.source.request.source.partition
+        if not field or not scheme:
+            yield []
+            return
+        column = target.table.c[field.column]
+        for _, run in groupby(enumerate(rows.partitions), lambda pair: pair[1] - pair[0]):
+            numbers = [number for _, number in run]
+            first, last = rows.partitions[numbers[0]], rows.partitions[numbers[-1]]
+            if not scheme.every:
+                keys = (rows.partitions[number] for number in numbers)
+                yield [column.in_([self._sent(rows, field, literal(key, field.kind)) for key in keys])]
+            elif not scheme.column:
+                yield [column.between(plain(first), plain(last))]
+            else:
+                is_date = field.kind.scalar == "date" or isinstance(target.types[field], sa.Date)
+                low, high = (_start(scheme, number, is_date=is_date) for number in (numbers[0], numbers[-1] + 1))
+                yield [column >= low, column < high]
+
+
+def _own(state: LoadState) -> AssetState:
+    """Each output has a state of its own."""
+    return state.asset(None, None) or AssetState()
+
+
+def _start(scheme: Partition, number: int, *, is_date: bool) -> sa.BindParameter[Any]:
+    """As text, which SQLite compares. A date lies in the partition that holds its midnight."""
+    moment = scheme.start_of(number)
+    return plain(str((moment + dt.timedelta(hours=23)).date() if is_date else moment))
+
+
+def _only_part(rows: OutputRows) -> int:
+    """The database counts for the whole run, which says something of a partition only if there is one."""
+    return next(iter(rows.partitions)) if len(rows.partitions) == 1 else NO_PARTITION

@@ -1,0 +1,1 @@
+"""The runner that takes one asset from its sources to its target."""

@@ -1,0 +1,1 @@
+"""An export back into a database."""

@@ -1,0 +1,1 @@
+"""The record of runs: Dagster's storage, the history, the mirror and timings."""

@@ -1,0 +1,124 @@
+"""Past runs, from Dagster's own storage."""
+
+import datetime as dt
+from dataclasses import dataclass, field
+from typing import Any
+
+import dagster as dg
+
+from graph_etl.assets.run import RUN_TAG
+from graph_etl.errors import GraphEtlError, UsageError
+from graph_etl.graph.executing import COUNTERS
+from graph_etl.staging.outcome import COUNTS
+
+CHANGES = ("created", "updated", "deleted")
+_Event = dg.DagsterEventType
+_STATUSES = {_Event.STEP_START: "running", _Event.STEP_SUCCESS: "success", _Event.STEP_FAILURE: "failure"}
+
+
+@dataclass(frozen=True)
+class PastRun:
+    """`seconds` is None until it ends."""
+
+    id: str
+    job: str
+    status: str
+    started: dt.datetime
+    seconds: float | None
+    is_finished: bool
+
+
+@dataclass
+class PastAsset:
+    """What became of an asset in a run. `rows` is how many it held afterwards."""
+
+    status: str
+    seconds: float | None = None
+    rows: int | None = None
+    counts: dict[str, int] = field(default_factory=dict)
+    counters: dict[str, int] = field(default_factory=dict)
+    error: str | None = None
+
+
+def past_runs(instance: dg.DagsterInstance, limit: int | None = None) -> list[PastRun]:
+    """Runs that held any of our assets, newest first. An instance may have other projects' too."""
+    return [
+        PastRun(
+            each.dagster_run.run_id,
+            each.dagster_run.job_name,
+            each.dagster_run.status.value.lower(),
+            dt.datetime.fromtimestamp(each.start_time or each.create_timestamp.timestamp(), dt.UTC),
+            each.end_time - each.start_time if each.end_time and each.start_time else None,
+            each.dagster_run.is_finished,
+        )
+        for each in instance.get_run_records(dg.RunsFilter(tags=RUN_TAG), limit)
+    ]
+
+
+def named_run(runs: list[PastRun], start: str) -> PastRun:
+    """The one whose id starts so."""
+    found = [run for run in runs if start and run.id.startswith(start)]
+    if len(found) != 1:
+        cause = f"{len(found)} runs have ids that start with" if found else "No run has the id"
+        raise UsageError(f"{cause} {start!r}. See: graph-etl runs list")
+    return found[0]
+
+
+def past_assets(instance: dg.DagsterInstance, run: PastRun) -> dict[str, PastAsset]:
+    """Each asset that the run was to materialize, in the order in which they began."""
+    kinds = {*_STATUSES, _Event.ASSET_MATERIALIZATION_PLANNED, _Event.ASSET_MATERIALIZATION, _Event.RUN_FAILURE}
+    assets: dict[str, PastAsset] = {}
+    by_step: dict[str | None, list[str]] = {}
+    began: dict[str | None, float] = {}
+    for record in instance.all_logs(run.id, kinds):
+        event = record.get_dagster_event()
+        if event.asset_key and (name := event.asset_key.to_user_string()) not in assets:
+            assets[name] = PastAsset("skipped" if run.is_finished else "open")
+            by_step.setdefault(event.step_key, []).append(name)
+        if made := record.asset_materialization:
+            _take(assets[made.asset_key.to_user_string()], {key: each.value for key, each in made.metadata.items()})
+        elif event.event_type in _STATUSES:
+            seconds = record.timestamp - began.setdefault(event.step_key, record.timestamp)
+            for asset in map(assets.__getitem__, by_step.get(event.step_key, ())):
+                asset.status, asset.seconds = _STATUSES[event.event_type], seconds
+                asset.error = _error(event) or asset.error  # A worker may finish a step that its run has given up.
+                if asset.status == "running":
+                    asset.status, asset.seconds = "aborted" if run.is_finished else "running", None
+        elif cause := _executor_error(event):
+            for asset in assets.values():
+                if asset.status in ("skipped", "aborted"):
+                    asset.status, asset.error = "failure", cause
+    return {name: assets[name] for step in (*began, *by_step) for name in by_step.get(step, ())}
+
+
+def total(assets: dict[str, PastAsset]) -> dict[str, int]:
+    """The counts summed over labels and types, as `load` sums them."""
+    summed = [each for name, each in assets.items() if name.split("/")[-2:-1] != ["output"]]
+    return {name: sum(each.counts.get(name, 0) for each in summed) for name in COUNTS}
+
+
+def _take(asset: PastAsset, metadata: dict[str, Any]) -> None:
+    """Of a range of partitions, one has the figures of the whole run. Users' assets give counters one by one."""
+    asset.counters |= {name: metadata[name] for name in COUNTERS if isinstance(metadata.get(name), int)}
+    if "dagster/row_count" in metadata:
+        counts = metadata.get("run_counts", metadata)
+        asset.counts = {name: counts[name] for name in COUNTS if name in counts}
+        asset.rows = metadata["dagster/row_count"]
+        asset.counters |= metadata.get("server_counters", {})
+
+
+def _error(event: dg.DagsterEvent) -> str | None:
+    if not event.is_step_failure:
+        return None
+    failure = event.step_failure_data
+    if failure.user_failure_data and failure.user_failure_data.description:
+        return failure.user_failure_data.description
+    if failure.error and failure.error.cls_name in ("DagsterExecutionInterruptedError", "KeyboardInterrupt"):
+        return "It was interrupted. What it had written by then is kept, and is in none of these counts."
+    return (failure.error.cause or failure.error).message.strip() if failure.error else None
+
+
+def _executor_error(event: dg.DagsterEvent) -> str | None:
+    """Why graph-etl's executor ended the run, such as that no Celery worker answered."""
+    error = event.job_failure_data.error if event.is_run_failure else None
+    return error.message.partition(": ")[2].strip() if error and error.cls_name == GraphEtlError.__name__ else None

@@ -1,0 +1,191 @@
+"""Workbooks. Cells keep their types, and each row has its number on the sheet."""
+
+import zipfile
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain, islice, repeat
+from typing import IO, Any, NamedTuple
+
+import pyarrow as pa
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
+
+from graph_etl.errors import GraphEtlError, nearest
+from graph_etl.sources.files.excel.formulas import uncalculated
+from graph_etl.sources.files.footers import LAST_ROWS, check_last_rows
+from graph_etl.sources.files.paths import find_files
+from graph_etl.sources.headers import SEARCHED_RECORDS, header_rank, matches, needed, without_blank_rows
+from graph_etl.sources.limits import BATCH_ROWS, check_columns, check_expansion
+from graph_etl.sources.reader import Reader, Refusal, Rows
+from graph_etl.sources.records import from_columns, transposed
+from graph_etl.values.source_types import EXACT_IN_FLOAT
+
+
+class _Uncalculated:
+    """Stands for a formula without a value, and is treated like an error cell."""
+
+    value = "#UNCALCULATED"
+
+
+_Formulas = dict[int, list[int]]
+
+
+class _Table(NamedTuple):
+    sheet: CalamineSheet
+    names: list[str]
+    rows_above: int
+
+
+class ExcelReader(Reader):
+    """The `excel` source."""
+
+    has_lines = True
+    ignores_spaces = True
+
+    def header(self) -> list[str]:
+        file = find_files(self.request)[0]
+        with file.open(seekable=True) as stream, self._table(stream, file.origin) as table:
+            return table.names
+
+    def read(self) -> Iterator[Rows]:
+        for file in find_files(self.request):
+            with file.open(seekable=True) as stream, self._table(stream, file.origin) as (sheet, names, above):
+                origin = f"{file.origin}[{sheet.name}]"
+                formulas = uncalculated(stream, sheet.name, origin)
+                end = self._end(_marked(sheet, formulas), origin, above)
+                records, first = islice(_marked(sheet, formulas), above, end), above + 1
+                while (batch := list(islice(records, BATCH_ROWS))) or first == above + 1:
+                    yield without_blank_rows(self._rows(origin, names, batch, first))
+                    first += len(batch) or 1
+
+    @contextmanager
+    def _table(self, stream: IO[bytes], origin: str) -> Iterator[_Table]:
+        _check_size(stream, origin)
+        try:
+            with CalamineWorkbook.from_filelike(stream) as workbook:
+                yield self._best(workbook, origin)
+        except CalamineError as error:
+            fix = "Delete stray cells far from the table" if "limit" in str(error) else "Save it as .xlsx"
+            raise GraphEtlError(f"{origin} cannot be read as a workbook: {error}. {fix}.") from None
+
+    def _best(self, workbook: CalamineWorkbook, origin: str) -> _Table:
+        """The sheet that the source names, or else the one visible sheet that has most of the model's columns."""
+        titles = [
+            each.name
+            for each in workbook.sheets_metadata
+            if each.typ == SheetTypeEnum.WorkSheet and each.visible == SheetVisibleEnum.Visible
+        ]
+        wanted = self.source.sheet
+        if wanted and not (titles := list(matches(workbook.sheet_names, [wanted]).values())):
+            cause = f"{origin} has no sheet {wanted!r}. {nearest(wanted, workbook.sheet_names)}"
+            raise self.request.model.error((*self.request.place, "sheet"), cause)
+        sheets = (workbook.get_sheet_by_name(title, load_merged_cells=False) for title in titles)
+        tables = [table for sheet in sheets if (table := self._find_header(sheet, origin))]
+        if not tables:
+            raise GraphEtlError(f"{origin} is empty. It needs at least a header.")
+        found = [len(matches(table.names, self.request.columns)) for table in tables]
+        best = [table for table, count in zip(tables, found, strict=True) if count == max(found)]
+        if len(best) > 1:
+            names = ", ".join(table.sheet.name for table in best)
+            raise GraphEtlError(f"{origin} has several sheets that could be meant: {names}. Set `sheet`.")
+        return best[0]
+
+    def _find_header(self, sheet: CalamineSheet, origin: str) -> _Table | None:
+        if not sheet.start:
+            return None
+        check_columns(sheet.width, origin)
+        skip, given = self.source.skip, self.source.header
+        if given:
+            if len(given) > sheet.width:
+                raise GraphEtlError(f"{origin}[{sheet.name}] has {sheet.width} columns, but `header` has {len(given)}.")
+            return _Table(sheet, [*given, *[""] * (sheet.width - len(given))], skip)
+        top = islice(enumerate(_records(sheet), 1), max(skip, sheet.start[0]), None)
+        texts = [(n, [_name(cell) for cell in cells]) for n, cells in islice(top, SEARCHED_RECORDS)]
+        width = max((sum(map(bool, names)) for _, names in texts), default=0)
+        ranked = [((*header_rank(names, self.request.columns, width), -n), names) for n, names in texts if any(names)]
+        return _Table(sheet, max(ranked)[1], -max(ranked)[0][-1]) if ranked else None
+
+    def _end(self, records: Iterator[list[Any]], origin: str, above: int) -> int | None:
+        """The number of the last row above the footer, which must go before its text decides a column's type."""
+        footer = self.source.footer
+        filled = (each for each in enumerate(records) if not _is_blank(each[1]))
+        last = deque(filled, LAST_ROWS if footer is None else footer)
+        if footer is None:
+            check_last_rows([(row + 1, list(map(_shown, cells))) for row, cells in last if row >= above], origin)
+        return last[0][0] if last and footer else None
+
+    def _rows(self, origin: str, names: list[str], records: list[list[Any]], first: int) -> Rows:
+        columns = transposed(records, len(names))
+        used, errors = needed(self.request, names)[0], {}
+        for name, cells in zip(names, columns, strict=True):
+            classes = set(map(type, cells))
+            if float in classes:  # A workbook has no integers, so whole numbers stand for them.
+                cells[:] = [
+                    int(cell) if type(cell) is float and cell.is_integer() and abs(cell) < EXACT_IN_FLOAT else cell
+                    for cell in cells
+                ]
+            if str in classes:
+                cells[:] = [None if cell == "" else cell for cell in cells]
+            for row, cell in enumerate(cells if CellError in classes else ()):
+                if isinstance(cell, CellError):
+                    cells[row] = None if cell.value in self.source.nulls else cell.value
+                    if cells[row] and name in used:
+                        errors[row] = f"{name} is the error {cell.value}. Correct it, or list it under `nulls`."
+            for row, cell in enumerate(cells if _Uncalculated in classes else ()):
+                if isinstance(cell, _Uncalculated):
+                    cells[row] = cell.value if name in used and cell.value not in self.source.nulls else None
+                    if cells[row]:
+                        errors[row] = (
+                            f"{name} is a formula that was never calculated. "
+                            f"Save the file from a spreadsheet, or list '{cell.value}' under `nulls`."
+                        )
+        refused = [
+            Refusal(first + row, reason, {name: cells[row] for name, cells in zip(names, columns, strict=True)})
+            for row, reason in sorted(errors.items())
+        ]
+        kept = [row for row in range(len(records)) if row not in errors]
+        columns = [[cells[row] for row in kept] for cells in columns] if errors else columns
+        rows = from_columns(self.source, origin, names, columns, pa.array([first + row for row in kept], pa.int64()))
+        rows.refused.extend(refused)
+        return rows
+
+
+def _records(sheet: CalamineSheet) -> Iterator[list[Any]]:
+    """Every row from the sheet's first, without the empty columns left of the table."""
+    width = sheet.width
+    return (cells[-width:] for cells in sheet.iter_rows(preserve_errors=True, empty_as_none=True))
+
+
+def _marked(sheet: CalamineSheet, formulas: _Formulas) -> Iterator[list[Any]]:
+    """The same with the formulas that have no value. Rows that hold nothing else may lie past the sheet's end."""
+    if not formulas or not sheet.start or not sheet.end:
+        return _records(sheet)
+    left, width = sheet.start[1], sheet.width
+
+    def marked(row: int, cells: list[Any]) -> list[Any]:
+        columns = {column - left for column in formulas.get(row, ())}
+        return [_Uncalculated() if n in columns else cell for n, cell in enumerate(cells)] if columns else cells
+
+    records = chain(_records(sheet), repeat([None] * width, max(formulas) - sheet.end[0]))
+    return (marked(*each) for each in enumerate(records))
+
+
+def _is_blank(cells: list[Any]) -> bool:
+    return not isinstance(cells[0], int | float) and not any(map(_name, cells))
+
+
+def _shown(cell: Any) -> Any:
+    return cell.value if isinstance(cell, CellError | _Uncalculated) else cell
+
+
+def _name(cell: Any) -> str:
+    if cell is None or isinstance(cell, CellError):
+        return cell.value if cell else ""
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell).strip()
+
+
+def _check_size(stream: IO[bytes], origin: str) -> None:
+    if zipfile.is_zipfile(stream):
+        parts = zipfile.ZipFile(stream).infolist()
+        check_expansion(sum(part.compress_size for part in parts), sum(part.file_size for part in parts), origin)
+    stream.seek(0)

@@ -1,0 +1,205 @@
+"""JSON Lines and JSON arrays, streamed, each row with its line."""
+
+import re
+from collections.abc import Iterator
+from itertools import accumulate, chain, compress, count, repeat
+from typing import Any, TextIO
+
+import pyarrow as pa
+
+from graph_etl.errors import GraphEtlError
+from graph_etl.sources.files.paths import count_lines, find_files, utf8
+from graph_etl.sources.json_values import DECODER, FAILURES, complaint, quick_values, rows_at
+from graph_etl.sources.limits import BATCH_ROWS, MOST_DOCUMENT_BYTES, MOST_RECORD_CHARACTERS
+from graph_etl.sources.reader import Reader, Refusal, Rows, numbered
+from graph_etl.sources.records import from_objects
+
+BLOCK_CHARACTERS = 2**20
+_SPACE = re.compile(r"[ \t\r\n]*")
+_COMMA = re.compile(r"[ \t\r\n]*,[ \t\r\n]*\{")
+_Run = tuple[list[int], list[Any]]  # Values, and before them the line on which each starts.
+
+
+class JsonReader(Reader):
+    """The `json` source."""
+
+    has_header = False
+
+    def header(self) -> None:
+        with find_files(self.request)[0].open():
+            return None
+
+    def read(self) -> Iterator[Rows]:
+        self.has_lines = not self.source.records
+        for file in find_files(self.request):
+            with file.text(self.source.encoding) as stream:
+                scanner = _Scanner(stream, file.origin, self.source.encoding)
+                if not scanner.text.strip() and not re.search(r"(?i)\.(jsonl|ndjson)\b", file.origin):
+                    raise GraphEtlError(f"{file.origin} is empty. JSON with no rows is [], or an empty .jsonl file.")
+                yield from self._within(scanner) if self.source.records else self._streamed(scanner)
+
+    def only_object(self) -> dict[str, Any] | None:
+        """The first file's content, if that is one object."""
+        file = find_files(self.request)[0]
+        with file.text(self.source.encoding) as stream:
+            return _Scanner(stream, file.origin, self.source.encoding).only_object()
+
+    def _within(self, scanner: "_Scanner") -> Iterator[Rows]:
+        first = 1
+        for document in chain.from_iterable(values for _, values in scanner.runs(whole=True)):
+            objects = rows_at(document, self.source.records, scanner.origin)
+            for start in range(0, len(objects), BATCH_ROWS):
+                part = objects[start : start + BATCH_ROWS]
+                yield from_objects(self.source, scanner.origin, part, numbered(first + start, len(part)))
+            first += len(objects)
+        yield from_objects(self.source, scanner.origin, [], numbered(first, 0))
+
+    def _streamed(self, scanner: "_Scanner") -> Iterator[Rows]:
+        lines: list[int] = []
+        values: list[Any] = []
+        blocks = scanner.blocks
+        for more_lines, more_values in scanner.runs():
+            lines += more_lines
+            values += more_values
+            if scanner.blocks != blocks or len(lines) >= BATCH_ROWS:
+                yield from self._batches(scanner.origin, lines, values)
+                lines, values, blocks = [], [], scanner.blocks
+        yield from self._batches(scanner.origin, lines, values)
+
+    def _batches(self, origin: str, lines: list[int], values: list[Any]) -> Iterator[Rows]:
+        for start in range(0, len(lines) or 1, BATCH_ROWS):
+            places, objects = lines[start : start + BATCH_ROWS], values[start : start + BATCH_ROWS]
+            fits = list(map(isinstance, objects, repeat(dict)))
+            kept = pa.array(list(compress(places, fits)), pa.int64())
+            rows = from_objects(self.source, origin, list(compress(objects, fits)), kept)
+            rows.refused.extend(_refusal(places[row], objects[row]) for row, fit in enumerate(fits) if not fit)
+            yield rows
+
+
+class _Scanner:
+    """Finds the values in a window that moves over the file."""
+
+    def __init__(self, stream: TextIO, origin: str, encoding: str | None) -> None:
+        self.stream, self.origin, self.encoding = stream, origin, encoding
+        self.text, self.at, self.line, self.blocks = "", 0, 1, 0
+        self._more()
+        self.text = self.text.removeprefix("\ufeff")
+
+    def runs(self, *, whole: bool = False) -> Iterator[_Run]:
+        """The items of an array, or else the values that follow each other. `whole` keeps an array as one."""
+        if not self._next():
+            return
+        if self._next() == "[" and not whole:
+            yield from self._items()
+            return
+        while self._next():
+            line = self.line
+            yield [line], [self._value(MOST_DOCUMENT_BYTES if whole else MOST_RECORD_CHARACTERS)]
+            if self.line == line and not whole:  # This is JSON Lines, where a broken line is one bad row.
+                yield from self._lines()
+
+    def only_object(self) -> dict[str, Any] | None:
+        """The object that is all of the text. Of anything else, at most the first value is read."""
+        value = self._value(MOST_DOCUMENT_BYTES) if self._next() == "{" else None
+        return None if self._next() else value
+
+    def _items(self) -> Iterator[_Run]:
+        self.at, tried = self.at + 1, 0
+        while (mark := self._next()) != "]":
+            yield [self.line], [self._value(MOST_RECORD_CHARACTERS)]
+            if tried < self.blocks:
+                tried = self.blocks
+                yield self._whole_objects()
+            if (mark := self._next()) not in (",", "]"):
+                raise self._error(f"the array has {mark!r} where a comma belongs." if mark else "the array has no end.")
+            self.at += mark == ","
+        self.at += 1
+        if self._next():
+            raise self._error("more follows the array. A file is one array, or one object on each line.")
+
+    def _whole_objects(self) -> _Run:
+        """The usual case at once: objects that lie whole within the window, with the same text between any two.
+
+        A cut within an object leaves parts that do not parse. The window is then read value by value.
+        """
+        if not (comma := _COMMA.match(self.text, self.at)):
+            return [], []
+        *insides, rest = self.text[comma.end() :].split("}" + comma[0])
+        if not (objects := quick_values([f"{{{inside}}}" for inside in insides])):
+            return [], []
+        first, between = self.line, count_lines(comma[0])
+        self._move(len(self.text) - len(rest) - len(comma[0]))
+        is_flat = self.line - first == between * len(objects)  # No object has a line break in it.
+        steps = [between] * len(objects) if is_flat else [count_lines(each) + between for each in insides]
+        return list(accumulate(steps[:-1], initial=first + between)), objects
+
+    def _next(self) -> str:
+        """Pass over white space, and give the character after it."""
+        while (mark := self.text[self.at : self.at + 1]) in " \t\r\n":
+            if mark:
+                self._move(_SPACE.match(self.text, self.at).end())  # type: ignore[union-attr]
+            elif not self._more():
+                break
+        return mark
+
+    def _value(self, most: int) -> Any:
+        while True:
+            try:
+                value, end = DECODER.raw_decode(self.text, self.at)
+            except FAILURES as error:
+                position = getattr(error, "pos", None)
+                # What the window's end cut off fails near that end, unless it is a string.
+                is_cut = position is not None and (position > len(self.text) - 20 or "Unterminated" in str(error))
+                if is_cut and self._more(most):
+                    continue
+                self._move(position or self.at)
+                raise self._error(f"this {complaint(error)}") from None
+            if end < len(self.text) or not self._more(most):
+                self._move(end)
+                return value
+
+    def _lines(self) -> Iterator[_Run]:
+        while True:
+            *lines, rest = self.text[self.at :].replace("\r\n", "\n").replace("\r", "\n").split("\n")
+            first, self.line, self.at = self.line, self.line + len(lines), len(self.text) - len(rest)
+            yield _decoded(lines, first)
+            if not self._more():
+                self.at = len(self.text)
+                yield _decoded([rest], self.line)
+                return
+
+    def _move(self, to: int) -> None:
+        self.line += count_lines(self.text[self.at : to])
+        self.at = to
+
+    def _more(self, most: int = MOST_RECORD_CHARACTERS) -> bool:
+        """Read on. The window doubles, so that a long value is not parsed over and over."""
+        held = len(self.text) - self.at
+        if held > most:
+            raise self._error(f"a value has over {most:,} characters. Write an array of rows, or one on each line.")
+        more = self.stream.read(min(max(BLOCK_CHARACTERS, held), most + 1 - held))
+        more += self.stream.read(1) if more.endswith("\r") else ""
+        if more:
+            self.text, self.at, self.blocks = self.text[self.at :] + more, 0, self.blocks + 1
+            utf8(self.text, self.origin, self.line, self.encoding)
+        return bool(more)
+
+    def _error(self, cause: str) -> GraphEtlError:
+        return GraphEtlError(f"{self.origin}:{self.line}: {cause}")
+
+
+def _decoded(lines: list[str], first: int) -> _Run:
+    texts = list(map(str.strip, lines))
+    numbers, texts = list(compress(count(first), texts)), list(filter(None, texts))
+    return numbers, quick_values(texts) or list(map(_line_value, numbers, texts))
+
+
+def _refusal(line: int, value: Any) -> Refusal:
+    return value if isinstance(value, Refusal) else Refusal(line, "this is not a JSON object.", {"json": value})
+
+
+def _line_value(line: int, text: str) -> Any:
+    try:
+        return DECODER.decode(text)
+    except FAILURES as error:
+        return Refusal(line, f"this line {complaint(error)}", {"json": text})

@@ -1,0 +1,53 @@
+"""Parquet files, with their own types."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from graph_etl.errors import GraphEtlError
+from graph_etl.sources.files.paths import File, find_files
+from graph_etl.sources.headers import needed
+from graph_etl.sources.limits import batch_rows, check_columns, check_expansion
+from graph_etl.sources.reader import Reader, Rows, numbered
+
+
+class ParquetReader(Reader):
+    """The `parquet` source."""
+
+    def header(self) -> list[str]:
+        with _opened(find_files(self.request)[0]) as parquet:
+            return list(parquet.schema_arrow.names)
+
+    def read(self) -> Iterator[Rows]:
+        for file in find_files(self.request):
+            with _opened(file) as parquet:
+                schema, first = parquet.schema_arrow, 1
+                check_columns(len(schema), file.origin)
+                # pandas saves an index that has no name under this one.
+                names = [name for name in schema.names if not name.startswith("__index_level_")]
+                names, self.unread_columns = needed(self.request, names)
+                empty = pa.schema([field for field in schema if field.name in names]).empty_table()
+                yield Rows(file.origin, empty, numbered(first, 0))
+                for batch in parquet.iter_batches(_batch_rows(parquet.metadata, file), columns=names):
+                    yield Rows(file.origin, pa.table(batch), numbered(first, len(batch)))
+                    first += len(batch)
+
+
+@contextmanager
+def _opened(file: File) -> Iterator[pq.ParquetFile]:
+    with file.open(seekable=True) as stream:
+        try:
+            # In nanoseconds, the year 9999 of Spark's and Hive's timestamps would silently wrap around.
+            yield pq.ParquetFile(stream, coerce_int96_timestamp_unit="us", pre_buffer=False, buffer_size=2**20)
+        except pa.ArrowException as error:
+            raise GraphEtlError(f"{file.origin} cannot be read as Parquet: {error}") from None
+
+
+def _batch_rows(metadata: pq.FileMetaData, file: File) -> int:
+    groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
+    chunks = [group.column(number) for group in groups for number in range(group.num_columns)]
+    size = sum(chunk.total_uncompressed_size for chunk in chunks)
+    check_expansion(sum(chunk.total_compressed_size for chunk in chunks), size, file.origin)
+    return batch_rows(metadata.num_rows, size)

@@ -1,0 +1,134 @@
+"""Paths, globs and URLs as open streams."""
+
+import glob
+import io
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, TextIO
+
+from graph_etl.errors import GraphEtlError, nearest
+from graph_etl.safe_names import one_name
+from graph_etl.scratch import scratch_folder
+from graph_etl.sources.changes import unchanged
+from graph_etl.sources.files.remote import Remote, download, expand
+from graph_etl.sources.files.unpack import FAILURES, unpacked
+from graph_etl.sources.reader import NothingThere, Request
+from graph_etl.sources.urls import is_url, is_web, one_segment
+
+
+@dataclass(frozen=True)
+class File:
+    """One file of a source. `origin` is its name in messages, and `member` its name in a zip archive."""
+
+    origin: str
+    location: Path | Remote
+    member: str | None = None
+
+    @contextmanager
+    def open(self, *, seekable: bool = False) -> Iterator[IO[bytes]]:
+        """The file's bytes, decompressed if its name says so."""
+        suffix = Path(self.location.name).suffix.lower()
+        try:
+            with ExitStack() as stack:
+                path = stack.enter_context(self._local())
+                stream = unpacked(stack.enter_context(path.open("rb")), suffix, self.member, self.origin)
+                if seekable and not stream.seekable():
+                    shutil.copyfileobj(stream, copy := stack.enter_context(tempfile.TemporaryFile()))
+                    (stream := copy).seek(0)
+                yield stream
+        except FAILURES as error:
+            raise GraphEtlError(f"{self.origin} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+
+    @contextmanager
+    def text(self, encoding: str | None) -> Iterator[TextIO]:
+        """The file's text. Bytes that do not decode become surrogates, so that `utf8` can name their line."""
+        with self.open() as stream:
+            assert isinstance(stream, io.BufferedReader)
+            encoding = encoding or json.detect_encoding(stream.peek(4)[:4])
+            text = io.TextIOWrapper(stream, encoding, "surrogateescape", newline="")
+            try:
+                yield text
+            except UnicodeError:
+                raise GraphEtlError(f"{self.origin} is not {encoding} text. Set `encoding`.") from None
+
+    @contextmanager
+    def _local(self) -> Iterator[Path]:
+        if isinstance(self.location, Remote):
+            with scratch_folder() as folder:
+                download(self.location, f"{folder}/file")
+                yield Path(folder, "file")
+            return
+        if self.location.is_fifo() or self.location.is_char_device():  # Opening one may wait for ever.
+            raise GraphEtlError(f"{self.origin} is a pipe or a device, which can be read only once. Save it to a file.")
+        with unchanged(self.location, self.origin):
+            yield self.location
+
+
+def find_files(request: Request) -> list[File]:
+    """The files that a source names, in name order."""
+    location = request.source.location
+    if is_url(location):
+        remotes = expand(request.filled(location, one_segment if is_web(location) else _one_pattern))
+        return [File(each.name, each) for each in remotes]
+    folder, location = request.model.folder, os.path.expanduser(location)  # noqa: PTH111 (It leaves ~$a.xlsx alone.)
+    member = None
+    if (inside := re.fullmatch(r"(?i)(.+\.zip)/(.+)", location)) and not (folder / inside[1]).is_dir():
+        location, member = inside[1], request.filled(inside[2], one_name)
+    name = request.filled(location, one_name)
+    paths = [folder / name] if os.path.isfile(folder / name) else _matching(request, location)  # noqa: PTH113
+    if not paths:
+        raise _nothing(name, folder)
+    return [File(os.path.relpath(path, folder) + f"/{member}" * bool(member), path, member) for path in paths]
+
+
+def utf8(text: str, origin: str, first_line: int, encoding: str | None) -> bytes:
+    """Text from `File.text` as UTF-8, or an error at the first byte that did not decode."""
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        raise GraphEtlError(
+            f"{origin}:{first_line + count_lines(text[: error.start])}: the byte "
+            f"0x{ord(text[error.start]) & 0xFF:02X} is not {encoding or 'UTF-8'}. Save the file as UTF-8, or set the "
+            "source's `encoding`: Excel on Windows mostly writes cp1252."
+        ) from None
+
+
+def count_lines(text: str) -> int:
+    """The number of line breaks, of whichever kind."""
+    return text.count("\n") + (text.count("\r") - text.count("\r\n") if "\r" in text else 0)
+
+
+def path_hint(path: Path) -> str:
+    """Advice for a path or a glob that matches nothing."""
+    if siblings := glob.glob("*", root_dir=path.parent):  # noqa: PTH207
+        return nearest(path.name, siblings)
+    if glob.has_magic(str(path.parent)):
+        return "Check the pattern."
+    state = "is empty" if os.path.isdir(path.parent) else "does not exist"  # noqa: PTH112
+    return f"Check the path: the folder {path.parent.absolute()} {state}."
+
+
+def _matching(request: Request, location: str) -> list[Path]:
+    """Like a shell, this passes over hidden files. ~$ starts the lock file of an open workbook."""
+    folder = request.model.folder
+    names = glob.glob(request.filled(location, _one_pattern), root_dir=folder, recursive=True)  # noqa: PTH207
+    paths = sorted({folder / name for name in names})
+    return [path for path in paths if not path.is_dir() and not path.name.startswith("~$")]
+
+
+def _nothing(name: str, folder: Path) -> GraphEtlError:
+    path = folder / name
+    if os.path.isdir(path):  # noqa: PTH112 (Path's own raises for a name that is too long.)
+        return GraphEtlError(f"{name} is a folder. Name its files, such as {name.rstrip('/')}/*.")
+    return NothingThere(f"No file matches {name!r} in {folder}. {path_hint(path)}")
+
+
+def _one_pattern(key: str) -> str:
+    return glob.escape(one_name(key))

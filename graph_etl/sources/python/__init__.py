@@ -1,0 +1,1 @@
+"""Sources and transforms that are users' Python code."""

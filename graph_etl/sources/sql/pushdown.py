@@ -1,0 +1,76 @@
+"""A request's bounds as a WHERE clause, where that is sure to keep every wanted row."""
+
+import datetime as dt
+import re
+
+from graph_etl.model.columns import Column
+from graph_etl.model.sources import Source
+from graph_etl.sources.reader import Bounds
+from graph_etl.sources.sql.session import Session, SqlColumn
+
+_NUMBERS = ("integer", "float", "decimal")
+_MOMENTS = ("date", "datetime")
+# The types that a model may give a column without changing the order of its values.
+_SAME_ORDER = {"decimal": "float", "integer": "float", "date": "datetime"}
+# A 4-byte float is not the number that its text shows.
+_FLOAT_SLACK = 1e-5
+
+
+def within(session: Session, source: Source, column: SqlColumn, bounds: Bounds) -> str | None:
+    """SQL that is true for at least the rows within the bounds and those with no value, or None."""
+    declared, name = source.columns.get(bounds.column, Column()), session.quoted(column.name)
+    if not column.type or _is_changed(source, declared, column):
+        return None
+    unordered = session.unordered(name, column.type)
+    if bounds.values is not None:
+        condition = _among(name, column, bounds.values)
+    elif column.type in _MOMENTS:
+        # With a day to spare, no offset or zone puts a value outside.
+        condition = _between(name, column, bounds, dt.timedelta(days=bool(unordered or declared.timezone)))
+    else:
+        condition = _from(name, column, bounds)
+    if condition is None or unordered is None:
+        return None
+    return " OR ".join(filter(None, [f"({condition})", f"{name} IS NULL", unordered]))
+
+
+def _is_changed(source: Source, declared: Column, column: SqlColumn) -> bool:
+    """Whether the model makes other values of the column, or takes one that it may hold for missing."""
+    is_retyped = declared.type not in (None, column.type, _SAME_ORDER.get(str(column.type)))
+    may_be_null = any(column.is_text or column.is_loose or re.search(r"\d|(?i:inf)|NaN", word) for word in source.nulls)
+    return bool(source.transform or is_retyped or may_be_null or declared.format or declared.trim or declared.case)
+
+
+def _among(name: str, column: SqlColumn, values: tuple[str, ...]) -> str | None:
+    """Only plain values are written into SQL, so that no rule of escaping or character set matters."""
+    if column.type == "integer" and all(re.fullmatch(r"-?[0-9]{1,18}", value) for value in values):
+        return f"{name} IN ({', '.join(values)})"
+    if column.is_text and all(re.fullmatch(r"[\w .:/@&+-]+", value, re.ASCII) for value in values):
+        return f"{name} IN ({', '.join(map(repr, values))})"
+    return None
+
+
+def _between(name: str, column: SqlColumn, bounds: Bounds, spare: dt.timedelta) -> str | None:
+    low, high = bounds.low, bounds.high
+    if not isinstance(low, dt.datetime) or low.year == 1:
+        return None
+    by_day = bool(spare) or column.type == "date" or column.is_loose
+
+    def literal(moment: dt.datetime) -> str:
+        if column.type == "date" or column.is_loose:
+            return repr(moment.date().isoformat())
+        # Without a time, SQL Server reads a datetime's day and month in the order of the login's language.
+        return repr((dt.datetime.combine(moment, dt.time()) if by_day else moment).isoformat(timespec="seconds"))
+
+    if high is None:
+        return f"{name} >= {literal(low - spare)}"
+    high += spare + dt.timedelta(days=by_day and high.time() != dt.time())
+    return f"{name} >= {literal(low - spare)} AND {name} < {literal(high)}"
+
+
+def _from(name: str, column: SqlColumn, bounds: Bounds) -> str | None:
+    low = bounds.low
+    if column.type not in _NUMBERS or not isinstance(low, int | float):
+        return None
+    is_exact = column.type == "integer" and isinstance(low, int)
+    return f"{name} >= {low if is_exact else low - abs(low) * _FLOAT_SLACK}"

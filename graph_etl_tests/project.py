@@ -11,7 +11,7 @@ from textwrap import dedent
 from graph_etl.graph.names import quote
 from graph_etl.model.lineage import in_order
 from graph_etl.model.parse import load_model
-from graph_etl.pipeline.runner import Loader
+from graph_etl.pipeline.runner import Runner
 from graph_etl.staging.window import Window
 
 ROOT = Path(__file__).parent.parent
@@ -57,11 +57,11 @@ class Project:
     def load(self, *names, partitions=None, full=False, step="load"):
         """Each asset's outcome, under its label or type."""
         model, window = load_model(self.path), Window(partitions and tuple(partitions), full)
-        with Loader(model, lambda: self.graph.settings) as loader:
+        with Runner(model, lambda: self.graph.settings) as runner:
             entries = [
                 entry for entry in in_order(model) if entry in model.entries and (not names or entry.name in names)
             ]
-            outcomes = {"/".join(entry.path[1:]): getattr(loader, step)(entry, window) for entry in entries}
+            outcomes = {"/".join(entry.path[1:]): getattr(runner, step)(entry, window) for entry in entries}
         for outcome in outcomes.values():
             assert not outcome.unaccounted, outcome.failures
         return outcomes

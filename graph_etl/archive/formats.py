@@ -46,7 +46,7 @@ def write_csv(workspace: Workspace, sheet: Sheet, path: Path, escape_formulas: b
     """Write the rows. DuckDB cannot write a header with names that differ only in case."""
     query = sheet.query([_csv_value(cell, escape_formulas) for cell in sheet.cells])
     options = r"FORMAT csv, HEADER false, NEW_LINE '\r\n', COMPRESSION none, USE_TMP_FILE false"
-    ((rows,),) = workspace.apart(f"COPY ({query}) TO {sql.constant(str(path))} ({options})")
+    ((rows,),) = workspace.rows(f"COPY ({query}) TO {sql.constant(str(path))} ({options})")
     names = [harmless(cell.column.name) if escape_formulas else cell.column.name for cell in sheet.cells]
     header = ",".join(name if re.fullmatch(r"\w+", name) else '"' + name.replace('"', '""') + '"' for name in names)
     with path.open("rb") as stream:
@@ -137,7 +137,7 @@ def _parquet_type(workspace: Workspace, sheet: Sheet, cell: Cell) -> pa.DataType
     # Relationships name a node by the text of its key, which only a date gives back letter for letter.
     if pattern and (cell.kind.scalar == "date" or cell.column.name not in sheet.key):
         rows = sheet.source if sheet.kind == "node" else sheet.staged.relation
-        if not workspace.apart(f"SELECT 1 FROM {rows} WHERE NOT regexp_full_match({cell.value}, '{pattern}') LIMIT 1"):
+        if not workspace.rows(f"SELECT 1 FROM {rows} WHERE NOT regexp_full_match({cell.value}, '{pattern}') LIMIT 1"):
             return native
     return cell.kind.arrow
 

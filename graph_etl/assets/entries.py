@@ -49,11 +49,11 @@ def entry_asset(
         from graph_etl.staging.window import Window
 
         run: Run = getattr(context.resources, resource_key(model))
-        run.loader.sources.upstream |= {source: upstream[name] for source, name in inputs.items()}
+        run.runner.sources.upstream |= {source: upstream[name] for source, name in inputs.items()}
         keys, tags = run_partitions(context), context.run.tags
         window = Window(tuple(keys) if keys and ALL_PARTITIONS_TAG not in tags else None, tags.get(FULL_TAG) == "true")
         with run.watched(str(entry), context.log) as listener:
-            outcome = run.loader.load(entry, window, listener)
+            outcome = run.runner.load(entry, window, listener)
         run.finished(str(entry), outcome, context.log)
         metadata = outcome_metadata(outcome, source_key)
         # Dagster would repeat a range's figures on each partition. So each gets its own, and the last the rest.

@@ -42,7 +42,7 @@ def export_assets(model: Model, specs: dict[Path, dg.AssetSpec]) -> dg.AssetsDef
             settings.format, settings.escape_formulas, None if len(selected) == len(own) else choose, settings.replace
         )
         with run.watched("export", context.log) as listener:
-            result = export_graph(run.loader.graph(), _destination(model), options, Progress(listener))
+            result = export_graph(run.runner.graph(), _destination(model), options, Progress(listener))
             named = _named_properties(model, run)
             picture = _picture(run) if ("schema",) in selected else {}
         run.finished("export", Outcome(warnings=result.warnings), context.log)
@@ -57,7 +57,7 @@ def _picture(run: Run) -> dict[str, Any]:
     from graph_etl.pictures.drawing import markdown
     from graph_etl.pictures.live import live_shape
 
-    shape = live_shape(run.loader.graph())
+    shape = live_shape(run.runner.graph())
     if len(shape.labels) + len(shape.links) > MOST_DRAWN:
         return {"picture": "The graph is too large to draw here. Run: graph-etl schema --live --out schema.html"}
     return {"picture": dg.MetadataValue.md(markdown(shape))}
@@ -98,7 +98,7 @@ def _named_properties(model: Model, run: Run) -> set[tuple[Path, str]]:
     named: set[tuple[Path, str]] = set()
     for entry in model.entries:
         takes_all = any(mapping.properties is None for mapping in entry.mappings)
-        loads = read_state(run.loader.graph(), f"{entry.kind}/{entry.name}").assets if takes_all else []
+        loads = read_state(run.runner.graph(), f"{entry.kind}/{entry.name}").assets if takes_all else []
         for mapping in entry.mappings:
             columns = [column for each in loads for column in each.columns.get(mapping.source or "", ())]
             names = [*mapping.key, *mapping.fields(columns)]

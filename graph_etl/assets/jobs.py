@@ -53,7 +53,7 @@ def plan_job(model: Model, resource: dg.ResourceDefinition) -> dg.JobDefinition:
         report = Report()
         with run.watched("plan", context.log):
             window = Window.chosen(model, config.partition, full=config.full)
-            plan_all(run.loader, select(model, config.select), window, report)
+            plan_all(run.runner, select(model, config.select), window, report)
         if report.errors:
             raise dg.Failure(
                 "\n".join(f"{name}: {error}" for name, error in report.errors.items()), plan_metadata(report)

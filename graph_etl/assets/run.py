@@ -1,4 +1,4 @@
-"""What the assets of one model share within a run: the loader, and those who watch it."""
+"""What the assets of one model share within a run: the runner, and those who watch it."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +15,7 @@ from graph_etl.settings import Neo4jSettings
 
 if TYPE_CHECKING:  # Loading definitions must not pay for Arrow, DuckDB and the driver.
     from graph_etl.pipeline.report import Watcher
-    from graph_etl.pipeline.runner import Loader
+    from graph_etl.pipeline.runner import Runner
     from graph_etl.staging.outcome import Outcome
     from graph_etl.staging.progress import Listener, Step
 
@@ -32,7 +32,7 @@ def resource_key(model: Model) -> str:
 class Run:
     """One for each run in each process, so that a source is read once however many assets use it."""
 
-    loader: "Loader"
+    runner: "Runner"
     watchers: Sequence["Watcher"]
     has_ended: bool = False
 
@@ -87,18 +87,18 @@ def run_resource(
 
     @dg.resource(description="Loads the model. It connects when an asset first needs Neo4j.")
     def run(context: dg.InitResourceContext) -> Iterator[Run]:
-        from graph_etl.outputs.target import OutputLoader
+        from graph_etl.pipeline.runner import Runner
         from graph_etl.runs.reporter import reporters
 
         run_id = context.run.run_id if context.run else None
         # Dagster makes resources again to read a run's results, and a step can outlast its run in Celery's queue.
         if context.run and context.run.is_finished:
-            yield Run(OutputLoader(model, None), (), has_ended=True)
+            yield Run(Runner(model, None), (), has_ended=True)
             return
         is_tagged = context.run and RUN_TAG.items() <= context.run.tags.items()  # Our own jobs are.
         if run_id and not is_tagged and context.instance and context.instance.has_run(run_id):
             context.instance.add_run_tags(run_id, RUN_TAG)
-        with reporters(model, settings, context) as mirrors, OutputLoader(model, settings, run_id) as loader:
-            yield Run(loader, [*watchers, *mirrors])
+        with reporters(model, settings, context) as mirrors, Runner(model, settings, run_id) as runner:
+            yield Run(runner, [*watchers, *mirrors])
 
     return run

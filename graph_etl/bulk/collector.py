@@ -1,18 +1,20 @@
-"""What a first load would create, gathered from the loader's own plan."""
+"""What a first load would create, gathered from the runner's own plan."""
 
-import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from graph_etl.archive.manifest import Entity
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.entities import Field
-from graph_etl.load.context import Changes
+from graph_etl.load.nodes import NodeChanges
 from graph_etl.load.relationships import RelationshipChanges
-from graph_etl.model.model import Entry
-from graph_etl.pipeline.runner import Loader
+from graph_etl.load.target import Changes, GraphSession, PlanTarget, open_plan
 from graph_etl.staging import sql
-from graph_etl.staging.outcome import Outcome
-from graph_etl.staging.window import Window
+from graph_etl.staging.context import AssetContext
+from graph_etl.staging.fields import column_names
+from graph_etl.staging.outcome import Written
+from graph_etl.staging.relation import Relation, union
 
 
 @dataclass
@@ -21,7 +23,7 @@ class Part:
 
     kind: Entity
     name: str
-    rows: str
+    rows: Relation
     identity: list[str]
     fields: list[Field]
     key: list[Field] = field(default_factory=list)
@@ -40,15 +42,28 @@ class Part:
         fields = [each._replace(column=f"m{n}") for n, (each, _) in enumerate(values.values())]
         columns = [*self.identity, *(f"{value} AS m{n}" for n, (_, value) in enumerate(values.values()))]
         joined = f"{self.rows} old {join} JOIN {later.rows} new USING ({sql.listed(self.identity)})"
-        rows = f"(SELECT {sql.listed(columns)} FROM {joined})"
+        rows = Relation(f"(SELECT {sql.listed(columns)} FROM {joined})", (*self.identity, *column_names(fields)))
         return Part(self.kind, self.name, rows, self.identity, fields, self.key)
 
 
-class Gathering:
-    """Plans entries against an empty graph, and keeps their rows."""
+@dataclass(frozen=True)
+class BulkTarget(PlanTarget):
+    """Plans an asset for an empty graph, and hands its entities to a collector."""
 
-    def __init__(self, loader: Loader) -> None:
-        self._loader, self._workspace = loader, loader.workspace
+    collector: "BulkCollector"
+
+    def write(self, context: AssetContext, changes: Changes) -> Written:
+        written = super().write(context, changes)
+        for change in changes:
+            self.collector.add(change)
+        return written
+
+
+class BulkCollector:
+    """Keeps the rows of all the assets that were planned through it."""
+
+    def __init__(self, session: GraphSession) -> None:
+        self._session, self._workspace = session, session.planned.workspace
         self._nodes: list[Part] = []
         self._relationships: dict[object, Part] = {}
 
@@ -57,24 +72,21 @@ class Gathering:
         """Each entity is in exactly one."""
         return [each for each in (*self._nodes, *self._relationships.values()) if self._workspace.count(each.rows)]
 
-    def add(self, entry: Entry) -> Outcome:
-        """Read, check and stage one entry."""
-        started = time.perf_counter()
-        with self._workspace.scratch():
-            job, changes = self._loader.compare(entry, Window(), self._loader.read_state(entry.state_name))
-            if failures := job.ledger.outcome.failures:
-                raise GraphEtlError("\n".join(failures))
-            self._loader.pretend(job, changes)
-            for each in changes:
-                if isinstance(each, RelationshipChanges):
-                    self._add_relationships(each)
-                else:
-                    self._add_nodes(each)
-        job.ledger.outcome.seconds = time.perf_counter() - started
-        return job.ledger.outcome
+    @contextmanager
+    def open_target(self, context: AssetContext) -> Iterator[BulkTarget]:
+        """The target that the runner takes an asset to."""
+        with open_plan(self._session, context) as plan:
+            yield BulkTarget(plan.current, plan.memory, self)
 
-    def _add_nodes(self, changes: Changes) -> None:
-        planned, difference = self._loader.holdings.planned[-1], changes.difference
+    def add(self, changes: NodeChanges | RelationshipChanges) -> None:
+        """Keep the entities of changes that have just been planned."""
+        if isinstance(changes, RelationshipChanges):
+            self._add_relationships(changes)
+        else:
+            self._add_nodes(changes)
+
+    def _add_nodes(self, changes: NodeChanges) -> None:
+        planned, difference = self._session.planned.assets[-1], changes.difference
         if difference.sizes["updated"]:
             later = Part(
                 "node",
@@ -84,24 +96,19 @@ class Gathering:
                 planned.values,
             )
             self._nodes = [
-                each.merged(later, "LEFT")
-                if self._workspace.count(f"{each.rows} SEMI JOIN {later.rows} USING (id)")
-                else each
+                each.merged(later, "LEFT") if self._workspace.count(each.rows.semi_join(later.rows, ["id"])) else each
                 for each in self._nodes
             ]
-        self._nodes.append(Part("node", str(planned.entities), planned.table, ["id"], planned.key + planned.values))
+        self._nodes.append(Part("node", str(planned.entities), planned.created, ["id"], planned.key + planned.values))
 
     def _add_relationships(self, changes: RelationshipChanges) -> None:
-        layout, difference = changes.pair.layout, changes.difference
-        identity = ["a", "b", *(each.column for each in layout.key)]
-        rows = self._kept(
-            f"(FROM {difference.created} UNION ALL BY NAME FROM {difference.updated})", identity, layout.values
-        )
-        part = Part("relationship", changes.pair.relationships.type, rows, identity, layout.values, layout.key)
-        same = changes.pair.relationships, tuple(layout.key)
+        fields, difference = changes.pair.fields, changes.difference
+        identity = ["a", "b", *(each.column for each in fields.key)]
+        rows = self._kept(union([difference.created, difference.updated]), identity, fields.values)
+        part = Part("relationship", changes.pair.relationships.type, rows, identity, fields.values, fields.key)
+        same = changes.pair.relationships, tuple(fields.key)
         earlier = self._relationships.get(same)
         self._relationships[same] = earlier.merged(part, "FULL") if earlier else part
 
-    def _kept(self, rows: str, identity: list[str], fields: list[Field]) -> str:
-        columns = sql.listed([*identity, *(each.column for each in fields)])
-        return self._workspace.keep(self._workspace.table("part", f"SELECT {columns} FROM {rows}"))
+    def _kept(self, rows: Relation, identity: list[str], fields: list[Field]) -> Relation:
+        return self._workspace.table("part", rows.select(*identity, *column_names(fields)))

@@ -90,7 +90,7 @@ class BulkFormat:
             if re.search(r"[({]|^\s|\s$", field.name):
                 yield f"{part.name}.{field.name}: a name with ( or {{, or with a space at either end."
             for test, what in _limits(field).items():
-                if rows := self._workspace.count(f"{part.rows} WHERE {test}"):
+                if rows := self._workspace.count(part.rows.where(test)):
                     yield f"{part.name}.{field.name}: {what}, in {rows:,} of its rows."
 
     def _free_delimiter(self) -> str:

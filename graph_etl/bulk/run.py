@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from graph_etl.archive.folder import Folder
-from graph_etl.bulk.collector import Gathering, Part
+from graph_etl.bulk.collector import BulkCollector, Part
 from graph_etl.bulk.format import BulkFormat
 from graph_etl.errors import GraphEtlError, UsageError
 from graph_etl.graph.catalog import Definition
 from graph_etl.graph.restoring import creation
 from graph_etl.model.lineage import downstream, in_order
 from graph_etl.model.model import Entry, Model
-from graph_etl.pipeline.runner import Loader
+from graph_etl.pipeline.runner import Runner
 from graph_etl.safe_names import safe_name
 from graph_etl.scratch import scratch_folder
 from graph_etl.staging.outcome import Outcome
@@ -51,15 +51,16 @@ def write_bulk(
         raise UsageError(f"--out {out}: neo4j-admin cannot read from a path with , or = in it. Choose another.")
     left_out = downstream(model, [entry for entry in (*model.entries, *model.outputs) if _needs_more(model, entry)])
     entries = [entry for entry in in_order(model) if entry not in left_out]
-    with Loader(model, None) as loader:
-        gathering, outcomes = Gathering(loader), {}
+    with Runner(model, None) as runner:
+        collector, outcomes = BulkCollector(runner.session), {}
         for entry in entries:
-            loader.progress.listener = bars(str(entry)) if bars else None
-            outcomes[str(entry)] = gathering.add(entry)
-        parts = {_file_name(number, part): part for number, part in enumerate(gathering.parts, 1)}
+            outcomes[str(entry)] = runner.run(collector.open_target, entry, None, bars(str(entry)) if bars else None)
+            if failures := outcomes[str(entry)].failures:
+                raise GraphEtlError("\n".join(failures))
+        parts = {_file_name(number, part): part for number, part in enumerate(collector.parts, 1)}
         if not parts:
             raise GraphEtlError("The model's sources give no node, so there is nothing to import.")
-        files = BulkFormat(loader.workspace, list(parts.values()))
+        files = BulkFormat(runner.workspace, list(parts.values()))
         inputs = [f"--{part.kind}s={out / name}" for name, part in parts.items()]
         arguments = ["database", "import", "full", database, *files.options(), *inputs]
         constraints = list(dict.fromkeys(f"{creation(each)};" for entry in entries for each in _definitions(entry)))

@@ -18,14 +18,14 @@ def plan(
     """Show what `load` would change, and write nothing."""
     from graph_etl.cli.selection import checked_selection
     from graph_etl.cli.summary import conclude
-    from graph_etl.outputs.target import OutputLoader
     from graph_etl.pipeline.report import Report, plan_all
+    from graph_etl.pipeline.runner import Runner
     from graph_etl.settings import neo4j_settings
 
     checked, entries, window = checked_selection(model, data, select, partition, full=full)
     settings = neo4j_settings()
-    with shared.progress_bars() as bars, OutputLoader(checked, lambda: settings) as loader:
-        plan_all(loader, entries, window, report := Report(bars))
+    with shared.progress_bars() as bars, Runner(checked, lambda: settings) as runner:
+        plan_all(runner, entries, window, report := Report(bars))
     samples = {name: outcome.samples for name, outcome in report.outcomes.items() if outcome.samples}
     for name, some in () if as_json else samples.items():
         click.secho(printable(name), bold=True)

@@ -7,7 +7,7 @@ from graph_etl.archive.reader import Archive, check_unchanged
 from graph_etl.errors import GraphEtlError
 from graph_etl.export.draft import Draft
 from graph_etl.staging.progress import Progress
-from graph_etl.staging.workspace import Workspace
+from graph_etl.staging.workspace import open_workspace
 
 
 def at_odds(draft: Draft, described: Manifest, progress: Progress) -> set[Subject]:
@@ -21,7 +21,7 @@ def at_odds(draft: Draft, described: Manifest, progress: Progress) -> set[Subjec
     unfit = {file.subject for file in draft.kept if file.subject in new_rules or not _is_intact(draft, file)}
     if lacking or unfit:
         return lacking | unfit
-    with Workspace() as workspace:
+    with open_workspace() as workspace:
         files = _affected(draft, described, new_rules)
         archive = Archive(draft.folder, [(file, draft.path_of(file)) for file in files], workspace, progress)
         involved = {subject for fault in archive.faults() for subject in fault.subjects}

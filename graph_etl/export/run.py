@@ -24,7 +24,7 @@ from graph_etl.graph.state import read_states
 from graph_etl.graph.state_format import LoadState
 from graph_etl.settings import log
 from graph_etl.staging.progress import Progress
-from graph_etl.staging.workspace import Workspace
+from graph_etl.staging.workspace import open_workspace
 
 _CHANGED = (
     "This export is no snapshot: the graph was written while it was read. It restores, and each entity is as it was "
@@ -150,7 +150,10 @@ class _Export:
     ) -> tuple[list[Made], bool]:
         """The files, and whether nothing was committed while they were read."""
         options = self._options
-        with Workspace() as workspace, Writing(workspace, draft, options.format, options.escape_formulas) as writing:
+        with (
+            open_workspace() as workspace,
+            Writing(workspace, draft, options.format, options.escape_formulas) as writing,
+        ):
             kind = LiveReading if is_busy else Reading
             reading = kind(self._graph, workspace, self.is_chosen, constraints, self._progress, snapshot)
             with _as_graph_changed(None if is_busy else snapshot):

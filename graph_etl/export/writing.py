@@ -43,7 +43,7 @@ class Writing:
     def __exit__(self, *_: object) -> None:
         running = [job for job in self._jobs if not job.cancel()]
         while wait(running, 0.05).not_done:  # Sorting a large file takes long.
-            self._workspace.interrupt()
+            self._workspace.database.interrupt()
         self._thread.shutdown()
         self._closing.close()
 
@@ -82,7 +82,7 @@ class Writing:
             self._checksums[sheet.name] = checksum
         else:
             for table in sheet.staged.tables:
-                self._workspace.apart(f"DROP TABLE {table}")
+                self._workspace.rows(f"DROP TABLE {table}")
         file = File(
             kind=sheet.kind,
             name=sheet.name,

@@ -114,6 +114,24 @@ def attached(graph: Graph, node_ids: list[int]) -> Selection:
     return Selection(Relationships(""), match, pages(), lambda group: {"pages": group})
 
 
+def classify_relationships(
+    graph: Graph,
+    selections: Iterable[Selection],
+    known: Iterable[Relationships],
+    scoped: Iterable[tuple[Relationships, Sequence[str]]],
+) -> Iterator[list[Any]]:
+    """Chunks of columns: `a`, `b`, the id, the type, and whether a relationship is among the `known`.
+
+    For each of `scoped` there follows the text of some properties, or null for other relationships.
+    """
+    is_known = " OR ".join(sorted(simplest(graph, relationships).test for relationships in known)) or "false"
+    expressions = ["id(e)", "type(e)", f"({is_known})"]
+    for relationships, names in scoped:
+        texts = ", ".join(f"toStringOrNull(e.{quote(name)})" for name in names)
+        expressions.append(f"CASE WHEN {simplest(graph, relationships).test} THEN [{texts}] END")
+    return (chunk for selection in selections for chunk in read_columns(graph, selection, expressions))
+
+
 def with_other_properties(graph: Graph, entities: Entities, ids: list[int], names: Iterable[str]) -> list[int]:
     """Those of these ids whose entity has a property that is not named here."""
     cypher = f"{entities.by_id('IN $ids')} AND any(name IN keys(e) WHERE NOT name IN $names) RETURN collect(id(e))"

@@ -12,11 +12,15 @@ from graph_etl.graph.names import quote
 
 @dataclass(frozen=True)
 class Statement:
-    """Clauses that keep one row for each row that they handle, and the server's counter of those."""
+    """Clauses that keep one row for each row that they handle, and the server's counter of those.
+
+    `also_deletes` names a column in which each row lists the ids of relationships that the statement deletes.
+    """
 
     cypher: str
     counter: str | None = None
     seeks: bool = True
+    also_deletes: str | None = None
 
 
 def create_nodes(labels: Sequence[str], fields: Sequence[Field]) -> Statement:
@@ -30,10 +34,9 @@ def create_relationships(
     relationships: Relationships,
     end_keys: tuple[Sequence[Field], Sequence[Field]],
     fields: Sequence[Field],
-    *,
-    replacing: bool = False,
+    replacing: str | None = None,
 ) -> Statement:
-    """Create relationships between the nodes with the ids `a` and `b`, and delete those listed in `stale`."""
+    """Create relationships between the nodes with the ids `a` and `b`, and delete those in the column `replacing`."""
     same_keys = " AND ".join([*_equal("a", end_keys[0]), *_equal("b", end_keys[1])]) or "true"
     name = quote(relationships.type)
     clauses = [
@@ -42,9 +45,13 @@ def create_relationships(
     ]
     if replacing:
         is_stale = guard(("old", relationships.type), then="x = a OR y = b")
-        seek = "UNWIND $stale[i] AS stale MATCH (x)-[old]->(y) WHERE id(old) = stale"
+        seek = f"UNWIND ${replacing}[i] AS stale MATCH (x)-[old]->(y) WHERE id(old) = stale"
         clauses.append(f"CALL (i, a, b) {{ {seek} {is_stale} DELETE old }}")
-    return Statement(" ".join([*clauses, f"CREATE (a)-[:{name}{_map(fields)}]->(b)"]), "relationships_created")
+    return Statement(
+        " ".join([*clauses, f"CREATE (a)-[:{name}{_map(fields)}]->(b)"]),
+        "relationships_created",
+        also_deletes=replacing,
+    )
 
 
 def update(

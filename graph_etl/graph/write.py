@@ -120,8 +120,8 @@ class Writer:
 
     def _count(self, statement: Statement, rows: Rows, counted: Counter[str] | None) -> None:
         sent = Counter({statement.counter: len(rows)} if statement.counter else {})
-        if "stale" in rows.column_names:
-            sent["relationships_deleted"] = len(pc.list_flatten(rows["stale"]))
+        if statement.also_deletes:
+            sent["relationships_deleted"] = len(pc.list_flatten(rows[statement.also_deletes]))
         if counted is not None and any(counted[name] != number for name, number in sent.items()):
             raise self._changed_meanwhile(f" We sent {dict(sent)}, and Neo4j counted {dict(counted)}.")
         with self._counting:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from graph_etl.staging.ledger import plural
+from graph_etl.staging.messages import plural
 
 SECRET = "it looks like a credential"
 

@@ -1,155 +1,102 @@
-"""The difference between the wanted entities and those in the graph."""
+"""Which wanted entities the graph lacks, and which it has with other values."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
-from graph_etl.graph import statements
-from graph_etl.graph.entities import Entities, Field
-from graph_etl.load.sender import Sender
-from graph_etl.load.wanted import Wanted
+from graph_etl.graph.entities import Field
+from graph_etl.load.difference import Difference, Wanted
 from graph_etl.model.sources import FILE_KINDS
 from graph_etl.staging import sql
 from graph_etl.staging.fields import EntityFields
 from graph_etl.staging.ledger import Ledger
 from graph_etl.staging.mapping_input import MappingInput
 from graph_etl.staging.outcome import SAMPLES, Sample
+from graph_etl.staging.relation import Relation
 from graph_etl.staging.window import NO_PARTITION
-from graph_etl.values.types import FLOAT
+from graph_etl.staging.workspace import Workspace
 
 
-@dataclass
-class Difference:
-    """Staged relations of what to change. `updated` has `id`, and `set_COLUMN` for each value that differs.
-
-    `matched` is the number of wanted entities that `current` has, and `has_more` whether it holds any others.
-    """
-
-    entities: Entities
-    layout: EntityFields
-    identity: list[str]
-    current: str
-    created: str
-    updated: str
-    deleted: str
-    is_whole: bool
-    matched: int
-    has_more: bool
-    sizes: dict[str, int]
-
-
-def compare(ledger: Ledger, wanted: Wanted, current: str, is_whole: bool) -> Difference:
-    """Find what to create and to update, and count that. `current` may be the `whole` label or type."""
-    workspace, layout = ledger.workspace, wanted.layout
-    live = wanted.live
+def compare(ledger: Ledger, wanted: Wanted, current: Relation, *, is_whole: bool) -> Difference:
+    """Find what to create and to update, and count that. Nothing is to be deleted yet."""
+    workspace, live = ledger.workspace, wanted.live
+    flags = {f"set_{value.column}": _differs(wanted.fields, value) for value in wanted.fields.values}
     total = ledger.tally(live, "unchanged")
     if held := workspace.count(current):
-        flags = [f"{_differs(layout, each)} AS set_{each.column}" for each in layout.values]
-        is_changed = sql.some(["id IS NULL", *(f"set_{each.column}" for each in layout.values)])
-        joined = f"{live} w LEFT JOIN {current} c USING ({sql.listed(wanted.identity)})"
-        flagged = f"(SELECT {sql.listed(['w.*', 'c.id', *flags])} FROM {joined})"
-        changes = workspace.table("changes", f"FROM {flagged} WHERE {is_changed}")
-        created, updated = f"(FROM {changes} WHERE id IS NULL)", f"(FROM {changes} WHERE id IS NOT NULL)"
+        selected = sql.listed(["w.*", "c.id", *(f"{test} AS {name}" for name, test in flags.items())])
+        joined = f"(SELECT {selected} FROM {live} w LEFT JOIN {current} c USING ({sql.listed(wanted.identity)}))"
+        flagged = Relation(joined, (*live.columns, "id", *flags))
+        changes = workspace.table("changes", flagged.where(sql.some(["id IS NULL", *flags])))
+        created, updated = changes.where("id IS NULL"), changes.where("id IS NOT NULL")
     else:
-        created, updated = live, f"(SELECT *, 0 AS id FROM {live} WHERE false)"
-    is_slice = any(feed.is_slice for feed in layout.own)
-    sizes = {"created": 0, "updated": 0}
-    for change, rows in zip(sizes, (created, updated), strict=True):
+        created, updated = live, live.where("false").with_columns(id="0")
+    is_slice, sizes = any(input.is_slice for input in wanted.fields.own_inputs), {}
+    for change, rows in (("created", created), ("updated", updated)):
         # A row outside the slice is counted only where it stands for a change.
-        outside = workspace.count(f"{rows} WHERE part IS NULL") if is_slice else 0
-        for name in ("read", change):
-            ledger.add(NO_PARTITION, name, outside)
+        outside = workspace.count(rows.where("counted_in IS NULL")) if is_slice else 0
+        for count in ("read", change):
+            ledger.add(NO_PARTITION, count, outside)
         sizes[change] = outside + ledger.tally(rows, change, out_of="unchanged")
     matched = (workspace.count(live) if is_slice else total) - sizes["created"]
-    deleted = f"(FROM {current} WHERE false)"
+    nothing = current.where("false")
     return Difference(
-        wanted.entities,
-        layout,
-        wanted.identity,
-        current,
-        created,
-        updated,
-        deleted,
-        is_whole,
-        matched,
-        held > matched,
-        sizes,
+        wanted, current, is_whole, matched, held > matched, created, updated, nothing, sizes | {"deleted": 0}
     )
 
 
-def write_updates(sender: Sender, difference: Difference) -> None:
-    """Set only the values that differ."""
-    layout, rows = difference.layout, difference.updated
-    if not difference.sizes["updated"]:
-        return
-    (changed,) = sender.workspace.rows(
-        f"SELECT {sql.listed(f'count_if(set_{each.column})' for each in layout.values)} FROM {rows}"
-    )
-    times = dict(zip(layout.values, changed, strict=True))
-    always = [each for each in layout.values if times[each] == difference.sizes["updated"]]
-    some = [each for each in layout.values if 0 < times[each] < difference.sizes["updated"]]
-    columns = ["id", *difference.identity, *(each.column for each in always)]
-    for each in some:
-        columns += [f"set_{each.column}", f"CASE WHEN set_{each.column} THEN {each.column} END AS {each.column}"]
-    with_old = f"{rows} w JOIN {difference.current} c USING (id)"
-    zeros = [
-        each
-        for each in always + some
-        if each.kind == FLOAT
-        and sender.workspace.count(f"{with_old} WHERE set_{each.column} AND w.{each.column} = c.{each.column}")
-    ]
-    statement = statements.update(difference.entities, layout.key, always, some, zeros)
-    sender.in_order(statement, f"(SELECT {sql.listed(columns)} FROM {rows})", "id")
+def with_old_values(difference: Difference) -> Relation:
+    """The updated entities as `w`, beside the graph's as `c`. Conditions on it name their side."""
+    return Relation(f"{difference.updated} w JOIN {difference.current} c USING (id)", ("id",))
 
 
-def samples(ledger: Ledger, difference: Difference, named: Callable[[str], str]) -> list[Sample]:
-    """A few of each change. `named` adds to a relation the column `entity`, which tells users which it is."""
-    found, arrow = [], ledger.workspace.arrow
+def samples(workspace: Workspace, difference: Difference) -> list[Sample]:
+    """A few entities of each kind of change, with their old and new values."""
+    found, values = [], difference.fields.values
     for change in (change for change, size in difference.sizes.items() if size):
-        rows = named(f"(FROM {getattr(difference, change)} LIMIT {SAMPLES})")
-        for row in arrow(f"FROM {rows} ORDER BY entity").to_pylist():
+        rows = getattr(difference, change).limit(SAMPLES).with_columns(entity=difference.wanted.name_sql)
+        for row in workspace.arrow(f"FROM {rows} ORDER BY entity").to_pylist():
             if change == "updated":
-                shown = [each for each in difference.layout.values if row[f"set_{each.column}"]]
-                old = _shown(shown, arrow(f"FROM {difference.current} WHERE id = {row['id']}").to_pylist()[0])
-                found.append(Sample(change, row["entity"], old, _shown(shown, row)))
+                changed = [value for value in values if row[f"set_{value.column}"]]
+                (old,) = workspace.arrow(difference.current.where(f"id = {row['id']}").limit(1)).to_pylist()
+                found.append(Sample(change, row["entity"], _by_name(changed, old), _by_name(changed, row)))
             else:
-                values = _shown([each for each in difference.layout.values if row[each.column] is not None], row)
-                found.append(Sample(change, row["entity"], *(({}, values) if change == "created" else (values, {}))))
+                filled = _by_name([value for value in values if row[value.column] is not None], row)
+                found.append(Sample(change, row["entity"], *(({}, filled) if change == "created" else (filled, {}))))
     return found
 
 
-def _shown(values: list[Field], row: dict[str, Any]) -> dict[str, Any]:
+def _by_name(values: list[Field], row: dict[str, Any]) -> dict[str, Any]:
     return {
-        ":" * each.is_label + each.name: "(another type)" if row.get(f"other_{each.column}") else row[each.column]
-        for each in values
+        f":{name}" if is_label else name: "(another type)" if row.get(f"other_{column}") else row[column]
+        for column, name, _, is_label in values
     }
 
 
-def _differs(layout: EntityFields, value: Field) -> str:
+def _differs(fields: EntityFields, value: Field) -> str:
+    """SQL for whether the wanted entity `w` changes a value of the current entity `c`."""
     new, old = f"w.{value.column}", f"c.{value.column}"
     tests = [f"{new} IS DISTINCT FROM {old}", f"c.other_{value.column}"]
     if value.is_label:
         tests = [f"coalesce({new}, false) <> coalesce({old}, false)"]
     elif value.kind.scalar == "float" and not value.kind.is_list:  # DuckDB calls 0.0 and -0.0 equal.
         tests.append(f"coalesce({new} = 0 AND signbit({new}) <> signbit({old}), false)")
-    touched = [f"w.touches_{value.column}"] if layout.is_partial(value) else []
-    return sql.every([sql.some(tests), *touched, *_not_outdated(layout, value)])
+    is_touched = [f"w.touches_{value.column}"] if fields.is_partial(value) else []
+    return sql.every([sql.some(tests), *is_touched, *_is_not_outdated(fields, value)])
 
 
-def _not_outdated(layout: EntityFields, value: Field) -> list[str]:
+def _is_not_outdated(fields: EntityFields, value: Field) -> list[str]:
     """A source that drops its old rows may bring an older row than the graph has. A stored `latest` shows that."""
-    owners = layout.owners[value.column]
-    stored = {feed.stored_as(feed.mapping.on_conflict.latest) for feed in owners}
-    stamp = layout.named(stored.pop()) if len(stored) == 1 else None
-    if not stamp or not any(map(_may_drop_old_rows, owners)):
+    givers = fields.givers[value.column]
+    if not any(map(_may_drop_old_rows, givers)):
         return []
-    new, old = (sql.ordered(f"{side}.{stamp.column}", stamp.kind) for side in "wc")
+    stored = {input.stored_as(input.mapping.on_conflict.latest) for input in givers}
+    if len(stored) > 1 or not (latest := fields.named(stored.pop())):
+        return []
+    new, old = (sql.ordered(f"{side}.{latest.column}", latest.kind) for side in "wc")
     return [f"({old} IS NULL OR coalesce({new} >= {old}, false))"]
 
 
-def _may_drop_old_rows(feed: MappingInput) -> bool:
+def _may_drop_old_rows(input: MappingInput) -> bool:
     """In a database or a file, a lower `latest` is a correction, unless it is the cursor, which only grows."""
-    source = feed.settings
-    if feed.since is None or not source.cursor or source.database_name:
+    source = input.source.settings
+    if input.slice.since is None or not source.cursor or source.database_name:
         return False
-    return source.kind not in FILE_KINDS or feed.mapping.on_conflict.latest == source.cursor.column
+    return source.kind not in FILE_KINDS or input.mapping.on_conflict.latest == source.cursor.column

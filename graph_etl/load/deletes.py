@@ -1,152 +1,162 @@
-"""Which entities the source no longer has, and whether they may go."""
+"""Which entities the sources no longer have or mark as deleted, and whether they may go."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
-from graph_etl.graph.entities import Entities
-from graph_etl.load.compare import Difference
 from graph_etl.load.context import LoadContext
-from graph_etl.load.wanted import Wanted
+from graph_etl.load.difference import Difference, Wanted
 from graph_etl.model.parts import allowed
 from graph_etl.staging import sql
 from graph_etl.staging.fields import EntityFields
-from graph_etl.staging.ledger import SHOWN_ROWS
 from graph_etl.staging.mapped import INVALID
 from graph_etl.staging.mapping_input import MappingInput
-from graph_etl.staging.window import NO_PARTITION, numbers
+from graph_etl.staging.messages import SHOWN_ROWS
+from graph_etl.staging.relation import Relation, union
+from graph_etl.staging.window import NO_PARTITION, partition_numbers
 
 
-def needs_whole_graph(layout: EntityFields) -> bool:
-    """Whether entities that the rows do not mention have to be looked at."""
-    return any(feed.since is None and (feed.mapping.deletes_missing or feed.mapping.scope) for feed in layout.own)
+def needs_whole_graph(fields: EntityFields) -> bool:
+    """Whether entities that the rows do not mention have to be read from the graph."""
+    uncut = (input.mapping for input in fields.own_inputs if input.slice.since is None)
+    return any(mapping.deletes_missing or mapping.scope for mapping in uncut)
 
 
-def with_lost_values(job: LoadContext, wanted: Wanted) -> Wanted:
+def with_lost_values(context: LoadContext, wanted: Wanted) -> Wanted:
     """Under `delete: missing`, a mapping that has lost an entity which others still give takes its values off it."""
-    layout, live = wanted.layout, wanted.live
-    if len(layout.own) == 1 or not job.sees_everything:
+    fields, live = wanted.fields, wanted.live
+    if len(fields.own_inputs) == 1 or not context.sees_everything:
         return wanted
-    for feed, mentioned in zip(layout.own, wanted.mentioned, strict=True):
-        fields = [
-            each.column for each in layout.values if layout.is_partial(each) and feed in layout.owners[each.column]
-        ]
-        # A partition whose file is absent has lost nothing, and with a scope the values may be another's.
-        is_sure = (
-            feed.mapping.deletes_missing and not feed.mapping.scope and feed.partitions == list(feed.slice.partitions)
-        )
-        if fields and is_sure and not _why_not_whole(job, wanted):
-            touches = sql.listed(f"touches_{column} OR is_held IS NULL AS touches_{column}" for column in fields)
-            held = f"(SELECT DISTINCT *, true AS is_held FROM ({mentioned}))"
-            joined = f"{live} LEFT JOIN {held} USING ({sql.listed(wanted.identity)})"
-            live = f"(SELECT * EXCLUDE (is_held) REPLACE ({touches}) FROM {joined})"
+    for input, mentioned in zip(fields.own_inputs, wanted.mentioned, strict=True):
+        given = [value for value in fields.values if fields.is_partial(value) and input in fields.givers[value.column]]
+        # A partition whose file is absent has lost nothing, and with a scope the values may be another mapping's.
+        is_sure = not input.mapping.scope and input.partitions == list(input.slice.partitions)
+        if given and input.mapping.deletes_missing and is_sure and not _why_not_whole(context, wanted):
+            held = mentioned.group_by(*wanted.identity, is_held="true")
+            touches = {f"touches_{value.column}": f"touches_{value.column} OR is_held IS NULL" for value in given}
+            live = live.join(held, wanted.identity, "LEFT").with_columns(**touches).select(*live.columns)
     return replace(wanted, live=live)
 
 
-def settle_rest(
-    job: LoadContext, wanted: Wanted, difference: Difference, rest: str, named: Callable[[str], str]
-) -> None:
-    """Of the `rest` of the graph's entities, delete those that are missing or marked, and count the others."""
-    layout, ledger, by, doomed = wanted.layout, job.ledger, sql.listed(wanted.identity), []
-    deleters = [feed for feed in layout.own if feed.mapping.deletes_missing]
-    if deleters and (cause := _why_not_whole(job, wanted)):
-        ledger.outcome.warnings.append(f"Nothing counts as missing, because {cause}.")
+def plan_deletes(context: LoadContext, difference: Difference, candidates: Relation) -> Difference:
+    """The difference, with those of the graph's `candidates` deleted that are missing or marked.
+
+    The candidates that no row mentions and that stay are counted as `only_in_graph`.
+    """
+    wanted, fields, ledger, doomed = difference.wanted, difference.fields, context.ledger, []
+    deleters = [input for input in fields.own_inputs if input.mapping.deletes_missing]
+    if deleters and (cause := _why_not_whole(context, wanted)):
+        ledger.warnings.append(f"Nothing counts as missing, because {cause}.")
         deleters = []
-    missing = sql.some(in_scope_sql(job, layout, feed) for feed in deleters)
-    absent = f"(FROM {rest} ANTI JOIN {sql.union(wanted.mentioned)} USING ({by}))"
+    is_missing = sql.some(_is_missing_sql(fields, input) for input in deleters)
+    absent = candidates.anti_join(union(wanted.mentioned), wanted.identity)
     if difference.has_more and deleters:
-        doomed.append(f"SELECT *, {_part(layout, deleters[0])} AS part FROM {absent} WHERE {missing}")
-    if job.sees_everything and not difference.is_whole:
-        unread = job.holdings.count(wanted.entities) - job.workspace.count(difference.current)
+        doomed.append(absent.where(is_missing).with_columns(counted_in=_partition_no_sql(fields, deleters[0])))
+    if context.sees_everything and not difference.is_whole:
+        unread = context.current.count(wanted.entities) - context.workspace.count(difference.current)
         ledger.add(NO_PARTITION, "only_in_graph", unread)
-    if job.sees_everything and difference.has_more:
-        own = sql.some(in_scope_sql(job, layout, feed, by_partition=False) for feed in layout.own)
-        ledger.add(NO_PARTITION, "only_in_graph", job.workspace.count(f"{absent} WHERE {own} AND NOT {missing}"))
-    if markers := [feed for feed in layout.own if feed.mapping.deleted_when]:
+    if context.sees_everything and difference.has_more:
+        staying = absent.where(f"{in_scope_sql(fields, fields.own_inputs)} AND NOT {is_missing}")
+        ledger.add(NO_PARTITION, "only_in_graph", context.workspace.count(staying))
+    if markers := [input for input in fields.own_inputs if input.mapping.deleted_when]:
         ledger.tally(wanted.tombstones, "filtered")
-        marked = (
-            f"(SELECT c.*, coalesce(part, {NO_PARTITION}) AS part FROM {rest} c JOIN {wanted.tombstones} USING ({by}))"
-        )
-        own = sql.some(in_scope_sql(job, layout, feed, by_partition=False) for feed in markers)
-        doomed.append(f"FROM {marked} WHERE {own}")
-    if doomed:
-        difference.deleted = job.workspace.table("doomed", " UNION ALL BY NAME ".join(doomed))
-        difference.sizes["deleted"] = ledger.tally(difference.deleted, "deleted")
-        _check_limit(job, difference, deleters + markers, named)
-
-
-def _why_not_whole(job: LoadContext, wanted: Wanted) -> str | None:
-    """Only a whole read shows what is missing. Gives the reason if this one was not."""
-    unreadable = f"status = {INVALID} AND part IS NOT NULL AND {sql.some(f'{c} IS NULL' for c in wanted.key_columns)}"
-    for each in (each for each in wanted.mapped if each.feed.lent is None):
-        feed = each.feed
-        if feed.since is not None:
-            return f"{feed.mapping.source} was read from its cursor on; `--full` reads all of it"
-        if not each.read and not _has_other_partitions(job, feed):
-            return f"{feed.mapping.source} is empty"
-        if each.invalid and job.workspace.count(f"{each.rows} WHERE {unreadable}"):
-            return f"{feed.mapping.source} has a refused row whose key cannot be read"
-    return None
-
-
-def _has_other_partitions(job: LoadContext, feed: MappingInput) -> bool:
-    """A column's partition may rightly be empty. A database that gave only that is read whole before a delete."""
-    if not feed.settings.partition or feed.settings.is_split:
-        return False
-    return feed.source.is_partial or job.workspace.count(feed.source.rows) > 0
-
-
-def _check_limit(
-    job: LoadContext, difference: Difference, deleters: list[MappingInput], named: Callable[[str], str]
-) -> None:
+        marked = wanted.tombstones.select(*wanted.identity, counted_in=f"coalesce(counted_in, {NO_PARTITION})")
+        doomed.append(candidates.join(marked, wanted.identity).where(in_scope_sql(fields, markers)))
+    if not doomed:
+        return difference
+    difference = with_deleted(context, difference, context.workspace.table("doomed", union(doomed)))
     if difference.sizes["deleted"]:
-        in_scope = count_in_scope(job, difference, deleters)
-        limit = min((feed.mapping.max_delete for feed in deleters), key=lambda amount: allowed(amount, in_scope))
-        refuse_above(job, difference.entities, named, difference.deleted, in_scope, limit)
+        total = count_in_scope(context, difference, deleters + markers)
+        limit = min((input.mapping.max_delete for input in deleters + markers), key=lambda limit: allowed(limit, total))
+        refuse_above(context, wanted, difference.deleted, total, limit)
+    return difference
 
 
-def count_in_scope(job: LoadContext, difference: Difference, feeds: list[MappingInput]) -> int:
-    """How many entities a share in `max_delete` is taken of."""
-    if not needs_whole_graph(difference.layout):
-        return job.holdings.count(difference.entities)
-    scopes = (in_scope_sql(job, difference.layout, feed, by_partition=feed.mapping.deletes_missing) for feed in feeds)
-    return job.workspace.count(f"{difference.current} WHERE {sql.some(scopes)}")
+def with_deleted(context: LoadContext, difference: Difference, doomed: Relation) -> Difference:
+    """The difference with further entities to delete, which are counted."""
+    size = difference.sizes["deleted"] + context.ledger.tally(doomed, "deleted")
+    return replace(difference, deleted=union([difference.deleted, doomed]), sizes=difference.sizes | {"deleted": size})
 
 
-def refuse_above(
-    job: LoadContext, entities: Entities, named: Callable[[str], str], doomed: str, in_scope: int, limit: str
-) -> None:
-    """Make it a problem if more entities are doomed than a `max_delete` allows."""
-    if (number := job.workspace.count(doomed)) > allowed(limit, in_scope):
-        some = job.workspace.rows(f"SELECT entity FROM {named(f'(FROM {doomed} LIMIT {SHOWN_ROWS})')} ORDER BY 1")
-        job.ledger.problems.append(
-            f"This load would delete {number:,} of {in_scope:,} {entities}, more than `max_delete` "
-            f"({limit}) allows. Among them: {'; '.join(entity for (entity,) in some)}.\n"
+def count_in_scope(context: LoadContext, difference: Difference, inputs: list[MappingInput]) -> int:
+    """The number of entities that a share in these mappings' `max_delete` is taken of."""
+    fields = difference.fields
+    if not needs_whole_graph(fields):
+        return context.current.count(difference.wanted.entities)
+    scopes = (
+        _is_missing_sql(fields, input) if input.mapping.deletes_missing else in_scope_sql(fields, [input])
+        for input in inputs
+    )
+    return context.workspace.count(difference.current.where(sql.some(scopes)))
+
+
+def refuse_above(context: LoadContext, wanted: Wanted, doomed: Relation, total: int, limit: str) -> None:
+    """Note a problem if more of `total` entities are doomed than a `max_delete` allows."""
+    if (number := context.workspace.count(doomed)) > allowed(limit, total):
+        context.ledger.problems.append(
+            f"This load would delete {number:,} of {total:,} {wanted.entities}, more than `max_delete` "
+            f"({limit}) allows. Among them: {examples(context, wanted, doomed)}.\n"
             f"If the source is right, allow it with `max_delete: {number}` on the mapping."
         )
 
 
-def _part(layout: EntityFields, feed: MappingInput) -> str:
-    """The number of the partition that an entity of the graph is in."""
-    partition = feed.source.request.source.partition
-    stored = layout.named(feed.stored_as(partition.column)) if partition else None
-    if not partition or not stored:
-        return str(NO_PARTITION)
-    return sql.partition_number(stored.column, stored.kind, partition)
+def examples(context: LoadContext, wanted: Wanted, rows: Relation) -> str:
+    """The names of a few entities, for a message."""
+    names = context.workspace.rows(rows.limit(SHOWN_ROWS).select(entity=wanted.name_sql))
+    return "; ".join(sorted(name for (name,) in names))
 
 
-def in_scope_sql(job: LoadContext, layout: EntityFields, feed: MappingInput, *, by_partition: bool = True) -> str:
-    """Whether an entity of the graph is a mapping's own; never NULL. One without a key is nobody's."""
-    tests = [f"{each.column} IS NOT NULL" for each in layout.key]
-    for name, text in feed.mapping.scope.items():
-        stored = layout.named(name)
+def in_scope_sql(fields: EntityFields, inputs: list[MappingInput]) -> str:
+    """SQL for whether an entity of the graph is within some mapping's `scope`. One without its key never is."""
+    has_key = [f"{part.column} IS NOT NULL" for part in fields.key]
+    return f"coalesce({sql.every([*has_key, sql.some(scope_sql(fields, input) for input in inputs)])}, false)"
+
+
+def scope_sql(fields: EntityFields, input: MappingInput) -> str:
+    """SQL for whether an entity has the values of a mapping's `scope`. It is NULL if the entity only lacks some."""
+    tests = []
+    for name, text in input.mapping.scope.items():
+        stored = fields.named(name)
         assert stored
         try:
             tests.append(f"{sql.ordered(stored.column, stored.kind)} = {sql.ordered_literal(text, stored.kind)}")
         except ValueError as error:
-            raise job.model.error((*feed.place, "scope", name), str(error)) from None
-    if by_partition and (partition := feed.source.request.source.partition):
-        keys = set(feed.partitions).intersection(*(each.partitions for each in layout.own))
-        tests.append(sql.among(_part(layout, feed), numbers(partition, keys)))
-        if feed.source.request.source.is_split:  # An empty file is an empty source.
-            tests.append(f"{_part(layout, feed)} IN (SELECT turn FROM {feed.source.rows})")
+            raise input.error(str(error), "scope", name) from None
+    return sql.every(tests)
+
+
+def _is_missing_sql(fields: EntityFields, input: MappingInput) -> str:
+    """SQL for whether an entity that no row mentions is missing: in a mapping's scope, and in a partition read."""
+    tests, partition_no = [in_scope_sql(fields, [input])], _partition_no_sql(fields, input)
+    if scheme := input.source.settings.partition:
+        read = set(input.partitions).intersection(*(other.partitions for other in fields.own_inputs))
+        tests.append(sql.among(partition_no, partition_numbers(scheme, read)))
+    if input.source.settings.is_split:  # An empty file is an empty source.
+        tests.append(f"{partition_no} IN (FROM {input.source.rows.select('partition_no')})")
     return f"coalesce({sql.every(tests)}, false)"
+
+
+def _partition_no_sql(fields: EntityFields, input: MappingInput) -> str:
+    """SQL for the partition that an entity of the graph is in, by the property that stores the partition's column."""
+    partition = input.source.settings.partition
+    stored = fields.named(input.stored_as(partition.column)) if partition else None
+    return sql.partition_number(stored.column, stored.kind, partition) if partition and stored else str(NO_PARTITION)
+
+
+def _why_not_whole(context: LoadContext, wanted: Wanted) -> str | None:
+    """Only a whole read shows what is missing. Gives the reason if this read was not whole."""
+    has_no_key = sql.some(f"{column} IS NULL" for column in wanted.key_columns)
+    for mapped in wanted.mapped:
+        name, unreadable = mapped.input.source.name, f"status = {INVALID} AND counted_in IS NOT NULL AND {has_no_key}"
+        if mapped.input.slice.since is not None:
+            return f"{name} was read from its cursor on; `--full` reads all of it"
+        if not mapped.read and not _has_other_partitions(context, mapped.input):
+            return f"{name} is empty"
+        if mapped.invalid and context.workspace.count(mapped.rows.where(unreadable)):
+            return f"{name} has a refused row whose key cannot be read"
+    return None
+
+
+def _has_other_partitions(context: LoadContext, input: MappingInput) -> bool:
+    """A column's partition may rightly be empty. A database that gave only that is read whole before a delete."""
+    source = input.source
+    is_by_column = bool(source.settings.partition) and not source.settings.is_split
+    return is_by_column and (source.is_partial or context.workspace.count(source.rows) > 0)

@@ -1,6 +1,6 @@
 """Finds the nodes that relationships' rows refer to."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from graph_etl.errors import GraphEtlError
@@ -9,135 +9,131 @@ from graph_etl.graph.entities import Field, Nodes
 from graph_etl.load.context import LoadContext
 from graph_etl.model.mappings import End, RelationshipMapping
 from graph_etl.staging import sql
-from graph_etl.staging.ledger import described, plural
+from graph_etl.staging.fields import column_names
 from graph_etl.staging.mapped import ACCEPTED, FILTERED, Mapped
 from graph_etl.staging.mapping_input import MappingInput
+from graph_etl.staging.messages import SHOWN_ROWS, describe_key_sql, plural
+from graph_etl.staging.relation import Relation, union
 
 
-@dataclass
+@dataclass(frozen=True)
 class Side:
-    """The start `a` or end `b` of relationships. Rows hold its key as `a0`, `a1`...; `ids` as `k0`, `k1`..."""
+    """The start `a` or the end `b` of relationships. Rows hold a reference to a node there as `a0`, `a1`..."""
 
     name: str
     label: str
     key: list[Field]
-    ids: str = ""
-
-    @classmethod
-    def of(cls, job: LoadContext, feed: MappingInput, name: str) -> "Side":
-        """A side whose key has the kinds that the label's nodes have."""
-        end = end_of(feed, name)
-        kinds = job.holdings.key_kinds(end.label, list(end.key)) or list(map(feed.kind, end.key.values()))
-        return cls(
-            name, end.label, [Field(f"{name}{n}", *each) for n, each in enumerate(zip(end.key, kinds, strict=True))]
-        )
 
     @property
     def columns(self) -> list[str]:
-        """The staged columns of the reference."""
-        return [each.column for each in self.key]
+        """The staged columns of a reference."""
+        return column_names(self.key)
 
     @property
-    def is_given(self) -> str:
-        """SQL for whether a row refers to a node here."""
-        return sql.every(f"{column} IS NOT NULL" for column in self.columns)
+    def is_absent_sql(self) -> str:
+        """SQL for whether a row that was joined to the ids refers to a node here that the graph lacks."""
+        return sql.every([f"{self.name} IS NULL", *(f"{column} IS NOT NULL" for column in self.columns)])
 
     @property
-    def shown(self) -> str:
-        """SQL that names the node, from the reference's columns."""
-        return f"{sql.constant(self.label + ' with ')} || {described({each.name: each.column for each in self.key})}"
+    def name_sql(self) -> str:
+        """SQL that names the node in a message, from a reference's columns."""
+        key = describe_key_sql({part.name: part.column for part in self.key})
+        return f"{sql.constant(self.label + ' with ')} || {key}"
 
-    @property
-    def keyed(self) -> str:
-        """A relation of each node's id under the side's name, and its key under the reference's columns."""
-        key = sql.listed(f"k{n} AS {column}" for n, column in enumerate(self.columns))
-        return f"(SELECT id AS {self.name}, {key} FROM {self.ids})"
 
-    def shown_by_id(self, *others: "Side") -> str:
-        """SQL that names the node from its id, which may also be that of a node at the same side of other labels."""
-        found = (
-            f"(SELECT {side.shown} FROM {side.keyed} node WHERE node.{self.name} = {self.name}_id)"
-            for side in (self, *others)
-        )
-        fallback = f"CASE WHEN {self.name} IS NULL THEN 'none' ELSE {sql.constant('another ' + self.label)} END"
-        return (
-            f"coalesce((SELECT coalesce({sql.listed(found)}) FROM (SELECT {self.name} AS {self.name}_id)), {fallback})"
-        )
+@dataclass(frozen=True)
+class FoundSide(Side):
+    """A side whose nodes were looked up. `ids` has each id under the side's name, beside a reference's columns."""
 
-    def look_up(self, job: LoadContext, rows: list[str], *, whole: bool) -> None:
-        """Fetch the ids of the nodes that these relations refer to, or of the `whole` label."""
-        key = [each._replace(column=f"k{n}") for n, each in enumerate(self.key)]
-        renamed = sql.listed(f"{column} AS k{n}" for n, column in enumerate(self.columns))
-        wanted = sql.union(f"SELECT {renamed} FROM {each}" for each in rows)
-        self.ids = job.holdings.ids(self.label, key, None if whole else wanted)
-        graph, by = job.holdings.graph, sql.listed(self.columns)
-        if graph and schema.is_unique(graph, Nodes(self.label), [each.name for each in key]):
-            return
-        used = f"{self.keyed} SEMI JOIN {wanted} w({by}) USING ({by})"
-        twins = f"SELECT {self.shown}, count(*) FROM {used} GROUP BY {by} HAVING count(*) > 1 LIMIT 5"
-        if found := job.workspace.rows(twins):
+    ids: Relation
+
+
+def side_of(context: LoadContext, input: MappingInput, name: str) -> Side:
+    """A mapping's side, whose key has the types that the label's nodes have."""
+    end = end_of(input, name)
+    kinds = context.current.key_kinds(end.label, list(end.key)) or list(map(input.kind, end.key.values()))
+    key = [Field(f"{name}{number}", *part) for number, part in enumerate(zip(end.key, kinds, strict=True))]
+    return Side(name, end.label, key)
+
+
+def end_of(input: MappingInput, side: str) -> End:
+    """A mapping's `from` for the side `a`, and its `to` for `b`."""
+    assert isinstance(input.mapping, RelationshipMapping)
+    return input.mapping.start if side == "a" else input.mapping.end
+
+
+def look_up(context: LoadContext, side: Side, rows: list[Relation], *, whole: bool) -> FoundSide:
+    """Read the ids of the nodes that some mapped rows refer to, or of the `whole` label."""
+    key = [part._replace(column=f"k{number}") for number, part in enumerate(side.key)]
+    renamed = dict(zip(side.columns, column_names(key), strict=True))
+    used = union(mapped.where(f"status <> {FILTERED}").select(*side.columns) for mapped in rows)
+    keys = None if whole else used.select(**{ours: theirs for theirs, ours in renamed.items()})
+    ids = context.current.ids(side.label, key, keys).select(**{side.name: "id"}, **renamed)
+    graph = context.current.graph
+    if not graph or not schema.is_unique(graph, Nodes(side.label), [part.name for part in key]):
+        repeated = ids.semi_join(used, side.columns).group_by(*side.columns, n="count(*)").where("n > 1")
+        if found := context.workspace.rows(repeated.limit(SHOWN_ROWS).select("n", node=side.name_sql)):
             raise GraphEtlError(
-                f"References are ambiguous: the graph has {'; '.join(f'{n} of {node}' for node, n in found)}. "
+                f"References are ambiguous: the graph has {'; '.join(f'{n} of {node}' for n, node in found)}. "
                 "Merge those nodes, or refer to a label whose key is unique."
             )
+    return FoundSide(side.name, side.label, side.key, ids)
 
 
-def deletion_marks(job: LoadContext, feed: MappingInput, side: str) -> list[str]:
-    """The columns by which a row says that the node at one of its own ends is deleted."""
-    end = end_of(feed, side)
-    return [
-        node.deleted_when
-        for entry in job.model.nodes_with(end.label)
-        for node in entry.mappings
-        if node.deleted_when
-        and (node.source, node.key) == (feed.mapping.source, end.key)
-        and not feed.mapping.deleted_when
-    ]
+def node_name_sql(sides: Sequence[FoundSide]) -> str:
+    """SQL that names a node from its id, which is at the same side of any of some pairs of labels."""
+    name = sides[0].name
+    found = (f"(SELECT {side.name_sql} FROM {side.ids} node WHERE node.{name} = {name}_id)" for side in sides)
+    unknown = f"CASE WHEN {name} IS NULL THEN 'none' ELSE {sql.constant('another ' + sides[0].label)} END"
+    return f"coalesce((SELECT coalesce({sql.listed(found)}) FROM (SELECT {name} AS {name}_id)), {unknown})"
 
 
-def with_ids(sides: Iterable[Side], rows: str) -> str:
-    """The rows that are not filtered out, joined to the ids `a` and `b`. A node that the graph lacks is NULL."""
-    joins = " ".join(f"LEFT JOIN {side.keyed} USING ({sql.listed(side.columns)})" for side in sides)
-    return f"(FROM {rows} WHERE status <> {FILTERED}) {joins}"
+def deletion_columns(context: LoadContext, input: MappingInput, side: str) -> list[str]:
+    """The columns by which a relationship's row says that the node at one of its own ends is deleted."""
+    end, mapping = end_of(input, side), input.mapping
+    nodes = (node for entry in context.model.nodes_with(end.label) for node in entry.mappings)
+    same_rows = (node for node in nodes if (node.source, node.key) == (mapping.source, end.key))
+    return [node.deleted_when for node in same_rows if node.deleted_when and not mapping.deleted_when]
 
 
-def resolve(job: LoadContext, sides: list[Side], mapped: Mapped, rows: str) -> str:
-    """A table of some of a mapping's rows with the ids `a` and `b`, and whether the graph `lacks` a node of theirs."""
-    feed, joined = mapped.feed, with_ids(sides, rows)
-    absent = [f"{side.name} IS NULL AND {side.is_given}" for side in sides]
-    columns = sql.listed(column for side in sides for column in side.columns)
+def with_ids(sides: Sequence[FoundSide], rows: Relation) -> Relation:
+    """The mapped rows that pass `where`, with the ids `a` and `b`. A node that the graph lacks is NULL."""
+    rows = rows.where(f"status <> {FILTERED}")
+    for side in sides:
+        rows = rows.join(side.ids, side.columns, "LEFT")
+    return rows
+
+
+def resolve(context: LoadContext, sides: Sequence[FoundSide], mapped: Mapped, rows: Relation) -> Relation:
+    """A table of some of a mapping's rows with ids in place of references, and with `lacks_end`, which is counted."""
+    ledger, mapping = context.ledger, mapped.input.mapping
     # A deleted row's end may be gone too. So is the end of an earlier row, once a later row has deleted that node.
-    excuses = ["gone"]
-    for side, is_absent in zip(sides, absent, strict=True):
-        if deletion_marks(job, feed, side.name):
-            key = sql.listed(side.columns)
-            excuses.append(f"{is_absent} AND ({key}) IN (SELECT {key} FROM {mapped.rows} WHERE deletes_{side.name})")
-    excused = f"coalesce({sql.some(excuses)}, false)"
-    selected = f"* EXCLUDE (why, {columns}), {sql.some(absent)} AS lacks, {excused} AS is_excused"
-    resolved = job.workspace.table("resolved", f"SELECT {selected} FROM {joined}")
-    counts = f"status = {ACCEPTED} AND part IS NOT NULL"
-    if feed.mapping.delete or len(excuses) > 1:
-        job.ledger.tally(f"{resolved} WHERE {counts} AND lacks AND is_excused", "filtered")
-    if missing := job.ledger.tally(f"{resolved} WHERE {counts} AND lacks AND NOT is_excused", "missing_node"):
-        said = (
-            f"CASE WHEN {test} THEN 'there is no ' || {side.shown} END"
-            for test, side in zip(absent, sides, strict=True)
-        )
-        why = f"concat_ws(', and ', {sql.listed(said)}) || '.'"
-        query = f"SELECT row, {why} AS why FROM {joined} WHERE {counts} AND {sql.some(absent)} AND NOT {excused}"
-        _reject(job, feed, f"FROM {job.workspace.table('waiting', query)}", missing)
+    excuses = ["is_deleted"]
+    for side in (side for side in sides if f"deletes_{side.name}" in mapped.rows.columns):
+        deleted = mapped.rows.where(f"deletes_{side.name}").select(*side.columns)
+        excuses.append(f"{side.is_absent_sql} AND ({sql.listed(side.columns)}) IN (FROM {deleted})")
+    joined = with_ids(sides, rows).with_columns(
+        lacks_end=sql.some(side.is_absent_sql for side in sides), is_excused=f"coalesce({sql.some(excuses)}, false)"
+    )
+    unneeded = {"why", *(column for side in sides for column in side.columns)}
+    resolved = context.workspace.table(
+        "resolved", joined.select(*(name for name in joined.columns if name not in unneeded))
+    )
+    lacks_end = f"status = {ACCEPTED} AND counted_in IS NOT NULL AND lacks_end"
+    if mapping.delete or len(excuses) > 1:
+        ledger.tally(resolved.where(f"{lacks_end} AND is_excused"), "filtered")
+    if missing := ledger.tally(resolved.where(f"{lacks_end} AND NOT is_excused"), "missing_node"):
+        _reject(context, sides, mapped.input, joined.where(f"{lacks_end} AND NOT is_excused"), missing)
     return resolved
 
 
-def _reject(job: LoadContext, feed: MappingInput, rows: str, missing: int) -> None:
-    assert isinstance(feed.mapping, RelationshipMapping)
-    problem = f"{feed.mapping.source} has {plural(missing, 'row')} with an end that is not in the graph:"
+def _reject(context: LoadContext, sides: Sequence[Side], input: MappingInput, rows: Relation, number: int) -> None:
+    assert isinstance(input.mapping, RelationshipMapping)
+    reasons = (f"CASE WHEN {side.is_absent_sql} THEN 'there is no ' || {side.name_sql} END" for side in sides)
+    waiting = context.workspace.table(
+        "waiting", rows.select("row", why=f"concat_ws(', and ', {sql.listed(reasons)}) || '.'")
+    )
+    problem = f"{input.source.name} has {plural(number, 'row')} with an end that is not in the graph:"
     fix = "Load those nodes first, give their label a mapping that makes them, or set `on_missing_node: skip`."
-    job.waiting.setdefault(feed.number, []).append(rows)
-    job.ledger.reject(feed.source, rows, problem if feed.mapping.on_missing_node == "fail" else None, fix)
-
-
-def end_of(feed: MappingInput, side: str) -> End:
-    """A mapping's `from` for the side `a`, and its `to` for `b`."""
-    assert isinstance(feed.mapping, RelationshipMapping)
-    return feed.mapping.start if side == "a" else feed.mapping.end
+    context.ledger.waiting[input.number].append(waiting)
+    context.ledger.reject(input.source, waiting, problem if input.mapping.on_missing_node == "fail" else None, fix)

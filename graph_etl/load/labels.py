@@ -1,100 +1,100 @@
-"""Extra labels, staged and compared as fields that are true or false."""
+"""Extra labels, which are staged and compared as fields that are true or false."""
 
 from graph_etl.graph.names import OURS
 from graph_etl.load.context import LoadContext
-from graph_etl.model.mappings import ExtraLabel, NodeMapping
+from graph_etl.model.mappings import NodeMapping
 from graph_etl.model.sharing import host_labels
 from graph_etl.staging import sql
-from graph_etl.staging.conditions import kept
+from graph_etl.staging.conditions import where_sql
 from graph_etl.staging.fields import EntityFields
-from graph_etl.staging.mapped import MappedRows
+from graph_etl.staging.mapped import RowMapper
+from graph_etl.staging.mapping_input import MappingInput
 from graph_etl.values.types import BOOLEAN
 
 MOST_LABELS = 200
 _IS_UNFIT = f"(starts_with(name, '{OURS}') OR contains(name, chr(0)) OR strlen(name) > 1000)"
 
 
-class ExtraLabels:
-    """Adds a field to the layout for each label that the mappings give, or gave in an earlier load."""
+def column_labels(context: LoadContext, mappers: list[RowMapper]) -> list[str]:
+    """The labels that the asset's columns give now, or gave in an earlier load and so may have to be taken off."""
+    found = {name for mapper in mappers if not mapper.input.is_borrowed for name in _values(context, mapper)}
+    return sorted(found.union(context.memory.own.labels) - {context.entry.name, *_other_entries(context)})
 
-    def __init__(self, job: LoadContext, layout: EntityFields, builders: list[MappedRows]) -> None:
-        self._layout = layout
+
+def with_label_fields(context: LoadContext, fields: EntityFields, from_columns: list[str]) -> EntityFields:
+    """The fields, with one more for each extra label that the asset's mappings give."""
+    label, own = context.entry.name, fields.own_inputs
+    if set(host_labels(context.model, label)) & set(context.entry.labels):  # A host's nodes may lack this label.
+        fields = fields.with_value(label, BOOLEAN, own, is_label=True)
+    for name in dict.fromkeys([*context.entry.labels[1:], *from_columns]):
+        givers = [
+            input
+            for input in fields.inputs
+            if name in fixed_labels(input)
+            or (name in from_columns and _label_columns(input))
+            or any(_gives_by_where(other, input, name) for other in own)
+        ]
+        if any(input in own for input in givers):
+            fields = fields.with_value(name, BOOLEAN, givers, is_label=True)
+    return fields
+
+
+def select_labels(context: LoadContext, mapper: RowMapper, fields: EntityFields) -> None:
+    """Select the names in each label column, and derive each label's field from them once rows are merged."""
+    input, lists = mapper.input, []
+    for number, column in enumerate(_label_columns(input)):
+        names, taken = _names_sql(input, column), sql.constant(_other_entries(context))
         # Another entry would take such nodes for its own, and might delete them.
-        self._taken = [
-            each.name for each in job.model.loaded_entries if each.kind == "node" and each.name != job.entry.name
-        ]
-        own = [rows for rows in builders if rows.feed.lent is None]
-        found = {name for rows in own for name in self._values(job, rows)} | set(job.state.labels)
-        job.column_labels = sorted(found - {job.entry.name, *self._taken})
-        self._label = job.entry.name
-        if set(host_labels(job.model, self._label)) & set(job.entry.labels):  # A host's nodes may lack this label.
-            layout.add(self._label, BOOLEAN, layout.own, is_label=True)
-        for name in dict.fromkeys([*job.entry.labels[1:], *job.column_labels]):
-            owners = [
-                rows.feed
-                for rows in builders
-                if any(each.name == name or (each.column and name in found) for each in _extras(rows))
-                or any(_gives_by_where(other, rows, name) for other in own)
-            ]
-            if any(feed.lent is None for feed in owners):
-                layout.add(name, BOOLEAN, owners, is_label=True)
-        self.on_all = [
-            value
-            for value in layout.values
-            if value.is_label and all(any(each.name == value.name for each in _extras(rows)) for rows in own)
-        ]
-
-    def select(self, rows: MappedRows) -> None:
-        """Select for each label whether a row has it; NULL where its columns are blank."""
-        lists = [_names(rows, each.column) for each in _extras(rows) if each.column]
-        for names in lists:
-            is_taken = f"list_has_any({names}, {sql.constant(self._taken)}::VARCHAR[])"
-            rows.refuse(is_taken, "its label is one that another entry loads. Change the value, or use `where`.")
-            rows.refuse(
-                f"len(list_filter({names}, lambda name: {_IS_UNFIT})) > 0", "its label is not a name that may be used."
-            )
-        for value in (value for value in self._layout.values if value.is_label):
-            if value.name == self._label or any(each.name == value.name for each in _extras(rows)):
-                rows.selected[value.column] = "true"
-            elif rows.feed in self._layout.owners[value.column]:
-                names = f"list_concat({sql.listed([*lists, '[]'])})"
-                rows.selected[value.column] = (
-                    f"CASE WHEN len({names}) > 0 THEN list_contains({names}, {sql.constant(value.name)}) END"
-                )
-
-    @staticmethod
-    def _values(job: LoadContext, rows: MappedRows) -> list[str]:
-        found: list[str] = []
-        for column in (each.column for each in _extras(rows) if each.column):
-            is_loaded = rows.feed.in_partitions_sql((*rows.feed.slice.partitions, *rows.feed.loaded_partitions))
-            counted = f"{rows.base} WHERE reason IS NULL AND {is_loaded} AND {kept(rows.feed)}"
-            names = f"SELECT unnest({_names(rows, column)}) AS name FROM {counted}"
-            found += (
-                name
-                for (name,) in job.workspace.rows(
-                    f"SELECT DISTINCT name FROM ({names}) WHERE NOT {_IS_UNFIT} LIMIT {MOST_LABELS + 1}"
-                )
-            )
-            if len(found) > MOST_LABELS:
-                cause = f"{column} has over {MOST_LABELS} values, too many for labels. Load it as a property."
-                raise job.model.error((*rows.feed.place, "labels"), cause)
-        return found
+        reason = "its label is one that another entry loads. Change the value, or use `where`."
+        mapper.refuse(f"list_has_any({names}, {taken}::VARCHAR[])", reason)
+        mapper.refuse(
+            f"len(list_filter({names}, lambda name: {_IS_UNFIT})) > 0", "its label is not a name that may be used."
+        )
+        lists.append(f"labels{number}")
+        mapper.selected[lists[-1]] = f"nullif(list_sort(list_distinct({names})), [])"
+        mapper.merged_columns[lists[-1]] = column
+    for value in (value for value in fields.values if value.is_label):
+        is_fixed = value.name in (context.entry.name, *fixed_labels(input))
+        is_listed = sql.some(f"list_contains({names}, {sql.constant(value.name)})" for names in lists)
+        is_given = lists and input in fields.givers[value.column]
+        mapper.derived[value.column] = "true" if is_fixed else is_listed if is_given else "NULL::BOOLEAN"
 
 
-def _extras(rows: MappedRows) -> tuple[ExtraLabel, ...]:
-    assert isinstance(rows.feed.mapping, NodeMapping)
-    return rows.feed.mapping.labels
+def fixed_labels(input: MappingInput) -> list[str]:
+    """The extra labels that a mapping gives to all its nodes."""
+    assert isinstance(input.mapping, NodeMapping)
+    return [label.name for label in input.mapping.labels if label.name]
 
 
-def _gives_by_where(giver: MappedRows, rows: MappedRows, label: str) -> bool:
-    """Whether the same rows, for the same nodes, get a label from another mapping if they meet its `where`."""
-    theirs, ours = giver.feed.mapping, rows.feed.mapping
-    is_same = (theirs.source, theirs.key) == (ours.source, ours.key)
-    return is_same and bool(theirs.where) and any(each.name == label for each in _extras(giver))
+def _label_columns(input: MappingInput) -> list[str]:
+    return input.mapping.named_columns()["labels"]
 
 
-def _names(rows: MappedRows, column: str) -> str:
+def _other_entries(context: LoadContext) -> list[str]:
+    entries = context.model.loaded_entries
+    return [entry.name for entry in entries if entry.kind == "node" and entry.name != context.entry.name]
+
+
+def _values(context: LoadContext, mapper: RowMapper) -> list[str]:
+    input, found = mapper.input, list[str]()
+    rows = mapper.source_rows.where(f"reason IS NULL AND {input.is_loaded_sql} AND {where_sql(input)}")
+    for column in _label_columns(input):
+        names = rows.select(name=f"unnest({_names_sql(input, column)})").where(f"NOT {_IS_UNFIT}")
+        found += (name for (name,) in context.workspace.rows(names.group_by("name").limit(MOST_LABELS + 1)))
+        if len(found) > MOST_LABELS:
+            cause = f"{column} has over {MOST_LABELS} values, too many for labels. Load it as a property."
+            raise input.error(cause, "labels")
+    return found
+
+
+def _gives_by_where(giver: MappingInput, input: MappingInput, label: str) -> bool:
+    """Whether an input's rows get a label from another mapping of the same nodes once they meet its `where`."""
+    is_same = (giver.mapping.source, giver.mapping.key) == (input.mapping.source, input.mapping.key)
+    return is_same and bool(giver.mapping.where) and label in fixed_labels(giver)
+
+
+def _names_sql(input: MappingInput, column: str) -> str:
     """SQL for the list of labels in a row's column, which may hold one or a list."""
-    value = rows.feed.source.column(column)
-    values = value if rows.feed.kind(column).is_list else f"[{value}]"
+    value = input.source.column(column)
+    values = value if input.kind(column).is_list else f"[{value}]"
     return f"list_filter(list_transform({values}, lambda given: trim(given::VARCHAR)), lambda name: name <> '')"

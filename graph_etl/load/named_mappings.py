@@ -1,22 +1,26 @@
 """Where the mappings without a name say which entities there are, a named mapping only adds values."""
 
-from graph_etl.load.compare import Difference
+from dataclasses import replace
+
 from graph_etl.load.context import LoadContext
+from graph_etl.load.difference import Difference
 from graph_etl.model.sharing import only_adds_values
+from graph_etl.staging import sql
 from graph_etl.staging.window import NO_PARTITION
 
 
-def leave_creation_to_others(job: LoadContext, difference: Difference, entity: str) -> None:
-    """Skip the rows whose entity is not in the graph, as `missing_node`. `entity` is SQL that names one."""
-    created, feeds = difference.created, difference.layout.own
-    if not difference.sizes["created"] or not only_adds_values(job.model, job.entry, feeds[0].mapping):
-        return
-    outside = difference.sizes["created"] - job.ledger.tally(created, "missing_node", out_of="created")
-    for name in ("read", "created"):
-        job.ledger.add(NO_PARTITION, name, -outside)
-    for feed in feeds:
-        rows = f"SELECT row, 'there is no ' || {entity} || '.' AS why FROM {created} WHERE mapping = {feed.number}"
-        job.waiting.setdefault(feed.number, []).append(rows)
-        if job.workspace.count(f"({rows} AND part IS NOT NULL)"):
-            job.ledger.reject(feed.source, f"{rows} AND part IS NOT NULL")
-    difference.created, difference.sizes["created"] = f"(FROM {created} WHERE false)", 0
+def without_forbidden_creations(context: LoadContext, difference: Difference, preposition: str) -> Difference:
+    """The difference, less the entities that a named mapping may not make. Their rows count as `missing_node`."""
+    ledger, created, inputs = context.ledger, difference.created, difference.fields.own_inputs
+    if not difference.sizes["created"] or not only_adds_values(context.model, context.entry, inputs[0].mapping):
+        return difference
+    outside_slice = difference.sizes["created"] - ledger.tally(created, "missing_node", out_of="created")
+    for count in ("read", "created"):  # They were counted only because they stood for a change.
+        ledger.add(NO_PARTITION, count, -outside_slice)
+    why = f"{sql.constant(f'there is no {context.entry.name} {preposition} ')} || {difference.wanted.name_sql} || '.'"
+    for input in inputs:
+        rows = created.where(f"mapping = {input.number}")
+        ledger.waiting[input.number].append(rows.select("row"))
+        if context.workspace.count(skipped := rows.where("counted_in IS NOT NULL")):
+            ledger.reject(input.source, skipped.select("row", why=why))
+    return replace(difference, created=created.where("false"), sizes=difference.sizes | {"created": 0})

@@ -1,171 +1,171 @@
-"""A label's changes."""
+"""The stage, compare and write steps for a label."""
 
 from dataclasses import dataclass
-from functools import partial
 
-from graph_etl.graph import statements
+from graph_etl.graph import schema, statements
 from graph_etl.graph.entities import Nodes, Relationships
-from graph_etl.load.attached import stage_attached
-from graph_etl.load.compare import Difference, compare, write_updates
+from graph_etl.load import labels
+from graph_etl.load.attached import attached_relationships
+from graph_etl.load.compare import compare
 from graph_etl.load.context import LoadContext
-from graph_etl.load.current_graph import Planned
-from graph_etl.load.deletes import needs_whole_graph, settle_rest, with_lost_values
+from graph_etl.load.deletes import needs_whole_graph, plan_deletes, with_lost_values
+from graph_etl.load.difference import Difference, Wanted
 from graph_etl.load.key_changes import node_key_changes
-from graph_etl.load.labels import ExtraLabels
-from graph_etl.load.memory import OWN_LOSSES
-from graph_etl.load.named_mappings import leave_creation_to_others
+from graph_etl.load.named_mappings import without_forbidden_creations
+from graph_etl.load.planned import PlannedAsset
 from graph_etl.load.sender import Sender
-from graph_etl.load.wanted import Wanted
+from graph_etl.load.updates import write_updates
 from graph_etl.model.sharing import host_labels
 from graph_etl.staging import sql
-from graph_etl.staging.collapse import Disagreement, one_row_each
-from graph_etl.staging.fields import EntityFields
-from graph_etl.staging.ledger import described
-from graph_etl.staging.mapped import ACCEPTED, FILTERED, Mapped, MappedRows
-from graph_etl.staging.picking import Picks, deciding_rows, pick
+from graph_etl.staging.deduplicate import entities_of
+from graph_etl.staging.fields import EntityFields, column_names
+from graph_etl.staging.mapped import ACCEPTED, FILTERED, Mapped, RowMapper
+from graph_etl.staging.messages import describe_key_sql
+from graph_etl.staging.picking import deciding_rows, pick
+from graph_etl.staging.relation import Relation, union
 
 MOST_SORTED_FIELDS = 20
 
 
 @dataclass(frozen=True)
+class StagedNodes:
+    """A label's wanted nodes, and the extra labels that its columns give or gave."""
+
+    wanted: Wanted
+    column_labels: list[str]
+
+
+@dataclass(frozen=True)
 class NodeChanges:
-    """`adopted` has, by label, the nodes of other entries that get this label. `attached` goes with deleted nodes."""
+    """What to write for a label."""
 
-    job: LoadContext
     difference: Difference
-    picks: Picks
-    fixed_labels: list[str]
-    adopted: dict[str, str]
-    attached: str | None
-    is_to_one = False
+    column_labels: list[str]
+    adopted: dict[str, Relation]  # By host label, the nodes of other entries that get this label.
+    attached: Relation | None  # The relationships that go with the deleted nodes.
+    detached: dict[str, int]  # Their number, by type.
 
-    @property
-    def losses(self) -> list[str]:
-        """What the changes delete, as `LoadState.losses` names it."""
-        types = self.job.workspace.rows(f"SELECT DISTINCT type FROM {self.attached}") if self.attached else []
-        return [OWN_LOSSES, *(name for (name,) in types)] if self.attached else []
-
-    def named(self, rows: str) -> str:
-        """A relation with one more column, `entity`, which tells users which one a row is."""
-        return _named(self.difference.layout, rows)
-
-    def write(self, sender: Sender) -> None:
+    def write(self, context: LoadContext, sender: Sender) -> None:
         """Create, update, and last delete."""
-        difference, layout, holdings = self.difference, self.difference.layout, self.job.holdings
-        nodes, identity = Nodes(self.job.entry.name), sql.listed(difference.identity)
-        if difference.sizes["created"] or difference.sizes.get("deleted"):
-            holdings.forget_ids()
+        difference, key, nodes = self.difference, self.difference.fields.key, Nodes(context.entry.name)
+        if difference.sizes["created"] or difference.sizes["deleted"]:
+            context.current.id_cache.invalidate()
         elif difference.sizes["updated"]:
-            holdings.forget_ids(layout.values)
+            context.current.id_cache.invalidate(difference.fields.values)
         if difference.sizes["created"]:
-            fields = layout.key + [
-                each for each in layout.values if not (each.is_label and each.name in self.fixed_labels)
-            ]
-            columns = sql.listed(each.column for each in fields)
-            # Sorted keys are quicker to index, but a first load gains less by that than sorting wide rows costs.
-            order = identity if len(fields) <= MOST_SORTED_FIELDS or holdings.count(nodes) else None
-            statement = statements.create_nodes(self.fixed_labels, fields)
-            sender.in_order(statement, f"(SELECT {columns} FROM {difference.created})", order)
-        for label, rows in self.adopted.items():
-            statement = statements.add_label(Nodes(label), layout.key, self.job.entry.name)
-            sender.in_order(statement, f"(SELECT id, {identity} FROM {rows})", "id")
+            _create(context, sender, difference)
+        for host, rows in self.adopted.items():
+            sender.in_order(statements.add_label(Nodes(host), key, context.entry.name), rows, "id")
         write_updates(sender, difference)
         if self.attached:
-            sender.by_ends(statements.delete(Relationships(""), []), f"(SELECT id, a, b FROM {self.attached})")
-            doomed = f"(SELECT id, {identity} FROM {difference.deleted})"
-            sender.in_order(statements.delete(nodes, layout.key), doomed, "id")
+            sender.by_ends(statements.delete(Relationships(""), []), self.attached.select("id", "a", "b"))
+            sender.in_order(statements.delete(nodes, key), difference.deleted.select("id", *column_names(key)), "id")
 
-    def pretend(self) -> None:
+    def plan(self, context: LoadContext) -> None:
         """Let the rest of a plan see these changes as made."""
-        holdings, workspace, difference = self.job.holdings, self.job.workspace, self.difference
+        planned, wanted = context.current.planned, self.difference.wanted
         for rows in self.adopted.values():
-            table = workspace.keep(
-                workspace.table("planned", f"SELECT id, {sql.listed(difference.identity)} FROM {rows}")
-            )
-            holdings.planned.append(Planned(difference.entities, difference.layout.key, [], table))
-        holdings.pretend(difference)
-        if self.attached:
-            for name, number in workspace.rows(f"SELECT type, count(*) FROM {self.attached} GROUP BY 1"):
-                holdings.growth[Relationships(name)] -= number
-        holdings.forget_ids()
+            table = planned.workspace.table("planned", rows)
+            planned.assets.append(PlannedAsset(wanted.entities, wanted.fields.key, [], table))
+        planned.add(self.difference)
+        planned.growth.subtract({Relationships(name): number for name, number in self.detached.items()})
+        context.current.id_cache.invalidate()
 
 
-def node_changes(job: LoadContext) -> NodeChanges:
-    """Stage a label's rows, and compare them with the graph."""
-    layout = _layout(job)
-    builders = [MappedRows(job.workspace, feed) for feed in job.feeds]
-    extra_labels = ExtraLabels(job, layout, builders)
-    mapped = [_map(job, layout, extra_labels, builder) for builder in builders]
-    key_columns = [[feed.mapping.key[each.name] for each in layout.key] for feed in job.feeds]
-    picks = pick(job.workspace, mapped, layout.key, key_columns)
-    wanted = with_lost_values(job, _wanted(job, layout, mapped, picks))
-    keys = None if needs_whole_graph(layout) else wanted.seen
-    current, is_whole = job.holdings.nodes(job.entry.name, layout.key, layout.values, keys)
-    adopted = _adopt(job, wanted, current)
-    difference = compare(job.ledger, wanted, current, is_whole)
-    named = partial(_named, layout)
-    leave_creation_to_others(job, difference, f"{sql.constant(f'{job.entry.name} with ')} || {_name(layout)}")
-    job.ledger.problems += node_key_changes(job, difference)
-    settle_rest(job, wanted, difference, current, named)
-    will_delete = difference.sizes.get("deleted") and not job.ledger.problems
-    attached = stage_attached(job, difference.deleted) if will_delete else None
-    fixed_labels = list(dict.fromkeys([job.entry.name, *(each.name for each in extra_labels.on_all)]))
-    return NodeChanges(job, difference, picks, fixed_labels, adopted, attached)
+def stage_nodes(context: LoadContext) -> StagedNodes:
+    """Turn the rows of a label's mappings into one row for each node."""
+    mappers = [RowMapper(context.workspace, input) for input in context.inputs]
+    column_labels = labels.column_labels(context, mappers)
+    fields = labels.with_label_fields(context, _key_and_properties(context), column_labels)
+    mapped = [_map_rows(context, mapper, fields) for mapper in mappers]
+    key_columns = [[input.mapping.key[part.name] for part in fields.key] for input in context.inputs]
+    picks = pick(context.workspace, mapped, fields.key, key_columns)
+    deciding = {mapping: deciding_rows(context.workspace, mapping, picks) for mapping in mapped}
+    identity, name_sql = column_names(fields.key), describe_key_sql({part.name: part.column for part in fields.key})
+    accepted = {mapping: rows.where(f"status = {ACCEPTED}") for mapping, rows in deciding.items()}
+    nodes = entities_of(context.ledger, fields, accepted, identity, name_sql)
+    own, passes_where = [mapping for mapping in mapped if not mapping.input.is_borrowed], f"status <> {FILTERED}"
+    wanted = Wanted(
+        Nodes(context.entry.name),
+        fields,
+        picks,
+        identity,
+        name_sql,
+        own,
+        key_columns=identity,
+        live=nodes.where("NOT is_deleted"),
+        tombstones=nodes.where("is_deleted"),
+        seen=union(deciding[mapping].where(passes_where).select(*identity) for mapping in own),
+        mentioned=[mapping.rows.where(passes_where).select(*identity) for mapping in own],
+    )
+    return StagedNodes(with_lost_values(context, wanted), column_labels)
 
 
-def _layout(job: LoadContext) -> EntityFields:
+def compare_nodes(context: LoadContext, staged: StagedNodes) -> NodeChanges:
+    """Find what has to change for the graph to hold a label's wanted nodes."""
+    wanted, fields, label = staged.wanted, staged.wanted.fields, context.entry.name
+    if context.current.graph:
+        schema.check_can_be_unique(context.current.graph, Nodes(label), [part.name for part in fields.key])
+    keys = None if needs_whole_graph(fields) else wanted.seen
+    current, is_whole = context.current.nodes(label, fields.key, fields.values, keys)
+    adopted = _adopt_from_hosts(context, wanted, current)
+    difference = compare(context.ledger, wanted, current, is_whole=is_whole)
+    difference = without_forbidden_creations(context, difference, "with")
+    context.ledger.problems.extend(node_key_changes(context, difference))
+    difference = plan_deletes(context, difference, current)
+    if not difference.sizes["deleted"] or context.ledger.problems:
+        return NodeChanges(difference, staged.column_labels, adopted, None, {})
+    attached = attached_relationships(context, difference.deleted)
+    detached = dict(context.workspace.rows(attached.group_by("type", n="count(*)")))
+    return NodeChanges(difference, staged.column_labels, adopted, attached, detached)
+
+
+def _key_and_properties(context: LoadContext) -> EntityFields:
     """A named mapping, or one with no keys to go by, takes the key's type from the graph."""
-    names = list(job.entry.mappings[0].key)
-    has_keys = any(feed.source.filled & set(feed.mapping.key.values()) for feed in job.own_feeds)
-    is_leading = has_keys and not job.entry.part
-    return EntityFields.of(job.feeds, None if is_leading else job.holdings.key_kinds(job.entry.name, names))
+    entry = context.entry
+    has_keys = any(input.source.filled & set(input.mapping.key.values()) for input in context.own_inputs)
+    stored = None if has_keys and not entry.part else context.current.key_kinds(entry.name, list(entry.mappings[0].key))
+    return EntityFields.of(context.inputs, stored)
 
 
-def _map(job: LoadContext, layout: EntityFields, extra_labels: ExtraLabels, rows: MappedRows) -> Mapped:
-    feed = rows.feed
-    no_key = sql.some(rows.select_key(layout.key, feed.mapping.key))
-    rows.select_values(layout)
-    extra_labels.select(rows)
-    values = [rows.selected[each.column] for each in layout.key]
-    values += [f"s.{feed.source.column(column)}" for column in feed.fields.values()]
-    blank = sql.every(f"{value} IS NULL" for value in values)
-    rows.refuse(f"{no_key} AND NOT {blank}", f"the key {sql.listed(feed.mapping.key.values())} is empty.")
-    rows.limit_size(layout.key)
-    return rows.finish(job.ledger, no_reference=blank)
+def _map_rows(context: LoadContext, mapper: RowMapper, fields: EntityFields) -> Mapped:
+    input = mapper.input
+    key_is_empty = mapper.select_key(fields.key, input.mapping.key)
+    mapper.select_values(fields)
+    labels.select_labels(context, mapper, fields)
+    is_blank = sql.every([*key_is_empty, *(f"s.{input.source.column(name)} IS NULL" for name in input.fields.values())])
+    reason = f"the key {sql.listed(input.mapping.key.values())} is empty."
+    mapper.refuse(f"{sql.some(key_is_empty)} AND NOT {is_blank}", reason)
+    mapper.refuse_too_long(fields.key)
+    return mapper.finish(context.ledger, no_reference=is_blank)
 
 
-def _wanted(job: LoadContext, layout: EntityFields, mapped: list[Mapped], picks: Picks) -> Wanted:
-    identity = [each.column for each in layout.key]
-    deciding = {each.feed: deciding_rows(job.workspace, each, picks) for each in mapped}
-    accepted = [f"(FROM {rows} WHERE status = {ACCEPTED})" for rows in deciding.values()]
-    merged = one_row_each(job.ledger, layout, accepted, identity, Disagreement.over(layout, _name(layout)))
-
-    def keys_of(rows: str) -> str:
-        return f"SELECT {sql.listed(identity)} FROM {rows} WHERE status <> {FILTERED}"
-
-    seen = sql.union(keys_of(deciding[feed]) for feed in layout.own)
-    mentioned = [keys_of(each.rows) for each in mapped if each.feed in layout.own]
-    live, tombstones = f"(FROM {merged} WHERE NOT gone)", f"(FROM {merged} WHERE gone)"
-    return Wanted(Nodes(job.entry.name), layout, mapped, identity, identity, live, tombstones, seen, mentioned)
-
-
-def _adopt(job: LoadContext, wanted: Wanted, current: str) -> dict[str, str]:
-    """Add to `current` the nodes that have a wanted node's key and one of its host labels, and give them by label."""
-    layout, by, adopted = wanted.layout, sql.listed(wanted.identity), {}
-    names, hosts = [each.name for each in layout.key], host_labels(job.model, job.entry.name)
-    for host in (each for each in layout.values if each.is_label and each.name in hosts):
-        if job.holdings.key_kinds(host.name, names) == [each.kind for each in layout.key]:
-            absent = f"SELECT {by} FROM (FROM {wanted.live} WHERE {host.column}) ANTI JOIN {current} USING ({by})"
-            keys = job.workspace.table("absent", absent)
-            found, _ = job.holdings.nodes(host.name, layout.key, layout.values, keys)
-            adopted[host.name] = job.workspace.table("adopted", f"FROM {found} SEMI JOIN {keys} USING ({by})")
-            job.workspace.rows(f"INSERT INTO {current} FROM {adopted[host.name]}")
-    return {label: rows for label, rows in adopted.items() if job.workspace.count(rows)}
+def _adopt_from_hosts(context: LoadContext, wanted: Wanted, current: Relation) -> dict[str, Relation]:
+    """Add to `current` the nodes that have a wanted node's key under one of its host labels, and give their ids."""
+    workspace, key, values, identity, adopted = (
+        context.workspace,
+        wanted.fields.key,
+        wanted.fields.values,
+        wanted.identity,
+        {},
+    )
+    hosts = host_labels(context.model, context.entry.name)
+    for host in (value for value in values if value.is_label and value.name in hosts):
+        if context.current.key_kinds(host.name, [part.name for part in key]) == [part.kind for part in key]:
+            absent = wanted.live.where(host.column).select(*identity).anti_join(current, identity)
+            theirs, _ = context.current.nodes(host.name, key, values, absent)
+            found = workspace.table("adopted", theirs.semi_join(absent, identity))
+            workspace.rows(f"INSERT INTO {current} FROM {found}")
+            adopted[host.name] = found.select("id", *identity)
+    return {host: rows for host, rows in adopted.items() if workspace.count(rows)}
 
 
-def _named(layout: EntityFields, rows: str) -> str:
-    return f"(SELECT *, {_name(layout)} AS entity FROM {rows})"
-
-
-def _name(layout: EntityFields) -> str:
-    return described({each.name: each.column for each in layout.key})
+def _create(context: LoadContext, sender: Sender, difference: Difference) -> None:
+    fields, label = difference.fields, context.entry.name
+    first, *others = map(labels.fixed_labels, fields.own_inputs)
+    on_all = list(dict.fromkeys([label, *(name for name in first if all(name in names for names in others))]))
+    sent = fields.key + [value for value in fields.values if not (value.is_label and value.name in on_all)]
+    # Sorted keys are quicker to index, but a first load gains less by that than sorting wide rows costs.
+    is_sorted = len(sent) <= MOST_SORTED_FIELDS or context.current.count(Nodes(label))
+    order = sql.listed(difference.wanted.identity) if is_sorted else None
+    sender.in_order(statements.create_nodes(on_all, sent), difference.created.select(*column_names(sent)), order)

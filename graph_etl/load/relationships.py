@@ -1,242 +1,144 @@
-"""A relationship type's changes."""
+"""The compare and write steps for a relationship type."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph import statements
-from graph_etl.load import cardinality
-from graph_etl.load.compare import Difference, compare, write_updates
+from graph_etl.load import stale
+from graph_etl.load.compare import compare
 from graph_etl.load.context import LoadContext
-from graph_etl.load.deletes import in_scope_sql, needs_whole_graph, settle_rest, with_lost_values
-from graph_etl.load.ends import deletion_marks, end_of, resolve, with_ids
+from graph_etl.load.deletes import examples, in_scope_sql, needs_whole_graph, plan_deletes, with_deleted
+from graph_etl.load.difference import Difference
+from graph_etl.load.ends import FoundSide
 from graph_etl.load.key_changes import relationship_key_changes
-from graph_etl.load.memory import OWN_LOSSES
-from graph_etl.load.named_mappings import leave_creation_to_others
-from graph_etl.load.pairs import Pair, column_of, grouped_pairs, is_foreign_sql, picked_by
+from graph_etl.load.named_mappings import without_forbidden_creations
+from graph_etl.load.neighbours import ENDS
+from graph_etl.load.pairs import Pair
+from graph_etl.load.relationship_staging import StagedGroup
 from graph_etl.load.sender import Sender
-from graph_etl.load.wanted import Wanted
-from graph_etl.model.sharing import sharing_entries
+from graph_etl.load.updates import write_updates
+from graph_etl.model.sharing import same_entities, sharing_entries
 from graph_etl.staging import sql
-from graph_etl.staging.collapse import Disagreement, one_row_each
-from graph_etl.staging.ledger import SHOWN_ROWS
-from graph_etl.staging.mapped import ACCEPTED, FILTERED, Mapped, MappedRows
-from graph_etl.staging.mapping_input import MappingInput
-from graph_etl.staging.picking import Picks, deciding_rows, pick
+from graph_etl.staging.fields import column_names
+from graph_etl.staging.messages import SHOWN_ROWS
+from graph_etl.staging.relation import Relation, union
 
 
 @dataclass(frozen=True)
 class RelationshipChanges:
-    """The changes of a type between two labels.
+    """What to write for a type between two labels."""
 
-    `replaced` has the `id` of each stale relationship of the pair's group that goes in the transaction of a new one:
-    the one with the ends `a` and `b`, in the pair whose position is `successor`. This pair's is `position`.
-    """
-
-    job: LoadContext
-    pair: Pair
     difference: Difference
-    picks: Picks
-    replaced: str | None
-    position: int
+    pair: Pair
+    sides: dict[str, FoundSide]
+    replaced: Relation | None  # The `stale.successors` of the pair's group.
+    pair_no: int  # The pair's position in its group.
 
-    @property
-    def is_to_one(self) -> bool:
-        """Whether a new relationship may replace another."""
-        return bool(self.pair.single)
-
-    @property
-    def losses(self) -> list[str]:
-        """What the changes delete, as `LoadState.losses` names it."""
-        return [OWN_LOSSES] if self.difference.sizes.get("deleted") else []
-
-    def named(self, rows: str) -> str:
-        """A relation with one more column, `entity`, which tells users which one a row is."""
-        return self.pair.named(rows)
-
-    def write(self, sender: Sender) -> None:
+    def write(self, _context: LoadContext, sender: Sender) -> None:
         """Replace and create, update, and last delete."""
         difference, created, deleted = self.difference, self.difference.created, self.difference.deleted
         if self.replaced:
-            identity = sql.listed(self.pair.identity)
-            own = f"SELECT a, b, list(id) AS stale FROM {self.replaced} WHERE successor = {self.position} GROUP BY a, b"
-            swaps = f"SELECT DISTINCT ON (a, b) * FROM {created} JOIN ({own}) USING (a, b)"
-            swaps = sender.workspace.table("swaps", swaps)
+            stale_ids = self.replaced.where(f"pair_no = {self.pair_no}").group_by(*ENDS, stale="list(id)")
+            swaps = sender.workspace.table("swaps", created.join(stale_ids, ENDS).first_of_each(ENDS, "a, b"))
             # One writer, since the old neighbours lie outside any tile.
-            sender.in_order(self._create(replacing=True), self._sendable(swaps, "stale"), "a, b", parallel=False)
-            created = f"(FROM {created} ANTI JOIN {swaps} USING ({identity}))"
-            deleted = f"(FROM {deleted} ANTI JOIN {self.replaced} USING (id))"
+            sender.in_order(self._create("stale"), self._sendable(swaps, "stale"), "a, b", parallel=False)
+            created = created.anti_join(swaps, difference.wanted.identity)
+            deleted = deleted.anti_join(self.replaced, ["id"])
         if difference.sizes["created"]:
             sender.by_ends(self._create(), self._sendable(created), created)
         write_updates(sender, difference)
-        if difference.sizes.get("deleted"):
-            sender.by_ends(statements.delete(self.pair.relationships, []), f"(SELECT id, a, b FROM {deleted})")
+        if difference.sizes["deleted"]:
+            sender.by_ends(statements.delete(self.pair.relationships, []), deleted.select("id", *ENDS))
 
-    def pretend(self) -> None:
-        """Let the rest of a plan see these changes as made. Only a type's other assets look at its relationships."""
-        self.job.holdings.pretend(
-            self.difference, is_read_later=len(sharing_entries(self.job.model, self.job.entry)) > 1
-        )
+    def plan(self, context: LoadContext) -> None:
+        """Let the rest of a plan see these changes as made. Only a type's other assets read its relationships."""
+        is_read_later = len(sharing_entries(context.model, context.entry)) > 1
+        context.current.planned.add(self.difference, is_read_later=is_read_later)
 
-    def _create(self, *, replacing: bool = False) -> statements.Statement:
-        sides, layout = self.pair.sides, self.pair.layout
-        keys, fields = (sides["a"].key, sides["b"].key), layout.key + layout.values
-        return statements.create_relationships(self.pair.relationships, keys, fields, replacing=replacing)
+    def _create(self, replacing: str | None = None) -> statements.Statement:
+        keys, fields = (self.sides["a"].key, self.sides["b"].key), self.pair.fields
+        return statements.create_relationships(self.pair.relationships, keys, fields.key + fields.values, replacing)
 
-    def _sendable(self, rows: str, *more: str) -> str:
-        """Rows to create, with their ends' keys for the guard."""
-        pair = self.pair
-        columns = [*pair.identity, *(each.column for each in pair.end_fields + pair.layout.values), *more]
-        joins = " ".join(f"JOIN {side.keyed} USING ({name})" for name, side in pair.sides.items())
-        return f"(SELECT {sql.listed(columns)} FROM {rows} {joins})"
+    def _sendable(self, rows: Relation, *more: str) -> Relation:
+        """Rows to create, with their ends' keys, by which the statement checks that an id is still the same node."""
+        rows = rows.select(*self.difference.wanted.identity, *column_names(self.pair.fields.values), *more)
+        return rows.join(self.sides["a"].ids, ["a"]).join(self.sides["b"].ids, ["b"])
 
 
-def relationship_changes(job: LoadContext) -> list[RelationshipChanges]:
-    """Stage a type's rows, and compare them with the graph."""
-    return [changes for group in grouped_pairs(job) for changes in _group_changes(job, group)]
-
-
-def _group_changes(job: LoadContext, group: list[Pair]) -> Iterator[RelationshipChanges]:
-    mapped = {feed: _map(job, pair, feed) for pair in group for feed in pair.layout.feeds}
-    fields = picked_by(group)
-    picks = pick(
-        job.workspace, list(mapped.values()), fields, [[column_of(feed, each) for each in fields] for feed in mapped]
-    )
-    deciding = {feed: deciding_rows(job.workspace, each, picks) for feed, each in mapped.items()}
-    resolved: dict[MappingInput, str] = {}
-    for pair in group:
-        _look_up_ends(job, pair, group, deciding)
-        resolved |= {
-            feed: resolve(job, list(pair.sides.values()), mapped[feed], deciding[feed]) for feed in pair.layout.feeds
-        }
-    wanted = {pair: _wanted(job, pair, mapped, resolved) for pair in group}
-    own_rows = [rows for feed, rows in resolved.items() if feed.lent is None]
-    claims = cardinality.settle_claims(job, {pair: each.live for pair, each in wanted.items()}, own_rows)
-    seen = sql.union(f"SELECT a, b FROM {rows}" for rows in own_rows)
+def compare_relationships(context: LoadContext, group: StagedGroup) -> list[RelationshipChanges]:
+    """Find what has to change for the graph to hold a group's wanted relationships."""
     differences: dict[Pair, Difference] = {}
-    stale: list[str] = []
-    for pair in group:
-        narrowed = with_lost_values(job, replace(wanted[pair], live=claims.live[pair]))
-        differences[pair] = _compare(job, pair, narrowed, seen)
-        stale += filter(None, [_settle_rest(job, pair, narrowed, differences[pair], claims, stale)])
-    if any(difference.has_more for difference in differences.values()) and group[0].single:
-        after = {pair: cardinality.remaining(job, pair, difference) for pair, difference in differences.items()}
-        job.ledger.outcome.cardinality_breaches += cardinality.breaches(job, after)
-    replaced = _successors(job, differences, stale) if stale else None
-    for position, pair in enumerate(group):
-        yield RelationshipChanges(job, pair, differences[pair], picks, replaced, position)
+    all_stale: list[Relation] = []
+    for pair in group.wanted:
+        difference = _compare_pair(context, group, pair)
+        # A node may have the labels of two pairs. What is stale for both is deleted by the first.
+        candidates = difference.current.anti_join(union(all_stale), ["id"]) if all_stale else difference.current
+        may_be_stale = pair.single and difference.has_more
+        found = stale.stale_relationships(context, pair, group.neighbours, candidates) if may_be_stale else None
+        difference = plan_deletes(context, difference, candidates.anti_join(found, ["id"]) if found else candidates)
+        if found:
+            stale.check_emptied(context, difference, found)
+            if pair.is_implied:
+                stale.check_implied_ownership(context, pair, difference, found)
+            difference = with_deleted(context, difference, found)
+            all_stale.append(found.select("id", *ENDS))
+        differences[pair] = difference
+    if any(pair.single and difference.has_more for pair, difference in differences.items()):
+        context.ledger.cardinality_breaches.extend(stale.cardinality_breaches(context, differences, group.sides))
+    replaced = stale.successors(context, differences, union(all_stale)) if all_stale else None
+    return [
+        RelationshipChanges(difference, pair, group.sides[pair], replaced, pair_no)
+        for pair_no, (pair, difference) in enumerate(differences.items())
+    ]
 
 
-def _map(job: LoadContext, pair: Pair, feed: MappingInput) -> Mapped:
-    rows = MappedRows(job.workspace, feed)
-    no_reference = sql.some(
-        test for name, side in pair.sides.items() for test in rows.select_key(side.key, end_of(feed, name).key)
-    )
-    no_key = sql.some(rows.select_key(pair.layout.key, feed.mapping.key))
-    rows.select_values(pair.layout)
-    for name in pair.sides:
-        if columns := deletion_marks(job, feed, name):
-            rows.leave_out_marked(f"deletes_{name}", columns)
-    rows.refuse(f"{no_key} AND NOT {no_reference}", f"the key {sql.listed(feed.mapping.key.values())} is empty.")
-    return rows.finish(job.ledger, no_reference)
-
-
-def _look_up_ends(job: LoadContext, pair: Pair, group: list[Pair], deciding: dict[MappingInput, str]) -> None:
-    """A to-one node may lose a relationship of this pair to a row of another pair in the group."""
-    for name, side in pair.sides.items():
-        pairs = [each for each in group if each is pair or (name in pair.single and each.sides[name].key == side.key)]
-        rows = [f"{deciding[feed]} WHERE status <> {FILTERED}" for each in pairs for feed in each.layout.feeds]
-        side.look_up(job, rows, whole=needs_whole_graph(pair.layout))
-
-
-def _wanted(
-    job: LoadContext, pair: Pair, mapped: dict[MappingInput, Mapped], resolved: dict[MappingInput, str]
-) -> Wanted:
-    layout, identity, by = pair.layout, pair.identity, sql.listed(pair.identity)
-    accepted = [f"(FROM {resolved[feed]} WHERE status = {ACCEPTED} AND NOT lacks)" for feed in layout.feeds]
-    merged = one_row_each(job.ledger, layout, accepted, identity, Disagreement.over(layout, pair.name))
-    return Wanted(
-        pair.relationships,
-        layout,
-        [mapped[feed] for feed in layout.feeds],
-        identity,
-        key_columns=[each.column for each in pair.end_fields + layout.key],
-        live=f"(FROM {merged} WHERE NOT gone)",
-        tombstones=f"(FROM {merged} WHERE gone)",
-        seen=sql.union(f"SELECT {by} FROM {resolved[feed]}" for feed in layout.own),
-        mentioned=[
-            f"SELECT {by} FROM {with_ids(pair.sides.values(), mapped[feed].rows) if feed.is_slice else resolved[feed]}"
-            for feed in layout.own
-        ],
-    )
-
-
-def _compare(job: LoadContext, pair: Pair, wanted: Wanted, seen: str) -> Difference:
-    layout = pair.layout
-    near = None if needs_whole_graph(layout) else dict.fromkeys(pair.single or ["ab"], seen)
-    current, is_whole = job.holdings.relationships(pair.relationships, layout.key, near, layout.values)
-    if all(feed.mapping.scope for feed in layout.own):
-        _drop_foreign(job, pair, current)
-    difference = compare(job.ledger, wanted, current, is_whole)
-    leave_creation_to_others(job, difference, f"{sql.constant(f'{job.entry.name} from ')} || {pair.name}")
-    job.ledger.problems += relationship_key_changes(job, difference)
+def _compare_pair(context: LoadContext, group: StagedGroup, pair: Pair) -> Difference:
+    fields, seen = pair.fields, union(wanted.seen.select(*ENDS) for wanted in group.wanted.values())
+    near = {} if needs_whole_graph(fields) else dict.fromkeys(pair.single or ["ab"], seen)
+    current, is_whole = context.current.relationships(pair.relationships, fields.key, fields.values, near)
+    if all(input.mapping.scope for input in fields.own_inputs):
+        _drop_foreign(context, pair, current, group.wanted[pair].identity)
+    difference = compare(context.ledger, group.wanted[pair], current, is_whole=is_whole)
+    difference = without_forbidden_creations(context, difference, "from")
+    context.ledger.problems.extend(relationship_key_changes(context, difference))
+    if difference.has_more:
+        _check_distinguishable(context, difference)
     return difference
 
 
-def _drop_foreign(job: LoadContext, pair: Pair, current: str) -> None:
-    """Leave alone what is in another scope, and what is in none and stands beside a relationship of ours."""
-    ours = sql.some(in_scope_sql(job, pair.layout, feed, by_partition=False) for feed in pair.layout.own)
-    by = sql.listed(pair.identity)
-    beside = f"SELECT id FROM (FROM {current} WHERE NOT {ours}) SEMI JOIN (FROM {current} WHERE {ours}) USING ({by})"
-    job.workspace.rows(f"DELETE FROM {current} WHERE {is_foreign_sql(job, pair)} OR id IN ({beside})")
+def _drop_foreign(context: LoadContext, pair: Pair, current: Relation, identity: list[str]) -> None:
+    """Take out of `current` what is in another writer's scope, or is in none and stands beside one of ours."""
+    fields = pair.fields
+    is_ours = in_scope_sql(fields, fields.own_inputs)
+    beside = current.where(f"NOT {is_ours}").semi_join(current.where(is_ours), identity).select("id")
+    mappings = (mapping for entry in sharing_entries(context.model, context.entry) for mapping in entry.mappings)
+    scopes = [mapping.scope for mapping in mappings if same_entities(mapping, fields.own_inputs[0].mapping)]
+    tests = [f"id IN (FROM {beside})"]
+    # Only a constant tells who wrote a relationship. A value from a column may just have changed.
+    if all(scopes) and all(input.mapping.scope.keys() <= input.constants.keys() for input in fields.own_inputs):
+        # A scope that an earlier load wrote is still ours, so that changing it does not double the relationships.
+        scopes += [applied.scope for applied in context.memory.own.applied if applied.scope]
+        tests.append(sql.every(_contradicts_sql(pair, scope) for scope in scopes))
+    context.workspace.rows(f"DELETE FROM {current} WHERE {sql.some(tests)}")
 
 
-def _settle_rest(
-    job: LoadContext, pair: Pair, wanted: Wanted, difference: Difference, claims: cardinality.Claims, taken: list[str]
-) -> str | None:
-    """Deal with what the graph has beyond the wanted relationships, and give a table of the stale ones.
-
-    A node may have the labels of two pairs. What is stale for both is `taken` by the first.
-    """
-    rest, stale = difference.current, None
-    for rows in taken:
-        rest = f"(FROM {rest} ANTI JOIN {rows} USING (id))"
-    if difference.has_more:
-        _check_distinguishable(job, pair, difference.current, wanted.seen)
-        stale = cardinality.stale_relationships(job, pair, claims, rest)
-    settle_rest(job, wanted, difference, f"(FROM {rest} ANTI JOIN {stale} USING (id))" if stale else rest, pair.named)
-    if stale:
-        cardinality.check_removals(job, pair, difference, stale)
-        difference.sizes["deleted"] = difference.sizes.get("deleted", 0) + job.ledger.tally(stale, "deleted")
-        difference.deleted = f"(FROM {difference.deleted} UNION ALL BY NAME FROM {stale})"
-    return stale
+def _contradicts_sql(pair: Pair, scope: dict[str, str]) -> str:
+    stored = ((pair.fields.named(name), text) for name, text in scope.items())
+    return sql.some(f"{field.column}::VARCHAR <> {sql.constant(text)}" for field, text in stored if field)
 
 
-def _check_distinguishable(job: LoadContext, pair: Pair, current: str, seen: str) -> None:
-    rows, by = job.workspace.rows, sql.listed(pair.identity)
-    twins = f"SELECT {by}, count(*) AS n FROM {current} SEMI JOIN {seen} USING ({by}) GROUP BY ALL HAVING n > 1"
-    if found := rows(f"SELECT n, entity FROM {pair.named(f'({twins} LIMIT {SHOWN_ROWS})')}"):
+def _check_distinguishable(context: LoadContext, difference: Difference) -> None:
+    wanted, current = difference.wanted, difference.current
+    parallel = current.semi_join(wanted.seen, wanted.identity).group_by(*wanted.identity, n="count(*)").where("n > 1")
+    if found := context.workspace.rows(parallel.limit(SHOWN_ROWS).select("n", entity=wanted.name_sql)):
         raise GraphEtlError(
-            f"The graph has parallel {pair.relationships} relationships that the mapping cannot tell apart: "
+            f"The graph has parallel {wanted.entities} relationships that the mapping cannot tell apart: "
             f"{'; '.join(f'{n} from {entity}' for n, entity in found)}. "
             "Give the mapping a `key`, or delete the extra ones."
         )
-    others = sql.some(f"other_{each.column}" for each in pair.layout.key)
-    unlike = f"(FROM (FROM {current} WHERE {others}) SEMI JOIN {seen} USING (a, b) LIMIT {SHOWN_ROWS})"
-    if pair.layout.key and (found := rows(f"SELECT entity FROM {pair.named(unlike)}")):
+    unlike = current.where(sql.some(f"other_{part.column}" for part in wanted.fields.key)).semi_join(wanted.seen, ENDS)
+    if wanted.fields.key and (names := examples(context, wanted, unlike)):
         raise GraphEtlError(
-            f"The graph has {pair.relationships} relationships whose key has another type than the mapping's: "
-            f"{'; '.join(entity for (entity,) in found)}. "
+            f"The graph has {wanted.entities} relationships whose key has another type than the mapping's: {names}. "
             "Give the column that type under `columns`, or convert or delete them."
         )
-
-
-def _successors(job: LoadContext, differences: dict[Pair, Difference], stale: list[str]) -> str:
-    """The table that `RelationshipChanges.replaced` describes."""
-    old = sql.union(f"SELECT id, a, b FROM {rows}" for rows in stale)
-    candidates = sql.union(
-        f"SELECT o.id, {position} AS successor, n.a, n.b FROM {old} o JOIN {difference.created} n USING ({side})"
-        for position, (pair, difference) in enumerate(differences.items())
-        for side in pair.single
-    )
-    return job.workspace.table("replaced", f"SELECT DISTINCT ON (id) * FROM {candidates} ORDER BY ALL")

@@ -1,64 +1,78 @@
 """Decides from a first comparison whether the rows that were not read could change its result."""
 
-from graph_etl.load.context import Changes, LoadContext
+from graph_etl.load.compare import with_old_values
+from graph_etl.load.context import LoadContext
+from graph_etl.load.difference import Difference
 from graph_etl.staging import sql
+from graph_etl.staging.context import MoreRowsNeeded
 from graph_etl.staging.mapping_input import MappingInput
 from graph_etl.staging.picking import read_again, with_other_rows
-from graph_etl.staging.source_cache import SourceCache
 from graph_etl.staging.window import Slice
 
 
-def completed_feeds(sources: SourceCache, job: LoadContext, changes: list[Changes]) -> list[MappingInput]:
-    """The job's feeds, each replaced by one with more rows where the comparison needs those."""
-    partial = [feed for feed in job.own_feeds if feed.source.is_partial]
+def require_other_rows(context: LoadContext, differences: list[Difference]) -> None:
+    """Raise `MoreRowsNeeded` if a source has to be read again for more than its slice. That happens at most once."""
+    partial = [input for input in context.own_inputs if input.source.is_partial]
+    if not partial or any(input.first_read for input in context.inputs):
+        return
     found: dict[MappingInput, MappingInput] = {}
-    for each in changes if partial else ():
-        feeds = each.difference.layout.own
-        if each.difference.sizes.get("deleted") and any(_may_find_missing(feed) for feed in feeds):
-            # Any partition may hold a key that these have lost, even one that was never loaded.
-            found = {feed: read_again(sources, feed, Slice.all_of(feed.settings)) for feed in partial}
-            break
-        if each.difference.layout.values or _can_remove(each):
-            found = with_other_rows(sources, each.picks, _competing_partitions(job, each)) | found
-    return [found.get(feed, feed) for feed in job.feeds]
+    if any(_deletes_missing(difference) or _may_lack_tombstones(context, difference) for difference in differences):
+        # The row that matters may be in any partition, even in one that was never loaded.
+        found = {input: read_again(context, input, Slice.all_of(input.source.settings)) for input in partial}
+    else:
+        for difference in (
+            difference for difference in differences if difference.fields.values or _can_undo(difference)
+        ):
+            found = (
+                with_other_rows(context, difference.wanted.picks, _competing_partitions(context, difference)) | found
+            )
+    if found:
+        raise MoreRowsNeeded([found.get(input, input) for input in context.inputs])
 
 
-def _may_find_missing(feed: MappingInput) -> bool:
-    return feed.mapping.deletes_missing and feed.since is None
+def _deletes_missing(difference: Difference) -> bool:
+    uncut = (input.mapping for input in difference.fields.own_inputs if input.slice.since is None)
+    return difference.sizes["deleted"] > 0 and any(mapping.deletes_missing for mapping in uncut)
 
 
-def _can_remove(changes: Changes) -> bool:
-    """Whether one row can undo the entity that another row makes."""
-    return changes.is_to_one or any(feed.mapping.deleted_when for feed in changes.difference.layout.own)
+def _may_lack_tombstones(context: LoadContext, difference: Difference) -> bool:
+    """Whether a missing end fails the load, which a row that deleted that node would excuse."""
+    columns = (column for mapped in difference.wanted.mapped for column in mapped.rows.columns)
+    has_tombstones = any(column.startswith("deletes_") for column in columns)
+    return has_tombstones and bool(context.ledger.problems and context.ledger.waiting)
 
 
-def _competing_partitions(job: LoadContext, changes: Changes) -> tuple[str, ...]:
+def _can_undo(difference: Difference) -> bool:
+    """Whether one row can remove the entity that another row makes."""
+    return difference.wanted.is_to_one or any(input.mapping.deleted_when for input in difference.fields.own_inputs)
+
+
+def _competing_partitions(context: LoadContext, difference: Difference) -> tuple[str, ...]:
     """The loaded partitions that may hold a winning row. To read none of them keeps a daily run short."""
-    scheme, difference, can_remove = job.model.partitions, changes.difference, _can_remove(changes)
+    scheme, picks, can_undo = context.model.partitions, difference.wanted.picks, _can_undo(difference)
     if not scheme:
         return ()
-    layout, feeds = difference.layout, [feed for feed in changes.picks.columns if feed.lent is None]
-    is_shared = any(len(set(owners) & set(feeds)) > 1 for owners in layout.owners.values())
+    inputs = {input for input in picks.columns if not input.is_borrowed}
+    shares_values = any(len(inputs.intersection(givers)) > 1 for givers in difference.fields.givers.values())
     later_always_wins = (
-        changes.picks.rows is not None
-        and not any(feed.mapping.on_conflict.latest for feed in feeds)
-        and (len(feeds) == 1 or not (is_shared or can_remove))
+        picks.rows is not None
+        and not any(input.mapping.on_conflict.latest for input in inputs)
+        and (len(inputs) == 1 or not (shares_values or can_undo))
     )
     if later_always_wins:
-        is_open = any(difference.sizes.values()) if can_remove else difference.sizes["updated"] > 0
+        is_in_doubt = any(difference.sizes.values()) if can_undo else difference.sizes["updated"] > 0
     else:
-        is_open = can_remove or _may_be_outranked(job, changes)
-    if not is_open and not job.ledger.problems:
+        is_in_doubt = can_undo or _may_be_outranked(context, difference)
+    if not is_in_doubt and not context.ledger.problems:
         return ()
-    return job.window.outranking(scheme, job.state.partitions, any_age=not later_always_wins)
+    return context.window.competing_partitions(scheme, context.memory.own.partitions, any_age=not later_always_wins)
 
 
-def _may_be_outranked(job: LoadContext, changes: Changes) -> bool:
+def _may_be_outranked(context: LoadContext, difference: Difference) -> bool:
     """Only an entity that the graph has can have rows in a loaded partition. A stored `latest` tells more."""
-    difference, (feed, *others) = changes.difference, changes.difference.layout.feeds
-    stored = None if others else difference.layout.named(feed.stored_as(feed.mapping.on_conflict.latest))
-    if not stored:
+    input, *others = difference.fields.inputs
+    latest = None if others else difference.fields.named(input.stored_as(input.mapping.on_conflict.latest))
+    if not latest:
         return difference.matched > 0
-    new, old = (sql.ordered(f"{side}.{stored.column}", stored.kind) for side in "wc")
-    with_old = f"{difference.updated} w JOIN {difference.current} c USING (id)"
-    return job.workspace.count(f"{with_old} WHERE NOT coalesce({new} > {old}, false)") > 0
+    new, old = (sql.ordered(f"{side}.{latest.column}", latest.kind) for side in "wc")
+    return context.workspace.count(with_old_values(difference).where(f"NOT coalesce({new} > {old}, false)")) > 0

@@ -12,6 +12,7 @@ import pyarrow as pa
 from graph_etl.graph.batches import Stream, Tile, Tiles
 from graph_etl.graph.statements import Statement
 from graph_etl.graph.write import Writer
+from graph_etl.staging.relation import Relation
 from graph_etl.staging.repeats import may_repeat
 from graph_etl.staging.workspace import Workspace
 
@@ -29,12 +30,12 @@ class Sender:
     writer: Writer
     advance: Callable[[int], None] = lambda _: None
 
-    def in_order(self, statement: Statement, rows: str, order: str | None, *, parallel: bool = True) -> None:
+    def in_order(self, statement: Statement, rows: Relation, order: str | None, *, parallel: bool = True) -> None:
         """Write a table or view in consecutive batches, sorted if there is an `order`."""
         self._stream(statement, rows, order, self._batch_rows(rows), self.writer.graph.writers if parallel else 1)
 
-    def by_ends(self, statement: Statement, rows: str, pairs: str | None = None) -> None:
-        """Write relationships, whose ends have the ids `a` and `b`. `pairs` may have those at less cost."""
+    def by_ends(self, statement: Statement, rows: Relation, pairs: Relation | None = None) -> None:
+        """Write relationships, whose ends have the ids `a` and `b`. `pairs` may be a cheaper relation of those ids."""
         pairs, writers = pairs or rows, self.writer.graph.writers
         total, size = self.workspace.count(pairs), self._batch_rows(rows)
         if total <= size:
@@ -47,15 +48,15 @@ class Sender:
         else:
             self._in_tiles(statement, rows, self._cuts(pairs, total, size, are_apart=apart), size)
 
-    def _in_tiles(self, statement: Statement, rows: str, cuts: list[int], size: int) -> None:
+    def _in_tiles(self, statement: Statement, rows: Relation, cuts: list[int], size: int) -> None:
         """A tile is the relationships between two ranges of ids.
 
         So a transaction touches few pages, and tiles that share no range share no node.
         """
-        with self.workspace.scratch():
+        with self.workspace.scope() as workspace:
             ranges = f"{_range_of('a', cuts)} AS range_a, {_range_of('b', cuts)} AS range_b"
             tile = f"least(range_a, range_b) * {len(cuts) + 1} + greatest(range_a, range_b)"
-            table = self.workspace.table(
+            table = workspace.table(
                 "tiled",
                 f"SELECT * EXCLUDE (range_a, range_b), {tile} AS tile FROM (SELECT *, {ranges} FROM {rows}) "
                 "ORDER BY tile, a, b",
@@ -71,13 +72,13 @@ class Sender:
             batches = Tiles(tiles, partial(self._fetch, table))
             self.writer.write(statement, batches, self.advance, self.writer.graph.writers)
 
-    def _stream(self, statement: Statement, rows: str, order: str | None, size: int, writers: int) -> None:
+    def _stream(self, statement: Statement, rows: Relation, order: str | None, size: int, writers: int) -> None:
         query = f"FROM {rows} ORDER BY {order}" if order else f"FROM {rows}"
         with closing(self.workspace.batches(query, size, is_scan=not order)) as batches:
             if first := list(islice(batches, 1)):  # The query runs here, where Ctrl-C reaches it.
                 self.writer.write(statement, Stream(chain(first, batches)), self.advance, writers)
 
-    def _cuts(self, rows: str, total: int, size: int, *, are_apart: bool) -> list[int]:
+    def _cuts(self, rows: Relation, total: int, size: int, *, are_apart: bool) -> list[int]:
         """The first id of each range but the first. The ranges have equal numbers of ends."""
         # Of all pairs of ranges, half are tiles; a quarter if starts and ends lie apart.
         ranges = max(math.ceil(math.sqrt((4 if are_apart else 2) * total / size)), 2 * self.writer.graph.writers)
@@ -85,22 +86,22 @@ class Sender:
         sample = f"SELECT unnest([a, b]) AS id FROM {rows} WHERE hash(a, b) % {math.ceil(total / _CUT_SAMPLE_ROWS)} = 0"
         return sorted(set(self.workspace.value(f"SELECT quantile_disc(id, {shares}) FROM ({sample})") or ()))
 
-    def _batch_rows(self, rows: str) -> int:
+    def _batch_rows(self, rows: Relation) -> int:
         if self.writer.graph.settings.batch_size:
             return self.writer.graph.settings.batch_size
-        sample = self.workspace.arrow(f"FROM {rows} LIMIT {_SAMPLE_ROWS}")
+        sample = self.workspace.arrow(rows.limit(_SAMPLE_ROWS))
         return max(1, min(BATCH_ROWS, BATCH_BYTES * len(sample) // max(1, int(sample.nbytes))))
 
-    def _fetch(self, table: str, rows: range) -> pa.Table:
+    def _fetch(self, table: Relation, rows: range) -> pa.Table:
         return self.workspace.arrow(
             f"SELECT * EXCLUDE (tile) FROM {table} WHERE rowid >= {rows.start} AND rowid < {rows.stop}"
         )
 
 
-def _shared_end_first(workspace: Workspace, pairs: str) -> str | None:
+def _shared_end_first(workspace: Workspace, pairs: Relation) -> str | None:
     """Where only one end's nodes are shared, their order writes each once and not once for each tile."""
     for shared, other in ("ba", "ab"):
-        if not may_repeat(workspace, pairs, other):
+        if not may_repeat(workspace, pairs, [other]):
             return f"{shared}, {other}"
     return None
 

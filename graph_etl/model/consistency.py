@@ -43,11 +43,12 @@ def _across_assets(model: Model, entry: Entry, place: Place, mapping: Mapping) -
     if mapping.deleted_when and leading_mappings(model, entry, mapping):
         cause = f"the other mappings of {entry.name} would make again what this one deletes. Take its `name` off."
         yield Fault((*place, "delete"), cause)
-    may_clash = model.source_of(mapping).asset or (entry.part and mapping.is_to_one)
+    has_own_to_one = entry.part and mapping.is_to_one and not leading_mappings(model, entry, mapping)
+    may_clash = model.source_of(mapping).asset or has_own_to_one
     assets = [each for each in sharing_entries(model, entry) if each is not entry] if may_clash else []
     for other in (other for each in assets for other in each.mappings):
         if not same_entities(mapping, other):
-            if _share_a_to_one(mapping, other):
+            if has_own_to_one and _share_a_to_one(mapping, other):
                 cause = "a to-one holds across the mappings of one source, so they load together. Take this `name` off."
                 yield Fault((*place, "name"), cause)
         elif (

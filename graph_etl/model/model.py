@@ -1,7 +1,7 @@
 """A whole model, as the rest of the package sees it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,7 +11,7 @@ from graph_etl.model.faults import Fault, Locator, ModelError, Place
 from graph_etl.model.mappings import Mapping, NodeMapping, RelationshipMapping
 from graph_etl.model.outputs import Output
 from graph_etl.model.parts import GraphName, Name, Part, listed, shorthand
-from graph_etl.model.slices import Partition
+from graph_etl.model.slices import Partition, ResolvedPartition
 from graph_etl.model.sources import Database, Source
 
 
@@ -142,6 +142,15 @@ class Model:
     def partitions(self) -> Partition | None:
         """The model's one scheme of partitions."""
         return next((source.partition.scheme for source in self.sources.values() if source.partition), None)
+
+    def with_partitions_resolved(self) -> "Model":
+        """The model with the partitions that exist now, which then no longer follow the clock."""
+        keys, sources = tuple(self.partitions.keys() if self.partitions else ()), dict(self.sources)
+        for name, source in self.sources.items():
+            if source.partition:
+                resolved = ResolvedPartition.model_construct(None, **vars(source.partition) | {"resolved_keys": keys})
+                sources[name] = source.model_copy(update={"partition": resolved})
+        return replace(self, sources=sources)
 
     def is_partitioned(self, entry: Entry) -> bool:
         """Whether an entry reads a partitioned source."""

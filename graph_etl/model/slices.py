@@ -123,6 +123,22 @@ class Partition(Part):
         return self
 
 
+class ResolvedPartition(Partition):
+    """Partitions as they stood when a run began, so that all its steps see the same ones, even across midnight."""
+
+    resolved_keys: tuple[str, ...] = ()
+
+    @property
+    def scheme(self) -> Partition:
+        return self.model_copy(update={"column": None})
+
+    def count(self) -> int:
+        return len(self.resolved_keys)
+
+    def keys(self) -> list[str]:
+        return list(self.resolved_keys)
+
+
 def _lag(given: Any) -> dt.timedelta | int:
     if not (match := re.fullmatch(r"(\d{1,9}) ?([smhdw]?)", str(given))):
         raise ValueError("give a time such as 30s, 10m, 2h or 1d, or a number for a numeric column.")

@@ -5,6 +5,7 @@ import io
 import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, islice
 
 from graph_etl.archive import formats
@@ -20,10 +21,12 @@ from graph_etl.outputs.rows import OutputRows
 from graph_etl.scratch import scratch_folder
 from graph_etl.staging import sql
 from graph_etl.staging.ledger import Ledger
+from graph_etl.staging.outcome import Written
+from graph_etl.staging.relation import Relation
 from graph_etl.values.types import ValueType
 
 
-class FileTarget:
+class FileSink:
     """One file, or one for each partition that was read."""
 
     def __init__(self, model: Model, name: str) -> None:
@@ -46,16 +49,17 @@ class FileTarget:
         """Whether a file that these rows would replace has more than a header."""
         return any(self._has_rows(self._location(key)) for key in rows.partitions.values() or [""])
 
-    def plan(self, rows: OutputRows, _ledger: Ledger) -> None:
+    def plan(self, rows: OutputRows, _ledger: Ledger) -> Written:
         """Every row of a file counts as created."""
+        return rows.report
         self._refuse_needed_files(rows)
 
-    def write(self, rows: OutputRows, ledger: Ledger, advance: Callable[[int], None]) -> None:
+    def write(self, rows: OutputRows, _ledger: Ledger, advance: Callable[[int], None]) -> Written:
         """Replace the files."""
         self._refuse_needed_files(rows)
-        files = {self._location(key): f"(FROM {rows.relation} WHERE part = {n})" for n, key in rows.partitions.items()}
+        files = {self._location(key): rows.relation.where(f"counted_in = {n}") for n, key in rows.partitions.items()}
         with scratch_folder() as folder, Folder(str(folder)).explained("written"):
-            scratch = folder / "rows"
+            scratch, total = folder / "rows", 0
             for location, relation in (files or {self._location(""): rows.relation}).items():
                 sheet = _sheet(rows, relation)
                 if self._output.to_csv:
@@ -64,8 +68,9 @@ class FileTarget:
                     written = formats.write_parquet(rows.workspace, sheet, scratch)
                 with scratch.open("rb") as stream:
                     _publish(location, chain([written.header], blocks_of(stream)))
-                ledger.outcome.entities += written.rows
+                total += written.rows
                 advance(written.rows)
+        return replace(rows.report, entities=total)
 
     def _refuse_needed_files(self, rows: OutputRows) -> None:
         needed = NeededFiles(self._model, list_folders=True)
@@ -90,7 +95,7 @@ class FileTarget:
         return file_location(self._model, self._output, key)
 
 
-def _sheet(rows: OutputRows, relation: str) -> Sheet:
+def _sheet(rows: OutputRows, relation: Relation) -> Sheet:
     cells = [Cell(Column(name=each.name, types=[str(each.kind)]), each.column) for each in rows.fields]
     order = sql.listed([*(sql.ordered(each.column, each.kind) for each in rows.key), "row"])
     first = rows.workspace.arrow(f"FROM {relation} LIMIT 100")

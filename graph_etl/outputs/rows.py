@@ -1,159 +1,154 @@
-"""An output's rows: staged, judged and counted before anything is written."""
+"""The stage step for an output: its rows are checked and counted before anything is written."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from graph_etl.graph.entities import Field
+from graph_etl.graph.state_format import AssetState
 from graph_etl.model.outputs import PARTITION_COLUMN, Output
-from graph_etl.sources.reader import Spellings
 from graph_etl.staging import sql
-from graph_etl.staging.fields import EntityFields
-from graph_etl.staging.ledger import Ledger, described, plural
-from graph_etl.staging.mapped import ACCEPTED, MappedRows
+from graph_etl.staging.context import AssetContext
+from graph_etl.staging.deduplicate import keep_rows
+from graph_etl.staging.fields import EntityFields, column_names
+from graph_etl.staging.ledger import Ledger
+from graph_etl.staging.mapped import ACCEPTED, RowMapper
 from graph_etl.staging.mapping_input import MappingInput
-from graph_etl.staging.outcome import SAMPLES, Property, Sample
+from graph_etl.staging.messages import describe_key_sql, plural
+from graph_etl.staging.outcome import SAMPLES, Sample, Written
 from graph_etl.staging.picking import Picks, deciding_rows, pick
+from graph_etl.staging.relation import Relation
 from graph_etl.staging.repeats import may_repeat
-from graph_etl.staging.window import NO_PARTITION, Window, numbers
+from graph_etl.staging.window import NO_PARTITION, Window, partition_numbers
 from graph_etl.staging.workspace import Workspace
 from graph_etl.values.convert import literal
 from graph_etl.values.types import STRING, ValueType
 
-# For SQL that gives a value of some kind: conditions under which the target cannot hold it, and why.
+# For SQL that gives a value of some type: the conditions under which a sink cannot hold it, each with the reason.
 Limits = Callable[[str, ValueType], Iterable[tuple[str, str]]]
 
 
-class RivalsUnread(Exception):
+class CompetitorsUnread(Exception):
     """These partitions may have newer values for rows that were about to change. Nothing was written."""
 
-    def __init__(self, rivals: tuple[str, ...]) -> None:
-        self.rivals = rivals
+    def __init__(self, partitions: Iterable[str]) -> None:
+        self.partitions = tuple(partitions)
 
 
 @dataclass(frozen=True)
 class OutputRows:
-    """`relation` has `row`, `part` and the column of each field.
-
-    `scope` has staged values, and `partitions` the key of each partition that was read, by its number.
-    """
+    """The rows that an output sends."""
 
     workspace: Workspace
-    feed: MappingInput
+    input: MappingInput
     window: Window
-    relation: str
-    fields: list[Field]
-    key: list[Field]
-    scope: dict[Field, object]
-    partitions: dict[int, str]
-    partition_field: Field | None
     picks: Picks
-    spellings: dict[str, Spellings] = field(default_factory=dict)
+    relation: Relation  # With `row`, `counted_in` and the column of each field.
+    fields: list[Field]
+    key: list[Field]  # With the fields of `scope`; empty unless the output has a `key`.
+    scope: dict[Field, object]  # With staged values.
+    partitions: dict[int, str]  # The keys of the run's partitions, by number.
+    partition_field: Field | None  # Shows each row's partition, in a table whose partitions are overwritten.
+    report: Written  # The columns and some samples, for a sink to add its own findings to.
+    next_state: AssetState = field(default_factory=AssetState)
 
 
-def stage_rows(ledger: Ledger, feed: MappingInput, output: Output, window: Window, limits: Limits) -> OutputRows:
+def stage_rows(context: AssetContext, limits: Limits) -> OutputRows:
     """Each row that is to be sent counts as `created`. What forbids sending any is among the ledger's problems."""
-    layout, builder = EntityFields.of([feed]), MappedRows(ledger.workspace, feed)
-    for each, is_empty in zip(layout.key, builder.select_key(layout.key, output.key), strict=True):
-        builder.refuse(is_empty, f"the key {output.key[each.name]} is empty.")
-    builder.select_values(layout)
-    scheme = feed.source.request.source.partition
-    partition_field = _partition_field(layout, builder, output)
-    fields, scope = layout.key + layout.values, _scope(layout, builder)
-    for each in fields:
-        for condition, reason in limits(builder.selected[each.column], each.kind):
-            builder.refuse(condition, f"{each.name} {reason}")
-    mapped = builder.finish(ledger, "false")
-    picks = pick(ledger.workspace, [mapped], layout.key, [list(output.key.values())])
+    ledger, (input,), output = context.ledger, context.inputs, context.model.file.outputs[context.entry.name]
+    fields, mapper = EntityFields.of([input]), RowMapper(context.workspace, input)
+    for part, is_empty in zip(fields.key, mapper.select_key(fields.key, output.key), strict=True):
+        mapper.refuse(is_empty, f"the key {output.key[part.name]} is empty.")
+    mapper.select_values(fields)
+    fields, partition_field = _with_partition_field(fields, mapper, output)
+    columns, scope = fields.key + fields.values, _scope(fields, mapper)
+    for column in columns:
+        for condition, reason in limits(mapper.selected[column.column], column.kind):
+            mapper.refuse(condition, f"{column.name} {reason}")
+    mapped = mapper.finish(ledger, "false")
+    picks = pick(context.workspace, [mapped], fields.key, [list(output.key.values())])
     rows = (
-        deciding_rows(ledger.workspace, mapped, picks)
+        deciding_rows(context.workspace, mapped, picks)
         if output.upserts
-        else f"(FROM {mapped.rows} WHERE part IS NOT NULL)"
+        else mapped.rows.where("counted_in IS NOT NULL")
     )
-    relation = f"(FROM {rows} WHERE status = {ACCEPTED})"
-    if layout.key:
-        relation = _one_for_each_key(ledger, feed, relation, layout.key, output)
-    if output.upserts and feed.is_slice:  # A row outside the slice counts once it is sent.
-        ledger.add(NO_PARTITION, "read", ledger.workspace.count(f"{relation} WHERE part IS NULL"))
-        relation = f"(SELECT * REPLACE (coalesce(part, {NO_PARTITION}) AS part) FROM {relation})"
-    ledger.tally(relation, "created")
-    partitions = dict(zip(numbers(scheme, feed.partitions), feed.partitions, strict=True)) if scheme else {}
-    key = list(dict.fromkeys([*scope, *layout.key])) if layout.key else []
-    ledger.outcome.properties = [
-        Property(p.name, p.kind, layout.named(p.name) in key, p.columns) for p in layout.properties()
-    ]
-    ledger.outcome.samples = _samples(ledger.workspace, feed, relation, fields)
-    return OutputRows(ledger.workspace, feed, window, relation, fields, key, scope, partitions, partition_field, picks)
+    rows = rows.where(f"status = {ACCEPTED}")
+    if fields.key:
+        rows = _one_for_each_key(ledger, input, rows, fields.key, output)
+    if output.upserts and input.is_slice:  # A row outside the slice counts once it is sent.
+        ledger.add(NO_PARTITION, "read", context.workspace.count(rows.where("counted_in IS NULL")))
+        rows = rows.with_columns(counted_in=f"coalesce(counted_in, {NO_PARTITION})")
+    ledger.tally(rows, "created")
+    scheme = input.source.settings.partition
+    partitions = partition_numbers(scheme, input.partitions) if scheme else {}
+    key = list(dict.fromkeys([*scope, *fields.key])) if fields.key else []
+    properties = [shown._replace(is_key=fields.named(shown.name) in key) for shown in fields.properties()]
+    report = Written(properties=properties, samples=_samples(context.workspace, input, rows, columns))
+    return OutputRows(
+        context.workspace, input, context.window, picks, rows, columns, key, scope, partitions, partition_field, report
+    )
 
 
-def _partition_field(layout: EntityFields, builder: MappedRows, output: Output) -> Field | None:
-    """What shows each row's partition in a table whose partitions are overwritten."""
-    feed, partition = builder.feed, builder.feed.source.request.source.partition
+def _with_partition_field(fields: EntityFields, mapper: RowMapper, output: Output) -> tuple[EntityFields, Field | None]:
+    input, partition = mapper.input, mapper.input.source.settings.partition
     if not partition or not output.to_table or output.key:
-        return None
+        return fields, None
     if partition.column:
-        return layout.named(feed.stored_as(partition.column))
-    if layout.named(PARTITION_COLUMN):
-        cause = f"the table gets a column {PARTITION_COLUMN}, and the source has one. Rename it under `columns`."
-        raise feed.source.request.model.error(feed.place, cause)
-    layout.add(PARTITION_COLUMN, STRING, [feed])
-    builder.selected[layout.values[-1].column] = f"{sql.constant(partition.keys())}[turn + 1]"
-    return layout.values[-1]
+        return fields, fields.named(input.stored_as(partition.column))
+    if fields.named(PARTITION_COLUMN):
+        raise input.error(
+            f"the table gets a column {PARTITION_COLUMN}, and the source has one. Rename it under `columns`."
+        )
+    fields = fields.with_value(PARTITION_COLUMN, STRING, [input])
+    mapper.selected[fields.values[-1].column] = f"{sql.constant(partition.keys())}[partition_no + 1]"
+    return fields, fields.values[-1]
 
 
-def _scope(layout: EntityFields, builder: MappedRows) -> dict[Field, object]:
+def _scope(fields: EntityFields, mapper: RowMapper) -> dict[Field, object]:
     """A row outside the scope is invalid, since the next run would not replace it."""
-    scope, feed = {}, builder.feed
-    for name, text in feed.mapping.scope.items():
-        stored = layout.named(name)
+    scope = {}
+    for name, text in mapper.input.mapping.scope.items():
+        stored = fields.named(name)
         assert stored
         try:
             scope[stored] = literal(text, stored.kind)
         except ValueError as error:
-            raise feed.source.request.model.error((*feed.place, "scope", name), str(error)) from None
+            raise mapper.input.error(str(error), "scope", name) from None
         found, wanted = (
-            sql.ordered(v, stored.kind) for v in (builder.selected[stored.column], sql.constant(scope[stored]))
+            sql.ordered(value, stored.kind) for value in (mapper.selected[stored.column], sql.constant(scope[stored]))
         )
         reason = f"{name} is not {text!r}, as `scope` says. To leave such rows out, use `where`."
-        builder.refuse(f"{found} IS DISTINCT FROM {wanted}", reason)
+        mapper.refuse(f"{found} IS DISTINCT FROM {wanted}", reason)
     return scope
 
 
-def _one_for_each_key(ledger: Ledger, feed: MappingInput, rows: str, key: list[Field], output: Output) -> str:
+def _one_for_each_key(
+    ledger: Ledger, input: MappingInput, rows: Relation, key: list[Field], output: Output
+) -> Relation:
     """The row of the latest partition wins, and then that of the highest cursor. Each file has its own partition."""
-    identity = [*([] if output.upserts else ["turn"]), *(each.column for each in key)]
-    by = sql.listed(identity)
-    if not may_repeat(ledger.workspace, rows, by):
+    identity = column_names(key) if output.upserts else ["partition_no", *column_names(key)]
+    if not may_repeat(ledger.workspace, rows, identity):
         return rows
     ledger.tally_duplicates(rows, identity)
-    if feed.settings.is_sliced:
-        rows = ledger.workspace.table(
-            "leading",
-            f"SELECT * REPLACE (max(part) OVER (PARTITION BY {by}) AS part) FROM {rows} "
-            f"QUALIFY rank() OVER (PARTITION BY {by} ORDER BY turn DESC, version DESC NULLS LAST) = 1",
-        )
-    _refuse_duplicates(ledger, feed, rows, key)
-    return rows
-
-
-def _refuse_duplicates(ledger: Ledger, feed: MappingInput, relation: str, key: list[Field]) -> None:
-    by = sql.listed(["turn", *(each.column for each in key)])
-    shared = ledger.workspace.table("shared", f"SELECT {by} FROM {relation} GROUP BY ALL HAVING count(*) > 1")
-    if number := ledger.workspace.count(shared):
-        why = f"{described({each.name: each.column for each in key})} || ' is the key of several rows.'"
+    if input.source.settings.is_sliced:
+        is_first = "rank() OVER (entity ORDER BY partition_no DESC, cursor_value DESC NULLS LAST) = 1"
+        rows = keep_rows(ledger.workspace, rows, identity, is_first)
+    tied = ledger.workspace.table("tied", rows.group_by(*identity, n="count(*)").where("n > 1"))
+    if number := ledger.workspace.count(tied):
+        why = f"{describe_key_sql({part.name: part.column for part in key})} || ' is the key of several rows.'"
         ledger.reject(
-            feed.source,
-            f"SELECT row, {why} AS why FROM {relation} SEMI JOIN {shared} USING ({by})",
-            f"{feed.source.request.name}: rows share a key ({plural(number, 'case')}):",
+            input.source,
+            rows.semi_join(tied, identity).select("row", why=why),
+            f"{input.source.name}: rows share a key ({plural(number, 'case')}):",
             "Add to `key`, or make the source give one row for each.",
             order="why",
         )
+    return rows
 
 
-def _samples(workspace: Workspace, feed: MappingInput, relation: str, fields: list[Field]) -> list[Sample]:
-    first = f"SELECT row, {sql.listed(each.column for each in fields)} FROM {relation} LIMIT {SAMPLES}"
+def _samples(workspace: Workspace, input: MappingInput, rows: Relation, fields: list[Field]) -> list[Sample]:
     samples = []
-    for row, *values in workspace.rows(first):
-        place = feed.source.place(*workspace.rows(f"SELECT origin, line FROM {feed.source.rows} WHERE row = {row}")[0])
-        shown = {each.name: value for each, value in zip(fields, values, strict=True) if value is not None}
-        samples.append(Sample("created", place, {}, shown))
+    for row, *values in workspace.rows(rows.select("row", *column_names(fields)).limit(SAMPLES)):
+        (place,) = workspace.rows(input.source.rows.where(f"row = {row}").select("origin", "line"))
+        filled = {field.name: value for field, value in zip(fields, values, strict=True) if value is not None}
+        samples.append(Sample("created", input.source.place(*place), {}, filled))
     return samples

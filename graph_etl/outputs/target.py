@@ -1,147 +1,142 @@
-"""Any source to a SQL table, CSV or Parquet."""
+"""An output as the target of an asset: any source to a SQL table, CSV or Parquet."""
 
-import time
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from graph_etl.graph import catalog
 from graph_etl.graph.state_format import AssetState
 from graph_etl.model.model import Entry, Model
-from graph_etl.outputs.files import FileTarget
-from graph_etl.outputs.rows import OutputRows, RivalsUnread, stage_rows
-from graph_etl.pipeline.runner import Loader
+from graph_etl.outputs.files import FileSink
+from graph_etl.outputs.rows import CompetitorsUnread, OutputRows, stage_rows
 from graph_etl.staging import sql
-from graph_etl.staging.cursors import next_marks
-from graph_etl.staging.ledger import SHOWN_ROWS, Ledger
-from graph_etl.staging.outcome import Outcome
+from graph_etl.staging.context import AssetContext, MoreRowsNeeded
+from graph_etl.staging.cursors import next_watermarks
+from graph_etl.staging.ledger import Ledger
+from graph_etl.staging.messages import SHOWN_ROWS
+from graph_etl.staging.outcome import Written
 from graph_etl.staging.picking import with_other_rows
-from graph_etl.staging.progress import Listener
-from graph_etl.staging.reading import next_spellings, read_feeds
+from graph_etl.staging.progress import Progress
+from graph_etl.staging.reading import next_spellings, read_inputs
 from graph_etl.staging.source_cache import SourceCache
-from graph_etl.staging.window import Window, numbers
+from graph_etl.staging.window import Window
 from graph_etl.values.types import ValueType
 
 
-class Target(Protocol):
-    """Where an output's rows go."""
+class Sink(Protocol):
+    """The table or file that an output writes."""
 
     def limits(self, value: str, kind: ValueType, /) -> Iterable[tuple[str, str]]:
-        """Conditions under which it cannot hold a value, and why."""
+        """The conditions under which the sink cannot hold a value, each with the reason."""
 
     def state(self) -> AssetState:
-        """The marks of the output's cursor."""
+        """What the output's earlier runs saved."""
 
     def has_rows(self, rows: OutputRows, /) -> bool:
-        """Whether it holds any row that these would replace."""
+        """Whether the sink holds any row that these would replace."""
 
-    def plan(self, rows: OutputRows, ledger: Ledger, /) -> None:
+    def plan(self, rows: OutputRows, ledger: Ledger, /) -> Written:
         """Correct the ledger as `write` would, and change nothing."""
 
-    def write(self, rows: OutputRows, ledger: Ledger, advance: Callable[[int], None]) -> None:
+    def write(self, rows: OutputRows, ledger: Ledger, advance: Callable[[int], None], /) -> Written:
         """Send the rows, and correct the ledger where they were not simply created."""
 
 
-class OutputLoader(Loader):
-    """A loader that also writes outputs, from the sources that it has staged."""
+@dataclass(frozen=True)
+class OutputTarget:
+    """A table compares its rows itself, in the transaction that writes them. So `compare` only checks the rows."""
 
-    def load(self, entry: Entry, window: Window | None = None, listener: Listener | None = None) -> Outcome:
-        if entry.kind != "output":
-            return super().load(entry, window, listener)
-        return self._output(entry, window or Window(), listener, writes=True)
+    sink: Sink
+    state: AssetState
+    writes: bool
+    other_states: dict[Entry, AssetState] = field(default_factory=dict)
 
-    def plan(self, entry: Entry, window: Window | None = None, listener: Listener | None = None) -> Outcome:
-        if entry.kind != "output":
-            return super().plan(entry, window, listener)
-        return self._output(entry, window or Window(), listener, writes=False)
+    def stage(self, context: AssetContext) -> OutputRows:
+        return stage_rows(context, self.sink.limits)
 
-    def _output(self, entry: Entry, window: Window, listener: Listener | None, *, writes: bool) -> Outcome:
-        started = time.perf_counter()
-        self.progress.listener = listener
-        rivals: tuple[str, ...] = ()
-        while True:
-            try:
-                outcome = self._attempt(entry, window, rivals, writes=writes)
-            except RivalsUnread as unread:
-                rivals = unread.rivals
-            else:
-                outcome.seconds = time.perf_counter() - started
-                return outcome
+    def compare(self, context: AssetContext, rows: OutputRows) -> OutputRows:
+        output = context.model.file.outputs[context.entry.name]
+        if not output.upserts:
+            if output.on_empty == "fail":
+                self._refuse_emptying(context, rows)
+            return rows
+        if not rows.input.first_read and (completed := with_other_rows(context, rows.picks, ())):
+            raise MoreRowsNeeded(list(completed.values()))
+        return rows
 
-    def _attempt(self, entry: Entry, window: Window, rivals: tuple[str, ...], *, writes: bool) -> Outcome:
-        output = self.model.file.outputs[entry.name]
-        target, ledger = _target(self.model, entry.name, self._all_rows), Ledger(self.workspace)
-        source = self.model.sources[output.source]
-        keys = window.keys(source.partition) if source.partition else []
-        parts = dict(zip(numbers(source.partition, keys), keys, strict=True)) if source.partition else {}
-        # An output that replaces its rows needs them all.
-        has_state = source.is_sliced and output.upserts
-        with self.workspace.scratch():
-            self.progress.start("reading")
-            state = target.state() if has_state else AssetState()
-            (feed,) = read_feeds(self.sources, entry, window, state, {})
-            feed = feed if feed.picks_all else replace(feed, loaded_partitions=rivals)
-            rows = stage_rows(ledger, feed, output, window, target.limits)
-            if output.upserts and (completed := with_other_rows(self.sources, rows.picks, rivals)):
-                ledger, feed = Ledger(self.workspace), completed[feed]
-                rows = stage_rows(ledger, feed, output, window, target.limits)
-            if not output.upserts and output.on_empty == "fail":
-                self._refuse_emptying(ledger, target, rows, writes=writes)
-            outcome = ledger.close(parts)
-            self._settle(entry, ledger)
-            self._count_untaken([feed], outcome)
-            if has_state:
-                is_backfill = window.partitions is not None
-                outcome.marks = state.marks if is_backfill else next_marks(self.workspace, [feed], state, {})
-                rows = replace(rows, spellings=next_spellings(self.model, [feed], state))
-            if writes:
-                self.progress.start("writing", outcome.counts["created"])
-                target.write(rows, ledger, self.progress.advance)
-            else:
-                self.progress.start("comparing")
-                target.plan(rows, ledger)
-            ledger.close(parts)
-            if ledger.problems:  # Those that only the target shows.
-                self._settle(entry, ledger)
-        return outcome
+    def write(self, context: AssetContext, rows: OutputRows) -> Written:
+        if context.model.file.outputs[context.entry.name].upserts:
+            state = AssetState(marks=next_watermarks(context, self.state), spellings=next_spellings(context))
+            rows = replace(rows, next_state=state)
+        try:
+            if not self.writes:
+                return self.sink.plan(rows, context.ledger)
+            context.progress.start("writing", sum(counts["created"] for counts in context.ledger.counts.values()))
+            return self.sink.write(rows, context.ledger, context.progress.advance)
+        except CompetitorsUnread as unread:
+            input = with_other_rows(context, rows.picks, unread.partitions).get(rows.input, rows.input)
+            loaded = (*input.loaded_partitions, *unread.partitions)
+            raise MoreRowsNeeded(
+                [replace(input, loaded_partitions=loaded, first_read=input.first_read or input.source)]
+            ) from None
 
-    def _all_rows(self, name: str) -> OutputRows:
-        """What a whole run of another output would write."""
-        entry = next(each for each in self.model.outputs if each.name == name)
-        # Not through this run's cache: the other output's own turn may come after its upstream has changed.
-        (feed,) = read_feeds(SourceCache(self.model, self.workspace, self.graph), entry, Window(), AssetState(), {})
-        target = _target(self.model, name, self._all_rows)
-        return stage_rows(Ledger(self.workspace), feed, self.model.file.outputs[name], Window(), target.limits)
-
-    def _refuse_emptying(self, ledger: Ledger, target: Target, rows: OutputRows, *, writes: bool) -> None:
+    def _refuse_emptying(self, context: AssetContext, rows: OutputRows) -> None:
         """An empty source is more often a failed delivery than the truth, so by itself it removes nothing."""
-        staged, source = rows.feed.source, rows.feed.source.request.source
-        if source.is_split:
-            filled = {turn for (turn,) in self.workspace.rows(f"SELECT DISTINCT turn FROM {staged.rows}")}
-            rows = replace(rows, partitions={n: key for n, key in rows.partitions.items() if n not in filled})
-            is_empty = bool(rows.partitions)
+        source, which = rows.input.source, ""
+        if source.settings.is_split:
+            filled = {number for (number,) in context.workspace.rows(source.rows.group_by("partition_no"))}
+            rows = replace(rows, partitions={no: key for no, key in rows.partitions.items() if no not in filled})
+            is_empty, which = bool(rows.partitions), f" for {sql.listed(list(rows.partitions.values())[:SHOWN_ROWS])}"
         else:
-            is_empty = self._is_empty(rows, writes=writes)
-        if is_empty and target.has_rows(rows):
-            which = f" for {sql.listed(list(rows.partitions.values())[:SHOWN_ROWS])}" * source.is_split
-            ledger.problems.append(
-                f"{staged.request.name} has no rows{which}, so this output would lose those that it has. "
+            is_empty = self._is_empty(context, rows)
+        if is_empty and self.sink.has_rows(rows):
+            context.ledger.problems.append(
+                f"{source.name} has no rows{which}, so this output would lose those that it has. "
                 "If the source is right, set `on_empty: replace` on the output."
             )
 
-    def _is_empty(self, rows: OutputRows, *, writes: bool) -> bool:
-        """Whether the whole source is. A partition, a transform or a Cypher query may rightly leave no rows."""
-        staged, source = rows.feed.source, rows.feed.source.request.source
-        if staged.dropped or self.workspace.rows(f"SELECT 1 FROM {staged.rows} LIMIT 1"):
+    def _is_empty(self, context: AssetContext, rows: OutputRows) -> bool:
+        """Whether the whole source is empty. A partition, a transform or a Cypher query may rightly leave no rows."""
+        source = rows.input.source
+        if source.dropped or context.workspace.count(source.rows.limit(1)):
             return False
-        if source.cypher:  # A plan sees the graph before the load has filled it.
-            return writes and not catalog.count_users_nodes(self.graph())
-        return not (source.database_name and rows.feed.is_slice)  # A database gives only the chosen partitions.
+        if source.settings.cypher:  # A plan sees the graph before the load has filled it.
+            return self.writes and not catalog.count_users_nodes(context.sources.graph())
+        return not (source.settings.database_name and rows.input.is_slice)  # A database gives only those partitions.
 
 
-def _target(model: Model, name: str, rows_of: Callable[[str], OutputRows]) -> Target:
+@contextmanager
+def open_output(context: AssetContext, *, writes: bool) -> Iterator[OutputTarget]:
+    """The target for writing or planning an output. Only an upsert has state, since the others need all rows."""
+
+    def all_rows(name: str) -> OutputRows:
+        """What a whole run of another output would write."""
+        entry = next(entry for entry in model.outputs if entry.name == name)
+        # Not through this run's cache: the other output may run after its upstream has changed.
+        sources = SourceCache(model, context.workspace, context.sources.graph)
+        other = replace(
+            context,
+            entry=entry,
+            window=Window(),
+            sources=sources,
+            progress=Progress(),
+            ledger=Ledger(context.workspace),
+        )
+        return stage_rows(
+            replace(other, inputs=read_inputs(other, AssetState(), {})), _sink(model, name, all_rows).limits
+        )
+
+    model, output = context.model, context.model.file.outputs[context.entry.name]
+    sink = _sink(model, context.entry.name, all_rows)
+    yield OutputTarget(
+        sink, sink.state() if output.upserts and model.sources[output.source].is_sliced else AssetState(), writes
+    )
+
+
+def _sink(model: Model, name: str, rows_of: Callable[[str], OutputRows]) -> Sink:
     if not model.file.outputs[name].to_table:
-        return FileTarget(model, name)
-    from graph_etl.outputs.sql.table import TableTarget  # Only tables pay for SQLAlchemy.
+        return FileSink(model, name)
+    from graph_etl.outputs.sql.table import TableSink  # Only tables pay for SQLAlchemy.
 
-    return TableTarget(model, name, rows_of)
+    return TableSink(model, name, rows_of)

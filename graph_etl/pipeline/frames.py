@@ -9,7 +9,7 @@ import pandas as pd
 from graph_etl.errors import GraphEtlError, UsageError
 from graph_etl.graph.connection import Graph
 from graph_etl.model.parse import model_from
-from graph_etl.pipeline.runner import Loader
+from graph_etl.pipeline.runner import Runner
 from graph_etl.settings import Neo4jSettings
 
 _SOURCE = "frame"
@@ -59,9 +59,9 @@ def _split(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def _load(settings: Settings, frame: pd.DataFrame, content: dict[str, Any]) -> dict[str, int]:
     model = model_from(content, "Neo4jResource")
-    with Loader(model, settings) as loader:
-        loader.sources.upstream[_SOURCE] = frame
-        outcome = loader.load(model.loaded_entries[0])
+    with Runner(model, settings) as runner:
+        runner.sources.upstream[_SOURCE] = frame
+        outcome = runner.load(model.loaded_entries[0])
     if outcome.failures:
         raise GraphEtlError("\n".join(outcome.failures))
     return outcome.counts

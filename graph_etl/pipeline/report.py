@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.lineage import upstream
 from graph_etl.model.model import Entry
-from graph_etl.pipeline.runner import Loader
+from graph_etl.pipeline.runner import Runner
 from graph_etl.staging.outcome import COUNTS, Outcome
 from graph_etl.staging.progress import Listener, Step
 from graph_etl.staging.window import Window
@@ -50,16 +50,16 @@ class Report(Watcher):
         return {name: sum(outcome.counts[name] for outcome in summed) for name in COUNTS}
 
 
-def plan_all(loader: Loader, entries: Iterable[Entry], window: Window, report: Report) -> None:
+def plan_all(runner: Runner, entries: Iterable[Entry], window: Window, report: Report) -> None:
     """Plan entries in their order, as a run would load them: a failure stops only its downstream."""
     stopped: set[Entry] = set()
     for entry in entries:
         name = str(entry)
-        if stopped.intersection(upstream(loader.model, entry)):
+        if stopped.intersection(upstream(runner.model, entry)):
             stopped.add(entry)
             continue
         try:
-            outcome = loader.plan(entry, window, report.bars(name) if report.bars else None)
+            outcome = runner.plan(entry, window, report.bars(name) if report.bars else None)
             report.finished(name, outcome)
             if outcome.failures:
                 raise GraphEtlError("\n".join(outcome.failures))

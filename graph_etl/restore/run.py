@@ -14,12 +14,12 @@ from graph_etl.graph.restoring import TAG, Marker, Mixed
 from graph_etl.graph.state import delete_states, save_state
 from graph_etl.graph.state_format import LoadState
 from graph_etl.graph.write import Writer
-from graph_etl.load.current_graph import CurrentGraph
+from graph_etl.load.current_graph import read_entities
 from graph_etl.load.sender import Sender
 from graph_etl.safe_names import digest
 from graph_etl.staging import sql
 from graph_etl.staging.progress import Progress
-from graph_etl.staging.workspace import Workspace
+from graph_etl.staging.workspace import open_workspace
 from graph_etl.values.types import BOOLEAN, INTEGER, STRING, ValueType
 
 LOCK = "restore"
@@ -43,7 +43,7 @@ def restore_graph(graph: Graph, source: str, progress: Progress | None = None) -
     export = digest(repr([(file.kind, file.name, file.sha256) for file in manifest.files]), 32)
     states = _states(manifest, folder)
     _check_target(graph, export)
-    with Workspace() as workspace:
+    with open_workspace() as workspace:
         archive = Archive(folder, [(file, file.path) for file in manifest.files], workspace, progress)
         if faults := [fault.message for fault in archive.faults()]:
             fix = "Nothing was restored. Export the whole graph again, without --label."
@@ -135,7 +135,6 @@ class _Rebuild:
     def __init__(self, archive: Archive, sender: Sender) -> None:
         self._archive, self._sender = archive, sender
         self._workspace, self._graph = sender.workspace, sender.writer.graph
-        self._holdings = CurrentGraph(self._workspace, self._graph)
         self._placed: dict[str, str] = {}
         self.nodes = sum(self._workspace.count(archive.at_home(label)) for label in archive.labels)
         self.relationships = sum(each.file.rows for each in archive.types)
@@ -168,7 +167,9 @@ class _Rebuild:
         return key if key and all(each.kind in (STRING, INTEGER) for each in key) else [TAG]
 
     def _read(self, label: str) -> str:
-        return self._holdings.store(Nodes(), [catalog.nodes_of(self._graph, label)], self._marks(label))
+        return read_entities(
+            self._workspace, self._graph, Nodes(), [catalog.nodes_of(self._graph, label)], self._marks(label)
+        )
 
     def _find(self, label: str) -> str:
         """A table of `id`, `ref` and the marks of the nodes that the graph has from a label's file."""
@@ -228,7 +229,9 @@ class _Rebuild:
         relationships = Relationships(name)
         if not read.count(self._graph, relationships):
             return None
-        held, _ = self._holdings.relationships(relationships, [], None)
+        held = read_entities(
+            self._workspace, self._graph, relationships, [read.everything(self._graph, relationships)], []
+        )
         ends = " UNION ALL ".join(f"SELECT a, b FROM {rows}" for rows in wanted)
         pairs = self._workspace.table(
             "pairs",

@@ -1,4 +1,4 @@
-"""A staged column as another kind, by the rules that read sources. DuckDB's own casts round and guess."""
+"""A staged column as another type, by the rules that read sources. DuckDB's own casts round and guess."""
 
 from typing import NamedTuple
 
@@ -6,31 +6,32 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graph_etl.staging.mapping_input import MappingInput
+from graph_etl.staging.relation import Relation
 from graph_etl.staging.workspace import Workspace
 from graph_etl.values.convert import Converter, each_distinct, type_of
 from graph_etl.values.temporals import HAS_OFFSET, in_utc
 from graph_etl.values.types import ValueType
 
 
-class Target(NamedTuple):
-    """A column, and what is wanted of it."""
+class Conversion(NamedTuple):
+    """A source's column, the type that it is wanted in, and whether it is part of a key."""
 
     column: str
     kind: ValueType
     is_key: bool
 
 
-def conversions(workspace: Workspace, feed: MappingInput, rows: str, target: Target) -> str:
+def conversion_table(workspace: Workspace, input: MappingInput, rows: Relation, conversion: Conversion) -> Relation:
     """A table with each distinct value as `given`, and its `value` or its `fault`."""
-    column, arrow = feed.source.column(target.column), feed.kind(target.column).arrow
+    column, arrow = input.source.column(conversion.column), input.kind(conversion.column).arrow
     batches = workspace.batches(f"SELECT DISTINCT {column} FROM {rows} WHERE {column} IS NOT NULL UNION SELECT NULL")
-    return workspace.store("conversion", (_converted(feed, batch[0].cast(arrow), target) for batch in batches))
+    return workspace.store("conversion", (_converted(input, batch[0].cast(arrow), conversion) for batch in batches))
 
 
-def _converted(feed: MappingInput, given: pa.Array, target: Target) -> pa.Table:
-    name, kind, is_key = target
-    values = pc.utf8_trim_whitespace(given) if is_key and name in feed.source.padded else given
-    values, faults = Converter(type_of(kind)).convert(values, type_of(feed.kind(name)))
+def _converted(input: MappingInput, given: pa.Array, conversion: Conversion) -> pa.Table:
+    name, kind, is_key = conversion
+    values = pc.utf8_trim_whitespace(given) if is_key and name in input.source.padded else given
+    values, faults = Converter(type_of(kind)).convert(values, type_of(input.kind(name)))
     if kind.scalar.endswith("time") and not kind.is_list:
         unlike = pc.not_equal(pc.match_substring_regex(values, HAS_OFFSET), kind.scalar.startswith("zoned"))
         for row in pc.indices_nonzero(unlike).to_pylist():

@@ -1,72 +1,83 @@
 """The key, properties and extra labels that some mappings give to the same entities."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 from graph_etl.graph.entities import Field
-from graph_etl.staging import sql
 from graph_etl.staging.mapping_input import MappingInput
 from graph_etl.staging.outcome import Property
-from graph_etl.values.types import BOOLEAN, FLOAT, INTEGER, STRING, ValueType
+from graph_etl.values.types import FLOAT, INTEGER, STRING, ValueType
 
 
-@dataclass
+@dataclass(frozen=True)
 class EntityFields:
-    """Keys are staged as `k0`, `k1`..., and the other fields as `v0`, `v1`..."""
+    """Keys are staged as the columns `k0`, `k1`..., and the other fields as `v0`, `v1`...
 
-    feeds: list[MappingInput]
-    key: list[Field] = field(default_factory=list)
-    values: list[Field] = field(default_factory=list)
-    owners: dict[str, list[MappingInput]] = field(default_factory=dict)
+    `givers` has, for the column of each field in `values`, the inputs whose mappings give that field.
+    """
+
+    inputs: list[MappingInput]
+    key: list[Field]
+    values: list[Field]
+    givers: dict[str, list[MappingInput]]
 
     @classmethod
-    def of(cls, feeds: list[MappingInput], key_kinds: list[ValueType] | None = None) -> "EntityFields":
-        """Each field has the kind that its first mapping gives it, unless `key_kinds` are settled already."""
-        layout = cls(feeds)
-        for number, name in enumerate(layout.own[0].mapping.key):
-            kinds = _kinds([(feed, feed.mapping.key[name]) for feed in layout.own])
-            layout.key.append(Field(f"k{number}", name, key_kinds[number] if key_kinds else kinds[0]))
-        for name in dict.fromkeys(name for feed in feeds for name in (*feed.fields, *feed.stamps)):
-            kinds = _kinds([(feed, feed.fields[name]) for feed in feeds if name in feed.fields])
-            kind = FLOAT if set(kinds) == {INTEGER, FLOAT} else kinds[0]
-            layout.add(name, kind, [feed for feed in feeds if name in feed.fields or name in feed.stamps])
-        return layout
+    def of(cls, inputs: list[MappingInput], key_kinds: list[ValueType] | None = None) -> "EntityFields":
+        """Each field has the type that its first mapping gives it, unless `key_kinds` are settled already."""
+        own = [input for input in inputs if not input.is_borrowed]
+        names = list(own[0].mapping.key)
+        key_kinds = key_kinds or [_kinds({input: input.mapping.key[name] for input in own})[0] for name in names]
+        key = [Field(f"k{number}", *pair) for number, pair in enumerate(zip(names, key_kinds, strict=True))]
+        columns: dict[str, dict[MappingInput, str | None]] = {}
+        for input in inputs:
+            for name, column in (input.fields | dict.fromkeys(input.constants)).items():
+                columns.setdefault(name, {})[input] = column
+        values = []
+        for number, (name, given) in enumerate(columns.items()):
+            kinds = _kinds({input: column for input, column in given.items() if column})
+            values.append(Field(f"v{number}", name, FLOAT if set(kinds) == {INTEGER, FLOAT} else kinds[0]))
+        return cls(inputs, key, values, {value.column: list(columns[value.name]) for value in values})
 
     @property
-    def own(self) -> list[MappingInput]:
-        """The feeds of the asset's own mappings."""
-        return [feed for feed in self.feeds if feed.lent is None]
+    def own_inputs(self) -> list[MappingInput]:
+        """The inputs of the asset's own mappings."""
+        return [input for input in self.inputs if not input.is_borrowed]
 
-    def add(self, name: str, kind: ValueType, owners: list[MappingInput], *, is_label: bool = False) -> None:
-        """One more field, which only these feeds touch."""
-        self.values.append(Field(f"v{len(self.values)}", name, BOOLEAN if is_label else kind, is_label))
-        self.owners[self.values[-1].column] = owners
+    def with_value(
+        self, name: str, kind: ValueType, givers: list[MappingInput], *, is_label: bool = False
+    ) -> "EntityFields":
+        """The same fields and one more, which only some mappings give."""
+        value = Field(f"v{len(self.values)}", name, kind, is_label)
+        return replace(self, values=[*self.values, value], givers=self.givers | {value.column: givers})
 
     def named(self, name: str | None) -> Field | None:
         """The field of a property."""
-        return next((each for each in self.key + self.values if each.name == name and not each.is_label), None)
+        return next((field for field in self.key + self.values if field.name == name and not field.is_label), None)
 
     def is_partial(self, value: Field) -> bool:
-        """Whether an entity may come only from mappings that leave this field alone."""
-        return len(self.owners[value.column]) < len(self.feeds)
-
-    def touches(self, value: Field) -> str:
-        """SQL for whether a row's mapping touches a field."""
-        return sql.among("mapping", (feed.number for feed in self.owners[value.column]))
+        """Whether an entity may come only from mappings that leave a field alone."""
+        return len(self.givers[value.column]) < len(self.inputs)
 
     def properties(self) -> list[Property]:
-        """What users are shown."""
+        """The stored properties with their source columns, as users are shown them."""
+        given = [(input.source.name, input.mapping.key | input.fields) for input in self.own_inputs]
         return [
-            Property(each.name, each.kind, each in self.key, tuple(self._columns(each.name)))
-            for each in self.key + self.values
-            if not each.is_label
+            Property(
+                field.name,
+                field.kind,
+                field in self.key,
+                tuple((source, columns[field.name]) for source, columns in given if field.name in columns),
+            )
+            for field in self.key + self.values
+            if not field.is_label
         ]
 
-    def _columns(self, name: str) -> list[tuple[str, str]]:
-        found = ((feed, (feed.mapping.key | feed.fields).get(name)) for feed in self.own)
-        return [(feed.source.request.name, column) for feed, column in found if column]
+
+def column_names(fields: list[Field]) -> list[str]:
+    """The staged columns of some fields."""
+    return [field.column for field in fields]
 
 
-def _kinds(columns: list[tuple[MappingInput, str]]) -> list[ValueType]:
+def _kinds(columns: dict[MappingInput, str]) -> list[ValueType]:
     """A column without values may have no type of its own, so it only counts if all are empty."""
-    filled = [(feed, column) for feed, column in columns if column in feed.source.filled]
-    return [feed.kind(column) for feed, column in filled or columns] or [STRING]
+    filled = {input: column for input, column in columns.items() if column in input.source.filled}
+    return [input.kind(column) for input, column in (filled or columns).items()] or [STRING]

@@ -1,4 +1,4 @@
-"""A mapping applied to its source's rows: sliced, exploded, filtered, converted and judged."""
+"""A mapping applied to its source's rows: exploded, filtered, converted, and each given a status."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,198 +8,213 @@ from graph_etl.model.parts import allowed
 from graph_etl.sources.limits import MOST_LISTED_ROWS
 from graph_etl.sources.reader import unplaced
 from graph_etl.staging import sql
-from graph_etl.staging.conditions import kept
-from graph_etl.staging.conversions import Target, conversions
+from graph_etl.staging.conditions import where_sql
+from graph_etl.staging.conversions import Conversion, conversion_table
 from graph_etl.staging.fields import EntityFields
-from graph_etl.staging.ledger import Ledger, plural
+from graph_etl.staging.ledger import Ledger
 from graph_etl.staging.mapping_input import MappingInput
+from graph_etl.staging.messages import plural
+from graph_etl.staging.relation import Relation
 from graph_etl.staging.window import NO_PARTITION
 from graph_etl.staging.workspace import Workspace
 from graph_etl.values.types import BOOLEAN, FLOAT, STRING, ValueType
 
 ACCEPTED, FILTERED, INVALID, NO_REFERENCE, IN_NO_PARTITION = range(5)
 MOST_INDEXED_BYTES = 8000  # Neo4j's indexes take a little over this.
-_COUNTED_AS = {
-    FILTERED: "filtered",
-    INVALID: "invalid",
-    NO_REFERENCE: "no_reference",
-    IN_NO_PARTITION: "filtered",
-}
+# Accepted rows are counted later, once it is known which of them stand for an entity.
+_COUNTED_AS = {FILTERED: "filtered", INVALID: "invalid", NO_REFERENCE: "no_reference", IN_NO_PARTITION: "filtered"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Mapped:
-    """`rows` has `mapping`, `row`, `part`, `turn`, `latest`, `version`, `gone`, `status`, `why` and the fields."""
+    """One mapping's rows, and how many of the slice's were `read` and `invalid`.
 
-    feed: MappingInput
-    rows: str
+    Beside the selected fields, `rows` has these columns:
+
+    - `row`: the row's number in its staged source, and `mapping`: the input's number.
+    - `status`: one of the constants above, and `why`: the reason if that is INVALID.
+    - `partition_no`: the row's partition, and `counted_in`: the same, but NULL outside the run's slice.
+    - `latest`, `cursor_value` and `is_deleted`: the values of `on_conflict`, `cursor` and `delete: {when}`.
+
+    Some fields are not in `rows`. `derived` has SQL for each, over `merged_columns`, once an entity's rows are merged.
+    """
+
+    input: MappingInput
+    rows: Relation
     read: int
     invalid: int
+    merged_columns: dict[str, str]
+    derived: dict[str, str]
 
 
-class MappedRows:
-    """Builds the view of one mapping's rows."""
+class RowMapper:
+    """Builds the view of one mapping's rows. Callers select fields and add refusals, and then call `finish`."""
 
-    def __init__(self, workspace: Workspace, feed: MappingInput) -> None:
-        self.workspace, self.feed = workspace, feed
-        self.selected: dict[str, str] = {}
-        self._joins: dict[Target, str] = {}
-        self._faults: list[str] = []
-        self._conditions = [kept(feed)]
-        self.base = exploded(feed, f"(SELECT *, {feed.part_sql} AS part FROM {feed.source.rows})")
+    def __init__(self, workspace: Workspace, input: MappingInput) -> None:
+        self.input = input
+        self.source_rows = exploded(input, input.source.rows.with_columns(counted_in=input.counted_in_sql))
+        self.selected: dict[str, str] = {}  # SQL for each field's column, over the source's rows as `s`.
+        self.merged_columns: dict[str, str] = {}  # Selected columns that are no field, with their source's column.
+        self.derived: dict[str, str] = {}
+        self._workspace = workspace
+        self._conversions: dict[Conversion, Relation] = {}
+        self._refusals: list[str] = []
+        self._conditions = [where_sql(input)]
 
     def select_key(self, fields: Sequence[Field], columns: dict[str, str]) -> list[str]:
-        """Select a key or an end, and give a test for each of its columns being empty."""
-        for each in fields:
-            value = self.selected[each.column] = self.converted(columns[each.name], each.kind, is_key=True)
-            if each.kind == FLOAT:
-                self.refuse(f"isnan({value})", f"the key {columns[each.name]} is NaN.")
-        return [f"{self.selected[each.column]} IS NULL" for each in fields]
+        """Select a key or an end, and give SQL for each of its columns being empty."""
+        for field in fields:
+            value = self.selected[field.column] = self._converted(columns[field.name], field.kind, is_key=True)
+            if field.kind == FLOAT:
+                self.refuse(f"isnan({value})", f"the key {columns[field.name]} is NaN.")
+        return [f"{self.selected[field.column]} IS NULL" for field in fields]
 
-    def select_values(self, layout: EntityFields) -> None:
+    def select_values(self, fields: EntityFields) -> None:
         """Select each property: this mapping's own value, or NULL."""
-        fields, stamps = self.feed.fields, self.feed.stamps
-        for each in layout.values:
-            if each.is_label or (each.name not in fields and stamps.get(each.name) is None):
-                self.selected[each.column] = sql.null(each.kind)
-            elif each.name in fields:
-                self.selected[each.column] = self.converted(fields[each.name], each.kind)
+        columns, constants = self.input.fields, self.input.constants
+        for value in (value for value in fields.values if not value.is_label):
+            if value.name not in columns and constants.get(value.name) is None:
+                self.selected[value.column] = sql.null(value.kind)
+            elif value.name in columns:
+                self.selected[value.column] = self._converted(columns[value.name], value.kind)
             else:
-                self.selected[each.column] = sql.constant(stamps[each.name])
-        for index in self.feed.mapping.indexes:
-            self.limit_size([each for each in map(layout.named, index) if each])
+                self.selected[value.column] = sql.constant(constants[value.name])
+        for index in self.input.mapping.indexes:
+            self.refuse_too_long([field for field in map(fields.named, index) if field])
 
-    def limit_size(self, fields: Sequence[Field]) -> None:
-        """Refuse rows that are too long for an index on these fields."""
-        texts = [self.selected[each.column] for each in fields if each.kind.scalar == "string"]
-        if texts:
+    def filter_deleted(self, name: str, columns: list[str]) -> None:
+        """Filter out the rows that any of these columns marks as deleted, and select under a name which those are."""
+        self.selected[name] = sql.some(map(self._is_deleted, columns))
+        self._conditions.append(f"NOT {self.selected[name]}")
+
+    def refuse(self, condition: str, reason: str) -> None:
+        """Make the rows that meet a condition invalid."""
+        self._refusals.append(f"CASE WHEN {condition} THEN {sql.constant(reason)} END")
+
+    def refuse_too_long(self, fields: Sequence[Field]) -> None:
+        """Make the rows invalid that are too long for an index on these fields."""
+        if texts := [self.selected[field.column] for field in fields if field.kind.scalar == "string"]:
             size = " + ".join(f"coalesce(strlen({text}::VARCHAR), 0)" for text in texts)
-            names = sql.listed(each.name for each in fields)
+            names = sql.listed(field.name for field in fields)
             self.refuse(
                 f"{size} > {MOST_INDEXED_BYTES}", f"{names} has over {MOST_INDEXED_BYTES:,} bytes, too many to index."
             )
 
-    def refuse(self, condition: str, reason: str) -> None:
-        """Make the rows that meet a condition invalid."""
-        self._faults.append(f"CASE WHEN {condition} THEN {sql.constant(reason)} END")
+    def finish(self, ledger: Ledger, no_reference: str) -> Mapped:
+        """Make the view, and count its rows. `no_reference` is SQL for a row that names no entity."""
+        rows = self._view(no_reference)
+        if self.input.is_borrowed:
+            return Mapped(self.input, rows, 0, 0, self.merged_columns, self.derived)
+        totals, read = dict.fromkeys(_COUNTED_AS, 0), ledger.tally(self.source_rows, "read")
+        not_accepted = rows.where(f"counted_in IS NOT NULL AND status <> {ACCEPTED}")
+        for partition_no, status, number in self._workspace.rows(
+            not_accepted.group_by("counted_in", "status", n="count(*)")
+        ):
+            ledger.add(partition_no, _COUNTED_AS[status], number)
+            totals[status] += number
+        mapped = Mapped(self.input, rows, read, totals[INVALID], self.merged_columns, self.derived)
+        _reject_invalid(ledger, mapped)
+        _reject_unpartitioned(ledger, mapped, totals[IN_NO_PARTITION])
+        for count in ("read", "filtered"):  # The rows that never reached the workspace.
+            ledger.add(NO_PARTITION, count, self.input.source.dropped + self.input.source.unpartitioned)
+        return mapped
 
-    def converted(self, column: str, kind: ValueType, *, is_key: bool = False) -> str:
-        """SQL for a column as a kind. A key is also trimmed, is never '', and has its zone set to UTC."""
-        source = self.feed.source
-        value = f"s.{source.column(column)}"
-        needs_tidying = is_key and (column in source.padded or kind.scalar == "zoned_datetime")
+    def _converted(self, column: str, kind: ValueType, *, is_key: bool = False) -> str:
+        """SQL for a column as a type. A key is also trimmed, is never '', and has its zone set to UTC."""
+        source = self.input.source
         if column not in source.filled:
             return sql.null(kind)
-        if self.feed.kind(column) != kind or needs_tidying:
-            if (target := Target(column, kind, is_key)) not in self._joins:
-                self._joins[target] = conversions(self.workspace, self.feed, self.base, target)
-                self._faults.append(f"{self._joins[target]}.fault")
-            value = f"{self._joins[target]}.value"
+        value = f"s.{source.column(column)}"
+        needs_tidying = is_key and (column in source.padded or kind.scalar == "zoned_datetime")
+        if self.input.kind(column) != kind or needs_tidying:
+            if (conversion := Conversion(column, kind, is_key)) not in self._conversions:
+                self._conversions[conversion] = conversion_table(
+                    self._workspace, self.input, self.source_rows, conversion
+                )
+                self._refusals.append(f"{self._conversions[conversion]}.fault")
+            value = f"{self._conversions[conversion]}.value"
         return f"nullif({value}, '')" if is_key and kind == STRING else value
 
-    def finish(self, ledger: Ledger, no_reference: str) -> Mapped:
-        """Count the rows by status, and reject the invalid ones."""
-        rows = self._view(no_reference)
-        if self.feed.lent is not None:
-            return Mapped(self.feed, rows, 0, 0)
-        source, totals = self.feed.source, dict.fromkeys(_COUNTED_AS, 0)
-        read = ledger.tally(self.base, "read")
-        for part, status, number in self.workspace.rows(
-            f"SELECT part, status, count(*) FROM {rows} WHERE part IS NOT NULL AND status <> {ACCEPTED} GROUP BY ALL"
-        ):
-            ledger.add(part, _COUNTED_AS[status], number)
-            totals[status] += number
-        if totals[INVALID]:
-            invalid = f"SELECT row, why FROM {rows} WHERE status = {INVALID} AND part IS NOT NULL"
-            ledger.reject(source, invalid, *self._verdict(totals[INVALID], read))
-        self._skip_unpartitioned(ledger, rows, totals[IN_NO_PARTITION])
-        for name in ("read", "filtered"):
-            ledger.add(NO_PARTITION, name, source.dropped)
-        return Mapped(self.feed, rows, read, totals[INVALID])
+    def _is_deleted(self, column: str) -> str:
+        if self.input.kind(column).scalar in sql.MOMENTS:
+            return f"s.{self.input.source.column(column)} IS NOT NULL"
+        return f"coalesce({self._converted(column, BOOLEAN)}, false)"
 
-    def _view(self, no_reference: str) -> str:
-        feed, latest = self.feed, self.feed.mapping.on_conflict.latest
-        columns = {
-            "mapping": f"{feed.number}::SMALLINT",
-            "latest": feed.source.ordered(latest) if latest else "NULL::BOOLEAN",
-            "version": feed.version_sql,
-            "gone": self._marked(feed.mapping.deleted_when) if feed.mapping.deleted_when else "false",
-            **self.selected,
-        }
-        if latest in feed.source.filled and feed.kind(str(latest)) == STRING:
+    def _view(self, no_reference: str) -> Relation:
+        input, source, mapping = self.input, self.input.source, self.input.mapping
+        latest = mapping.on_conflict.latest
+        if latest in source.filled and input.kind(str(latest)) == STRING:
             cause = f"{latest} is text, in which 9 comes after 10. Under `columns`, give it its type."
-            raise feed.source.request.model.error((*feed.place, "on_conflict"), cause)
-        why = f"coalesce({sql.listed(['s.reason', *self._faults])})"
-        exploded = feed.mapping.explode
-        is_unlisted = f"s.{feed.source.column(exploded)} IS NULL" if exploded else "false"
-        partition = feed.source.request.source.partition
+            raise input.error(cause, "on_conflict")
+        is_deleted = self._is_deleted(mapping.deleted_when) if mapping.deleted_when else "false"
+        why = f"coalesce({sql.listed(['s.reason', *self._refusals])})"
+        joins = " ".join(
+            f"LEFT JOIN {table} ON {table}.given = s.{source.column(conversion.column)}"
+            for conversion, table in self._conversions.items()
+        )
+        rows = Relation(f"{self.source_rows} s {joins}", self.source_rows.columns).select(
+            "row",
+            "counted_in",
+            "partition_no",
+            mapping=f"{input.number}::SMALLINT",
+            status=f"({self._status(why, no_reference)})::TINYINT",
+            why=why,
+            latest=source.ordered(latest) if latest else "NULL::BOOLEAN",
+            cursor_value=input.cursor_value_sql,
+            is_deleted=is_deleted,
+            **self.selected,
+        )
+        return self._workspace.view("mapped", rows)
+
+    def _status(self, why: str, no_reference: str) -> str:
+        source, explode = self.input.source, self.input.mapping.explode
+        has_no_item = f"s.{source.column(explode)} IS NULL" if explode else "false"
+        partition = source.settings.partition
         is_unplaced = f"s.reason = {sql.constant(unplaced(partition.column))}" if partition else "false"
-        status = (
+        return (
             f"CASE WHEN {is_unplaced} THEN {IN_NO_PARTITION} WHEN s.reason IS NOT NULL THEN {INVALID} "
             f"WHEN NOT {sql.every(self._conditions)} THEN {FILTERED} "
-            f"WHEN turn IS NULL THEN {IN_NO_PARTITION} "
-            f"WHEN {why} IS NOT NULL AND NOT {is_unlisted} THEN {INVALID} "
-            f"WHEN {is_unlisted} OR {no_reference} THEN {NO_REFERENCE} ELSE {ACCEPTED} END"
-        )
-        joins = " ".join(
-            f"LEFT JOIN {lookup} ON {lookup}.given = s.{feed.source.column(column)}"
-            for (column, _, _), lookup in self._joins.items()
-        )
-        selected = sql.listed(f"{value} AS {name}" for name, value in columns.items())
-        return self.workspace.view(
-            "mapped",
-            f"SELECT row, part, turn, ({status})::TINYINT AS status, {why} AS why, {selected} "
-            f"FROM {self.base} s {joins}",
-        )
-
-    def leave_out_marked(self, name: str, columns: list[str]) -> None:
-        """Filter out the rows that any of these columns marks as deleted, and select under a name which those are."""
-        self.selected[name] = sql.some(map(self._marked, columns))
-        self._conditions.append(f"NOT {self.selected[name]}")
-
-    def _marked(self, column: str) -> str:
-        if self.feed.kind(column).scalar in sql.MOMENTS:
-            return f"s.{self.feed.source.column(column)} IS NOT NULL"
-        return f"coalesce({self.converted(column, BOOLEAN)}, false)"
-
-    def _verdict(self, invalid: int, read: int) -> tuple[str | None, str]:
-        request = self.feed.source.request
-        settings, found = request.source, f"{request.name} has {plural(invalid, 'invalid row')}"
-        if settings.on_invalid == "fail":
-            return f"{found}:", "Correct them, or set `on_invalid: skip` on the source to load the others."
-        if settings.max_invalid and invalid > allowed(settings.max_invalid, read):
-            return f"{found}, more than `max_invalid` {settings.max_invalid}:", ""
-        return None, ""
-
-    def _skip_unpartitioned(self, ledger: Ledger, rows: str, staged: int) -> None:
-        source, partition = self.feed.source, self.feed.source.request.source.partition
-        if not partition or not partition.column or not (outside := staged + source.unpartitioned):
-            return
-        for name in ("read", "filtered"):
-            ledger.add(NO_PARTITION, name, source.unpartitioned)
-        ledger.outcome.unpartitioned += outside
-        # Those without a value come first, since no other `start` or `values` would take them in.
-        ledger.reject(
-            source,
-            f"SELECT row, {sql.constant(unplaced(partition.column))} AS why FROM {source.rows} "
-            f"SEMI JOIN (SELECT row FROM {rows} WHERE status = {IN_NO_PARTITION}) USING (row) "
-            f"ORDER BY reason IS NOT NULL OR {source.column(partition.column)} IS NOT NULL, row "
-            f"LIMIT {MOST_LISTED_ROWS}",
-        )
-        listed = f" The rejects file lists {MOST_LISTED_ROWS:,} of them." * (outside > MOST_LISTED_ROWS)
-        ledger.outcome.warnings.append(
-            f"{source.request.name} has {plural(outside, 'row')} in no partition, counted as filtered.{listed}"
+            f"WHEN partition_no IS NULL THEN {IN_NO_PARTITION} "
+            f"WHEN {why} IS NOT NULL AND NOT {has_no_item} THEN {INVALID} "
+            f"WHEN {has_no_item} OR {no_reference} THEN {NO_REFERENCE} ELSE {ACCEPTED} END"
         )
 
 
-def exploded(feed: MappingInput, rows: str) -> str:
-    """Rows of a feed's source, with one for each item of the list that its mapping explodes."""
-    source, name = feed.source, feed.mapping.explode
+def exploded(input: MappingInput, rows: Relation) -> Relation:
+    """Rows of a source, with one for each item of the list that a mapping explodes, and one for an empty list."""
+    source, name = input.source, input.mapping.explode
     if not name or name not in source.filled:
         return rows
     if not source.kinds[name].is_list:
-        cause = f"{name} is a {source.kinds[name]}. Under `columns`, give it `type: list`."
-        raise source.request.model.error((*feed.place, "explode"), cause)
+        raise input.error(f"{name} is a {source.kinds[name]}. Under `columns`, give it `type: list`.", "explode")
     column = source.column(name)
     items = f"CASE WHEN reason IS NULL AND len({column}) > 0 THEN {column} ELSE [NULL] END"
-    return f"(SELECT * REPLACE (unnest({items}) AS {column}) FROM {rows})"
+    return rows.with_columns(**{column: f"unnest({items})"})
+
+
+def _reject_invalid(ledger: Ledger, mapped: Mapped) -> None:
+    if not mapped.invalid:
+        return
+    source, settings = mapped.input.source, mapped.input.source.settings
+    found, problem, fix = f"{source.name} has {plural(mapped.invalid, 'invalid row')}", None, ""
+    if settings.on_invalid == "fail":
+        problem, fix = f"{found}:", "Correct them, or set `on_invalid: skip` on the source to load the others."
+    elif settings.max_invalid and mapped.invalid > allowed(settings.max_invalid, mapped.read):
+        problem = f"{found}, more than `max_invalid` {settings.max_invalid}:"
+    invalid = mapped.rows.where(f"status = {INVALID} AND counted_in IS NOT NULL")
+    ledger.reject(source, invalid.select("row", "why"), problem, fix)
+
+
+def _reject_unpartitioned(ledger: Ledger, mapped: Mapped, staged: int) -> None:
+    """List the first of the rows in no partition. A database left the rest of them out, and only counted those."""
+    source, partition = mapped.input.source, mapped.input.source.settings.partition
+    if not partition or not partition.column or not (outside := staged + source.unpartitioned):
+        return
+    ledger.unpartitioned += outside
+    rows = source.rows.semi_join(mapped.rows.where(f"status = {IN_NO_PARTITION}").select("row"), ["row"])
+    # Rows without a value come first, since no other `start` or `values` would take them in.
+    order = f"reason IS NOT NULL OR {source.column(partition.column)} IS NOT NULL, row"
+    first = rows.limit(MOST_LISTED_ROWS, order)
+    ledger.reject(source, first.select("row", why=sql.constant(unplaced(partition.column))))
+    listed = f" The rejects file lists {MOST_LISTED_ROWS:,} of them." if outside > MOST_LISTED_ROWS else ""
+    ledger.warnings.append(f"{source.name} has {plural(outside, 'row')} in no partition, counted as filtered.{listed}")

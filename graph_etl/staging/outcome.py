@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from graph_etl.errors import GraphEtlError
+from graph_etl.graph.state_format import Mark
 from graph_etl.values.convert import shown
 from graph_etl.values.types import ValueType
 
@@ -14,7 +15,7 @@ SAMPLES = 3
 
 
 class Reject(NamedTuple):
-    """Where a refused or skipped row is, and why it was."""
+    """The place of a refused or skipped row, and the reason."""
 
     place: str
     reason: str
@@ -45,26 +46,33 @@ class Sample(NamedTuple):
         return ", ".join(f"{name} {shown(value)}" for name, value in (self.new or self.old).items())
 
 
-@dataclass
-class Outcome:
+@dataclass(frozen=True)
+class Written:
+    """What a target reports of a write, or of a planned one. `created` is the server's own count, if it gives one."""
+
+    entities: int = 0  # How many the label, type, table or file holds afterwards.
+    created: int | None = None
+    counters: dict[str, int] = field(default_factory=dict)
+    statements: list[str] = field(default_factory=list)
+    properties: list[Property] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
+    new_columns: list[str] = field(default_factory=list)
+    marks: dict[str, Mark] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Outcome(Written):
     """The account of one asset."""
 
     counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(COUNTS, 0))
     counts_by_partition: dict[str, dict[str, int]] = field(default_factory=dict)
-    counters: dict[str, int] = field(default_factory=dict)
     seconds: float = 0.0
-    entities: int = 0
     unpartitioned: int = 0
     untaken: dict[str, int] = field(default_factory=dict)  # By source, the rows that all its mappings filter out.
-    properties: list[Property] = field(default_factory=list)
-    samples: list[Sample] = field(default_factory=list)
-    statements: list[str] = field(default_factory=list)
     rejects_file: str | None = None
     first_rejects: list[Reject] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-    new_columns: list[str] = field(default_factory=list)
     cardinality_breaches: list[str] = field(default_factory=list)
-    marks: dict[str, Any] = field(default_factory=dict)
 
     @property
     def unaccounted(self) -> int:
@@ -73,7 +81,7 @@ class Outcome:
 
     @property
     def failures(self) -> list[str]:
-        """Why nothing may build on this load, although it ran to its end."""
+        """The failed checks, which stop the downstream assets of a load that ran to its end."""
         lost = [f"{self.unaccounted:,} rows are unaccounted for: {self.counts}."] if self.unaccounted else []
         return lost + self.cardinality_breaches
 

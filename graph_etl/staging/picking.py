@@ -1,20 +1,21 @@
 """The one rule for slices: a slice only picks entities, and all the rows of those entities decide their values.
 
-A row outside the slice has no `part`, so it is not counted. It takes part in the decision unless its partition has
-never been loaded. A file is read whole anyway. A database, or a path for each partition, gives only the slice at
-first, and is read again where other rows could change the result.
+A row outside the slice is not counted. It takes part in the decision unless its partition has never been loaded.
+A file is read whole anyway. A database, or a path for each partition, gives only the slice at first, and is read
+again where other rows could change the result.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from graph_etl.graph.entities import Field
 from graph_etl.model.columns import Column
 from graph_etl.sources.reader import Bounds
-from graph_etl.staging import sql
+from graph_etl.staging.context import AssetContext
+from graph_etl.staging.fields import column_names
 from graph_etl.staging.mapped import Mapped
 from graph_etl.staging.mapping_input import MappingInput
-from graph_etl.staging.source_cache import SourceCache
+from graph_etl.staging.relation import Relation, union
 from graph_etl.staging.window import Slice
 from graph_etl.staging.workspace import Workspace
 from graph_etl.values.types import INTEGER, STRING
@@ -29,78 +30,78 @@ class Picks:
     `columns` has, for each mapping, the source's columns that those fields come from.
     """
 
-    rows: str | None
-    fields: Sequence[Field]
+    rows: Relation | None
+    fields: list[Field]
     columns: dict[MappingInput, list[str]]
 
 
-def pick(workspace: Workspace, mapped: list[Mapped], fields: Sequence[Field], columns: list[list[str]]) -> Picks:
+def pick(workspace: Workspace, mapped: list[Mapped], fields: list[Field], columns: list[list[str]]) -> Picks:
     """The entities that have a row in a slice. With no `fields` to tell them by, all entities."""
-    feeds, rows = [each.feed for each in mapped], None
-    if fields and any(feed.is_slice for feed in feeds) and not any(feed.picks_all for feed in feeds):
-        selected = sql.listed(field.column for field in fields)
-        in_slices = sql.union(f"SELECT {selected} FROM {each.rows} WHERE part IS NOT NULL" for each in mapped)
-        rows = workspace.table("picks", f"SELECT DISTINCT * FROM {in_slices}")
-    return Picks(rows, fields, dict(zip(feeds, columns, strict=True)))
+    inputs, rows, names = [mapping.input for mapping in mapped], None, column_names(fields)
+    if fields and any(input.is_slice for input in inputs) and not any(input.picks_all for input in inputs):
+        in_slices = union(mapping.rows.where("counted_in IS NOT NULL").select(*names) for mapping in mapped)
+        rows = workspace.table("picks", in_slices.group_by(*names))
+    return Picks(rows, fields, dict(zip(inputs, columns, strict=True)))
 
 
-def deciding_rows(workspace: Workspace, mapped: Mapped, picks: Picks) -> str:
+def deciding_rows(workspace: Workspace, mapped: Mapped, picks: Picks) -> Relation:
     """A mapping's rows in the slice, and its other rows of the picked entities."""
-    feed = mapped.feed
-    if not feed.is_slice:
+    if not mapped.input.is_slice:
         return mapped.rows
-    is_loaded = feed.in_partitions_sql((*feed.slice.partitions, *feed.loaded_partitions))
-    others = f"(FROM {mapped.rows} WHERE part IS NULL AND {is_loaded})"
+    others = mapped.rows.where(f"counted_in IS NULL AND {mapped.input.is_loaded_sql}")
     if picks.rows:
-        others += f" SEMI JOIN {picks.rows} USING ({sql.listed(field.column for field in picks.fields)})"
-    return workspace.table("deciding", f"FROM {mapped.rows} WHERE part IS NOT NULL UNION ALL BY NAME FROM {others}")
+        others = others.semi_join(picks.rows, picks.rows.columns)
+    return workspace.table("deciding", union([mapped.rows.where("counted_in IS NOT NULL"), others]))
 
 
-def with_other_rows(sources: SourceCache, picks: Picks, partitions: Iterable[str]) -> dict[MappingInput, MappingInput]:
-    """The feeds that lack rows of the picked entities, each with a feed that has them.
+def with_other_rows(context: AssetContext, picks: Picks, partitions: Iterable[str]) -> dict[MappingInput, MappingInput]:
+    """The inputs that lack rows of the picked entities, each with an input that has them.
 
-    Those rows lie before a cursor's mark, or in these `partitions`.
+    Those rows lie before a watermark, or in these `partitions`.
     """
     found: dict[MappingInput, MappingInput] = {}
-    if _are_only_rows(picks) or (picks.rows and not sources.workspace.count(picks.rows)):
+    if _are_only_rows(picks) or (picks.rows and not context.workspace.count(picks.rows)):
         return found
-    for feed in (feed for feed in picks.columns if feed.source.is_partial and feed.lent is None):
-        rows = Slice(feed.slice.partitions).with_partitions(feed.settings, partitions)
-        if rows != feed.slice:
-            keys = _keys_to_ask_for(sources.workspace, picks, feed) if feed.settings.database_name else None
-            found[feed] = read_again(sources, feed, replace(rows, keys=keys))
+    for input in (input for input in picks.columns if input.source.is_partial and not input.is_borrowed):
+        settings = input.source.settings
+        rows = Slice(input.slice.partitions).with_partitions(settings, partitions)
+        if rows != input.slice:
+            keys = _keys_to_ask_for(context.workspace, picks, input) if settings.database_name else None
+            found[input] = read_again(context, input, replace(rows, keys=keys))
     return found
 
 
-def read_again(sources: SourceCache, feed: MappingInput, rows: Slice) -> MappingInput:
-    """The same slice of a mapping, among more of its source's rows."""
-    staged = sources.staged(str(feed.mapping.source), rows, {**feed.source.request.spellings, **feed.source.spellings})
-    return replace(feed, source=staged, first_read=feed.source)
+def read_again(context: AssetContext, input: MappingInput, rows: Slice) -> MappingInput:
+    """An input with the same slice, whose staged source has more rows."""
+    spellings = input.earlier_spellings | input.source.spellings
+    staged = context.sources.staged(input.source.name, rows, context.progress, spellings)
+    return replace(input, source=staged, first_read=input.first_read or input.source)
 
 
 def _are_only_rows(picks: Picks) -> bool:
     """Whether a table's primary key shows that each entity has one row."""
-    (feed, columns), *others = (each for each in picks.columns.items() if each[0].lent is None)
-    if not picks.rows or any((other.source, theirs) != (feed.source, columns) for other, theirs in others):
+    (input, columns), *others = (pair for pair in picks.columns.items() if not pair[0].is_borrowed)
+    if not picks.rows or any((other.source, theirs) != (input.source, columns) for other, theirs in others):
         return False
+    declared = input.source.settings.columns
     intact = {
         column
         for field, column in zip(picks.fields, columns, strict=True)
-        if _is_intact(feed, column, field)
-        and not feed.settings.columns.get(column, Column()).given("type", "trim", "case")
+        if _stays_distinct(input, column, field) and not declared.get(column, Column()).given("type", "trim", "case")
     }
-    return bool(feed.source.primary_key) and feed.source.primary_key <= intact
+    return bool(input.source.primary_key) and input.source.primary_key <= intact
 
 
-def _is_intact(feed: MappingInput, column: str, field: Field) -> bool:
-    """Whether different values of a column stay different in a key."""
-    return column != feed.mapping.explode and feed.kind(column) in (field.kind, INTEGER)
+def _stays_distinct(input: MappingInput, column: str, field: Field) -> bool:
+    """Whether different values of a column are different values of a key's field."""
+    return column != input.mapping.explode and input.kind(column) in (field.kind, INTEGER)
 
 
-def _keys_to_ask_for(workspace: Workspace, picks: Picks, feed: MappingInput) -> Bounds | None:
-    for field, column in zip(picks.fields, picks.columns[feed], strict=True):
-        if picks.rows and field.kind in (INTEGER, STRING) and _is_intact(feed, column, field):
-            distinct = f"SELECT DISTINCT {field.column} FROM {picks.rows} ORDER BY 1 LIMIT {MOST_ASKED_KEYS + 1}"
+def _keys_to_ask_for(workspace: Workspace, picks: Picks, input: MappingInput) -> Bounds | None:
+    """The picked values of the first column that a database can filter on. Any one column finds all their rows."""
+    for field, column in zip(picks.fields, picks.columns[input], strict=True):
+        if picks.rows and field.kind in (INTEGER, STRING) and _stays_distinct(input, column, field):
+            distinct = picks.rows.group_by(field.column).limit(MOST_ASKED_KEYS + 1, field.column)
             values = [str(value) for (value,) in workspace.rows(distinct) if value is not None]
             if 0 < len(values) <= MOST_ASKED_KEYS:
                 return Bounds(column, values=tuple(values))

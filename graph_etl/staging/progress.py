@@ -1,4 +1,4 @@
-"""How far a step has come, for whoever wants to show it."""
+"""How far an asset has come, for progress bars and logs."""
 
 import threading
 from collections.abc import Callable, Mapping
@@ -18,12 +18,12 @@ Listener = Callable[[Step], None]
 
 
 class Progress:
-    """Tells a listener of each advance. Any thread may advance it."""
+    """Tells a listener of each advance. Any thread may report one."""
 
     def __init__(self, listener: Listener | None = None) -> None:
         self.listener = listener
         self._step = Step("", 0, None, {})
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def start(self, phase: str, total: int | None = None, counters: Mapping[str, int] | None = None) -> None:
         """Begin a phase. `counters` may go on changing."""
@@ -32,7 +32,7 @@ class Progress:
 
     def advance(self, rows: int) -> None:
         """Note that more rows are done."""
-        with self._turn:
+        with self._lock:
             self._step = self._step._replace(done=self._step.done + rows)
             if self.listener:
                 self.listener(self._step._replace(counters=dict(self._step.counters)))

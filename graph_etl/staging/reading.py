@@ -1,4 +1,4 @@
-"""Gives each mapping of an asset its staged rows."""
+"""The read step: each mapping of an asset gets its staged rows."""
 
 from collections.abc import Mapping as Lookup
 from dataclasses import replace
@@ -10,95 +10,90 @@ from graph_etl.model.mappings import Mapping, NodeMapping
 from graph_etl.model.model import Entry, Model
 from graph_etl.model.sharing import UNREADABLE_LENDER, same_entities, sharing_entries
 from graph_etl.sources.reader import Spellings
-from graph_etl.staging.cursors import mark_name, slice_after_mark
+from graph_etl.staging.context import AssetContext
+from graph_etl.staging.cursors import slice_after_watermark, state_key
 from graph_etl.staging.mapping_input import MappingInput
-from graph_etl.staging.source_cache import SourceCache
-from graph_etl.staging.window import Slice, Window
+from graph_etl.staging.window import Slice
 
 
-def read_feeds(
-    sources: SourceCache, entry: Entry, window: Window, state: AssetState, others: Lookup[Entry, AssetState]
+def read_inputs(
+    context: AssetContext, state: AssetState, other_states: Lookup[Entry, AssetState]
 ) -> list[MappingInput]:
-    """An asset's mappings, and those of `others` that give some of the same values, in the order in which they win."""
-    model = sources.model
-    placed = [
-        (each, *pair) for each in sharing_entries(model, entry) for pair in zip(each.places, each.mappings, strict=True)
-    ]
-    runs = groupby(placed, lambda each: each[2].source)
-    tiers = [tier for tier, (_, run) in enumerate(runs) for _ in run]
-    own = {
-        number: _own_feed(sources, place, mapping, window, state)
-        for number, (owner, place, mapping) in enumerate(placed)
-        if owner is entry
+    """An asset's mappings, and those of other assets that give some of the same values, in the order that they win."""
+    entries = sharing_entries(context.model, context.entry)
+    mappings = {
+        place: mapping for entry in entries for place, mapping in zip(entry.places, entry.mappings, strict=True)
     }
-    lent = {
-        number: feed
-        for number, (owner, place, mapping) in enumerate(placed)
-        if owner in others and (feed := _lent_feed(sources, place, mapping, others[owner], list(own.values())))
+    own = {place: _own_input(context, place, mappings[place], state) for place in context.entry.places}
+    borrowed = {
+        place: _borrowed_input(context, place, mappings[place], other_state, list(own.values()))
+        for entry, other_state in other_states.items()
+        for place in entry.places
     }
-    return [replace(feed, number=number, tier=tiers[number]) for number, feed in sorted((own | lent).items())]
+    runs = groupby(mappings, lambda place: mappings[place].source)
+    tiers = [(place, tier) for tier, (_, places) in enumerate(runs) for place in places]
+    found = ((own.get(place) or borrowed.get(place), number, tier) for number, (place, tier) in enumerate(tiers))
+    return [replace(input, number=number, tier=tier) for input, number, tier in found if input]
 
 
-def next_spellings(model: Model, feeds: list[MappingInput], state: AssetState) -> dict[str, Spellings]:
-    """How the columns of the sliced sources were read, for later slices to be read the same way."""
-    found = {}
-    for feed in (feed for feed in feeds if feed.settings.is_sliced and feed.lent is None):
-        name = mark_name(model, feed.mapping)
-        found[name] = {**(state.spellings.get(name, {}) if feed.source.is_partial else {}), **feed.source.spellings}
-    return found
+def next_spellings(context: AssetContext) -> dict[str, Spellings]:
+    """How the columns of the sliced sources were read, to be saved so that later slices are read the same way."""
+    return {
+        state_key(context.model, input.mapping): (input.earlier_spellings if input.source.is_partial else {})
+        | input.source.spellings
+        for input in context.own_inputs
+        if input.source.settings.is_sliced
+    }
 
 
-def _own_feed(sources: SourceCache, place: Place, mapping: Mapping, window: Window, state: AssetState) -> MappingInput:
-    model, name = sources.model, str(mapping.source)
-    source = model.source_of(mapping)
+def _own_input(context: AssetContext, place: Place, mapping: Mapping, state: AssetState) -> MappingInput:
+    model, window, name, source = context.model, context.window, str(mapping.source), context.model.source_of(mapping)
     chosen = Slice(tuple(window.keys(source.partition)) if source.partition else ())
     is_backfill = bool(source.partition and window.partitions is not None)
-    rows = chosen if window.full or is_backfill else slice_after_mark(model, mapping, state, chosen)
-    settled = state.spellings.get(mark_name(model, mapping), {}) if source.is_sliced else {}
-    feed = MappingInput(
-        0,
+    rows = chosen if window.full or is_backfill else slice_after_watermark(model, mapping, state, chosen)
+    earlier = state.spellings.get(state_key(model, mapping), {}) if source.is_sliced else {}
+    input = MappingInput(
+        model,
         place,
         mapping,
-        sources.staged(name, rows, settled),
+        context.sources.staged(name, rows, context.progress, earlier),
         slice=rows,
         loaded_partitions=tuple(state.partitions),
         earlier_columns=tuple(state.columns.get(name, ())),
+        earlier_spellings=earlier,
     )
-    if not _contradicts(feed.source.spellings, settled):
-        return feed
-    # The rows that were loaded before now read differently, so all of them are loaded again.
-    staged = sources.staged(name, chosen.with_partitions(source, state.partitions))
-    return replace(feed, source=staged, slice=chosen, picks_all=_contradicts(staged.spellings, settled))
+    if not _contradicts(input.source.spellings, earlier):
+        return input
+    # The rows that were loaded before may now read differently, so all of them are read again.
+    staged = context.sources.staged(name, chosen.with_partitions(source, state.partitions), context.progress)
+    return replace(input, source=staged, slice=chosen, picks_all=_contradicts(staged.spellings, earlier))
 
 
-def _contradicts(found: Spellings, settled: Spellings) -> bool:
-    pairs = (
-        pair for column in found.keys() & settled.keys() for pair in zip(found[column], settled[column], strict=True)
-    )
+def _contradicts(found: Spellings, earlier: Spellings) -> bool:
+    pairs = (pair for column in found.keys() & earlier for pair in zip(found[column], earlier[column], strict=True))
     return any(new and old and new != old for new, old in pairs)
 
 
-def _lent_feed(
-    sources: SourceCache, place: Place, mapping: Mapping, state: AssetState, own: list[MappingInput]
+def _borrowed_input(
+    context: AssetContext, place: Place, mapping: Mapping, state: AssetState, own: list[MappingInput]
 ) -> MappingInput | None:
-    """Another asset's mapping, if it has been loaded and gives a property or label that these feeds give too."""
-    model, name = sources.model, str(mapping.source)
-    source, own = model.source_of(mapping), [feed for feed in own if same_entities(feed.mapping, mapping)]
-    given = {*mapping.fields(state.columns.get(name, ())), *mapping.scope}
-    shared = frozenset(given.intersection(each for feed in own for each in (*feed.fields, *feed.stamps)))
-    if not state.applied or not (shared or _may_share_labels(model, mapping, own)):
+    """Another asset's mapping, if that has been loaded and gives a property or label that `own` gives too."""
+    model, name, source = context.model, str(mapping.source), context.model.source_of(mapping)
+    own = [input for input in own if same_entities(input.mapping, mapping)]
+    given = frozenset([*mapping.fields(state.columns.get(name, ())), *mapping.scope])
+    shared = given.intersection(field for input in own for field in (*input.fields, *input.constants))
+    loaded = Slice().with_partitions(source, state.partitions)
+    is_loaded = state.applied and (loaded.partitions or not source.partition)
+    if not is_loaded or not (shared or _may_share_labels(model, mapping, own)):
         return None
-    if source.asset and name not in sources.upstream:
+    if source.asset and name not in context.sources.upstream:
         raise model.error(place, UNREADABLE_LENDER)
-    rows = Slice().with_partitions(source, state.partitions)
-    if source.partition and not rows.partitions:
-        return None
-    staged = sources.staged(name, rows if source.is_split else Slice.all_of(source))
-    return MappingInput(0, place, mapping, staged, loaded_partitions=rows.partitions, lent=shared)
+    staged = context.sources.staged(name, loaded if source.is_split else Slice.all_of(source), context.progress)
+    return MappingInput(model, place, mapping, staged, loaded_partitions=loaded.partitions, borrowed=shared)
 
 
 def _may_share_labels(model: Model, mapping: Mapping, own: list[MappingInput]) -> bool:
     """A label from a column is taken off the nodes whose rows lack it, unless another mapping gives it."""
-    ours = (label for feed in own if isinstance(feed.mapping, NodeMapping) for label in feed.mapping.labels)
+    ours = (label for input in own if isinstance(input.mapping, NodeMapping) for label in input.mapping.labels)
     theirs = mapping.labels if isinstance(mapping, NodeMapping) else ()
     return any(label.column for label in ours) and any(label.name not in model.file.nodes for label in theirs)

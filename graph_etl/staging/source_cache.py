@@ -8,12 +8,13 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.graph.connection import Graph
 from graph_etl.model.model import Model
 from graph_etl.sources.reader import Bounds, Request, Spellings
+from graph_etl.staging.progress import Progress
 from graph_etl.staging.staged_source import StagedSource, stage_source
-from graph_etl.staging.window import Slice, bounds
+from graph_etl.staging.window import Slice, partition_bounds
 from graph_etl.staging.workspace import Workspace
 
 
-class _Read(NamedTuple):
+class _CachedRead(NamedTuple):
     rows: Slice
     spellings: Spellings
     result: StagedSource | GraphEtlError
@@ -26,11 +27,10 @@ class SourceCache:
     model: Model
     workspace: Workspace
     graph: Callable[[], Graph]
-    advance: Callable[[int], None] = lambda _: None
     upstream: dict[str, Any] = field(default_factory=dict)
-    _reads: dict[str, list[_Read]] = field(default_factory=dict)
+    _reads: dict[str, list[_CachedRead]] = field(default_factory=dict)
 
-    def staged(self, name: str, rows: Slice, spellings: Spellings | None = None) -> StagedSource:
+    def staged(self, name: str, rows: Slice, progress: Progress, spellings: Spellings | None = None) -> StagedSource:
         """At least a slice's rows. `spellings` settle what those leave open. A failed read is not retried."""
         source = self.model.sources[name]
         if not source.database_name:  # Only a database, or a path for each partition, can leave rows out.
@@ -41,11 +41,11 @@ class SourceCache:
         if result is None:
             try:
                 request = replace(self._request(name, rows), spellings=spellings)
-                result = stage_source(self.workspace, request, rows.partitions, self.advance)
+                result = stage_source(self.workspace, request, rows.partitions, progress.advance)
                 result.is_partial &= not rows.is_all_of(source)
             except GraphEtlError as error:
                 result = error
-            reads.append(_Read(rows, spellings, result))
+            reads.append(_CachedRead(rows, spellings, result))
         if isinstance(result, GraphEtlError):
             raise result
         return result
@@ -54,17 +54,18 @@ class SourceCache:
         request = Request(self.model, name, graph=self.graph, upstream=self.upstream)
         source, partition = request.source, request.source.partition
         if source.cursor and rows.since is not None:
-            unmarked = [bounds(partition, rows.unmarked)] if partition and rows.unmarked else []
+            unmarked = [partition_bounds(partition, rows.unmarked)] if partition and rows.unmarked else []
             return replace(request, bounds=(Bounds(source.cursor.column, rows.since), *unmarked))
         deletes = any(mapping.deletes_missing for _, mapping in self.model.mappings_of(name))
         # To see that a key is not missing, a read of all partitions takes the rows in none too.
         if partition and not source.is_split and not (deletes and rows.is_all_of(source)):
-            wanted = rows.keys or bounds(partition, rows.partitions)
-            return replace(request, bounds=(wanted,), all_partitions=bounds(partition, partition.keys()))
+            wanted = rows.keys or partition_bounds(partition, rows.partitions)
+            return replace(request, bounds=(wanted,), all_partitions=partition_bounds(partition, partition.keys()))
         return replace(request, bounds=(rows.keys,) if rows.keys else ())
 
 
-def _serves(read: _Read, rows: Slice, spellings: Spellings) -> bool:
+def _serves(read: _CachedRead, rows: Slice, spellings: Spellings) -> bool:
+    """Whether an earlier read has all of a slice's rows: a whole read, or the same slice from an earlier cursor."""
     if isinstance(read.result, StagedSource) and not read.result.is_partial:
         return True
     is_as_early = read.rows.since is None or (rows.since is not None and read.rows.since <= rows.since)

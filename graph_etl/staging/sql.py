@@ -1,4 +1,4 @@
-"""Pieces of DuckDB SQL over staged values."""
+"""Expressions in DuckDB's SQL over staged values."""
 
 import datetime as dt
 from collections.abc import Iterable
@@ -78,11 +78,6 @@ def every(conditions: Iterable[str]) -> str:
 def some(conditions: Iterable[str]) -> str:
     """Any of the conditions; false if there are none."""
     return f"({' OR '.join(conditions) or 'false'})"
-
-
-def union(queries: Iterable[str]) -> str:
-    """The rows of all these queries, as a relation."""
-    return f"({' UNION ALL '.join(queries)})"
 
 
 def among(value: str, numbers: Iterable[int]) -> str:

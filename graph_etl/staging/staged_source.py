@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graph_etl.model.faults import Place
+from graph_etl.model.sources import Source
 from graph_etl.sources.headers import matches
 from graph_etl.sources.reader import Request, Spellings, locate
 from graph_etl.sources.typed import TypedRows, TypedSource
 from graph_etl.staging import sql
+from graph_etl.staging.relation import Relation
 from graph_etl.staging.window import NO_PARTITION
 from graph_etl.staging.workspace import Workspace
 from graph_etl.values.types import STRING, ValueType
@@ -19,10 +22,10 @@ _FLAWS = pa.schema([("row", pa.int64()), ("reason", pa.string()), ("fields", pa.
 
 @dataclass(eq=False)
 class StagedSource:
-    """`rows` has `row`, `origin`, `line`, `turn` (the partition's number), `reason`, `fields`, `c0`, `c1`..."""
+    """`rows` has `row`, `origin`, `line`, `partition_no`, `reason`, `fields`, `c0`, `c1`..."""
 
     request: Request
-    rows: str = ""
+    rows: Relation = field(default_factory=lambda: Relation("", ()))
     kinds: dict[str, ValueType] = field(default_factory=dict)
     header: list[str] = field(default_factory=list)
     origins: list[str] = field(default_factory=list)
@@ -35,6 +38,21 @@ class StagedSource:
     has_lines: bool = False
     unpartitioned: int = 0
     dropped: int = 0
+
+    @property
+    def name(self) -> str:
+        """The source's name in the model."""
+        return self.request.name
+
+    @property
+    def settings(self) -> Source:
+        """The source as the model declares it."""
+        return self.request.source
+
+    @property
+    def model_place(self) -> Place:
+        """Where the model declares the source, for errors."""
+        return self.request.place
 
     def column(self, name: str) -> str:
         """The staged name of a column."""
@@ -55,9 +73,9 @@ def stage_source(
     """Read a source into the workspace. `partitions` matter if each has a path of its own."""
     typed = TypedSource(request, partitions if request.source.is_split else ())
     staged = StagedSource(request)
-    flaws = workspace.keep(workspace.store("flaws", [_FLAWS.empty_table()]))
+    flaws = workspace.store("flaws", [_FLAWS.empty_table()])
     batches = _flaws_set_aside(typed.batches(advance), lambda found: workspace.append(flaws, found))
-    table = workspace.keep(workspace.store("source", _batches(typed, batches, staged)))
+    table = workspace.store("source", _batches(typed, batches, staged))
     reader, staged.kinds = typed.reader, typed.kinds
     staged.header = [*staged.kinds, *reader.unread_columns]
     staged.partitions = typed.partitions if request.source.is_split else list(partitions)
@@ -66,10 +84,10 @@ def stage_source(
     staged.is_partial = reader.is_bounded or request.source.is_split
     found = matches(reader.primary_key, staged.kinds)
     staged.primary_key = set(found) if set(found.values()) == set(reader.primary_key) else set()
-    rows = f"(SELECT rowid AS row, *, NULL::VARCHAR AS reason, NULL::VARCHAR AS fields FROM {table})"
+    rows = table.with_columns(row="rowid", reason="NULL::VARCHAR", fields="NULL::VARCHAR")
     if workspace.count(flaws):
-        rows = f"(FROM (SELECT rowid AS row, * FROM {table}) LEFT JOIN {flaws} USING (row))"
-    staged.rows = f"(SELECT * {_placed(staged)} FROM {rows})"
+        rows = table.with_columns(row="rowid").join(flaws, ["row"], "LEFT")
+    staged.rows = rows.with_columns(**_placed(staged))
     return staged
 
 
@@ -96,7 +114,7 @@ def _batches(typed: TypedSource, batches: Iterable[TypedRows], staged: StagedSou
                 staged.filled.add(name)
             if name in keys and typed.reader.ignores_spaces and _is_padded(values):
                 staged.padded.add(name)
-        constants = {"origin": len(staged.origins) - 1, "turn": turns.get(rows.partition or "", NO_PARTITION)}
+        constants = {"origin": len(staged.origins) - 1, "partition_no": turns.get(rows.partition or "", NO_PARTITION)}
         columns = {name: pa.repeat(pa.scalar(value, pa.int32()), len(rows.lines)) for name, value in constants.items()}
         columns |= {f"c{number}": values for number, values in enumerate(rows.table.columns)}
         yield pa.table({"line": rows.lines, **columns})
@@ -106,11 +124,11 @@ def _is_padded(values: pa.ChunkedArray) -> bool:
     return values.type == STRING.arrow and not pc.utf8_trim_whitespace(values).equals(values)
 
 
-def _placed(staged: StagedSource) -> str:
+def _placed(staged: StagedSource) -> dict[str, str]:
     """SQL that sets each row's partition from its column."""
     request, partition = staged.request, staged.request.source.partition
     if not partition or partition.column not in staged.kinds:
-        return ""
+        return {}
     try:
         number = sql.partition_number(staged.column(partition.column), staged.kinds[partition.column], partition)
     except ValueError as error:
@@ -118,6 +136,6 @@ def _placed(staged: StagedSource) -> str:
             raise request.model.error((*request.place, "partition"), str(error)) from None
         number = "NULL::INTEGER"  # With no value to go by, the column has no type.
     if not request.source.is_split:
-        return f"REPLACE ({number} AS turn)"
+        return {"partition_no": number}
     stray = sql.constant(f"{partition.column} lies outside the partition that its file is for.")
-    return f"REPLACE (coalesce(reason, CASE WHEN {number} IS DISTINCT FROM turn THEN {stray} END) AS reason)"
+    return {"reason": f"coalesce(reason, CASE WHEN {number} IS DISTINCT FROM partition_no THEN {stray} END)"}

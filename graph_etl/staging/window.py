@@ -11,12 +11,12 @@ from graph_etl.model.slices import Partition
 from graph_etl.model.sources import Source
 from graph_etl.sources.reader import Bounds
 
-NO_PARTITION = -1
+NO_PARTITION = -1  # The partition number of a source that has no partitions.
 
 
 @dataclass(frozen=True)
 class Window:
-    """`partitions` makes the run a backfill of those keys; without, it reads all. `full` ignores cursors."""
+    """What the user asked for. With `partitions` the run is a backfill of those keys. `full` ignores watermarks."""
 
     partitions: tuple[str, ...] | None = None
     full: bool = False
@@ -34,11 +34,16 @@ class Window:
         """The partitions to load."""
         return scheme.keys() if self.partitions is None else list(self.partitions)
 
-    def outranking(self, scheme: Partition, loaded: Iterable[str], *, any_age: bool = False) -> tuple[str, ...]:
-        """The other loaded partitions whose rows could win over this run's: the later ones, unless `any_age` can."""
+    def competing_partitions(
+        self, scheme: Partition, loaded: Iterable[str], *, any_age: bool = False
+    ) -> tuple[str, ...]:
+        """The other loaded partitions whose rows could win over this run's: the later ones, or those of `any_age`."""
         if self.partitions is None:
             return ()
-        others, first = set(loaded) - set(self.partitions), 0 if any_age else min(numbers(scheme, self.partitions))
+        others, first = (
+            set(loaded) - set(self.partitions),
+            0 if any_age else min(partition_numbers(scheme, self.partitions)),
+        )
         return tuple(key for key in scheme.keys()[first:] if key in others)
 
 
@@ -46,7 +51,7 @@ class Window:
 class Slice:
     """Some rows of one source: those in `partitions` whose cursor is `since` or more, or those with some `keys`.
 
-    The cursor leaves out nothing in the `unmarked` partitions, which were not there when its mark was set.
+    The cursor leaves out nothing in the `unmarked` partitions, which were not there when its watermark was set.
     """
 
     partitions: tuple[str, ...] = ()
@@ -70,13 +75,13 @@ class Slice:
         return replace(self, partitions=tuple(key for key in Slice.all_of(source).partitions if key in wanted))
 
 
-def numbers(scheme: Partition, keys: Iterable[str]) -> list[int]:
-    """The numbers of those keys that the scheme has."""
+def partition_numbers(scheme: Partition, keys: Iterable[str]) -> dict[int, str]:
+    """Those of some keys that a scheme has, under their numbers and in their order."""
     wanted = set(keys)
-    return [number for number, key in enumerate(scheme.keys()) if key in wanted]
+    return {number: key for number, key in enumerate(scheme.keys()) if key in wanted}
 
 
-def bounds(partition: Partition, keys: Sequence[str]) -> Bounds:
+def partition_bounds(partition: Partition, keys: Sequence[str]) -> Bounds:
     """The values of the partition's column that these partitions span."""
     column = str(partition.column)
     if not partition.every:

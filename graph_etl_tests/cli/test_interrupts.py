@@ -130,10 +130,10 @@ def test_a_run_terminated_from_the_ui_and_one_ended_with_the_ui(latest_project, 
 def test_ctrl_c_during_staging_is_no_failure_of_one_asset():
     script = """if True:
         import signal
-        from graph_etl.staging.workspace import Workspace
+        from graph_etl.staging.workspace import Workspace, open_workspace
 
         signal.signal(signal.SIGALRM, signal.default_int_handler)
-        with Workspace() as workspace:
+        with open_workspace() as workspace:
             workspace.value("SELECT 1")
             signal.setitimer(signal.ITIMER_REAL, 0.5)
             while True:

@@ -24,7 +24,7 @@ from graph_etl.graph.catalog import Definition
 from graph_etl.graph.lock import locked
 from graph_etl.restore.run import restore_graph
 from graph_etl.staging.progress import Progress
-from graph_etl.staging.workspace import Workspace
+from graph_etl.staging.workspace import open_workspace
 from graph_etl.values.types import STRING
 from graph_etl_tests.export.graphs import assert_same, contents, described, only, picture, when
 from graph_etl_tests.project import run_command, wipe
@@ -77,7 +77,7 @@ def test_files_are_plain_with_the_key_first_and_in_key_order(small_graph):
 
 
 def test_a_label_that_is_written_by_several_threads_stays_in_key_order():
-    with Workspace() as workspace:
+    with open_workspace() as workspace:
         table = workspace.table(
             "read", "SELECT n AS id, NULL::VARCHAR[] AS labels, 'k' || n AS v0 FROM range(300000) t(n)"
         )
@@ -278,7 +278,7 @@ def test_an_export_that_is_interrupted_does_not_finish_its_file(small_graph, mon
 
     def write_for_days(workspace, *_):
         has_begun.set()
-        workspace.apart("SELECT sum(hash(range)) FROM range(1_000_000_000_000_000)")
+        workspace.rows("SELECT sum(hash(range)) FROM range(1_000_000_000_000_000)")
 
     def press_ctrl_c(step):
         if step.phase == "writing" and has_begun.wait():

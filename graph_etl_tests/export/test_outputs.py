@@ -13,7 +13,7 @@ from graph_etl import build_definitions
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.faults import ModelError
 from graph_etl.model.parse import load_model
-from graph_etl.outputs.target import OutputLoader
+from graph_etl.pipeline.runner import Runner
 from graph_etl.staging.outcome import Refused
 from graph_etl_tests.export.outputs import write_outputs
 from graph_etl_tests.project import ROOT, Project, moved, run_command
@@ -200,8 +200,8 @@ def test_a_cypher_query_may_find_nothing_unless_the_graph_is_empty(latest_projec
     def left_after(statement):
         latest_project.graph.rows(statement)
         model = load_model(latest_project.path)
-        with OutputLoader(model, lambda: latest_project.graph.settings) as loader:
-            loader.load(model.outputs[0])
+        with Runner(model, lambda: latest_project.graph.settings) as runner:
+            runner.load(model.outputs[0])
         return query(latest_project.folder / "wh.db", "SELECT id FROM late")
 
     latest_project.write("""

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from graph_etl.cli.init import init
 from graph_etl.model.parse import load_model
-from graph_etl.pipeline.runner import Loader
+from graph_etl.pipeline.runner import Runner
 
 MODEL = Path("graph.yaml")
 SEEDS = range(int(os.environ.get("GRAPH_ETL_TEST_SEEDS", "5")))
@@ -28,8 +28,8 @@ def write(**files):
 
 def outcomes(path=MODEL):
     model = load_model(path)
-    with Loader(model, None) as loader:
-        return {entry.name: loader.plan(entry) for entry in model.loaded_entries}
+    with Runner(model, None) as runner:
+        return {entry.name: runner.plan(entry) for entry in model.loaded_entries}
 
 
 def created(path=MODEL):

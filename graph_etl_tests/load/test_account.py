@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from graph_etl.staging import collapse
+from graph_etl.staging import deduplicate
 from graph_etl.staging.outcome import Refused
 
 
@@ -24,10 +24,10 @@ def test_rows_that_no_mapping_takes_are_counted_and_warned_of_once(latest_projec
 
 
 def test_an_entity_that_a_bug_loses_is_not_taken_for_a_duplicate(latest_project, monkeypatch):
-    def losing_one(*arguments, real=collapse.collapse):
-        return f"(FROM {real(*arguments)} LIMIT 1)"
+    def losing_one(*arguments, real=deduplicate.deduplicate):
+        return real(*arguments).limit(1, "k0")
 
-    monkeypatch.setattr(collapse, "collapse", losing_one)
+    monkeypatch.setattr(deduplicate, "deduplicate", losing_one)
     latest_project.write("{sources: {t: {csv: t.csv}}, nodes: {P: {source: t, key: id}}}", t="id\n1\n1\n2\n")
     with pytest.raises(AssertionError, match="1 rows are unaccounted for"):
         latest_project.load()

@@ -15,7 +15,7 @@ from graph_etl.graph.connection import Graph
 from graph_etl.graph.lock import LockLost, locked
 from graph_etl.local.server import LocalNeo4j
 from graph_etl.model.parse import load_model
-from graph_etl.pipeline.runner import Loader
+from graph_etl.pipeline.runner import Runner
 from graph_etl.settings import Neo4jSettings
 from graph_etl_tests.project import COMMAND, Project
 from graph_etl_tests.proxy import relay
@@ -37,8 +37,8 @@ def ready(project):
 
 def load_edges(project, listener=None, **settings):
     model = load_model(project.path)
-    with Loader(model, lambda: replace(project.graph.settings, batch_size=200, **settings)) as loader:
-        return loader.load(model.entries[1], listener=listener)
+    with Runner(model, lambda: replace(project.graph.settings, batch_size=200, **settings)) as runner:
+        return runner.load(model.entries[1], listener=listener)
 
 
 def once_writing(action):

@@ -82,3 +82,9 @@ def test_a_key_that_an_application_merges_during_a_first_load_stays_one_node(pro
         project.write(model("id"), t=ROWS).load()
     project.load()
     assert project.nodes("P") == [{"id": "1", "team": "a", "theirs": True}, {"id": "2", "team": "b"}]
+
+
+def test_copying_the_old_key_is_advised_only_where_it_holds_the_new_values(latest_project):
+    latest_project.write(model("id"), t=ROWS).load()
+    with pytest.raises(Refused, match=r"give those nodes the new one\.\n"):
+        latest_project.write(model("email")).load()

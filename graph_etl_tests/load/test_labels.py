@@ -71,3 +71,21 @@ def test_a_label_that_is_another_entry_gives_one_node_in_either_order(latest_pro
         assert labels(latest_project) == [("1", "Employee", "Person"), ("2", "Employee", "Person"), ("3", "Person")]
         assert [node["name"] for node in latest_project.nodes("Person")] == ["Staff", "Bob", "Cy"]
         assert not any(outcome.counters for outcome in latest_project.load().values())
+
+
+def test_each_label_column_merges_by_itself(latest_project):
+    node = "{source: t, key: id, labels: [{column: role}, {column: tier}]}"
+    model = f"sources: {{t: {{csv: t.csv, columns: {{v: integer}}, cursor: v}}}}\nnodes: {{C: {node}}}"
+    latest_project.write(model, t="id,role,tier,v\n1,Admin,,1\n1,,Iron,2\n2,Admin,Iron,1\n2,Guest,,2\n").load()
+    assert labels(latest_project) == [("1", "Admin", "C", "Iron"), ("2", "C", "Guest", "Iron")]
+
+
+def test_in_a_log_only_the_newest_row_gives_a_label_by_where(latest_project):
+    mappings = ", ".join(
+        f"{{source: t, key: id, where: {{is: {name}}}, labels: {name}}}" for name in ("Staff", "Guest")
+    )
+    model = f"sources: {{t: {{csv: t.csv, columns: {{v: integer}}, cursor: v}}}}\nnodes: {{C: [{mappings}]}}"
+    latest_project.write(model, t="id,is,v\n1,Staff,1\n").load()
+    latest_project.write(t="id,is,v\n1,Staff,1\n1,Guest,2\n").load()
+    assert labels(latest_project) == [("1", "C", "Guest")]
+    assert latest_project.load(full=True)["C"].counters == {}

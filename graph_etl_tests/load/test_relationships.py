@@ -5,7 +5,7 @@ import pytest
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.connection import Graph
 from graph_etl.model.parse import load_model
-from graph_etl.pipeline.runner import Loader
+from graph_etl.pipeline.runner import Runner
 from graph_etl.staging.outcome import Refused
 from graph_etl_tests.project import moved
 
@@ -37,10 +37,10 @@ def test_a_node_that_someone_adds_between_two_assets_of_a_run_is_found(project):
     project.write(model(), people=PEOPLE, links="src,dst\n1,9\n").load("P")
     loaded = load_model(project.path)
     people, links = loaded.entries
-    with Loader(loaded, lambda: project.graph.settings) as loader:
-        loader.load(people)
+    with Runner(loaded, lambda: project.graph.settings) as runner:
+        runner.load(people)
         project.graph.rows("CREATE (:P {id: 9})")
-        loader.load(links)
+        runner.load(links)
     assert project.edges("R") == [(1, 9)]
 
 
@@ -53,8 +53,8 @@ def test_an_end_is_found_under_the_label_that_an_update_just_gave_it(project):
     project.write(text, people="id,role\n1,Boss\n2,\n").load("P")
     loaded = load_model(project.write(people="id,role\n1,\n2,Boss\n", links="src,dst\n1,2\n").path)
     people, links = loaded.loaded_entries
-    with Loader(loaded, lambda: project.graph.settings) as loader:
-        assert [loader.load(each).counts["created"] for each in (links, people, links)] == [0, 0, 1]
+    with Runner(loaded, lambda: project.graph.settings) as runner:
+        assert [runner.load(each).counts["created"] for each in (links, people, links)] == [0, 0, 1]
 
 
 def test_a_missing_end_fails_before_any_write(project):

@@ -1,7 +1,7 @@
 import pytest
 
 from graph_etl.staging import repeats
-from graph_etl.staging.workspace import Workspace
+from graph_etl.staging.workspace import open_workspace
 
 DIFFERENT = "SELECT n // 2 AS a, (n % 2)::VARCHAR AS b FROM range(250_000) numbers(n)"
 
@@ -21,5 +21,5 @@ DIFFERENT = "SELECT n // 2 AS a, (n % 2)::VARCHAR AS b FROM range(250_000) numbe
 )
 def test_a_repeat_is_found_wherever_it_lies(monkeypatch, most_sorted, rows, repeated):
     monkeypatch.setattr(repeats, "MOST_SORTED_ROWS", most_sorted)
-    with Workspace() as workspace:
-        assert repeats.may_repeat(workspace, workspace.table("rows", rows), "a, b") == repeated
+    with open_workspace() as workspace:
+        assert repeats.may_repeat(workspace, workspace.table("rows", rows), ["a", "b"]) == repeated

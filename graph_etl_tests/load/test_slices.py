@@ -264,3 +264,25 @@ def test_what_follows_a_cursor_comes_back_with_its_node(latest_project, by_hand)
 def test_assets_that_would_undo_each_other_are_refused(latest_project, nodes, cause):
     with pytest.raises(GraphEtlError, match=cause):
         latest_project.write(f"sources: {{t: {{csv: t.csv}}, up: {{asset: up}}}}\nnodes: {{{nodes}}}").plan()
+
+
+def test_an_old_partition_runs_again_after_a_later_one_deleted_its_node(latest_project):
+    model = """
+        sources: {t: {csv: '{partition}.csv', partition: {values: [p1, p2]}}}
+        nodes: {C: {source: t, key: id, delete: {when: gone}}}
+        relationships: {R: {source: t, from: {C: up}, to: C}}
+    """
+    latest_project.write(model, p1="id,up,gone\n1,1,\n2,1,\n", p2="id,up,gone\n2,,yes\n").load()
+    assert moved(latest_project.load(partitions=["p1"])["R"]) == {"read": 2, "unchanged": 1, "filtered": 1}
+
+
+@pytest.mark.parametrize(("rule", "edges"), [("first", [("1", "2")]), ("last", [])])
+def test_each_mapping_of_a_to_one_chooses_by_its_own_rule(latest_project, rule, edges):
+    link = "from: {C: id}, to: {C: up}, cardinality: many-to-one"
+    model = f"""
+        sources: {{a: {{csv: a.csv}}, b: {{csv: b.csv}}}}
+        nodes: {{C: {{source: b, key: id}}}}
+        relationships: {{R: [{{source: a, {link}, on_conflict: {rule}}}, {{source: b, {link}}}]}}
+    """
+    latest_project.write(model, a="id,up\n1,2\n1,1\n1,\n", b="id,up\n1,\n2,\n").load()
+    assert latest_project.edges("R") == edges

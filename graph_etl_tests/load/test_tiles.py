@@ -6,7 +6,7 @@ import pytest
 from graph_etl.graph.batches import Stream, Tiles
 from graph_etl.graph.statements import Statement
 from graph_etl.load.sender import Sender
-from graph_etl.staging.workspace import Workspace
+from graph_etl.staging.workspace import open_workspace
 
 CREATE, DELETE = Statement("", "relationships_created"), Statement("", "relationships_deleted")
 TO_ONE = [(pet, 1000 + pet % 7) for pet in range(300)]
@@ -22,7 +22,7 @@ def handed_out(statement, pairs):
 
     writer = SimpleNamespace(write=write, graph=SimpleNamespace(writers=2, settings=SimpleNamespace(batch_size=20)))
     values = ", ".join(map(str, random.Random(0).sample(pairs, len(pairs))))
-    with Workspace() as workspace:
+    with open_workspace() as workspace:
         Sender(workspace, writer).by_ends(statement, workspace.table("pairs", f"FROM (VALUES {values}) t(a, b)"))
     (only,) = seen
     return only

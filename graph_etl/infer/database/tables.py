@@ -16,7 +16,7 @@ from graph_etl.infer.draft import SECRET, Draft, Item, Reference, Table
 from graph_etl.infer.names import KEY_WORDS, Namer, is_id, looks_secret, stem, thing, words
 from graph_etl.infer.probing import probe
 from graph_etl.sources.sql.connection import connect, database_url
-from graph_etl.staging.ledger import plural
+from graph_etl.staging.messages import plural
 
 
 def draft_database(address: Address, schemas: Sequence[str] = ()) -> Draft:

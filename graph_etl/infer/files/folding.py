@@ -7,7 +7,7 @@ from graph_etl.infer.draft import Reference, Table
 from graph_etl.infer.files.profile import Profile
 from graph_etl.infer.files.references import Subject
 from graph_etl.infer.names import KEY_WORDS, is_id, stem, thing, words
-from graph_etl.staging.ledger import plural
+from graph_etl.staging.messages import plural
 
 LEAST_ODDS = 20  # Against a column agreeing with a key by chance.
 

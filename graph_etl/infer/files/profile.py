@@ -95,7 +95,7 @@ class Profile:
         """How many of a column's different values another file's key has, and how many are not of the key's type."""
         values = f"SELECT DISTINCT {self._value(column)} AS v FROM {self._rows} WHERE v IS NOT NULL"
         keys, refused = f"SELECT {other._value(key)} AS v FROM {other._rows}", 0  # noqa: SLF001
-        with self._workspace.scratch():
+        with self._workspace.scope() as scope:
             if self.kinds[column] != other.kinds[key]:
                 converter, given = Converter(type_of(other.kinds[key])), self.kinds[column]
                 batches = [
@@ -103,9 +103,7 @@ class Profile:
                     for batch in self._workspace.batches(values)
                 ]
                 refused = sum(len(each.faults) for each in batches)
-                values = (
-                    f"FROM {self._workspace.store('converted', (pa.table({'v': each.values}) for each in batches))}"
-                )
+                values = f"FROM {scope.store('converted', (pa.table({'v': each.values}) for each in batches))}"
             return self._workspace.count(f"({values}) SEMI JOIN ({keys}) USING (v)"), refused
 
     def _count(self, name: frozenset[str], value: str, condition: str) -> int:

@@ -10,7 +10,7 @@ from graph_etl.infer.files.sources import Found, mend_layout
 from graph_etl.infer.names import looks_secret
 from graph_etl.infer.probing import blamed, probe
 from graph_etl.sources.kinds import open_reader
-from graph_etl.staging.ledger import plural
+from graph_etl.staging.messages import plural
 from graph_etl.staging.staged_source import StagedSource, stage_source
 from graph_etl.staging.workspace import Workspace
 
@@ -22,8 +22,8 @@ def read_file(workspace: Workspace, found: Found, files: Collection[str]) -> Sta
     reader = open_reader(staged.request)
     if "csv" in item.content:
         next(reader.read())  # The separator tells it which decimal mark is likely.
-    with workspace.scratch():
-        guesses, nulls = guess_types(workspace, staged, reader, files)
+    with workspace.scope() as scope:
+        guesses, nulls = guess_types(scope, staged, reader, files)
     if _lacks_header(found, guesses):
         item.notes.append("The first line looks like a row, so the columns are named here.")
         item.content["header"] = [f"column_{number}" for number in range(1, len(reader.header() or ()) + 1)]
@@ -40,12 +40,12 @@ def read_file(workspace: Workspace, found: Found, files: Collection[str]) -> Sta
         for name, why in faults.items():
             _declare(found, name, Guess("string", f"as text, since {why}"))
         staged = _stage(workspace, found)
-    if invalid := workspace.count(rows := f"{staged.rows} WHERE reason IS NOT NULL"):
+    if invalid := workspace.count(rows := staged.rows.where("reason IS NOT NULL")):
         origin, line, reason = workspace.rows(f"SELECT origin, line, reason FROM {rows} ORDER BY row LIMIT 1")[0]
         skip_invalid(
             found, f"{plural(invalid, 'row')} that cannot be read, first {staged.place(origin, line)}: {reason}"
         )
-    return replace(staged, rows=f"(FROM {staged.rows} WHERE reason IS NULL)")
+    return replace(staged, rows=staged.rows.where("reason IS NULL"))
 
 
 def is_secret(column: str, type_name: str) -> bool:

@@ -7,7 +7,7 @@ from graph_etl.infer.draft import Reference, Table
 from graph_etl.infer.files.profile import Profile
 from graph_etl.infer.files.reading import skip_invalid
 from graph_etl.infer.names import KEY_WORDS, OWN_KIND, ROLES, has_role, is_id, stem, thing, words
-from graph_etl.staging.ledger import plural
+from graph_etl.staging.messages import plural
 
 LEAST_SHARE = 0.5
 LEAST_TEXT_VALUES = 3

@@ -7,7 +7,7 @@ from graph_etl.infer.files.reading import skip_invalid
 from graph_etl.infer.files.references import Subject
 from graph_etl.infer.names import CODE_WORDS, is_id, is_ordinal, thing
 from graph_etl.sources import headers
-from graph_etl.staging.ledger import plural
+from graph_etl.staging.messages import plural
 
 NEARLY_UNIQUE = 0.9
 MOST_KEY_COLUMNS = 6

@@ -12,13 +12,13 @@ from graph_etl.infer.files.references import Subject, find_references, own_key
 from graph_etl.infer.files.rows import tables_of
 from graph_etl.infer.files.sources import find_sources
 from graph_etl.infer.names import Namer, source_name, thing
-from graph_etl.staging.workspace import Workspace
+from graph_etl.staging.workspace import Workspace, open_workspace
 
 
 def draft_files(inputs: Sequence[str], folder: Path) -> Draft:
     """The model for these files, folders, globs and URLs, to be saved in `folder`."""
     draft = Draft("Written by graph-etl init from every row of its files. Each guess has its evidence: check them.")
-    with Workspace() as workspace:
+    with open_workspace() as workspace:
         profiles = list(_profiles(workspace, inputs, draft))
         keys = [own_key(each, profiles) for each in profiles]
         subjects = [

@@ -32,7 +32,7 @@ class Claim:
         applied = AppliedMapping(
             source=output.source,
             key=output.key,
-            properties={each.name: rows.feed.fields.get(each.name, "") for each in rows.fields},
+            properties={each.name: rows.input.fields.get(each.name, "") for each in rows.fields},
             where=output.model_dump(mode="json", exclude_defaults=True).get("where", {}),
             scope=output.scope,
         )

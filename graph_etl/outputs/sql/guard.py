@@ -10,7 +10,7 @@ from graph_etl.outputs.sql.claims import Ownership
 from graph_etl.outputs.sql.reads import read_by, written_by
 from graph_etl.outputs.sql.upsert import Upsert
 from graph_etl.staging import sql
-from graph_etl.staging.ledger import plural
+from graph_etl.staging.messages import plural
 
 # All the rows of another output, by its name.
 RowsOf = Callable[[str], OutputRows]

@@ -3,7 +3,8 @@
 from graph_etl.outputs.rows import OutputRows
 from graph_etl.outputs.sql.schema import Destination
 from graph_etl.staging import sql
-from graph_etl.staging.ledger import Ledger, plural
+from graph_etl.staging.ledger import Ledger
+from graph_etl.staging.messages import plural
 
 
 def refuse_nulls(ledger: Ledger, target: Destination, rows: OutputRows, *, inserts: bool) -> None:
@@ -13,11 +14,11 @@ def refuse_nulls(ledger: Ledger, target: Destination, rows: OutputRows, *, inser
         if column["nullable"] or column.get("autoincrement") or column.get("identity") or column.get("computed"):
             continue
         if name in given:
-            empty = f"{rows.relation} WHERE {given[name].column} IS NULL"
+            empty = rows.relation.where(f"{given[name].column} IS NULL")
             if number := rows.workspace.count(empty):
                 ledger.reject(
-                    rows.feed.source,
-                    f"SELECT row, {sql.constant(f'{given[name].name} is empty.')} AS why FROM {empty}",
+                    rows.input.source,
+                    empty.select("row", why=sql.constant(f"{given[name].name} is empty.")),
                     f"The column {name} of the table {table} is NOT NULL, and is empty in {plural(number, 'row')}:",
                     "Fill it in the source, leave such rows out with `where`, or let the column hold NULL.",
                 )

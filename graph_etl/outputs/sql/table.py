@@ -16,7 +16,7 @@ from graph_etl.graph.entities import Field
 from graph_etl.graph.state_format import AssetState, LoadState
 from graph_etl.model.model import Model
 from graph_etl.model.slices import Partition
-from graph_etl.outputs.rows import OutputRows, RivalsUnread
+from graph_etl.outputs.rows import CompetitorsUnread, OutputRows
 from graph_etl.outputs.sql.claims import Claim, Ownership
 from graph_etl.outputs.sql.dialects import DIALECTS
 from graph_etl.outputs.sql.guard import Guard, RowsOf
@@ -36,6 +36,7 @@ from graph_etl.outputs.sql.upsert import Upsert
 from graph_etl.sources.sql.connection import MARKS_TABLE, connect, database_url
 from graph_etl.staging import sql
 from graph_etl.staging.ledger import Ledger
+from graph_etl.staging.outcome import Written
 from graph_etl.staging.window import NO_PARTITION
 from graph_etl.values.convert import literal
 from graph_etl.values.types import ValueType
@@ -45,7 +46,7 @@ Condition = sa.ColumnElement[bool]
 Advance = Callable[[int], None]
 
 
-class TableTarget:
+class TableSink:
     """Upserts by key, or else replaces the rows of the scope and the partitions."""
 
     def __init__(self, model: Model, name: str, rows_of: RowsOf) -> None:
@@ -91,42 +92,44 @@ class TableTarget:
             target = destination(connection, self._dialect, self._schema, self._name, rows)
             return not target.is_new and bool(self._count_replaced(connection, target, rows))
 
-    def plan(self, rows: OutputRows, ledger: Ledger) -> None:
+    def plan(self, rows: OutputRows, ledger: Ledger) -> Written:
         """Put in the ledger what would become of the rows. Only a temporary table is written."""
+        report = rows.report
         if not self._has_database():
-            return
+            return report
         with self._connected() as connection:
             target = destination(connection, self._dialect, self._schema, self._name, rows)
             if target.is_new:
-                return
+                return report
             ownership, _ = self._claimed(connection, target, rows)
             with self._nulls_explained(target, rows, ledger):
                 if rows.key:
                     upsert, fates = self._compared(connection, target, rows, ledger, lambda _: None)
                     self._guard.filled_columns(upsert, ownership)
-                    inserted, ledger.outcome.samples = fates["created"], upsert.samples(fates)
+                    inserted, report = fates["created"], replace(report, samples=upsert.samples(fates))
                 else:
                     inserted = rows.workspace.count(rows.relation)
                     ledger.add(_only_part(rows), "deleted", self._count_replaced(connection, target, rows))
                 refuse_nulls(ledger, target, rows, inserts=bool(inserted))
+        return report
 
-    def write(self, rows: OutputRows, ledger: Ledger, advance: Advance) -> None:
+    def write(self, rows: OutputRows, ledger: Ledger, advance: Advance) -> Written:
         """Change the table, and put in the ledger what became of the rows."""
-        outcome, is_empty = ledger.outcome, not rows.workspace.rows(f"SELECT 1 FROM {rows.relation} LIMIT 1")
+        marks, entities, is_empty = rows.next_state.marks, 0, not rows.workspace.count(rows.relation.limit(1))
         with self._connected() as connection:
             if not self._marks.exist(connection):  # Make no marks table beside rows that are not ours.
                 self._claimed(connection, destination(connection, self._dialect, self._schema, self._name, rows), rows)
             has_room = self._marks.make_room(connection)
-            is_kept = has_room and bool(outcome.marks or (rows.key and rows.partitions))
-            if outcome.marks and not is_kept:
-                outcome.marks = {}
-                outcome.warnings.append(f"Every run reads all rows, until this user may create {MARKS_TABLE}.")
+            is_kept = has_room and bool(marks or (rows.key and rows.partitions))
+            if marks and not is_kept:
+                marks = {}
+                ledger.warnings.append(f"Every run reads all rows, until this user may create {MARKS_TABLE}.")
             self._dialect.lock(connection, self._name)
             target = destination(connection, self._dialect, self._schema, self._name, rows)
-            if target.is_new and is_empty and rows.feed.source.request.source.kind not in _TYPED_WHEN_EMPTY:
-                outcome.warnings.append(f"No row shows the columns' types, so {self._name} is not made yet.")
-                return
-            if rows.feed.since is not None and (target.is_new or self._has_lost_rows(connection)):
+            if target.is_new and is_empty and rows.input.source.settings.kind not in _TYPED_WHEN_EMPTY:
+                ledger.warnings.append(f"No row shows the columns' types, so {self._name} is not made yet.")
+                return rows.report
+            if rows.input.slice.since is not None and (target.is_new or self._has_lost_rows(connection)):
                 raise GraphEtlError(
                     f"The table {self._name} lost rows during the run. Nothing was written. Load again."
                 )
@@ -136,23 +139,24 @@ class TableTarget:
                 self._marks.forget_all(connection)
             with self._nulls_explained(target, rows, ledger):
                 filled = self._change(connection, target, rows, ledger, advance, ownership)
-                outcome.entities = count(connection, target.table, *self._in_scope(target, rows))
+                entities = count(connection, target.table, *self._in_scope(target, rows))
                 if has_room:
-                    written = claim.count + outcome.entities - ownership.held
+                    written = claim.count + entities - ownership.held
                     self._marks.save_claim(connection, replace(claim, count=written, filled=sorted(filled)))
                 elif not (rows.key or self._model.file.outputs[self._output_name].replace or claim.has_all_columns):
-                    outcome.warnings.append(
+                    ledger.warnings.append(
                         "The next run cannot tell that these rows are this output's. Let this user create and write "
                         f"{MARKS_TABLE}, or set `replace: true` on the output."
                     )
                 if is_kept or (has_room and _own(self._saved).marks):
-                    total = self._count_all(connection) if outcome.marks else 0
+                    total = self._count_all(connection) if marks else 0
                     partitions = sorted({*loaded, *rows.partitions.values()})
-                    own = AssetState(marks=outcome.marks, partitions=partitions, spellings=rows.spellings)
+                    own = rows.next_state.updated(marks=marks, partitions=partitions)
                     self._marks.save(connection, LoadState(count=total, assets=[own]))
                 connection.commit()
         if target.lacking:
-            outcome.warnings.append(f"{self._name} has new columns now: {sql.listed(f.name for f in target.lacking)}.")
+            ledger.warnings.append(f"{self._name} has new columns now: {sql.listed(f.name for f in target.lacking)}.")
+        return replace(rows.report, entities=entities, marks=marks)
 
     def _has_database(self) -> bool:
         self._check_folder()
@@ -228,13 +232,15 @@ class TableTarget:
         self, connection: sa.Connection, target: Destination, rows: OutputRows, ledger: Ledger, advance: Advance
     ) -> tuple[Upsert, dict[str, int]]:
         upsert = Upsert(connection, self._dialect, target, rows, advance)
-        fates, scheme = upsert.compare(), rows.feed.source.request.source.partition
+        fates, scheme = upsert.compare(), rows.input.source.settings.partition
         if fates["updated"] and scheme:  # Asked under the lock, so that a run which has just ended counts too.
-            rivals = rows.window.outranking(scheme, self._loaded(connection, target, rows))
-            if set(rivals) - set(rows.feed.loaded_partitions):
-                raise RivalsUnread(tuple(dict.fromkeys(rivals + rows.feed.loaded_partitions)))
+            competing = rows.window.competing_partitions(scheme, self._loaded(connection, target, rows))
+            # What the output's own state lists was read only if the source gives all rows anyway.
+            is_unread = rows.input.source.is_partial and not rows.input.first_read
+            if competing and (is_unread or set(competing) - set(rows.input.loaded_partitions)):
+                raise CompetitorsUnread(competing)
         if fates["updated"]:
-            ledger.outcome.warnings += self._guard.refuse_disagreement(upsert, self._rows_of)
+            ledger.warnings += self._guard.refuse_disagreement(upsert, self._rows_of)
         for fate in ("updated", "unchanged"):
             ledger.add(_only_part(rows), fate, fates[fate])
             ledger.add(_only_part(rows), "created", -fates[fate])
@@ -242,7 +248,7 @@ class TableTarget:
 
     def _loaded(self, connection: sa.Connection, target: Destination, rows: OutputRows) -> list[str]:
         """The partitions that the table's rows came from. Where nothing records that, it may have been any."""
-        scheme = rows.feed.source.request.source.partition
+        scheme = rows.input.source.settings.partition
         if not scheme or target.is_new:
             return []
         return _own(self._marks.read(connection)).partitions or (scheme.keys() if self._count_all(connection) else [])
@@ -268,7 +274,7 @@ class TableTarget:
 
     def _in_partitions(self, target: Destination, rows: OutputRows) -> Iterator[list[Condition]]:
         """Conditions for each run of neighbouring partitions that were read; with no partitions, one for all rows."""
-        field, scheme = rows.partition_field, rows.feed.source.request.source.partition
+        field, scheme = rows.partition_field, rows.input.source.settings.partition
         if not field or not scheme:
             yield []
             return

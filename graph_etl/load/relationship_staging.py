@@ -1,0 +1,103 @@
+"""The stage step for a relationship type."""
+
+from dataclasses import dataclass, replace
+
+from graph_etl.load.context import LoadContext
+from graph_etl.load.deletes import needs_whole_graph, with_lost_values
+from graph_etl.load.difference import Wanted
+from graph_etl.load.ends import FoundSide, deletion_columns, end_of, look_up, node_name_sql, resolve, with_ids
+from graph_etl.load.neighbours import ENDS, Neighbours, choose_neighbours
+from graph_etl.load.pairs import Pair, column_of, grouped_pairs, picked_by
+from graph_etl.staging import sql
+from graph_etl.staging.deduplicate import entities_of
+from graph_etl.staging.fields import column_names
+from graph_etl.staging.mapped import ACCEPTED, Mapped, RowMapper
+from graph_etl.staging.mapping_input import MappingInput
+from graph_etl.staging.messages import describe_key_sql
+from graph_etl.staging.picking import Picks, deciding_rows, pick
+from graph_etl.staging.relation import Relation, union
+
+
+@dataclass(frozen=True)
+class StagedGroup:
+    """The wanted relationships of a group of pairs. Most groups have one pair."""
+
+    wanted: dict[Pair, Wanted]
+    sides: dict[Pair, dict[str, FoundSide]]
+    neighbours: Neighbours
+
+
+def stage_relationships(context: LoadContext) -> list[StagedGroup]:
+    """Turn the rows of a type's mappings into one row for each relationship, with the ids of its ends."""
+    return [_stage_group(context, group) for group in grouped_pairs(context)]
+
+
+def _stage_group(context: LoadContext, group: list[Pair]) -> StagedGroup:
+    mapped = {input: _map_rows(context, pair, input) for pair in group for input in pair.fields.inputs}
+    fields = picked_by(group)
+    columns = [[column_of(input, field) for field in fields] for input in mapped]
+    picks = pick(context.workspace, list(mapped.values()), fields, columns)
+    deciding = {input: deciding_rows(context.workspace, rows, picks) for input, rows in mapped.items()}
+    sides = {pair: _look_up_ends(context, pair, group, deciding) for pair in group}
+    resolved = {
+        mapped[input]: resolve(context, list(sides[pair].values()), mapped[input], deciding[input])
+        for pair in group
+        for input in pair.fields.inputs
+    }
+    wanted = {pair: _wanted(context, pair, list(sides[pair].values()), picks, resolved) for pair in group}
+    own_rows = {mapping.input: rows for mapping, rows in resolved.items() if not mapping.input.is_borrowed}
+    neighbours = choose_neighbours(context, {pair: wanted[pair].live for pair in group}, sides, own_rows)
+    narrowed = {pair: with_lost_values(context, replace(wanted[pair], live=neighbours.live[pair])) for pair in group}
+    return StagedGroup(narrowed, sides, neighbours)
+
+
+def _map_rows(context: LoadContext, pair: Pair, input: MappingInput) -> Mapped:
+    mapper = RowMapper(context.workspace, input)
+    end_is_empty = [test for name in ENDS for test in mapper.select_key(pair.sides[name].key, end_of(input, name).key)]
+    no_reference, no_key = sql.some(end_is_empty), sql.some(mapper.select_key(pair.fields.key, input.mapping.key))
+    mapper.select_values(pair.fields)
+    for name in ENDS:
+        if columns := deletion_columns(context, input, name):
+            mapper.filter_deleted(f"deletes_{name}", columns)
+    mapper.refuse(f"{no_key} AND NOT {no_reference}", f"the key {sql.listed(input.mapping.key.values())} is empty.")
+    return mapper.finish(context.ledger, no_reference)
+
+
+def _look_up_ends(
+    context: LoadContext, pair: Pair, group: list[Pair], deciding: dict[MappingInput, Relation]
+) -> dict[str, FoundSide]:
+    """A to-one node may lose a relationship of this pair to a row of another, so those rows' nodes are read too."""
+    found = {}
+    for name, side in pair.sides.items():
+        pairs = [other for other in group if other is pair or (name in pair.single and other.sides[name] == side)]
+        rows = [deciding[input] for other in pairs for input in other.fields.inputs]
+        found[name] = look_up(context, side, rows, whole=needs_whole_graph(pair.fields))
+    return found
+
+
+def _wanted(
+    context: LoadContext, pair: Pair, sides: list[FoundSide], picks: Picks, resolved: dict[Mapped, Relation]
+) -> Wanted:
+    fields, identity = pair.fields, [*ENDS, *column_names(pair.fields.key)]
+    start, end = (node_name_sql([side]) for side in sides)
+    key = describe_key_sql({part.name: part.column for part in fields.key})
+    name_sql = f"concat_ws(', ', {start} || ' to ' || {end}, nullif({key}, ''))"
+    resolved = {mapping: rows for mapping, rows in resolved.items() if mapping.input in fields.inputs}
+    accepted = {mapping: rows.where(f"status = {ACCEPTED} AND NOT lacks_end") for mapping, rows in resolved.items()}
+    relationships = entities_of(context.ledger, fields, accepted, identity, name_sql)
+    own = [mapping for mapping in resolved if not mapping.input.is_borrowed]
+    all_rows = (with_ids(sides, mapping.rows) if mapping.input.is_slice else resolved[mapping] for mapping in own)
+    return Wanted(
+        pair.relationships,
+        fields,
+        picks,
+        identity,
+        name_sql,
+        own,
+        key_columns=column_names(pair.end_fields + fields.key),
+        live=relationships.where("NOT is_deleted"),
+        tombstones=relationships.where("is_deleted"),
+        seen=union(resolved[mapping].select(*identity) for mapping in own),
+        mentioned=[rows.select(*identity) for rows in all_rows],
+        is_to_one=bool(pair.single),
+    )

@@ -1,0 +1,168 @@
+"""Neo4j as the target of an asset: for a load, which holds a lock and writes, and for a plan, which does neither."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+
+from graph_etl.graph import schema
+from graph_etl.graph.connection import Graph
+from graph_etl.graph.entities import Entities, Nodes, Relationships
+from graph_etl.graph.lock import Lock, locked
+from graph_etl.graph.state import read_state, save_state
+from graph_etl.graph.state_format import AssetState, LoadState
+from graph_etl.graph.write import Writer
+from graph_etl.load.compare import samples
+from graph_etl.load.context import LoadContext
+from graph_etl.load.current_graph import CurrentGraph, IdCache
+from graph_etl.load.memory import Memory, recall
+from graph_etl.load.next_state import NextState, next_state
+from graph_etl.load.nodes import NodeChanges, StagedNodes, compare_nodes, stage_nodes
+from graph_etl.load.planned import PlannedChanges
+from graph_etl.load.relationship_staging import StagedGroup, stage_relationships
+from graph_etl.load.relationships import RelationshipChanges, compare_relationships
+from graph_etl.load.rereading import require_other_rows
+from graph_etl.load.sender import Sender
+from graph_etl.model.model import Entry
+from graph_etl.model.sharing import host_labels
+from graph_etl.staging.account import account
+from graph_etl.staging.context import AssetContext
+from graph_etl.staging.outcome import Property, Written
+
+Changes = list[NodeChanges] | list[RelationshipChanges]
+
+
+@dataclass(frozen=True)
+class GraphSession:
+    """What the assets of one run share of the graph. With no `graph`, they are planned for an empty one."""
+
+    graph: Graph | None
+    planned: PlannedChanges
+    id_cache: IdCache
+
+
+@dataclass(frozen=True)
+class PlanTarget:
+    """Stages and compares one label or type, and only notes the changes for the plan's later assets."""
+
+    current: CurrentGraph
+    memory: Memory
+
+    @property
+    def state(self) -> AssetState:
+        return self.memory.own
+
+    @property
+    def other_states(self) -> dict[Entry, AssetState]:
+        return self.memory.others
+
+    def stage(self, context: AssetContext) -> StagedNodes | list[StagedGroup]:
+        stage = stage_nodes if context.entry.kind == "node" else stage_relationships
+        return stage(self._extended(context))
+
+    def compare(self, asset: AssetContext, staged: StagedNodes | list[StagedGroup]) -> Changes:
+        context = self._extended(asset)
+        changes: Changes = (
+            [compare_nodes(context, staged)]
+            if isinstance(staged, StagedNodes)
+            else [pair for group in staged for pair in compare_relationships(context, group)]
+        )
+        require_other_rows(context, [change.difference for change in changes])
+        return changes
+
+    def write(self, asset: AssetContext, changes: Changes) -> Written:
+        context = self._extended(asset)
+        state, written = _prepare(context, changes)
+        for change in changes:
+            change.plan(context)
+        finished = self.memory.finished(state.claimed, state.own, _count(self.current, context.entry))
+        self.current.planned.states[context.entry.state_name] = finished
+        return written
+
+    def _extended(self, context: AssetContext) -> LoadContext:
+        return LoadContext(**vars(context), current=self.current, memory=self.memory)
+
+
+@dataclass(frozen=True)
+class LoadTarget(PlanTarget):
+    """Stages and compares as a plan does, and writes the changes under a lock."""
+
+    lock: Lock
+
+    def write(self, asset: AssetContext, changes: Changes) -> Written:
+        context, entry, writer, saved = self._extended(asset), asset.entry, Writer(self.lock), self.memory.saved
+        state, written = _prepare(context, changes)
+        total = sum(sum(change.difference.sizes.values()) for change in changes)
+        if total and state.claimed != saved:
+            save_state(writer, entry.state_name, saved := state.claimed)
+        context.progress.start("writing", total, writer.counters)
+        if entry.kind == "node":  # The constraint comes first, since the lock does not keep other writers out.
+            made = schema.ensure_unique(writer.graph, Nodes(entry.name), list(entry.mappings[0].key))
+            writer.counters += {"constraints_added": made}
+        for change in changes:
+            change.write(context, Sender(context.workspace, writer, context.progress.advance))
+        for index in dict.fromkeys(index for mapping in entry.mappings for index in mapping.indexes):
+            writer.counters += {"indexes_added": schema.ensure_index(writer.graph, _entities(entry), index)}
+        written = replace(
+            written,
+            entities=_count(self.current, entry),
+            created=writer.counters[f"{entry.kind}s_created"],
+            counters=dict(writer.counters),
+            statements=writer.statements,
+            marks=state.own.marks,
+        )
+        finished = self.memory.finished(state.claimed, state.own, written.entities)
+        # A failed check leaves the watermarks where they were, so that the next load sees the same rows.
+        if not account(context, written).failures and finished != saved:
+            save_state(writer, entry.state_name, finished)
+        return written
+
+
+@contextmanager
+def open_plan(session: GraphSession, context: AssetContext) -> Iterator[PlanTarget]:
+    """The target for planning an asset, with the load state as the plan's earlier assets would leave it."""
+
+    @cache
+    def state_of(name: str) -> LoadState:
+        return session.planned.states.get(name) or (read_state(session.graph, name) if session.graph else LoadState())
+
+    current = CurrentGraph(
+        context.workspace, session.graph, session.planned, session.id_cache, context.progress.advance
+    )
+    yield PlanTarget(current, recall(context.model, context.entry, state_of, _count(current, context.entry)))
+
+
+@contextmanager
+def open_load(session: GraphSession, context: AssetContext) -> Iterator[LoadTarget]:
+    """The target for loading an asset, which holds its lock. The load state is read once the lock is held."""
+    entry, graph = context.entry, session.graph
+    assert graph
+    # A label that gives its nodes another entry's label holds that lock too. Sorting prevents deadlocks.
+    hosts = host_labels(context.model, entry.name) if entry.kind == "node" else []
+    with ExitStack() as held:
+        names = sorted([entry.state_name, *(f"node/{label}" for label in hosts)])
+        locks = {name: held.enter_context(locked(graph, name)) for name in names}
+        plan = held.enter_context(open_plan(session, context))
+        yield LoadTarget(plan.current, plan.memory, locks[entry.state_name])
+
+
+def _prepare(context: LoadContext, changes: Changes) -> tuple[NextState, Written]:
+    """The state to save, and what a load and a plan both report."""
+    differences = [change.difference for change in changes]
+    nodes = next((change for change in changes if isinstance(change, NodeChanges)), None)
+    state = next_state(
+        context, differences, nodes.column_labels if nodes else [], list(nodes.detached) if nodes else []
+    )
+    properties: dict[str, Property] = {}
+    for stored in (stored for difference in differences for stored in difference.fields.properties()):
+        properties.setdefault(stored.name, stored)
+    examples = [sample for difference in differences for sample in samples(context.workspace, difference)]
+    return state, Written(properties=list(properties.values()), samples=examples, new_columns=state.new_columns)
+
+
+def _entities(entry: Entry) -> Entities:
+    return Nodes(entry.name) if entry.kind == "node" else Relationships(entry.name)
+
+
+def _count(current: CurrentGraph, entry: Entry) -> int:
+    return current.count(_entities(entry)) + current.planned.growth[_entities(entry)]

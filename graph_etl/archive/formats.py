@@ -137,7 +137,7 @@ def _parquet_type(workspace: Workspace, sheet: Sheet, cell: Cell) -> pa.DataType
     # Relationships name a node by the text of its key, which only a date gives back letter for letter.
     if pattern and (cell.kind.scalar == "date" or cell.column.name not in sheet.key):
         rows = sheet.source if sheet.kind == "node" else sheet.staged.relation
-        if not workspace.rows(f"SELECT 1 FROM {rows} WHERE NOT regexp_full_match({cell.value}, '{pattern}') LIMIT 1"):
+        if not workspace.count(rows.where(f"NOT regexp_full_match({cell.value}, '{pattern}')").limit(1)):
             return native
     return cell.kind.arrow
 

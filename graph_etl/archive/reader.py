@@ -18,6 +18,7 @@ from graph_etl.graph.entities import Field
 from graph_etl.graph.restoring import Mixed
 from graph_etl.staging import sql
 from graph_etl.staging.progress import Progress
+from graph_etl.staging.relation import Relation, union
 from graph_etl.staging.workspace import Workspace
 from graph_etl.values.types import INTEGER, ValueType
 
@@ -38,7 +39,7 @@ class Stored:
     """A file's rows: a column for each of `fields`, and those of `_OWN` that it has."""
 
     file: File
-    table: str
+    table: Relation
     fields: list[Field]
 
     def has(self, role: str) -> bool:
@@ -55,11 +56,11 @@ class Stored:
         """SQL for the text by which relationships name a node."""
         return cells.reference([(each.column, each.kind) for each in self.key] or [("id", INTEGER)])
 
-    def rows_of(self, pattern: Pattern) -> str:
+    def rows_of(self, pattern: Pattern) -> Relation:
         """A relation of the relationships between two labels, with `a_ref` and `b_ref` to find their ends."""
         sides = (("from_label", pattern.start), ("to_label", pattern.end))
         wanted = sql.every(f"{_OWN[role]} = {sql.constant(label)}" for role, label in sides if self.has(role))
-        return f"(SELECT *, a_key::VARCHAR AS a_ref, b_key::VARCHAR AS b_ref FROM {self.table} WHERE {wanted})"
+        return self.table.where(wanted).with_columns(a_ref="a_key::VARCHAR", b_ref="b_key::VARCHAR")
 
 
 def described(folder: Folder) -> Manifest:
@@ -118,14 +119,13 @@ class Archive:
         """The labels in whose files some node's list of labels has this one."""
         has_it = f"list_contains(labels, {sql.constant(label)})"
         shared = (each for each in self.labels.values() if each.has("labels"))
-        return [each.file.name for each in shared if self._workspace.count(f"{each.table} WHERE {has_it}")]
+        return [each.file.name for each in shared if self._workspace.count(each.table.where(has_it))]
 
-    def at_home(self, label: str) -> str:
+    def at_home(self, label: str) -> Relation:
         """A relation of the nodes that are restored from a label's file, with `ref`, and a `tag` that no other has."""
         stored, number = self.labels[label], list(self.labels).index(label)
         wanted = lacks_all("labels", list(self.labels)[:number]) if stored.has("labels") else "true"
-        more = f"{stored.reference} AS ref, ({number}::BIGINT << 40) + rowid AS tag"
-        return f"(SELECT *, {more} FROM {stored.table} WHERE {wanted})"
+        return stored.table.with_columns(ref=stored.reference, tag=f"({number}::BIGINT << 40) + rowid").where(wanted)
 
     def _store(self, file: File, path: str) -> Stored:
         check_unchanged(self._folder, file, path)
@@ -163,20 +163,25 @@ class Archive:
         shared = {name: each for name, each in self.labels.items() if each.has("labels")}
         if not shared:
             return
-        homes = " UNION ALL ".join(_prints(each, self.at_home(name)) for name, each in shared.items())
-        summed = "count(*), sum(print)"
-        by_label = f"SELECT label, {summed} FROM (SELECT unnest(labels) AS label, print FROM ({homes})) GROUP BY 1"
-        wanted = {label: tuple(rest) for label, *rest in self._workspace.rows(by_label)}
-        for name, each in self.labels.items():
-            found = (
-                self._workspace.rows(f"SELECT {summed} FROM ({_prints(each, each.table)})") if name in shared else []
+        homes = union(_hashes(stored, self.at_home(name)) for name, stored in shared.items())
+        expected = self._totals_by_label(homes.select("digest", label="unnest(labels)"))
+        found = self._totals_by_label(
+            union(
+                _hashes(stored, stored.table).select("digest", label=sql.constant(name))
+                for name, stored in shared.items()
             )
-            if next(iter(found), None) != wanted.get(name):
+        )
+        for name, each in self.labels.items():
+            if found.get(name, [0] if name in shared else None) != expected.get(name):
                 others = {*self.files_with(name), *(other for other in self.labels if name in self.files_with(other))}
                 yield Fault(
                     f"{each.file.path} and the files of its nodes' other labels were exported from different states.",
                     [("node", label) for label in (name, *others)],
                 )
+
+    def _totals_by_label(self, hashes: Relation) -> dict[str, list[int]]:
+        totals = hashes.group_by("label", nodes="count(*)", total="sum(digest)")
+        return {label: numbers for label, *numbers in self._workspace.rows(totals)}
 
     def _lost_ends(self, stored: Stored) -> Iterator[Fault]:
         path, faults = stored.file.path, []
@@ -192,8 +197,8 @@ class Archive:
         yield from faults
         for pattern in () if faults else stored.file.patterns:
             for side, label in (("a", pattern.start), ("b", pattern.end)):
-                lost = f"{stored.rows_of(pattern)} r ANTI JOIN {self.at_home(label)} n ON r.{side}_ref = n.ref"
-                for (ref,) in self._workspace.rows(f"SELECT {side}_ref FROM {lost} LIMIT 1"):
+                refs = stored.rows_of(pattern).select(ref=f"{side}_ref")
+                for (ref,) in self._workspace.rows(refs.anti_join(self.at_home(label), ["ref"]).limit(1)):
                     yield fault(label, f"leads to the node {ref!r}, which {self.labels[label].file.path} lacks")
 
 
@@ -226,7 +231,7 @@ def _fit(values: pa.Array, kind: ValueType) -> pa.Array:
     return values
 
 
-def _prints(stored: Stored, rows: str) -> str:
+def _hashes(stored: Stored, rows: Relation) -> Relation:
     """SQL for the labels of nodes that have several, and a hash of what they hold."""
     texts = ["''"]
     for field in sorted(stored.fields, key=lambda each: each.name):
@@ -236,4 +241,4 @@ def _prints(stored: Stored, rows: str) -> str:
         # Parquet's timestamps come back in another spelling.
         fit = (part for part in parts if str(part[1]) not in ("local_datetime", "zoned_datetime"))
         texts += [f"{sql.constant(field.name)} || {cells.text(*part)}" for part in fit]
-    return f"SELECT labels, hash(labels, concat({sql.listed(texts)})) AS print FROM {rows} WHERE len(labels) > 1"
+    return rows.where("len(labels) > 1").select("labels", digest=f"hash(labels, concat({sql.listed(texts)}))")

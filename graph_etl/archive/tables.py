@@ -12,6 +12,7 @@ from graph_etl.archive.manifest import Column, End, Entity, Pattern, Role
 from graph_etl.graph.entities import Field
 from graph_etl.graph.scan import EMPTY_LIST, TEXTS, Scan
 from graph_etl.staging import sql
+from graph_etl.staging.relation import Relation, union
 from graph_etl.staging.workspace import Workspace
 from graph_etl.values.types import STRING, ValueType
 
@@ -36,8 +37,8 @@ class Cell(NamedTuple):
 class Staged:
     """What was read of a label or type: a relation, and for each property the SQL of each of its kinds."""
 
-    relation: str
-    tables: list[str]
+    relation: Relation
+    tables: list[Relation]
     rows: int
     row_bytes: int
     properties: dict[str, dict[ValueType, str]]
@@ -71,7 +72,7 @@ class Sheet:
     kind: Entity
     name: str
     staged: Staged
-    source: str
+    source: Relation
     cells: list[Cell]
     order: str
     key: list[str] = field(default_factory=list)
@@ -96,10 +97,7 @@ def stage(workspace: Workspace, scan: Scan, advance: Callable[[int], None]) -> S
             yield batch
 
     tables = [workspace.store("read", batches) for _, batches in groupby(counted(), lambda batch: batch.num_columns)]
-    if not tables:
-        return None
-    relation = f"({' UNION ALL BY NAME '.join(f'FROM {table}' for table in tables)})"
-    return Staged(relation, tables, rows, size // rows, by_property(scan.fields))
+    return Staged(union(tables), tables, rows, size // rows, by_property(scan.fields)) if tables else None
 
 
 def by_property(fields: Iterable[Field]) -> dict[str, dict[ValueType, str]]:

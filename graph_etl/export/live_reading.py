@@ -13,6 +13,7 @@ from graph_etl.graph.entities import Entities, Nodes, Relationships
 from graph_etl.graph.lock import stable_ids
 from graph_etl.graph.names import is_ours
 from graph_etl.staging import sql
+from graph_etl.staging.relation import Relation
 
 PASSES = 2  # The second only reads what was made during the first, so it leaves little time for more changes.
 MOST_NODE_PASSES = 10
@@ -31,15 +32,15 @@ class LiveReading(Reading):
                 self._catch_up()
             self._nodes.make_unique(self._unique_keys("node"))
         for each in self._by_type.values():  # An end that is gone took its relationships along.
-            nodes = f"(SELECT id FROM {self._nodes.rows})"
-            each.drop(f"SELECT id FROM {each.rows} WHERE a NOT IN {nodes} OR b NOT IN {nodes}")
+            nodes = self._nodes.rows.select("id")
+            each.drop(each.rows.where(f"a NOT IN {nodes} OR b NOT IN {nodes}"))
         self.labels = sorted({*self.labels, *self._labels_of(self._nodes.rows)})
         self.types = sorted({*self.types, *self._by_type})
 
     def sheets(self) -> Iterator[Sheet]:
         needed = {name for name in self.labels if self._choose("node", name)}
         for each in self._by_type.values():
-            needed |= self._labels_of(f"{self._nodes.rows} SEMI JOIN ({_ends(each)}) USING (id)")
+            needed |= self._labels_of(self._nodes.rows.semi_join(_ends(each), ["id"]))
         labels: dict[str, Label] = {}
         for name in sorted(needed):
             if staged := self._nodes.staged(name):
@@ -68,12 +69,12 @@ class LiveReading(Reading):
         keys = self._unique_keys("node")
         has_key = f"list_has_any(labels, {sql.constant([name for name, _ in keys])}::VARCHAR[])"
         for _ in range(MOST_NODE_PASSES):
-            before = self._workspace.count(f"{self._nodes.rows} WHERE {has_key}")
+            before = self._workspace.count(self._nodes.rows.where(has_key))
             selections = (catalog.nodes_of(self._graph, name) for name in labels)
             is_whole = labels == self.labels
             self._nodes.catch_up([read.everything(self._graph, Nodes())] if is_whole else selections, kept=has_key)
             had_successors = self._nodes.make_unique(keys)
-            if not had_successors or self._workspace.count(f"{self._nodes.rows} WHERE {has_key}") <= before:
+            if not had_successors or self._workspace.count(self._nodes.rows.where(has_key)) <= before:
                 return
 
     def _versions(self, entities: Entities) -> Versions:
@@ -82,10 +83,10 @@ class LiveReading(Reading):
     def _unique_keys(self, entity: str) -> list[tuple[str, list[str]]]:
         return [(each.on[0], each.properties) for each in self._constraints if each.entity == entity and each.is_unique]
 
-    def _labels_of(self, nodes: str) -> set[str]:
-        found = self._workspace.rows(f"SELECT DISTINCT labels FROM {nodes}")
+    def _labels_of(self, nodes: Relation) -> set[str]:
+        found = self._workspace.rows(nodes.group_by("labels"))
         return {name for (labels,) in found for name in labels or [UNLABELLED] if not is_ours(name)}
 
 
-def _ends(relationships: Versions) -> str:
-    return f"SELECT unnest([a, b]) AS id FROM {relationships.rows}"
+def _ends(relationships: Versions) -> Relation:
+    return relationships.rows.select(id="unnest([a, b])")

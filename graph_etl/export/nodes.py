@@ -8,6 +8,7 @@ from graph_etl.graph.catalog import Definition
 from graph_etl.graph.names import OURS
 from graph_etl.graph.scan import TEXTS
 from graph_etl.staging import sql
+from graph_etl.staging.relation import Relation
 from graph_etl.staging.workspace import Workspace
 from graph_etl.values.types import FLOAT, INTEGER, ValueType
 
@@ -34,7 +35,7 @@ class Label:
         for each in staged.tables:
             workspace.drop(each)
         ((low, high),) = workspace.rows(f"SELECT min(id), max(id) FROM {table}")
-        has_others = bool(workspace.rows(f"SELECT 1 FROM {table} WHERE len({_LABELS}) > 1 LIMIT 1"))
+        has_others = bool(workspace.count(table.where(f"len({_LABELS}) > 1").limit(1)))
         columns = [
             *[staged.own("id", INTEGER, "id")] * (not key),
             *staged.cells(key),
@@ -44,9 +45,10 @@ class Label:
         sheet = Sheet("node", name, staged, table, columns, "rowid", key=key)
         return cls(sheet, identity or [("id", INTEGER)], has_others, range(low, high + 1))
 
-    def at_home(self, earlier: list[str]) -> str:
+    def at_home(self, earlier: list[str]) -> Relation:
         """A relation of the nodes that have none of the labels that come before this one."""
-        return self.sheet.source + f" WHERE {lacks_all('labels', earlier)}" * self.has_other_labels
+        nodes = self.sheet.source.with_columns(row_no="rowid")
+        return nodes.where(lacks_all("labels", earlier)) if self.has_other_labels else nodes
 
     def reference(self, *, as_text: bool) -> str:
         """SQL for how relationships name a node."""
@@ -67,4 +69,4 @@ def _identifies(workspace: Workspace, staged: Staged, key: list[str]) -> bool:
     if any(kind.scalar == "point" or kind == ValueType("float", is_list=True) for kind, _ in parts):
         return False
     unfit = (f"{value} IS NULL" + f" OR isnan({value})" * (kind == FLOAT) for kind, value in parts)
-    return not workspace.count(f"{staged.relation} WHERE {sql.some(unfit)}")
+    return not workspace.count(staged.relation.where(sql.some(unfit)))

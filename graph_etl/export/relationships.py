@@ -6,6 +6,7 @@ from graph_etl.archive.tables import Cell, Sheet, Staged, by_precedence
 from graph_etl.errors import GraphEtlError
 from graph_etl.export.nodes import Label
 from graph_etl.staging import sql
+from graph_etl.staging.relation import Relation, union
 from graph_etl.staging.workspace import Workspace
 from graph_etl.values.types import FLOAT, INTEGER, STRING
 
@@ -52,27 +53,26 @@ class Ends:
         )
         found = [(starts[0], ends[0], staged.rows)] if len(starts) == len(ends) == 1 else []
         if starts and ends and not found:
-            found = self._workspace.rows(
-                f"SELECT a_label, b_label, count(*) FROM {self._joined(staged, starts, ends)} GROUP BY ALL"
-            )
+            joined = self._joined(staged, starts, ends)
+            found = self._workspace.rows(joined.group_by("a_label", "b_label", n="count(*)"))
         if sum(rows for _, _, rows in found) != staged.rows:
             raise MissingEnds(name)
         return [Pattern(start=start, end=end, rows=rows) for start, end, rows in sorted(found)]
 
-    def _joined(self, staged: Staged, starts: list[str], ends: list[str]) -> str:
-        return f"{staged.relation} JOIN {self._side('a', starts)} USING (a) JOIN {self._side('b', ends)} USING (b)"
+    def _joined(self, staged: Staged, starts: list[str], ends: list[str]) -> Relation:
+        return staged.relation.join(self._side("a", starts), ["a"]).join(self._side("b", ends), ["b"])
 
-    def _side(self, side: str, labels: list[str]) -> str:
+    def _side(self, side: str, labels: list[str]) -> Relation:
         """A relation of ends. Escaping a key here does it once for a node, not once for each of its relationships."""
         as_text, selects, first = not self._are_integers(labels), [], 0
         for name in labels:
             key = self._labels[name].reference(as_text=as_text)
-            columns = {"rank": f"{first} + rowid", "label": sql.constant(name), "key": key}
+            columns = {"rank": f"{first} + row_no", "label": sql.constant(name), "key": key}
             columns |= {"escaped": cells.escaped(key)} if as_text else {}
-            named = sql.listed(f"{value} AS {side}_{column}" for column, value in columns.items())
-            selects.append(f"SELECT id AS {side}, {named} FROM {self._at_home(name)}")
+            named = {f"{side}_{column}": value for column, value in columns.items()}
+            selects.append(self._at_home(name).select(**{side: "id"}, **named))
             first += self._labels[name].sheet.staged.rows
-        return f"({' UNION ALL '.join(selects)})"
+        return union(selects)
 
     def _cells(self, staged: Staged, side: str, labels: list[str]) -> list[Cell]:
         roles: tuple[Role, Role] = ("from", "from_label") if side == "a" else ("to", "to_label")
@@ -83,7 +83,7 @@ class Ends:
     def _are_integers(self, labels: list[str]) -> bool:
         return all([kind for _, kind in self._labels[name].identity] == [INTEGER] for name in labels)
 
-    def _at_home(self, name: str) -> str:
+    def _at_home(self, name: str) -> Relation:
         return self._labels[name].at_home(self._order[: self._order.index(name)])
 
 

@@ -14,11 +14,15 @@ from graph_etl.graph.connection import Graph
 from graph_etl.graph.entities import Entities, Field, Nodes
 from graph_etl.graph.live_scan import LiveScan, by_ids, listing
 from graph_etl.staging import sql
+from graph_etl.staging.relation import Relation, union
 from graph_etl.staging.workspace import Workspace
 from graph_etl.values.types import ValueType
 
 MOST_READS = 100
-_NONE = "SELECT 0::BIGINT AS id, []::VARCHAR[] AS labels, 0::BIGINT AS a, 0::BIGINT AS b, 0 AS turn WHERE false"
+_NONE = Relation(
+    "(SELECT 0::BIGINT AS id, []::VARCHAR[] AS labels, 0::BIGINT AS a, 0::BIGINT AS b, 0 AS turn WHERE false)",
+    ("id", "labels", "a", "b", "turn"),
+)
 
 
 class _Read(NamedTuple):
@@ -38,25 +42,25 @@ class Versions:
         self._turns = itertools.count(1)
 
     @property
-    def rows(self) -> str:
+    def rows(self) -> Relation:
         """A relation of the entities, without their properties."""
-        own = "id, labels" if isinstance(self._entities, Nodes) else "id, a, b"
-        reads = (f"SELECT {own}, {each.turn} AS turn FROM {each.staged.relation}" for each in self._reads)
-        return sql.union([f"SELECT {own}, turn FROM ({_NONE})", *reads])
+        own = ("id", "labels") if isinstance(self._entities, Nodes) else ("id", "a", "b")
+        reads = (each.staged.relation.select(*own, turn=str(each.turn)) for each in self._reads)
+        return union([_NONE.select(*own, "turn"), *reads])
 
     def catch_up(self, selections: Iterable[read.Selection], kept: str = "false") -> None:
         """Read the entities that are new in some selections, and drop the vanished ones unless they pass `kept`."""
         listed = self._list(selections)
-        self.drop(f"SELECT id FROM {self.rows} ANTI JOIN {listed} USING (id) WHERE NOT {kept}")
+        self.drop(self.rows.anti_join(listed, ["id"]).where(f"NOT {kept}"))
         self._read(listed)
 
-    def add(self, ids: str) -> None:
+    def add(self, ids: Relation) -> None:
         """Read the entities whose `id` a query gives, unless they were read already or are gone."""
-        self._read(self._list([by_ids(self._entities, self._ids(f"({ids}) ANTI JOIN {self.rows} USING (id)"))]))
+        self._read(self._list_unread(ids))
 
-    def drop(self, ids: str) -> None:
+    def drop(self, ids: Relation) -> None:
         """Forget the entities whose `id` a query gives."""
-        dropped = self._workspace.table("dropped", ids)
+        dropped = self._workspace.table("dropped", ids.select("id"))
         if self._workspace.count(dropped):
             for table in (table for each in self._reads for table in each.staged.tables):
                 self._workspace.rows(f"DELETE FROM {table} WHERE id IN (FROM {dropped})")
@@ -67,15 +71,15 @@ class Versions:
 
         Each of `keys` is a label or type with its unique properties. Gives whether there were any such entities.
         """
-        suspects = self._workspace.table("suspects", f"SELECT id FROM ({_NONE})")
+        suspects = self._workspace.table("suspects", _NONE.select("id"))
         for attempt in range(MOST_READS):
             stale = {name: ids for name, key in keys if self._workspace.count(ids := self._outdated(name, key))}
             if not stale:
                 return attempt > 0
             # Earlier suspects are read again too, since values that are swapped must be seen at one time.
-            self._workspace.rows(f"INSERT INTO {suspects} FROM {sql.union(stale.values())}")
-            self.drop(f"FROM {suspects}")
-            self.add(f"FROM {suspects}")
+            self._workspace.rows(f"INSERT INTO {suspects} FROM {union(stale.values())}")
+            self.drop(suspects)
+            self.add(suspects)
         raise self._too_busy(f"The unique properties of {', '.join(stale)} passed from one entity to another")
 
     def staged(self, name: str) -> Staged | None:
@@ -88,58 +92,63 @@ class Versions:
             ((count, *filled),) = self._workspace.rows(f"SELECT {counts} FROM {rows}")
             if not count:
                 continue
-            values = ["id, labels" if isinstance(self._entities, Nodes) else "a, b"]
-            for field in itertools.compress(each.fields, filled):
-                values.append(f"{field.column} AS {columns.setdefault((field.name, field.kind), f'p{len(columns)}')}")
-            selects.append(f"SELECT {sql.listed(values)} FROM {rows}")
+            values = {
+                columns.setdefault((field.name, field.kind), f"p{len(columns)}"): field.column
+                for field in itertools.compress(each.fields, filled)
+            }
+            selects.append(
+                rows.select(*(("id", "labels") if isinstance(self._entities, Nodes) else ("a", "b")), **values)
+            )
             total, row_bytes = total + count, max(row_bytes, each.staged.row_bytes)
         properties = by_property(Field(column, *field) for field, column in columns.items())
-        return Staged(f"({' UNION ALL BY NAME '.join(selects)})", [], total, row_bytes, properties) if total else None
+        return Staged(union(selects), [], total, row_bytes, properties) if total else None
 
-    def _rows_of(self, scanned: _Read, name: str) -> str:
+    def _rows_of(self, scanned: _Read, name: str) -> Relation:
         if not isinstance(self._entities, Nodes):
             return scanned.staged.relation
-        return f"{scanned.staged.relation} WHERE " + (
+        return scanned.staged.relation.where(
             f"list_contains(labels, {sql.constant(name)})" if name else "len(labels) = 0"
         )
 
-    def _list(self, selections: Iterable[read.Selection]) -> str:
+    def _list(self, selections: Iterable[read.Selection]) -> Relation:
         nothing = by_ids(self._entities, [])
         batches = (batch for each in itertools.chain([nothing], selections) for batch in listing(self._graph, each))
         return self._workspace.store("listed", batches)
 
-    def _ids(self, rows: str, size: int = read.CHUNK_ROWS) -> Iterator[pa.Array]:
+    def _list_unread(self, ids: Relation) -> Relation:
+        return self._list([by_ids(self._entities, self._ids(ids.anti_join(self.rows, ["id"])))])
+
+    def _ids(self, rows: Relation, size: int = read.CHUNK_ROWS) -> Iterator[pa.Array]:
         return (batch["id"] for batch in self._workspace.batches(f"SELECT DISTINCT id FROM {rows} ORDER BY id", size))
 
-    def _read(self, listed: str) -> None:
+    def _read(self, listed: Relation) -> None:
         """Entities that change while they are read are tried again in smaller chunks, which take less time."""
         turn = next(self._turns)
         for attempt in range(MOST_READS):
             size = max(1, read.CHUNK_ROWS >> 2 * attempt)
-            shapes = self._workspace.rows(f"SELECT DISTINCT shape FROM {listed} ANTI JOIN {self.rows} USING (id)")
-            for (shape,) in shapes:
-                unread = f"{listed} ANTI JOIN {self.rows} USING (id) WHERE shape = {sql.constant(shape)}"
+            for (shape,) in self._workspace.rows(listed.anti_join(self.rows, ["id"]).group_by("shape")):
+                unread = listed.anti_join(self.rows, ["id"]).where(f"shape = {sql.constant(shape)}")
                 scan = LiveScan(self._graph, self._entities, self._ids(unread, size))
                 if staged := stage(self._workspace, scan, self._advance):
                     self._reads.append(_Read(staged, scan.fields, turn))
-            left = self._list([by_ids(self._entities, self._ids(f"{listed} ANTI JOIN {self.rows} USING (id)"))])
+            left = self._list_unread(listed)
             self._workspace.drop(listed)
             if not self._workspace.count(listed := left):
                 return
         raise self._too_busy(f"Some {self._entities} changed")
 
-    def _outdated(self, name: str, key: list[str]) -> str:
+    def _outdated(self, name: str, key: list[str]) -> Relation:
         """A relation of the ids of all but the latest read of each key."""
-        selects = [f"SELECT id, turn, '' AS key FROM ({_NONE})"]
+        selects = [_NONE.select("id", "turn", key="''")]
         for each in self._reads:
             if all(part in each.staged.properties for part in key):
                 parts = sql.listed(_comparable(each.staged.properties[part]) for part in key)
-                rows = f"(SELECT id, [{parts}] AS parts FROM {self._rows_of(each, name)})"
-                selects.append(
-                    f"SELECT id, {each.turn}, to_json(parts) FROM {rows} WHERE list_count(parts) = {len(key)}"
+                rows = (
+                    self._rows_of(each, name).select("id", parts=f"[{parts}]").where(f"list_count(parts) = {len(key)}")
                 )
+                selects.append(rows.select("id", turn=str(each.turn), key="to_json(parts)"))
         later = "row_number() OVER (PARTITION BY key ORDER BY turn DESC, id) > 1"
-        return f"(SELECT id FROM {sql.union(selects)} QUALIFY {later})"
+        return union(selects).select("id", is_outdated=later).where("is_outdated").select("id")
 
     @staticmethod
     def _too_busy(cause: str) -> GraphEtlError:

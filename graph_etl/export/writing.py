@@ -82,7 +82,7 @@ class Writing:
             self._checksums[sheet.name] = checksum
         else:
             for table in sheet.staged.tables:
-                self._workspace.rows(f"DROP TABLE {table}")
+                self._workspace.drop(table)
         file = File(
             kind=sheet.kind,
             name=sheet.name,

@@ -51,8 +51,8 @@ class FileSink:
 
     def plan(self, rows: OutputRows, _ledger: Ledger) -> Written:
         """Every row of a file counts as created."""
-        return rows.report
         self._refuse_needed_files(rows)
+        return rows.report
 
     def write(self, rows: OutputRows, _ledger: Ledger, advance: Callable[[int], None]) -> Written:
         """Replace the files."""
@@ -98,7 +98,7 @@ class FileSink:
 def _sheet(rows: OutputRows, relation: Relation) -> Sheet:
     cells = [Cell(Column(name=each.name, types=[str(each.kind)]), each.column) for each in rows.fields]
     order = sql.listed([*(sql.ordered(each.column, each.kind) for each in rows.key), "row"])
-    first = rows.workspace.arrow(f"FROM {relation} LIMIT 100")
+    first = rows.workspace.arrow(relation.limit(100))
     return Sheet("node", "", Staged(relation, [], 0, first.nbytes // max(len(first), 1), {}), relation, cells, order)
 
 

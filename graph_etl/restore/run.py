@@ -18,8 +18,10 @@ from graph_etl.load.current_graph import read_entities
 from graph_etl.load.sender import Sender
 from graph_etl.safe_names import digest
 from graph_etl.staging import sql
+from graph_etl.staging.fields import column_names
 from graph_etl.staging.progress import Progress
-from graph_etl.staging.workspace import open_workspace
+from graph_etl.staging.relation import Relation, union
+from graph_etl.staging.workspace import Workspace, open_workspace
 from graph_etl.values.types import BOOLEAN, INTEGER, STRING, ValueType
 
 LOCK = "restore"
@@ -48,6 +50,8 @@ def restore_graph(graph: Graph, source: str, progress: Progress | None = None) -
         if faults := [fault.message for fault in archive.faults()]:
             fix = "Nothing was restored. Export the whole graph again, without --label."
             raise GraphEtlError("\n".join([f"The files in {folder.shown} do not make one graph:", *faults, fix]))
+        nodes = sum(workspace.count(archive.at_home(label)) for label in archive.labels)
+        totals = nodes, sum(stored.file.rows for stored in archive.types)
         _shut_out_loads(graph, export, manifest)
         with locked(graph, LOCK, for_restore=True) as lock:
             marker, writer = _check_target(graph, export), Writer(lock)
@@ -57,8 +61,8 @@ def restore_graph(graph: Graph, source: str, progress: Progress | None = None) -
                 delete_states(writer)
                 # First, since a constraint admits values, such as NaN twice, that would keep it from being made.
                 restoring.create_all(graph, manifest.constraints)
-                progress.start("writing", rebuild.nodes + rebuild.relationships, writer.counters)
-                rebuild.write()
+                progress.start("writing", sum(totals), writer.counters)
+                rebuild.write(totals)
                 for name, state in states.items():
                     save_state(writer, name, state)
                 writer.write_one(restoring.MARK, export=export, written=True)
@@ -70,9 +74,7 @@ def restore_graph(graph: Graph, source: str, progress: Progress | None = None) -
     if lacking:
         start = "All nodes and relationships were restored, but not these constraints and indexes:"
         raise GraphEtlError("\n".join([start, *lacking, "Create them by hand, or do without them."]))
-    return RestoreResult(
-        manifest.files, rebuild.nodes, rebuild.relationships, len(manifest.constraints), len(manifest.indexes)
-    )
+    return RestoreResult(manifest.files, *totals, len(manifest.constraints), len(manifest.indexes))
 
 
 def _states(manifest: Manifest, folder: Folder) -> dict[str, LoadState]:
@@ -112,9 +114,9 @@ def _occupied(graph: Graph, held: str) -> GraphEtlError:
     )
 
 
-def _sent(field: Field, table: str = "") -> str:
-    """SQL that selects a field in a form that every server reads."""
-    return f"{_readable(table + field.column, field.kind)} AS {field.column}"
+def _sent(fields: list[Field]) -> dict[str, str]:
+    """SQL for each field's column, in a form that every server reads."""
+    return {field.column: _readable(field.column, field.kind) for field in fields}
 
 
 def _readable(value: str, kind: ValueType) -> str:
@@ -130,115 +132,107 @@ def _readable(value: str, kind: ValueType) -> str:
 
 
 class _Rebuild:
-    """Writes what the graph still lacks."""
+    """Writes the nodes and relationships that the graph still lacks."""
 
     def __init__(self, archive: Archive, sender: Sender) -> None:
         self._archive, self._sender = archive, sender
         self._workspace, self._graph = sender.workspace, sender.writer.graph
-        self._placed: dict[str, str] = {}
-        self.nodes = sum(self._workspace.count(archive.at_home(label)) for label in archive.labels)
-        self.relationships = sum(each.file.rows for each in archive.types)
 
-    def write(self) -> None:
-        placed = {label: self._find(label) for label in self._archive.labels}
-        if sum(map(self._workspace.count, placed.values())) != catalog.count_users_nodes(self._graph):
+    def write(self, totals: tuple[int, int]) -> None:
+        """Fail unless the graph ends with `totals`, the export's numbers of nodes and relationships."""
+        restored = {label: self._restored_nodes(label) for label in self._archive.labels}
+        if sum(map(self._workspace.count, restored.values())) != catalog.count_users_nodes(self._graph):
             raise _occupied(self._graph, "other data beside an unfinished restore")
-        for label, table in placed.items():
+        for label, table in restored.items():
             self._sender.advance(self._workspace.count(table))
-            self._create_nodes(label, f"(FROM {self._archive.at_home(label)} ANTI JOIN {table} USING (ref))")
-        ends = {label for each in self._archive.types for label in each.file.ends}
-        self._placed = {label: self._find(label) for label in ends}
+            self._create_nodes(label, self._archive.at_home(label).anti_join(table, ["ref"]))
+        end_labels = {label for stored in self._archive.types for label in stored.file.ends}
+        ends = {label: self._restored_nodes(label) for label in end_labels}
         for stored in self._archive.types:
-            with self._workspace.scratch():
-                self._create_relationships(stored)
+            with self._workspace.scope() as workspace:
+                self._create_relationships(workspace, stored, ends)
         found = [read.count(self._graph, Relationships(name)) for name in catalog.relationship_types(self._graph)]
-        if (catalog.count_users_nodes(self._graph), sum(found)) != (self.nodes, self.relationships):
+        if (catalog.count_users_nodes(self._graph), sum(found)) != totals:
             raise _occupied(self._graph, "changes that someone else made during the restore")
 
     def untag(self) -> None:
+        """Remove the temporary property by which nodes without a usable key were found."""
         for label in self._archive.labels:
-            if self._marks(label) == [TAG]:
-                tagged = f"(SELECT id FROM {self._read(label)} WHERE tag IS NOT NULL)"
-                self._sender.in_order(restoring.UNTAG, tagged, "id")
+            if self._lookup_fields(label) == [TAG]:
+                self._sender.in_order(restoring.UNTAG, self._read(label).where("tag IS NOT NULL").select("id"), "id")
 
-    def _marks(self, label: str) -> list[Field]:
-        """What finds a node again: a key that every server spells alike, or else a tag."""
+    def _lookup_fields(self, label: str) -> list[Field]:
+        """The fields that find a node again: a key that every server spells alike, or else a tag."""
         key = self._archive.labels[label].key
-        return key if key and all(each.kind in (STRING, INTEGER) for each in key) else [TAG]
+        return key if key and all(field.kind in (STRING, INTEGER) for field in key) else [TAG]
 
-    def _read(self, label: str) -> str:
-        return read_entities(
-            self._workspace, self._graph, Nodes(), [catalog.nodes_of(self._graph, label)], self._marks(label)
-        )
+    def _read(self, label: str) -> Relation:
+        selections = [catalog.nodes_of(self._graph, label)]
+        return read_entities(self._workspace, self._graph, Nodes(), selections, self._lookup_fields(label))
 
-    def _find(self, label: str) -> str:
-        """A table of `id`, `ref` and the marks of the nodes that the graph has from a label's file."""
-        marks, held = sql.listed(each.column for each in self._marks(label)), self._read(label)
-        found = f"SELECT g.id, ref, {marks} FROM {held} g JOIN {self._archive.at_home(label)} USING ({marks})"
-        table = self._workspace.table("placed", found)
-        self._workspace.drop(held)
+    def _restored_nodes(self, label: str) -> Relation:
+        """A table with `id`, `ref` and the lookup fields of the nodes that the graph has from a label's file."""
+        lookup, current = column_names(self._lookup_fields(label)), self._read(label)
+        exported = self._archive.at_home(label).select("ref", *lookup)
+        table = self._workspace.table("restored", current.select("id", *lookup).join(exported, lookup))
+        self._workspace.drop(current)
         return table
 
-    def _create_nodes(self, label: str, rows: str) -> None:
-        stored, marks = self._archive.labels[label], self._marks(label)
-        fields = list(dict.fromkeys(marks + stored.fields))
-        columns, on_all = list(map(_sent, fields)), [label] * bool(label)
+    def _create_nodes(self, label: str, rows: Relation) -> None:
+        stored, lookup = self._archive.labels[label], self._lookup_fields(label)
+        fields = list(dict.fromkeys(lookup + stored.fields))
+        columns, on_all = _sent(fields), [label] if label else []
         if stored.has("labels"):
             total = self._workspace.count(rows)
-            names = f"(SELECT unnest(labels) AS name FROM {rows}) WHERE name <> {sql.constant(label)}"
-            for name, count in self._workspace.rows(f"SELECT name, count(*) FROM {names} GROUP BY 1 ORDER BY 1"):
+            names = rows.select(name="unnest(labels)").where(f"name <> {sql.constant(label)}")
+            for name, count in sorted(self._workspace.rows(names.group_by("name", n="count(*)"))):
                 if count == total:
                     on_all.append(name)
-                    continue
-                fields.append(Field(f"l{len(fields)}", name, BOOLEAN, is_label=True))
-                columns.append(f"list_contains(labels, {sql.constant(name)}) AS {fields[-1].column}")
-        order = sql.listed(each.column for each in marks)
-        self._sender.in_order(
-            statements.create_nodes(on_all, fields), f"(SELECT {sql.listed(columns)} FROM {rows})", order
-        )
+                else:
+                    fields.append(Field(f"l{len(fields)}", name, BOOLEAN, is_label=True))
+                    columns[fields[-1].column] = f"list_contains(labels, {sql.constant(name)})"
+        order = sql.listed(column_names(lookup))
+        self._sender.in_order(statements.create_nodes(on_all, fields), rows.select(**columns), order)
 
-    def _create_relationships(self, stored: Stored) -> None:
-        name = stored.file.name
-        wanted = [(pattern, self._between(stored, pattern)) for pattern in stored.file.patterns]
-        done = self._finished_pairs(name, [rows for _, rows in wanted])
-        for pattern, rows in wanted:
+    def _create_relationships(self, workspace: Workspace, stored: Stored, ends: dict[str, Relation]) -> None:
+        name, patterns = stored.file.name, stored.file.patterns
+        wanted = [workspace.table("sendable", self._with_ends(stored, pattern, ends)) for pattern in patterns]
+        done = self._finished_pairs(workspace, Relationships(name), wanted)
+        for pattern, rows in zip(patterns, wanted, strict=True):
             statement = statements.create_relationships(
                 Relationships(name, pattern.start or None, pattern.end or None),
-                (self._guard("a", pattern.start), self._guard("b", pattern.end)),
+                (self._end_fields("a", pattern.start), self._end_fields("b", pattern.end)),
                 stored.fields,
             )
-            self._sender.by_ends(statement, f"(FROM {rows} ANTI JOIN {done} USING (a, b))" if done else rows)
+            self._sender.by_ends(statement, rows.anti_join(done, ["a", "b"]) if done else rows)
 
-    def _guard(self, side: str, label: str) -> list[Field]:
-        return [each._replace(column=f"{side}_{each.column}") for each in self._marks(label)]
+    def _end_fields(self, side: str, label: str) -> list[Field]:
+        return [field._replace(column=f"{side}_{field.column}") for field in self._lookup_fields(label)]
 
-    def _between(self, stored: Stored, pattern: Pattern) -> str:
-        """A relation of a pattern's rows as they are sent."""
-        columns, joins = [_sent(each, "r.") for each in stored.fields], ""
-        for side, label in (("a", pattern.start), ("b", pattern.end)):
-            marks = (f"{side}_node.{each.column} AS {side}_{each.column}" for each in self._marks(label))
-            columns += [f"{side}_node.id AS {side}", *marks]
-            joins += f" JOIN {self._placed[label]} {side}_node ON r.{side}_ref = {side}_node.ref"
-        return self._workspace.table(
-            "sendable", f"SELECT {sql.listed(columns)} FROM {stored.rows_of(pattern)} r{joins}"
-        )
+    def _with_ends(self, stored: Stored, pattern: Pattern, ends: dict[str, Relation]) -> Relation:
+        """A pattern's rows as they are sent, with the id and the lookup fields of both ends."""
+        rows = stored.rows_of(pattern).select("a_ref", "b_ref", **_sent(stored.fields))
+        for side, nodes in (("a", ends[pattern.start]), ("b", ends[pattern.end])):
+            renamed = {side if column == "id" else f"{side}_{column}": column for column in nodes.columns}
+            rows = rows.join(nodes.select(**renamed), [f"{side}_ref"])
+        return rows.select(*(column for column in rows.columns if column not in ("a_ref", "b_ref")))
 
-    def _finished_pairs(self, name: str, wanted: list[str]) -> str | None:
-        """The pairs of nodes that an earlier try finished. Nothing tells parallel relationships apart,
-        so those of a pair that has only some are deleted, to be written again."""
-        relationships = Relationships(name)
+    def _finished_pairs(
+        self, workspace: Workspace, relationships: Relationships, wanted: list[Relation]
+    ) -> Relation | None:
+        """The pairs of nodes whose relationships an earlier attempt wrote in full.
+
+        Nothing tells parallel relationships apart, so those of an unfinished pair are deleted, to be written again.
+        """
         if not read.count(self._graph, relationships):
             return None
-        held = read_entities(
-            self._workspace, self._graph, relationships, [read.everything(self._graph, relationships)], []
+        current = read_entities(
+            workspace, self._graph, relationships, [read.everything(self._graph, relationships)], []
         )
-        ends = " UNION ALL ".join(f"SELECT a, b FROM {rows}" for rows in wanted)
-        pairs = self._workspace.table(
-            "pairs",
-            f"SELECT a, b, h.n, h.n >= w.n AS is_done FROM (SELECT a, b, count(*) AS n FROM {held} GROUP BY ALL) h "
-            f"JOIN (SELECT a, b, count(*) AS n FROM ({ends}) GROUP BY ALL) w USING (a, b)",
-        )
-        unfinished = f"(SELECT id, a, b FROM {held} SEMI JOIN (FROM {pairs} WHERE NOT is_done) USING (a, b))"
-        Sender(self._workspace, self._sender.writer).by_ends(statements.delete(relationships, []), unfinished)
-        self._sender.advance(self._workspace.value(f"SELECT coalesce(sum(n), 0) FROM {pairs} WHERE is_done"))
-        return f"(FROM {pairs} WHERE is_done)"
+        expected = union(rows.select("a", "b") for rows in wanted).group_by("a", "b", expected="count(*)")
+        pairs = workspace.table("pairs", current.group_by("a", "b", found="count(*)").join(expected, ["a", "b"]))
+        unfinished = current.semi_join(pairs.where("found < expected"), ["a", "b"]).select("id", "a", "b")
+        Sender(workspace, self._sender.writer).by_ends(statements.delete(relationships, []), unfinished)
+        finished = pairs.where("found >= expected")
+        self._sender.advance(workspace.value(finished.select(n="coalesce(sum(found), 0)")))
+        return finished

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem, make_path_posix
@@ -24,29 +24,35 @@ BLOCK_BYTES = 4 * 2**20
 class Folder:
     """Files by their relative paths. Errors name the place, but no password or token in its URL."""
 
-    def __init__(self, location: str) -> None:
-        self._location = location
-        self.shown = urls.public(location) if "://" in location else location
+    def __init__(self, files: fsspec.AbstractFileSystem, root: str, location: str) -> None:
+        self.files, self._root, self._location = files, root.rstrip("/"), location
+        self.is_local = isinstance(files, LocalFileSystem)
+        self.shown = self._root if self.is_local else urls.public(location).rstrip("/")
+
+    @classmethod
+    def at(cls, location: str) -> "Folder":
+        """The folder at a path or URL. Some file systems connect at once."""
+        if "://" not in location:  # In a mere path, fsspec would take :: for a chain of file systems.
+            return cls(LocalFileSystem(), make_path_posix(location), location)
+        shown = urls.public(location)
         try:
-            # In a mere path, fsspec would take :: for a chain of file systems.
-            self.files, root = fsspec.core.url_to_fs(location) if "://" in location else _local(location)
+            files, root = fsspec.core.url_to_fs(location)
         except (ValueError, TypeError, ImportError) as error:
-            raise UsageError(f"{self.shown} cannot be used: {self._cause(error)}. Give a folder or a URL.") from None
-        except Exception as error:  # Some file systems connect at once, and each has exceptions of its own.
-            cause = self._cause(error)
-            raise GraphEtlError(f"{self.shown} cannot be opened: {cause}. Check the URL and its server.") from None
-        self._root = root.rstrip("/")
-        self.is_local = isinstance(self.files, LocalFileSystem)
-        self.shown = self._root if self.is_local else self.shown.rstrip("/")
+            raise UsageError(f"{shown} cannot be used: {_cause(error, location)}. Give a folder or a URL.") from None
+        except Exception as error:  # Each file system has exceptions of its own.
+            raise GraphEtlError(
+                f"{shown} cannot be opened: {_cause(error, location)}. Check the URL and its server."
+            ) from None
+        return cls(files, root, location)
 
     @classmethod
     def around(cls, location: str) -> tuple["Folder", str]:
         """The folder that holds a file, and the file's name."""
         if "://" not in location:
-            return cls(str(Path(location).parent)), Path(location).name
+            return cls.at(str(Path(location).parent)), Path(location).name
         # The name is looked for in what is public, since a password may hold / and ?.
         name = urls.public(location).partition("://")[2].partition("/")[2].rpartition("/")[2]
-        return cls(re.sub(rf"/{re.escape(name)}(?=[?#]|$)", "/", location, count=1)), name
+        return cls.at(re.sub(rf"/{re.escape(name)}(?=[?#]|$)", "/", location, count=1)), name
 
     def path(self, name: str) -> str:
         """A file's path for the file system."""
@@ -71,11 +77,9 @@ class Folder:
             return None
         return Manifest.parse(self.files.cat_file(self.path(name)), self.place(name))
 
-    @contextmanager
-    def open(self, name: str, mode: str = "rb") -> Iterator[BinaryIO]:
-        """A binary stream."""
-        with self.files.open(self.path(name), mode) as stream:
-            yield stream
+    def open(self, name: str, mode: str = "rb") -> BinaryIO:
+        """A binary stream, for a `with` statement."""
+        return cast("BinaryIO", self.files.open(self.path(name), mode))
 
     def write(self, name: str, blocks: Iterable[bytes]) -> tuple[int, str]:
         """Write a file, and give its size and checksum."""
@@ -99,7 +103,7 @@ class Folder:
             self.files.rm(self.path(name), recursive=True)
 
     @contextmanager
-    def alone(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         """Make the folder, and wait for other exports to it, where the system can lock one."""
         self._make_folder_of("")
         if not self.is_local or sys.platform == "win32":
@@ -131,7 +135,8 @@ class Folder:
             if self.is_local and not isinstance(error, OSError):
                 raise
             raise GraphEtlError(
-                f"{self.shown} cannot be {verb}: {self._cause(error)}. Check the place, your rights and the free space."
+                f"{self.shown} cannot be {verb}: {_cause(error, self._location)}. "
+                "Check the place, your rights and the free space."
             ) from None
 
     def _make_folder_of(self, name: str) -> None:
@@ -141,16 +146,12 @@ class Folder:
                 raise UsageError(f"{each} is a file, and a folder is needed there. Name a folder, or move the file.")
         self.files.makedirs(folder, exist_ok=True)
 
-    def _cause(self, error: Exception) -> str:
-        text = (str(error) or type(error).__name__).rstrip(".")
-        return urls.scrubbed(text, self._location) if "://" in self._location else text
 
-
-def _local(path: str) -> tuple[LocalFileSystem, str]:
-    return LocalFileSystem(), make_path_posix(path)
+def _cause(error: Exception, location: str) -> str:
+    text = (str(error) or type(error).__name__).rstrip(".")
+    return urls.scrubbed(text, location) if "://" in location else text
 
 
 def blocks_of(stream: BinaryIO) -> Iterator[bytes]:
     """The rest of a stream."""
-    while block := stream.read(BLOCK_BYTES):
-        yield block
+    return iter(lambda: stream.read(BLOCK_BYTES), b"")

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -35,11 +35,17 @@ _NATIVE = {
 
 
 class Written(NamedTuple):
-    """A scratch file, the bytes that belong before it, and its number of rows and first rows."""
+    """A scratch file of rows, the header that belongs before them, their number, and the first few."""
 
+    path: Path
     header: bytes
     rows: int
     preview: list[list[Any]]
+
+    def blocks(self) -> Iterator[bytes]:
+        """The bytes of the whole file."""
+        with self.path.open("rb") as stream:
+            yield from chain([self.header], blocks_of(stream))
 
 
 def write_csv(workspace: Workspace, sheet: Sheet, path: Path, escape_formulas: bool) -> Written:
@@ -52,7 +58,7 @@ def write_csv(workspace: Workspace, sheet: Sheet, path: Path, escape_formulas: b
     with path.open("rb") as stream:
         start = io.StringIO(stream.read(PREVIEW_BYTES).decode(errors="ignore"), newline="")
     first = [row + [""] * (len(names) - len(row)) for row in islice(csv.reader(start), PREVIEW_ROWS)]
-    return Written(f"{header}\r\n".encode(), rows, first)
+    return Written(path, f"{header}\r\n".encode(), rows, first)
 
 
 def write_parquet(workspace: Workspace, sheet: Sheet, path: Path) -> Written:
@@ -72,7 +78,7 @@ def write_parquet(workspace: Workspace, sheet: Sheet, path: Path) -> Written:
             writer.write_batch(pa.record_batch(arrays, schema=schema))
             first = first or [list(row.values()) for row in batch.slice(0, PREVIEW_ROWS).to_pylist()]
             rows += len(batch)
-    return Written(b"", rows, first)
+    return Written(path, b"", rows, first)
 
 
 def read_file(stream: BinaryIO, file: File) -> Iterator[list[pa.Array]]:

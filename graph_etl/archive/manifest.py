@@ -112,21 +112,19 @@ class File(Part):
         _check(self.path.startswith("relationships/") == (self.kind == "relationship"), "the path is not of its kind")
         _check(_are_distinct(self.key) and all(len(properties.get(each, ())) == 1 for each in self.key), "a bad key")
         wanted = {("type", name) for name, types in properties.items() if len(types) > 1}
-        roles = self._node_roles() if self.kind == "node" else self._relationship_roles()
-        _check({*wanted, *((role, None) for role in roles)} == set(own), "the columns' roles do not fit together")
+        starts, ends = {pattern.start for pattern in self.patterns}, {pattern.end for pattern in self.patterns}
+        if self.kind == "node":
+            _check(not self.patterns and not self.ends, "a label has no patterns and no ends")
+            roles = {"id": not self.key, "labels": self.has("labels")}
+        else:
+            _check(self.name and not self.key, "a type has a name and no key")
+            _check(_are_distinct((each.start, each.end) for each in self.patterns), "a pattern is there twice")
+            _check(starts | ends == self.ends.keys(), "the patterns and the ends name different labels")
+            _check(sum(each.rows for each in self.patterns) == self.rows, "the patterns' rows do not add up")
+            roles = {"from": True, "to": True, "from_label": len(starts) > 1, "to_label": len(ends) > 1}
+        needed = {(role, None) for role, is_needed in roles.items() if is_needed}
+        _check({*wanted, *needed} == set(own), "the columns' roles do not fit together")
         return self
-
-    def _node_roles(self) -> list[str]:
-        _check(not self.patterns and not self.ends, "a label has no patterns and no ends")
-        return ["id"] * (not self.key) + ["labels"] * self.has("labels")
-
-    def _relationship_roles(self) -> list[str]:
-        starts, ends = {each.start for each in self.patterns}, {each.end for each in self.patterns}
-        _check(self.name and not self.key, "a type has a name and no key")
-        _check(_are_distinct((each.start, each.end) for each in self.patterns), "a pattern is there twice")
-        _check(starts | ends == self.ends.keys(), "the patterns and the ends name different labels")
-        _check(sum(each.rows for each in self.patterns) == self.rows, "the patterns' rows do not add up")
-        return ["from", "to", *["from_label"] * (len(starts) > 1), *["to_label"] * (len(ends) > 1)]
 
 
 class Manifest(BaseModel):
@@ -143,7 +141,7 @@ class Manifest(BaseModel):
     @field_validator("files")
     @classmethod
     def _are_apart(cls, files: list[File]) -> list[File]:
-        is_apart = _are_distinct(each.path for each in files) and _are_distinct((f.kind, f.name) for f in files)
+        is_apart = _are_distinct(each.path for each in files) and _are_distinct(file.subject for file in files)
         _check(is_apart, "a file is there twice")
         return files
 

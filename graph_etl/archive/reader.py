@@ -4,13 +4,14 @@ import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from io import BufferedReader
+from typing import NamedTuple, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from graph_etl.archive import cells, formats, manifest
-from graph_etl.archive.folder import Folder, blocks_of
+from graph_etl.archive.folder import Folder
 from graph_etl.archive.manifest import File, Manifest, Pattern, Subject
 from graph_etl.archive.tables import by_precedence, lacks_all
 from graph_etl.errors import GraphEtlError, UsageError
@@ -42,10 +43,6 @@ class Stored:
     table: Relation
     fields: list[Field]
 
-    def has(self, role: str) -> bool:
-        """Whether one of our own columns is there."""
-        return self.file.has(role)
-
     @property
     def key(self) -> list[Field]:
         """The fields of a label's key."""
@@ -59,11 +56,11 @@ class Stored:
     def rows_of(self, pattern: Pattern) -> Relation:
         """A relation of the relationships between two labels, with `a_ref` and `b_ref` to find their ends."""
         sides = (("from_label", pattern.start), ("to_label", pattern.end))
-        wanted = sql.every(f"{_OWN[role]} = {sql.constant(label)}" for role, label in sides if self.has(role))
+        wanted = sql.every(f"{_OWN[role]} = {sql.constant(label)}" for role, label in sides if self.file.has(role))
         return self.table.where(wanted).with_columns(a_ref="a_key::VARCHAR", b_ref="b_key::VARCHAR")
 
 
-def described(folder: Folder) -> Manifest:
+def read_manifest(folder: Folder) -> Manifest:
     """An export's description, once every file is known to be there at its full size."""
     with folder.explained("read"):
         if not (found := folder.manifest()):
@@ -81,10 +78,8 @@ def described(folder: Folder) -> Manifest:
 
 def check_unchanged(folder: Folder, file: File, path: str) -> None:
     """Fail unless the bytes at a path are those that were exported."""
-    checksum = hashlib.sha256()
     with folder.open(path) as stream:
-        for block in blocks_of(stream):
-            checksum.update(block)
+        checksum = hashlib.file_digest(cast("BufferedReader", stream), "sha256")
     if checksum.hexdigest() != file.sha256:
         raise GraphEtlError(
             f"{folder.place(path)} was changed after the export. Nothing was restored. Put the original back, "
@@ -100,67 +95,33 @@ class Fault(NamedTuple):
 
 
 class Archive:
-    """The files of labels, in order of precedence, and of types. Each of `files` comes with its path in the folder."""
+    """An export's staged files: those of labels, in order of precedence, and those of relationship types."""
 
-    def __init__(self, folder: Folder, files: list[tuple[File, str]], workspace: Workspace, progress: Progress) -> None:
-        self._folder, self._workspace, self._progress = folder, workspace, progress
-        progress.start("reading", sum(file.rows for file, _ in files))
-        with folder.explained("read"):
-            stored = {file.subject: self._store(file, path) for file, path in files}
-        keys = {file.name: file.key for file, _ in files if file.kind == "node"}
-        self.labels = {name: stored["node", name] for name in by_precedence(keys)}
-        self.types = [each for each in stored.values() if each.file.kind == "relationship"]
+    def __init__(self, workspace: Workspace, files: list[Stored]) -> None:
+        nodes = {stored.file.name: stored for stored in files if stored.file.kind == "node"}
+        keys = {name: stored.file.key for name, stored in nodes.items()}
+        self._workspace, self.labels = workspace, {name: nodes[name] for name in by_precedence(keys)}
+        self.types = [stored for stored in files if stored.file.kind == "relationship"]
 
-    def faults(self) -> list[Fault]:
+    def inconsistencies(self) -> list[Fault]:
         """All that keeps the files from making one graph."""
-        return [*self._unlike_copies(), *(fault for each in self.types for fault in self._lost_ends(each))]
+        return [*self._differing_copies(), *(fault for each in self.types for fault in self._lost_ends(each))]
 
     def files_with(self, label: str) -> list[str]:
         """The labels in whose files some node's list of labels has this one."""
         has_it = f"list_contains(labels, {sql.constant(label)})"
-        shared = (each for each in self.labels.values() if each.has("labels"))
+        shared = (each for each in self.labels.values() if each.file.has("labels"))
         return [each.file.name for each in shared if self._workspace.count(each.table.where(has_it))]
 
     def at_home(self, label: str) -> Relation:
         """A relation of the nodes that are restored from a label's file, with `ref`, and a `tag` that no other has."""
         stored, number = self.labels[label], list(self.labels).index(label)
-        wanted = lacks_all("labels", list(self.labels)[:number]) if stored.has("labels") else "true"
+        wanted = lacks_all("labels", list(self.labels)[:number]) if stored.file.has("labels") else "true"
         return stored.table.with_columns(ref=stored.reference, tag=f"({number}::BIGINT << 40) + rowid").where(wanted)
 
-    def _store(self, file: File, path: str) -> Stored:
-        check_unchanged(self._folder, file, path)
-        fields = {
-            n: Field(f"v{n}", each.name, each.kinds[0] if len(each.kinds) == 1 else Mixed("", kinds=tuple(each.kinds)))
-            for n, each in enumerate(file.columns)
-            if each.role == "property"
-        }
-        table = self._workspace.store("stored", self._batches(file, path, fields))
-        stored = Stored(file, table, list(fields.values()))
-        if self._workspace.count(stored.table) != file.rows or any(
-            self._workspace.count(stored.rows_of(each)) != each.rows for each in file.patterns
-        ):
-            raise self._misdescribed(file, "rows")
-        return stored
-
-    def _batches(self, file: File, path: str, fields: dict[int, Field]) -> Iterator[pa.Table]:
-        with self._folder.open(path) as stream:
-            try:
-                for arrays in formats.read_file(stream, file):
-                    batch = _batch(file, fields, arrays)
-                    self._progress.advance(len(batch))
-                    yield batch
-            except (ValueError, TypeError, OverflowError, NotImplementedError):  # Arrow's derive from these too.
-                raise self._misdescribed(file, "columns") from None
-
-    def _misdescribed(self, file: File, what: str) -> GraphEtlError:
-        return GraphEtlError(
-            f"{self._folder.place(manifest.NAME)} is damaged: {file.path} has other {what} than it says. "
-            "Nothing was restored. Copy the export again, or make a new one."
-        )
-
-    def _unlike_copies(self) -> Iterator[Fault]:
+    def _differing_copies(self) -> Iterator[Fault]:
         """A node with several labels is in several files, which partial exports may have left at odds."""
-        shared = {name: each for name, each in self.labels.items() if each.has("labels")}
+        shared = {name: each for name, each in self.labels.items() if each.file.has("labels")}
         if not shared:
             return
         homes = union(_hashes(stored, self.at_home(name)) for name, stored in shared.items())
@@ -202,25 +163,64 @@ class Archive:
                     yield fault(label, f"leads to the node {ref!r}, which {self.labels[label].file.path} lacks")
 
 
+def read_archive(folder: Folder, files: list[tuple[File, str]], workspace: Workspace, progress: Progress) -> Archive:
+    """Verify and stage some files of an export. Each file comes with its path in the folder."""
+    progress.start("reading", sum(file.rows for file, _ in files))
+    with folder.explained("read"):
+        return Archive(workspace, [_stage_file(folder, file, path, workspace, progress) for file, path in files])
+
+
+def _stage_file(folder: Folder, file: File, path: str, workspace: Workspace, progress: Progress) -> Stored:
+    def batches() -> Iterator[pa.Table]:
+        with folder.open(path) as stream:
+            try:
+                for arrays in formats.read_file(stream, file):
+                    progress.advance(len(arrays[0]))
+                    yield _batch(file, fields, arrays)
+            except (ValueError, TypeError, OverflowError, NotImplementedError):  # Arrow's errors derive from these.
+                raise _misdescribed(folder, file, "columns") from None
+
+    check_unchanged(folder, file, path)
+    fields = {
+        n: Field(f"v{n}", each.name, each.kinds[0] if len(each.kinds) == 1 else Mixed("", kinds=tuple(each.kinds)))
+        for n, each in enumerate(file.columns)
+        if each.role == "property"
+    }
+    stored = Stored(file, workspace.store("stored", batches()), list(fields.values()))
+    if workspace.count(stored.table) != file.rows or any(
+        workspace.count(stored.rows_of(each)) != each.rows for each in file.patterns
+    ):
+        raise _misdescribed(folder, file, "rows")
+    return stored
+
+
+def _misdescribed(folder: Folder, file: File, what: str) -> GraphEtlError:
+    return GraphEtlError(
+        f"{folder.place(manifest.NAME)} is damaged: {file.path} has other {what} than it says. "
+        "Nothing was restored. Copy the export again, or make a new one."
+    )
+
+
 def _batch(file: File, fields: dict[int, Field], arrays: list[pa.Array]) -> pa.Table:
     columns = {_OWN[each.role]: arrays[n] for n, each in enumerate(file.columns) if each.role in _OWN}
     types = {each.of: arrays[n] for n, each in enumerate(file.columns) if each.role == "type"}
     for n, field in fields.items():
-        kind, values = field.kind, arrays[n]
         columns[field.column] = (
-            _split(values, types[field.name], kind) if isinstance(kind, Mixed) else _fit(values, kind)
+            _split(arrays[n], types[field.name], field.kind)
+            if isinstance(field.kind, Mixed)
+            else _checked(arrays[n], field.kind)
         )
     return pa.table(columns)
 
 
 def _split(texts: pa.Array, types: pa.Array, mixed: Mixed) -> pa.Array:
-    parts = [_fit(cells.parsed(pc.if_else(pc.equal(types, str(of)), texts, None), of), of) for of in mixed.kinds]
+    parts = [_checked(cells.parsed(pc.if_else(pc.equal(types, str(of)), texts, None), of), of) for of in mixed.kinds]
     if sum(len(part) - part.null_count for part in parts) != len(texts) - texts.null_count:
         raise ValueError("a value has none of the types")
     return pa.StructArray.from_arrays(parts, [f"k{n}" for n in range(len(parts))])
 
 
-def _fit(values: pa.Array, kind: ValueType) -> pa.Array:
+def _checked(values: pa.Array, kind: ValueType) -> pa.Array:
     """Temporals stay text until Neo4j reads them. A column has one type, so one value shows whether it is this."""
     if values.type != kind.arrow:
         raise ValueError(f"no {kind}")

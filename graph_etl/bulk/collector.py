@@ -55,7 +55,10 @@ class BulkTarget(PlanTarget):
     def write(self, context: AssetContext, changes: Changes) -> Written:
         written = super().write(context, changes)
         for change in changes:
-            self.collector.add(change)
+            if isinstance(change, RelationshipChanges):
+                self.collector.add_relationships(change)
+            else:
+                self.collector.add_nodes(change)
         return written
 
 
@@ -78,20 +81,14 @@ class BulkCollector:
         with open_plan(self._session, context) as plan:
             yield BulkTarget(plan.current, plan.memory, self)
 
-    def add(self, changes: NodeChanges | RelationshipChanges) -> None:
-        """Keep the entities of changes that have just been planned."""
-        if isinstance(changes, RelationshipChanges):
-            self._add_relationships(changes)
-        else:
-            self._add_nodes(changes)
-
-    def _add_nodes(self, changes: NodeChanges) -> None:
+    def add_nodes(self, changes: NodeChanges) -> None:
+        """Keep the nodes that have just been planned."""
         planned, difference = self._session.planned.assets[-1], changes.difference
         if difference.sizes["updated"]:
             later = Part(
                 "node",
                 str(planned.entities),
-                self._kept(difference.updated, ["id"], planned.values),
+                self._store(difference.updated, ["id"], planned.values),
                 ["id"],
                 planned.values,
             )
@@ -101,14 +98,15 @@ class BulkCollector:
             ]
         self._nodes.append(Part("node", str(planned.entities), planned.created, ["id"], planned.key + planned.values))
 
-    def _add_relationships(self, changes: RelationshipChanges) -> None:
+    def add_relationships(self, changes: RelationshipChanges) -> None:
+        """Keep the relationships that have just been planned."""
         fields, difference = changes.pair.fields, changes.difference
         identity = ["a", "b", *(each.column for each in fields.key)]
-        rows = self._kept(union([difference.created, difference.updated]), identity, fields.values)
+        rows = self._store(union([difference.created, difference.updated]), identity, fields.values)
         part = Part("relationship", changes.pair.relationships.type, rows, identity, fields.values, fields.key)
         same = changes.pair.relationships, tuple(fields.key)
         earlier = self._relationships.get(same)
         self._relationships[same] = earlier.merged(part, "FULL") if earlier else part
 
-    def _kept(self, rows: Relation, identity: list[str], fields: list[Field]) -> Relation:
+    def _store(self, rows: Relation, identity: list[str], fields: list[Field]) -> Relation:
         return self._workspace.table("part", rows.select(*identity, *column_names(fields)))

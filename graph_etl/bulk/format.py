@@ -26,14 +26,10 @@ _TYPES = {
 
 
 class BulkFormat:
-    """Checks all parts on creation, and chooses a delimiter that no list item and no label holds."""
+    """Writes the files, with a delimiter between list items and between labels."""
 
-    def __init__(self, workspace: Workspace, parts: list[Part]) -> None:
-        self._workspace, self._parts = workspace, parts
-        if faults := [fault for part in parts for fault in self._faults(part)]:
-            fix = "Leave that out of the model for now, and add it with `graph-etl load` after the import."
-            raise GraphEtlError("\n".join(["neo4j-admin's files cannot carry these:", *faults, fix]))
-        self._delimiter = self._free_delimiter()
+    def __init__(self, workspace: Workspace, parts: list[Part], delimiter: str) -> None:
+        self._workspace, self._parts, self._delimiter = workspace, parts, delimiter
 
     def options(self) -> list[str]:
         """What neo4j-admin has to be told about the files."""
@@ -45,8 +41,11 @@ class BulkFormat:
             ((found, length),) = self._workspace.rows(f"SELECT {breaks} FROM (SELECT {row} AS line FROM {part.rows})")
             has_breaks |= found or bool(re.search("[\r\n]", self._header(part)))
             longest = max(longest, length)
-        buffer = [f"--read-buffer-size={4 * longest}"] * (4 * longest > DEFAULT_BUFFER_BYTES)  # Quotes may double it.
-        return [*options, *["--multiline-fields=true"] * has_breaks, *buffer]
+        if has_breaks:
+            options.append("--multiline-fields=true")
+        if 4 * longest > DEFAULT_BUFFER_BYTES:  # Quotes may double a line.
+            options.append(f"--read-buffer-size={4 * longest}")
+        return options
 
     def write(self, part: Part, path: Path) -> int:
         """Write a part's file, and give its number of rows."""
@@ -60,14 +59,12 @@ class BulkFormat:
 
     def _header(self, part: Part) -> str:
         own = [":ID", ":LABEL"] if part.kind == "node" else [":START_ID", ":END_ID", ":TYPE"]
-        typed = (
-            f"{f.name}:{_TYPES.get(f.kind.scalar, f.kind.scalar)}{'[]' * f.kind.is_list}" for f in _properties(part)
-        )
+        typed = (f"{field.name}:{_type_name(field.kind)}" for field in _properties(part))
         return ",".join(own + ['"' + name.replace('"', '""') + '"' for name in typed])
 
     def _values(self, part: Part) -> list[str]:
         name = sql.constant(part.name)
-        extra = (f"CASE WHEN {f.column} THEN {sql.constant(f.name)} END" for f in part.fields if f.is_label)
+        extra = (f"CASE WHEN {each.column} THEN {sql.constant(each.name)} END" for each in part.fields if each.is_label)
         labels = f"concat_ws({sql.listed([sql.constant(self._delimiter), name, *extra])})"
         own = ["-id", labels] if part.kind == "node" else ["-a", "-b", name]  # Planned ids are negative.
         return own + [self._text(each.column, each.kind) for each in _properties(part)]
@@ -85,31 +82,43 @@ class BulkFormat:
             return f"{flat} || coalesce(',z:' || {value}[4], '') || '}}'"
         return cells.text(value, kind)
 
-    def _faults(self, part: Part) -> Iterator[str]:
-        for field in _properties(part):
-            if re.search(r"[({]|^\s|\s$", field.name):
-                yield f"{part.name}.{field.name}: a name with ( or {{, or with a space at either end."
-            for test, what in _limits(field).items():
-                if rows := self._workspace.count(part.rows.where(test)):
-                    yield f"{part.name}.{field.name}: {what}, in {rows:,} of its rows."
 
-    def _free_delimiter(self) -> str:
-        holders: list[str] = []
-        for delimiter in DELIMITERS:
-            if not (holders := [name for part in self._parts for name in self._holding(part, delimiter)]):
-                return delimiter
-        raise GraphEtlError(
-            f"neo4j-admin needs a character that is in no list item, and each of {list(DELIMITERS)} is in one: "
-            f"the last in {', '.join(holders)}. Use `graph-etl load` for that property."
-        )
+def choose_format(workspace: Workspace, parts: list[Part]) -> BulkFormat:
+    """Fail on values that the files cannot carry, and choose a delimiter that no list item or label contains."""
+    if faults := [fault for part in parts for fault in _faults(workspace, part)]:
+        fix = "Leave that out of the model for now, and add it with `graph-etl load` after the import."
+        raise GraphEtlError("\n".join(["neo4j-admin's files cannot carry these:", *faults, fix]))
+    for delimiter in DELIMITERS:
+        if not (holders := [name for part in parts for name in _containing(workspace, part, delimiter)]):
+            return BulkFormat(workspace, parts, delimiter)
+    raise GraphEtlError(
+        f"neo4j-admin needs a character that is in no list item, and each of {list(DELIMITERS)} is in one: "
+        f"the last in {', '.join(holders)}. Use `graph-etl load` for that property."
+    )
 
-    def _holding(self, part: Part, delimiter: str) -> Iterator[str]:
-        labels = [part.name] * (part.kind == "node") + [each.name for each in part.fields if each.is_label]
-        yield from (label for label in labels if delimiter in label)
-        for field in (each for each in _properties(part) if each.kind == ValueType("string", is_list=True)):
-            test = f"contains(array_to_string({field.column}, ''), {sql.constant(delimiter)})"
-            if self._workspace.rows(f"SELECT 1 FROM {part.rows} WHERE {test} LIMIT 1"):
-                yield f"{part.name}.{field.name}"
+
+def _faults(workspace: Workspace, part: Part) -> Iterator[str]:
+    for field in _properties(part):
+        if re.search(r"[({]|^\s|\s$", field.name):
+            yield f"{part.name}.{field.name}: a name with ( or {{, or with a space at either end."
+        for test, what in _limits(field).items():
+            if rows := workspace.count(part.rows.where(test)):
+                yield f"{part.name}.{field.name}: {what}, in {rows:,} of its rows."
+
+
+def _containing(workspace: Workspace, part: Part, delimiter: str) -> Iterator[str]:
+    """The labels and the list properties in which a delimiter occurs."""
+    if part.kind == "node" and delimiter in part.name:
+        yield part.name
+    yield from (field.name for field in part.fields if field.is_label and delimiter in field.name)
+    for field in _properties(part):
+        test = f"contains(array_to_string({field.column}, ''), {sql.constant(delimiter)})"
+        if field.kind == ValueType("string", is_list=True) and workspace.count(part.rows.where(test).limit(1)):
+            yield f"{part.name}.{field.name}"
+
+
+def _type_name(kind: ValueType) -> str:
+    return _TYPES.get(kind.scalar, kind.scalar) + ("[]" if kind.is_list else "")
 
 
 def _properties(part: Part) -> list[Field]:

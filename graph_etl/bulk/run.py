@@ -9,7 +9,7 @@ from pathlib import Path
 
 from graph_etl.archive.folder import Folder
 from graph_etl.bulk.collector import BulkCollector, Part
-from graph_etl.bulk.format import BulkFormat
+from graph_etl.bulk.format import BulkFormat, choose_format
 from graph_etl.errors import GraphEtlError, UsageError
 from graph_etl.graph.catalog import Definition
 from graph_etl.graph.restoring import creation
@@ -60,11 +60,11 @@ def write_bulk(
         parts = {_file_name(number, part): part for number, part in enumerate(collector.parts, 1)}
         if not parts:
             raise GraphEtlError("The model's sources give no node, so there is nothing to import.")
-        files = BulkFormat(runner.workspace, list(parts.values()))
+        files = choose_format(runner.workspace, list(parts.values()))
         inputs = [f"--{part.kind}s={out / name}" for name, part in parts.items()]
         arguments = ["database", "import", "full", database, *files.options(), *inputs]
         constraints = list(dict.fromkeys(f"{creation(each)};" for entry in entries for each in _definitions(entry)))
-        with Folder(str(out)).explained("written"):
+        with Folder.at(str(out)).explained("written"):
             rows = _publish(out, files, parts, arguments, constraints)
     return BulkResult(outcomes, rows, arguments, constraints, str(out / CONSTRAINTS), list(map(str, left_out)))
 

@@ -1,7 +1,7 @@
 """Any graph to files."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -11,17 +11,16 @@ from graph_etl.archive.folder import Folder
 from graph_etl.archive.formats import FORMATS
 from graph_etl.archive.manifest import File, Manifest, Part, Subject
 from graph_etl.errors import UsageError, nearest
-from graph_etl.export import partial, replacing
-from graph_etl.export.draft import Draft, drafted
-from graph_etl.export.live_reading import LiveReading
-from graph_etl.export.reading import Reading
-from graph_etl.export.writing import Made, Writing
+from graph_etl.export import checks
+from graph_etl.export.draft import Draft, Made, Writing, drafted
+from graph_etl.export.reader import LiveReading, Reading
 from graph_etl.graph import catalog
 from graph_etl.graph.connection import Graph, ServerError
 from graph_etl.graph.lock import holders, wait_while
 from graph_etl.graph.snapshots import GraphChanged, Snapshot
 from graph_etl.graph.state import read_states
 from graph_etl.graph.state_format import LoadState
+from graph_etl.scratch import scratch_folder
 from graph_etl.settings import log
 from graph_etl.staging.progress import Progress
 from graph_etl.staging.workspace import open_workspace
@@ -81,7 +80,7 @@ def export_graph(
     """
     if options.format not in FORMATS:
         raise UsageError(f"There is no export format {options.format!r}. {nearest(options.format, FORMATS)}")
-    folder, progress = Folder(to), progress or Progress()
+    folder, progress = Folder.at(to), progress or Progress()
     export, is_busy = _Export(graph, options, progress), False
     while True:
         _wait_for_loads(graph)
@@ -92,7 +91,9 @@ def export_graph(
                 log.info("The graph is being written, so the export starts over and reads with more care.")
                 is_busy = True
                 continue
-            if not export.widen(partial.at_odds(draft, described, progress) if export.is_partial else set()):
+            if not export.widen(
+                checks.inconsistent_subjects(draft, described, progress) if export.is_partial else set()
+            ):
                 return _result(folder, made, draft.publish(described), described.snapshot, export.warnings)
 
 
@@ -109,11 +110,11 @@ class _Export:
         choose = self._options.choose if self.is_partial else None
         return not choose or choose(kind, name) or (kind, name) in self._added
 
-    def widen(self, at_odds: set[Subject]) -> bool:
+    def widen(self, subjects: set[Subject]) -> bool:
         """Choose these labels and types too, or else everything. Gives whether there is more to do."""
-        if not at_odds:
+        if not subjects:
             return False
-        more = {each for each in at_odds if not self.is_chosen(*each)}
+        more = {each for each in subjects if not self.is_chosen(*each)}
         self._added |= more
         self.is_partial = bool(more)
         names = ", ".join(sorted(name or "unlabelled nodes" for _, name in more)) or "everything else"
@@ -125,25 +126,23 @@ class _Export:
         graph, snapshot = self._graph, Snapshot(self._graph)
         self._check_may_replace(draft)
         constraints, indexes, unread = catalog.schema(graph)
-        replacing.check_schema_is_kept(draft, unread)
+        checks.check_schema_is_kept(draft, unread)
         states = read_states(graph)
         made, is_quiet = self._write(draft, constraints, snapshot, is_busy=is_busy)
         if not is_quiet:
             self._check_may_replace(draft)
             states |= {name: states.get(name, LoadState()).with_claims_of(s) for name, s in read_states(graph).items()}
         files, empty = self._with_states(draft, made, states)
-        self.warnings = [
-            *[f"This export is no whole backup: it has no {' or '.join(unread)}. {replacing.GRANT}."] * bool(unread),
-            *[_CHANGED] * (not is_quiet),
-            *[_PARTIAL] * (is_quiet and bool(draft.kept)),
-        ]
+        self.warnings = [_CHANGED] if not is_quiet else [_PARTIAL] if draft.kept else []
+        if unread:
+            self.warnings.insert(0, f"This export is no whole backup: it has no {' or '.join(unread)}. {checks.GRANT}.")
         is_snapshot = is_quiet and not draft.kept
         schema = {"constraints": constraints, "indexes": indexes, "unread": unread}
         return made, Manifest.model_validate({"snapshot": is_snapshot, "files": files, "empty": empty, **schema})
 
     def _check_may_replace(self, draft: Draft) -> None:
         if not self._options.replace:
-            replacing.check_same_graph(self._graph, draft)
+            checks.check_same_graph(self._graph, draft)
 
     def _write(
         self, draft: Draft, constraints: list[catalog.Definition], snapshot: Snapshot, *, is_busy: bool
@@ -152,10 +151,11 @@ class _Export:
         options = self._options
         with (
             open_workspace() as workspace,
-            Writing(workspace, draft, options.format, options.escape_formulas) as writing,
+            scratch_folder() as scratch,
+            closing(Writing(workspace, draft, scratch, options.format, options.escape_formulas)) as writing,
         ):
-            kind = LiveReading if is_busy else Reading
-            reading = kind(self._graph, workspace, self.is_chosen, constraints, self._progress, snapshot)
+            reader_class = LiveReading if is_busy else Reading
+            reading = reader_class(self._graph, workspace, self.is_chosen, constraints, self._progress, snapshot)
             with _as_graph_changed(None if is_busy else snapshot):
                 reading.start()
                 writing.prepare(reading.labels, reading.types, self.is_chosen)
@@ -171,7 +171,7 @@ class _Export:
     ) -> tuple[list[File], list[Part]]:
         """All files, and the labels and types that have only state."""
         stored = {tuple(name.split("/", 1)): state.stored() for name, state in states.items()}
-        files = [*draft.kept, *(f.model_copy(update={"state": stored.pop(f.subject, None)}) for f, _ in made)]
+        files = [*draft.kept, *(file.model_copy(update={"state": stored.pop(file.subject, None)}) for file, _ in made)]
         empty = [each for each in draft.previous.empty if not self.is_chosen(*each.subject)]
         for (kind, name), state in stored.items():
             if self.is_chosen(kind, name):

@@ -20,33 +20,33 @@ from graph_etl.values.types import ValueType
 
 MOST_READS = 100
 _NONE = Relation(
-    "(SELECT 0::BIGINT AS id, []::VARCHAR[] AS labels, 0::BIGINT AS a, 0::BIGINT AS b, 0 AS turn WHERE false)",
-    ("id", "labels", "a", "b", "turn"),
+    "(SELECT 0::BIGINT AS id, []::VARCHAR[] AS labels, 0::BIGINT AS a, 0::BIGINT AS b, 0 AS read_no WHERE false)",
+    ("id", "labels", "a", "b", "read_no"),
 )
 
 
 class _Read(NamedTuple):
-    """What one scan gave. `turn` is higher for later reads."""
+    """What one scan gave. `read_no` is higher for later reads."""
 
     staged: Staged
     fields: list[Field]
-    turn: int
+    read_no: int
 
 
 class Versions:
-    """The latest read of each entity. `rows` has their `id` and `turn`, and `labels` or `a` and `b`."""
+    """The latest read of each entity. `rows` has their `id` and `read_no`, and `labels` or `a` and `b`."""
 
     def __init__(self, graph: Graph, workspace: Workspace, entities: Entities, advance: Callable[[int], None]) -> None:
         self._graph, self._workspace, self._entities, self._advance = graph, workspace, entities, advance
         self._reads: list[_Read] = []
-        self._turns = itertools.count(1)
+        self._read_numbers = itertools.count(1)
 
     @property
     def rows(self) -> Relation:
         """A relation of the entities, without their properties."""
         own = ("id", "labels") if isinstance(self._entities, Nodes) else ("id", "a", "b")
-        reads = (each.staged.relation.select(*own, turn=str(each.turn)) for each in self._reads)
-        return union([_NONE.select(*own, "turn"), *reads])
+        reads = (each.staged.relation.select(*own, read_no=str(each.read_no)) for each in self._reads)
+        return union([_NONE.select(*own, "read_no"), *reads])
 
     def catch_up(self, selections: Iterable[read.Selection], kept: str = "false") -> None:
         """Read the entities that are new in some selections, and drop the vanished ones unless they pass `kept`."""
@@ -123,14 +123,14 @@ class Versions:
 
     def _read(self, listed: Relation) -> None:
         """Entities that change while they are read are tried again in smaller chunks, which take less time."""
-        turn = next(self._turns)
+        read_no = next(self._read_numbers)
         for attempt in range(MOST_READS):
             size = max(1, read.CHUNK_ROWS >> 2 * attempt)
             for (shape,) in self._workspace.rows(listed.anti_join(self.rows, ["id"]).group_by("shape")):
                 unread = listed.anti_join(self.rows, ["id"]).where(f"shape = {sql.constant(shape)}")
                 scan = LiveScan(self._graph, self._entities, self._ids(unread, size))
                 if staged := stage(self._workspace, scan, self._advance):
-                    self._reads.append(_Read(staged, scan.fields, turn))
+                    self._reads.append(_Read(staged, scan.fields, read_no))
             left = self._list_unread(listed)
             self._workspace.drop(listed)
             if not self._workspace.count(listed := left):
@@ -139,15 +139,15 @@ class Versions:
 
     def _outdated(self, name: str, key: list[str]) -> Relation:
         """A relation of the ids of all but the latest read of each key."""
-        selects = [_NONE.select("id", "turn", key="''")]
+        selects = [_NONE.select("id", "read_no", key="''")]
         for each in self._reads:
             if all(part in each.staged.properties for part in key):
                 parts = sql.listed(_comparable(each.staged.properties[part]) for part in key)
                 rows = (
                     self._rows_of(each, name).select("id", parts=f"[{parts}]").where(f"list_count(parts) = {len(key)}")
                 )
-                selects.append(rows.select("id", turn=str(each.turn), key="to_json(parts)"))
-        later = "row_number() OVER (PARTITION BY key ORDER BY turn DESC, id) > 1"
+                selects.append(rows.select("id", read_no=str(each.read_no), key="to_json(parts)"))
+        later = "row_number() OVER (PARTITION BY key ORDER BY read_no DESC, id) > 1"
         return union(selects).select("id", is_outdated=later).where("is_outdated").select("id")
 
     @staticmethod

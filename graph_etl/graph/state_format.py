@@ -59,6 +59,8 @@ class AssetState(_Stored):
     losses: str = ""
     spellings: dict[str, dict[str, tuple[str, str]]] = {}
     columns: dict[str, list[str]] = {}
+    table_columns: list[str] = []  # Of an output: all columns of its table.
+    filled_columns: list[str] = []  # Of an output that upserts its own source: the columns that it found empty.
 
 
 class LoadState(_Stored):

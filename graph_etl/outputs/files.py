@@ -6,10 +6,10 @@ import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import islice
 
 from graph_etl.archive import formats
-from graph_etl.archive.folder import Folder, blocks_of
+from graph_etl.archive.folder import Folder
 from graph_etl.archive.manifest import Column
 from graph_etl.archive.tables import Cell, Sheet, Staged
 from graph_etl.errors import GraphEtlError
@@ -58,7 +58,7 @@ class FileSink:
         """Replace the files."""
         self._refuse_needed_files(rows)
         files = {self._location(key): rows.relation.where(f"counted_in = {n}") for n, key in rows.partitions.items()}
-        with scratch_folder() as folder, Folder(str(folder)).explained("written"):
+        with scratch_folder() as folder, Folder.at(str(folder)).explained("written"):
             scratch, total = folder / "rows", 0
             for location, relation in (files or {self._location(""): rows.relation}).items():
                 sheet = _sheet(rows, relation)
@@ -66,8 +66,7 @@ class FileSink:
                     written = formats.write_csv(rows.workspace, sheet, scratch, self._output.escape_formulas)
                 else:
                     written = formats.write_parquet(rows.workspace, sheet, scratch)
-                with scratch.open("rb") as stream:
-                    _publish(location, chain([written.header], blocks_of(stream)))
+                _publish(location, written.blocks())
                 total += written.rows
                 advance(written.rows)
         return replace(rows.report, entities=total)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from graph_etl.archive.folder import Folder
 from graph_etl.archive.manifest import File, Manifest, Pattern
-from graph_etl.archive.reader import Archive, Stored, described
+from graph_etl.archive.reader import Archive, Stored, read_archive, read_manifest
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph import catalog, read, restoring, statements
 from graph_etl.graph.connection import Graph
@@ -40,14 +40,14 @@ class RestoreResult:
 
 def restore_graph(graph: Graph, source: str, progress: Progress | None = None) -> RestoreResult:
     """Rebuild the graph that a folder or URL holds. Every fault in the files is found before the first write."""
-    folder, progress = Folder(source), progress or Progress()
-    manifest = described(folder)
+    folder, progress = Folder.at(source), progress or Progress()
+    manifest = read_manifest(folder)
     export = digest(repr([(file.kind, file.name, file.sha256) for file in manifest.files]), 32)
     states = _states(manifest, folder)
     _check_target(graph, export)
     with open_workspace() as workspace:
-        archive = Archive(folder, [(file, file.path) for file in manifest.files], workspace, progress)
-        if faults := [fault.message for fault in archive.faults()]:
+        archive = read_archive(folder, [(file, file.path) for file in manifest.files], workspace, progress)
+        if faults := [fault.message for fault in archive.inconsistencies()]:
             fix = "Nothing was restored. Export the whole graph again, without --label."
             raise GraphEtlError("\n".join([f"The files in {folder.shown} do not make one graph:", *faults, fix]))
         nodes = sum(workspace.count(archive.at_home(label)) for label in archive.labels)
@@ -182,7 +182,7 @@ class _Rebuild:
         stored, lookup = self._archive.labels[label], self._lookup_fields(label)
         fields = list(dict.fromkeys(lookup + stored.fields))
         columns, on_all = _sent(fields), [label] if label else []
-        if stored.has("labels"):
+        if stored.file.has("labels"):
             total = self._workspace.count(rows)
             names = rows.select(name="unnest(labels)").where(f"name <> {sql.constant(label)}")
             for name, count in sorted(self._workspace.rows(names.group_by("name", n="count(*)"))):

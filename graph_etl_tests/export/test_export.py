@@ -18,8 +18,8 @@ from graph_etl.archive.folder import Folder
 from graph_etl.archive.formats import write_csv
 from graph_etl.archive.tables import Staged
 from graph_etl.errors import GraphEtlError, UsageError
-from graph_etl.export.nodes import Label
 from graph_etl.export.run import ExportOptions, export_graph
+from graph_etl.export.tables import Label
 from graph_etl.graph.catalog import Definition
 from graph_etl.graph.lock import locked
 from graph_etl.restore.run import restore_graph
@@ -268,7 +268,7 @@ def test_an_export_waits_for_a_load(small_graph, monkeypatch):
 
 def test_the_wait_for_another_export_to_the_same_folder_ends(small_graph, monkeypatch):
     monkeypatch.setenv("GRAPH_ETL_LOCK_SECONDS", "1")
-    with Folder("out").alone(), pytest.raises(GraphEtlError, match=r"Another export is still writing to .*out\."):
+    with Folder.at("out").locked(), pytest.raises(GraphEtlError, match=r"Another export is still writing to .*out\."):
         export_graph(small_graph, "out")
     assert export_graph(small_graph, "out").files
 

@@ -2,6 +2,7 @@
 
 import io
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -25,13 +26,15 @@ Columns = dict[str, ReflectedColumn]
 _FINE_LENGTHS = {"local_datetime": 27, "zoned_datetime": 28, "local_time": 16, "zoned_time": 17, "duration": 12}
 
 
-class Dialect:
+class Dialect(ABC):
     """`types` has a column type for each kind that is neither text nor JSON."""
 
     has_transactional_ddl = True
     longest_name: int | None = None
     holds_nan = False
     table_options: dict[str, Any] = {}
+    null_codes: tuple[object, ...]  # The driver's error codes for a NOT NULL column that got no value.
+    denial_codes: tuple[object, ...]  # The driver's error codes for a missing permission.
     json: Type = sa.Text()
     types: dict[str, Type] = {
         "integer": sa.BigInteger(),
@@ -72,32 +75,28 @@ class Dialect:
                 "Set `cut_nanoseconds: true` on the output, or give the column the type `string`.",
             )
 
+    @abstractmethod
     def prepare(self, connection: sa.Connection) -> None:
-        """Set up a new session, in which no wait for a lock is endless."""
-        raise NotImplementedError
+        """Set up a new session, with a timeout for locks."""
 
     def lock(self, connection: sa.Connection, table: str) -> None:
         """Start a transaction, once other writers of ours have left the table."""
         try:
-            is_ours = self._locked(connection, table)
+            if self._locked(connection, table):
+                return
         except sa.exc.OperationalError as error:
             if not re.search("lock timeout|is locked", str(error.orig)):
                 raise
-            is_ours = False
-        if not is_ours:
-            raise still_busy(f"Another run is still writing {table}")
+        raise still_busy(f"Another run is still writing {table}")
 
+    @abstractmethod
     def _locked(self, connection: sa.Connection, table: str) -> bool:
-        raise NotImplementedError
+        """Wait for the lock on a table, and say whether it was granted."""
 
     def columns(self, connection: sa.Connection, schema: str | None, table: str) -> Columns:
         """The columns of a table that is there, if it can be written in a transaction."""
         found = sa.inspect(connection).get_columns(table, schema)
         return {column_name(connection, each["name"]): each for each in found}
-
-    def is_null_error(self, error: Any) -> bool:
-        """Whether a driver's exception says that a NOT NULL column got no value."""
-        raise NotImplementedError
 
     def permits(self, connection: sa.Connection, attempt: Callable[[], object]) -> bool:
         """Whether the user has the rights for some statements. The transaction goes on either way."""
@@ -105,13 +104,10 @@ class Dialect:
             with connection.begin_nested():
                 attempt()
         except sa.exc.DBAPIError as error:
-            if not self._is_denial(error.orig):
+            if not has_code(error, self.denial_codes):
                 raise
             return False
         return True
-
-    def _is_denial(self, error: Any) -> bool:
-        raise NotImplementedError
 
     def differs(self, old: sa.ColumnElement[Any], new: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
         """Whether two values are not exactly the same."""
@@ -130,10 +126,12 @@ class Dialect:
 
 
 class Sqlite(Dialect):
-    """It keeps times as text."""
+    """SQLite stores times as text."""
+
+    null_codes = ("SQLITE_CONSTRAINT_NOTNULL",)
 
     def sent(self, value: str, kind: ValueType) -> str:
-        return super().sent(value, kind) + " || '+00:00'" * (kind == ValueType("zoned_datetime"))
+        return super().sent(value, kind) + (" || '+00:00'" if kind == ValueType("zoned_datetime") else "")
 
     def prepare(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql(f"PRAGMA busy_timeout = {_wait_millis()}")
@@ -149,9 +147,6 @@ class Sqlite(Dialect):
             key[0]["autoincrement"] = True
         return found
 
-    def is_null_error(self, error: Any) -> bool:
-        return getattr(error, "sqlite_errorname", None) == "SQLITE_CONSTRAINT_NOTNULL"
-
     def permits(self, connection: sa.Connection, attempt: Callable[[], object]) -> bool:
         return True  # SQLite has no users.
 
@@ -160,6 +155,8 @@ class Mysql(Dialect):
     """Its DDL commits, its keys have a length, and it ignores letter case unless told otherwise."""
 
     has_transactional_ddl = False
+    null_codes = (1048, 1364)  # A NULL was given; no value was.
+    denial_codes = (1044, 1142, 1143)  # For the database, the table, a column.
     table_options = {"mysql_engine": "InnoDB", "mysql_charset": "utf8mb4"}
     json = sa.JSON()
     types = Dialect.types | {
@@ -196,12 +193,6 @@ class Mysql(Dialect):
             raise GraphEtlError(f"The table {table} uses {engine}, which has no transactions. Change it to InnoDB.")
         return super().columns(connection, schema, table)
 
-    def is_null_error(self, error: Any) -> bool:
-        return error.args[:1] in ((1048,), (1364,))  # A NULL was given; no value was.
-
-    def _is_denial(self, error: Any) -> bool:
-        return error.args[:1] in ((1044,), (1142,), (1143,))  # For the database, the table, a column.
-
     def differs(self, old: sa.ColumnElement[Any], new: sa.ColumnElement[Any]) -> sa.ColumnElement[bool]:
         return sa.cast(old, sa.BINARY).is_distinct_from(sa.cast(new, sa.BINARY))
 
@@ -211,6 +202,7 @@ class Postgres(Dialect):
 
     longest_name = 63  # It cuts longer ones without failing.
     holds_nan = True
+    null_codes, denial_codes = ("23502",), ("42501",)
     json = postgresql.JSONB()
     types = Dialect.types | {"duration": postgresql.INTERVAL(), "zoned_time": sa.Time(timezone=True)}
 
@@ -221,12 +213,6 @@ class Postgres(Dialect):
         yield from super().limits(value, kind)
         if kind == STRING:
             yield f"contains({value}, chr(0))", "has a NUL character, which PostgreSQL cannot hold."
-
-    def is_null_error(self, error: Any) -> bool:
-        return _sqlstate(error) == "23502"
-
-    def _is_denial(self, error: Any) -> bool:
-        return _sqlstate(error) == "42501"
 
     def prepare(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql(f"SET lock_timeout = {_wait_millis()}")
@@ -259,8 +245,10 @@ class Postgres(Dialect):
             raise sa.exc.DBAPIError(None, None, error) from None
 
 
-def _sqlstate(error: Any) -> str | None:
-    return getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
+def has_code(error: sa.exc.DBAPIError, codes: tuple[object, ...]) -> bool:
+    """Whether a driver's error has one of these codes. MySQL's drivers give the code as the first argument."""
+    named = (getattr(error.orig, name, None) for name in ("sqlite_errorname", "sqlstate", "pgcode"))
+    return any(code in codes for code in (*named, *getattr(error.orig, "args", ())[:1]))
 
 
 def _wait_millis() -> int:

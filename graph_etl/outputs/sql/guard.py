@@ -1,13 +1,14 @@
 """Refusals that keep an output from writing over a source's rows, another output's, or a stranger's."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.model import Model
 from graph_etl.model.output_rules import clash, read_fault
 from graph_etl.outputs.rows import OutputRows
 from graph_etl.outputs.sql.claims import Ownership
-from graph_etl.outputs.sql.reads import read_by, written_by
+from graph_etl.outputs.sql.reads import StoredTable, read_by, written_by
 from graph_etl.outputs.sql.upsert import Upsert
 from graph_etl.staging import sql
 from graph_etl.staging.messages import plural
@@ -19,22 +20,32 @@ RowsOf = Callable[[str], OutputRows]
 class Guard:
     """For one run of one output. The databases say which tables are the same, since a model may spell one many ways."""
 
-    def __init__(self, model: Model, name: str, backend: str) -> None:
-        self._model, self._name, self._backend = model, name, backend
-        self._output = output = model.file.outputs[name]
-        namesakes = [
-            other
-            for other, each in model.file.outputs.items()
-            if other != name and each.table_name.casefold() == output.table_name.casefold()
-        ]
-        self._written = written_by(model, name, backend)
-        self.reads_itself = self._is_read_by(output.source)
-        if self.reads_itself and not output.upserts:
-            raise self._error(read_fault(output.source))
-        self._sharing = [other for other in namesakes if self._written & written_by(model, other, backend)]
+    def __init__(self, model: Model, name: str, backend: str, written: set[StoredTable]) -> None:
+        self._model, self._name, self._backend, self._written = model, name, backend, written
+        self._output = model.file.outputs[name]
+
+    def refuse_clashes(self) -> None:
+        """Fail if the output would replace rows that its own source reads, or that another output writes."""
+        if self._reads_itself and not self._output.upserts:
+            raise self._error(read_fault(self._output.source))
         for other in self._sharing:
-            if cause := clash(other, model.file.outputs[other], output):
+            if cause := clash(other, self._model.file.outputs[other], self._output):
                 raise self._error(cause)
+
+    @cached_property
+    def _reads_itself(self) -> bool:
+        return self._is_read_by(self._output.source)
+
+    @cached_property
+    def _sharing(self) -> list[str]:
+        """The other outputs that write the same table."""
+        return [
+            name
+            for name, other in self._model.file.outputs.items()
+            if name != self._name
+            and other.table_name.casefold() == self._output.table_name.casefold()
+            and self._written & written_by(self._model, name, self._backend)
+        ]
 
     def claim_scope(self, ownership: Ownership, count_unclaimed: Callable[[], int]) -> bool:
         """Whether the whole scope becomes a replacing output's, or else only the partitions that it writes.
@@ -59,7 +70,7 @@ class Guard:
 
     def filled_columns(self, upsert: Upsert, ownership: Ownership) -> set[str]:
         """The columns in which an upsert of its own source may change values: those that it found empty."""
-        if not self.reads_itself:
+        if not self._reads_itself:
             return set()
         filled = ownership.filled | {
             each.name for each in upsert.fields if self._output.replace or upsert.is_empty(each)

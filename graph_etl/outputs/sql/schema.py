@@ -1,4 +1,4 @@
-"""The table that an output writes: made with fitting types, or checked and widened."""
+"""The table that an output writes: made with fitting types, or checked and given new columns."""
 
 import uuid
 from collections.abc import Callable, Iterator
@@ -14,6 +14,8 @@ from graph_etl.outputs.rows import OutputRows
 from graph_etl.outputs.sql.dialects import Columns, Dialect, Type
 from graph_etl.sources.headers import matches
 from graph_etl.staging import sql
+from graph_etl.staging.ledger import Ledger
+from graph_etl.staging.messages import plural
 from graph_etl.values.types import STRING
 
 BATCH_ROWS = 20_000
@@ -67,10 +69,10 @@ def destination(
     connection: sa.Connection, dialect: Dialect, schema: str | None, name: str, rows: OutputRows
 ) -> Destination:
     """The table as it is, if it fits the rows. This changes nothing."""
-    types = {each: dialect.column_type(each.kind, len(rows.key) * (each in rows.key)) for each in rows.fields}
-    for each in (name, *(field.name for field in rows.fields)):
-        if dialect.longest_name and len(each.encode()) > dialect.longest_name:
-            raise GraphEtlError(f"The name {each!r} is over the database's {dialect.longest_name} bytes. Shorten it.")
+    types = {each: dialect.column_type(each.kind, len(rows.key) if each in rows.key else 0) for each in rows.fields}
+    for text in (name, *(field.name for field in rows.fields)):
+        if dialect.longest_name and len(text.encode()) > dialect.longest_name:
+            raise GraphEtlError(f"The name {text!r} is over the database's {dialect.longest_name} bytes. Shorten it.")
     if sa.inspect(connection).has_table(name, schema):
         return _existing(connection, schema, name, dialect.columns(connection, schema, name), types, rows)
     return Destination(untyped(name, schema, {each: each.name for each in types}), types, {}, {})
@@ -149,3 +151,25 @@ def _check_text_stays(connection: sa.Connection, rows: OutputRows, field: Field,
 
 def _quoted(connection: sa.Connection, table: sa.Table) -> str:
     return connection.dialect.identifier_preparer.format_table(table)
+
+
+def refuse_nulls(ledger: Ledger, target: Destination, rows: OutputRows, *, inserts: bool) -> None:
+    """Add to the ledger's problems each column that would stay empty, and to its rejects the rows."""
+    table, given = target.table.name, {target.table.c[each.column].name: each for each in rows.fields}
+    for name, column in target.held.items():
+        if column["nullable"] or column.get("autoincrement") or column.get("identity") or column.get("computed"):
+            continue
+        if name in given:
+            empty = rows.relation.where(f"{given[name].column} IS NULL")
+            if number := rows.workspace.count(empty):
+                ledger.reject(
+                    rows.input.source,
+                    empty.select("row", why=sql.constant(f"{given[name].name} is empty.")),
+                    f"The column {name} of the table {table} is NOT NULL, and is empty in {plural(number, 'row')}:",
+                    "Fill it in the source, leave such rows out with `where`, or let the column hold NULL.",
+                )
+        elif inserts and column["default"] is None:
+            ledger.problems.append(
+                f"The column {name} of the table {table} is NOT NULL and has no default, and this output does not "
+                "give it. Add it to `columns`, or give the table's column a default."
+            )

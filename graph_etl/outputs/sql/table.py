@@ -17,11 +17,10 @@ from graph_etl.graph.state_format import AssetState, LoadState
 from graph_etl.model.model import Model
 from graph_etl.model.slices import Partition
 from graph_etl.outputs.rows import CompetitorsUnread, OutputRows
-from graph_etl.outputs.sql.claims import Claim, Ownership
-from graph_etl.outputs.sql.dialects import DIALECTS
+from graph_etl.outputs.sql.claims import Claim, Marks, Ownership
+from graph_etl.outputs.sql.dialects import DIALECTS, has_code
 from graph_etl.outputs.sql.guard import Guard, RowsOf
-from graph_etl.outputs.sql.marks import Marks
-from graph_etl.outputs.sql.nulls import refuse_nulls
+from graph_etl.outputs.sql.reads import written_by
 from graph_etl.outputs.sql.schema import (
     Destination,
     add_columns,
@@ -30,9 +29,10 @@ from graph_etl.outputs.sql.schema import (
     created,
     destination,
     plain,
+    refuse_nulls,
     untyped,
 )
-from graph_etl.outputs.sql.upsert import Upsert
+from graph_etl.outputs.sql.upsert import Upsert, temporary_table
 from graph_etl.sources.sql.connection import MARKS_TABLE, connect, database_url
 from graph_etl.staging import sql
 from graph_etl.staging.ledger import Ledger
@@ -61,17 +61,16 @@ class TableSink:
         self._file = Path(self._url.database or "") if backend == "sqlite" else None
         self._marks = Marks(self._dialect, self._schema, self._name, f"{model.file.name or ''}/{name}")
         self._saved = LoadState()
-        self._timeout = model.file.databases[self._database].timeout
-        self._cuts_nanoseconds = model.file.outputs[name].cut_nanoseconds
 
     @cached_property
     def _guard(self) -> Guard:
-        return Guard(self._model, self._output_name, self._url.get_backend_name())
+        model, name, backend = self._model, self._output_name, self._url.get_backend_name()
+        return Guard(model, name, backend, written_by(model, name, backend))
 
     def limits(self, value: str, kind: ValueType) -> Iterator[tuple[str, str]]:
         """Conditions under which the database cannot hold a value, and why."""
         yield from self._dialect.limits(value, kind)
-        if not self._cuts_nanoseconds:
+        if not self._model.file.outputs[self._output_name].cut_nanoseconds:
             yield from self._dialect.too_fine(value, kind)
 
     def state(self) -> AssetState:
@@ -155,7 +154,9 @@ class TableSink:
                     self._marks.save(connection, LoadState(count=total, assets=[own]))
                 connection.commit()
         if target.lacking:
-            ledger.warnings.append(f"{self._name} has new columns now: {sql.listed(f.name for f in target.lacking)}.")
+            ledger.warnings.append(
+                f"{self._name} has new columns now: {sql.listed(field.name for field in target.lacking)}."
+            )
         return replace(rows.report, entities=entities, marks=marks)
 
     def _has_database(self) -> bool:
@@ -169,7 +170,9 @@ class TableSink:
     @contextmanager
     def _connected(self) -> Iterator[sa.Connection]:
         self._check_folder()
-        with connect(self._url, self._database, may_create=True, timeout=self._timeout) as connection:
+        with connect(
+            self._url, self._database, may_create=True, timeout=self._model.file.databases[self._database].timeout
+        ) as connection:
             self._dialect.prepare(connection)
             yield connection
 
@@ -179,7 +182,7 @@ class TableSink:
         try:
             yield
         except sa.exc.DBAPIError as error:
-            if self._dialect.is_null_error(error.orig):
+            if has_code(error, self._dialect.null_codes):
                 refuse_nulls(ledger, target, rows, inserts=True)
             if not ledger.problems:
                 raise
@@ -191,13 +194,14 @@ class TableSink:
             others = {number: key for number, key in rows.partitions.items() if key not in ownership.partitions}
             return self._count_replaced(connection, target, replace(rows, partitions=others))
 
-        guard, claim = self._guard, Claim.of(self._model, self._output_name, rows)
+        self._guard.refuse_clashes()
+        claim = Claim.of(self._model, self._output_name, rows)
         held = 0 if target.is_new else count(connection, target.table, *self._in_scope(target, rows))
         ownership = Ownership(claim, [] if target.is_new else self._marks.claims(connection), target, held)
         claim = replace(claim, columns=list({*target.held, *(each.name for each in target.table.c)}))
         if rows.key:
             return ownership, replace(claim, count=ownership.count)
-        if guard.claim_scope(ownership, count_unclaimed):
+        if self._guard.claim_scope(ownership, count_unclaimed):
             return ownership, replace(claim, count=held)
         partitions = list({*ownership.partitions, *rows.partitions.values()})
         return ownership, replace(claim, count=ownership.count, partitions=partitions)
@@ -231,7 +235,9 @@ class TableSink:
     def _compared(
         self, connection: sa.Connection, target: Destination, rows: OutputRows, ledger: Ledger, advance: Advance
     ) -> tuple[Upsert, dict[str, int]]:
-        upsert = Upsert(connection, self._dialect, target, rows, advance)
+        upsert = Upsert(
+            connection, self._dialect, target, rows, temporary_table(connection, self._dialect, target, rows, advance)
+        )
         fates, scheme = upsert.compare(), rows.input.source.settings.partition
         if fates["updated"] and scheme:  # Asked under the lock, so that a run which has just ended counts too.
             competing = rows.window.competing_partitions(scheme, self._loaded(connection, target, rows))
@@ -266,8 +272,7 @@ class TableSink:
         return [[*self._in_scope(target, rows), *each] for each in self._in_partitions(target, rows)]
 
     def _sent(self, rows: OutputRows, field: Field, value: object) -> sa.BindParameter[Any]:
-        sent = rows.workspace.value(f"SELECT {self._dialect.sent(sql.constant(value), field.kind)}")
-        return plain(sent)
+        return plain(rows.workspace.value(f"SELECT {self._dialect.sent(sql.constant(value), field.kind)}"))
 
     def _in_scope(self, target: Destination, rows: OutputRows) -> list[Condition]:
         return [target.table.c[each.column] == self._sent(rows, each, value) for each, value in rows.scope.items()]

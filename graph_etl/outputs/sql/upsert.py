@@ -22,16 +22,11 @@ class Upsert:
     """
 
     def __init__(
-        self,
-        connection: sa.Connection,
-        dialect: Dialect,
-        target: Destination,
-        rows: OutputRows,
-        advance: Callable[[int], None],
+        self, connection: sa.Connection, dialect: Dialect, target: Destination, rows: OutputRows, stage: sa.Table
     ) -> None:
         self._connection, self._dialect, self._table, self._key = connection, dialect, target.table, rows.key
         self.fields, self._lacking = [each for each in rows.fields if each not in rows.key], target.lacking
-        self.stage = _staged(connection, dialect, target, rows, advance)
+        self.stage = stage
         self._same = sa.and_(*(self._table.c[each.column] == self.stage.c[each.column] for each in rows.key))
         self._values = {each.column: self.stage.c[each.column] for each in self.fields}
         lacking = {each.column for each in target.lacking}
@@ -43,9 +38,10 @@ class Upsert:
 
     def compare(self) -> dict[str, int]:
         """What would become of the staged rows."""
-        self._check_staged_keys()
-        self._check_held_keys()
-        total, matched = (count(self._connection, self.stage, *each) for each in ([], [sa.exists().where(self._same)]))
+        self._check_keys()
+        total, matched = (
+            count(self._connection, self.stage, *conditions) for conditions in ([], [sa.exists().where(self._same)])
+        )
         updated = matched and count(self._connection, self.stage, sa.exists().where(self._same, self._differs))
         return {"created": total - matched, "updated": updated, "unchanged": matched - updated}
 
@@ -63,11 +59,11 @@ class Upsert:
     def disagreement(self, rows: OutputRows) -> str | None:
         """A column and a row to which another upsert's rows give a different value, if there is one."""
         target = destination(self._connection, self._dialect, self._table.schema, self._table.name, rows)
-        stage = _staged(self._connection, self._dialect, target, rows, lambda _: None)
+        stage = temporary_table(self._connection, self._dialect, target, rows, lambda _: None)
         theirs = {each.name.casefold(): stage.c[each.column] for each in rows.fields}
         key = [self.stage.c[each.column] for each in self._key]
         same = [self.stage.c[each.column] == theirs[each.name.casefold()] for each in self._key]
-        for each in (each for each in self.fields if each.name.casefold() in theirs):
+        for each in (field for field in self.fields if field.name.casefold() in theirs):
             differs = self._dialect.differs(self.stage.c[each.column], theirs[each.name.casefold()])
             if row := self._connection.execute(sa.select(*key).where(*same, differs).limit(1)).first():
                 return f"{each.name} of the row with {self._described(row)}"
@@ -82,7 +78,7 @@ class Upsert:
             "updated": sa.select(*key, *values, *old).where(self._same, self._differs),
         }
         found, names = [], [each.name for each in self.fields]
-        for change in (each for each in queries if fates[each]):
+        for change in filter(fates.get, queries):
             for row in self._connection.execute(queries[change].limit(SAMPLES)):
                 new, held = (dict(zip(names, row[at:], strict=False)) for at in (len(key), len(key) + len(names)))
                 differing = {name: value for name, value in new.items() if value != held.get(name)}
@@ -98,10 +94,10 @@ class Upsert:
             new = self.stage.select().where(~sa.exists().where(self._same))
             self._connection.execute(self._table.insert().from_select(list(self._table.c), new))
 
-    def _check_staged_keys(self) -> None:
+    def _check_keys(self) -> None:
         key = [self.stage.c[each.column] for each in self._key]
         if twin := self._repeated(key, self.stage):
-            alike = sa.select(*key).where(*(each == plain(value) for each, value in zip(key, twin, strict=True)))
+            alike = sa.select(*key).where(*(column == plain(value) for column, value in zip(key, twin, strict=True)))
             spellings = dict.fromkeys(map(self._described, self._connection.execute(alike.limit(2))))
             raise GraphEtlError(
                 f"Rows with different keys would become one row of the table {self._table.name}, which reads them as "
@@ -109,8 +105,6 @@ class Upsert:
                 "Nothing was written. Give the table's key an exact type or collation, or drop the table to have it "
                 "made anew."
             )
-
-    def _check_held_keys(self) -> None:
         key = [self._table.c[each.column] for each in self._key]
         if twin := self._repeated(key, self._table.join(self.stage, self._same)):
             raise GraphEtlError(
@@ -123,13 +117,14 @@ class Upsert:
         return self._connection.execute(query.limit(1)).first()
 
     def _described(self, key: Sequence[object]) -> str:
-        values = (shown(each) if isinstance(each, str) else each for each in key)
+        values = (shown(part) if isinstance(part, str) else part for part in key)
         return ", ".join(f"{each.name} {value}" for each, value in zip(self._key, values, strict=True))
 
 
-def _staged(
+def temporary_table(
     connection: sa.Connection, dialect: Dialect, target: Destination, rows: OutputRows, advance: Callable[[int], None]
 ) -> sa.Table:
+    """Copy an output's rows into a temporary table that has the target's column types."""
     name = f"_graph_etl_incoming_{uuid.uuid4().hex}"
     held = (target.table.c[each.column].label(each.column) for each in rows.fields if each not in target.lacking)
     nothing = sa.select(*held).where(sa.false()).compile(connection)

@@ -1,14 +1,66 @@
-"""A relationship type's file, whose rows name their ends by label and key."""
+"""Builds the table of a label, and that of a relationship type, whose rows name their ends by label and key."""
+
+from dataclasses import dataclass
 
 from graph_etl.archive import cells
 from graph_etl.archive.manifest import End, Pattern, Role
-from graph_etl.archive.tables import Cell, Sheet, Staged, by_precedence
+from graph_etl.archive.tables import Cell, Sheet, Staged, by_precedence, lacks_all
 from graph_etl.errors import GraphEtlError
-from graph_etl.export.nodes import Label
+from graph_etl.graph.catalog import Definition
+from graph_etl.graph.names import OURS
+from graph_etl.graph.scan import TEXTS
 from graph_etl.staging import sql
 from graph_etl.staging.relation import Relation, union
 from graph_etl.staging.workspace import Workspace
-from graph_etl.values.types import FLOAT, INTEGER, STRING
+from graph_etl.values.types import FLOAT, INTEGER, STRING, ValueType
+
+_LABELS = f"list_sort(list_filter(labels, lambda name: NOT starts_with(name, '{OURS}')))"
+
+
+@dataclass
+class Label:
+    """A label's nodes in the order of their file. `identity` is their key, or their id."""
+
+    sheet: Sheet
+    identity: list[tuple[str, ValueType]]
+    has_other_labels: bool
+    ids: range
+
+    @classmethod
+    def of(cls, workspace: Workspace, name: str, staged: Staged, constraints: list[Definition]) -> "Label":
+        """Find the key, and sort by it."""
+        key = next((each for each in _candidates(name, constraints) if _identifies(workspace, staged, each)), [])
+        identity = [(value, kind) for each in key for kind, value in staged.properties[each].items()]
+        # Text sorts temporals of different zones or precisions wrongly, but breaks every tie.
+        order = dict.fromkeys(each for value, kind in identity for each in (sql.ordered(value, kind), value))
+        table = workspace.table("nodes", f"FROM {staged.relation} ORDER BY {sql.listed(order) or 'id'}")
+        for each in staged.tables:
+            workspace.drop(each)
+        ((low, high),) = workspace.rows(f"SELECT min(id), max(id) FROM {table}")
+        has_others = bool(workspace.count(table.where(f"len({_LABELS}) > 1").limit(1)))
+        columns = staged.cells(key) if key else [staged.own("id", INTEGER, "id"), *staged.cells(key)]
+        if has_others:
+            columns.append(staged.own("labels", TEXTS, f"coalesce({_LABELS}, [{sql.constant(name)}])"))
+        # Without ORDER BY, DuckDB may write a large table's rows out of order.
+        sheet = Sheet("node", name, staged, table, columns, "rowid", key=key)
+        return cls(sheet, identity or [("id", INTEGER)], has_others, range(low, high + 1))
+
+
+def _candidates(label: str, constraints: list[Definition]) -> list[list[str]]:
+    """The label's unique properties: those that sound like an id first, then the fewest."""
+    keys = [c.properties for c in constraints if (c.entity, c.on) == ("node", [label]) and c.is_unique]
+    return sorted(keys, key=lambda key: (not key[0].lower().endswith("id"), len(key), len(key[0]), key))
+
+
+def _identifies(workspace: Workspace, staged: Staged, key: list[str]) -> bool:
+    """A constraint still allows nodes without the key, both 1 and '1', and NaN twice."""
+    if any(len(staged.properties.get(name, ())) != 1 for name in key):
+        return False
+    parts = [part for name in key for part in staged.properties[name].items()]
+    if any(kind.scalar == "point" or kind == ValueType("float", is_list=True) for kind, _ in parts):
+        return False
+    unfit = (f"{value} IS NULL OR isnan({value})" if kind == FLOAT else f"{value} IS NULL" for kind, value in parts)
+    return not workspace.count(staged.relation.where(sql.some(unfit)))
 
 
 class MissingEnds(GraphEtlError):
@@ -66,7 +118,8 @@ class Ends:
         """A relation of ends. Escaping a key here does it once for a node, not once for each of its relationships."""
         as_text, selects, first = not self._are_integers(labels), [], 0
         for name in labels:
-            key = self._labels[name].reference(as_text=as_text)
+            identity = self._labels[name].identity
+            key = cells.reference(identity) if as_text else identity[0][0]
             columns = {"rank": f"{first} + row_no", "label": sql.constant(name), "key": key}
             columns |= {"escaped": cells.escaped(key)} if as_text else {}
             named = {f"{side}_{column}": value for column, value in columns.items()}
@@ -84,7 +137,10 @@ class Ends:
         return all([kind for _, kind in self._labels[name].identity] == [INTEGER] for name in labels)
 
     def _at_home(self, name: str) -> Relation:
-        return self._labels[name].at_home(self._order[: self._order.index(name)])
+        """A label's nodes that have no label of higher precedence, with their `row_no` in its file."""
+        label, earlier = self._labels[name], self._order[: self._order.index(name)]
+        nodes = label.sheet.source.with_columns(row_no="rowid")
+        return nodes.where(lacks_all("labels", earlier)) if label.has_other_labels else nodes
 
 
 def _signs(cell: Cell) -> str | None:

@@ -1,8 +1,8 @@
-"""The text of each kind of value, and the way back. DuckDB writes it; Arrow and `json` read it."""
+"""Values as the text of a CSV cell, and back. DuckDB writes the text; Arrow and `json` read it."""
 
 import base64
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -42,6 +42,19 @@ def reference(key: Sequence[tuple[str, ValueType]]) -> str:
     return f"json_array({sql.listed(parts)})::VARCHAR"
 
 
+def by_precedence(keys: dict[str, list[str]]) -> list[str]:
+    """Labels in order of precedence: those with a key first.
+
+    A node's first label is its primary one. Relationships name the node by it, and restore reads its file.
+    """
+    return sorted(keys, key=lambda label: (not keys[label], label))
+
+
+def lacks_all(labels: str, names: Iterable[str]) -> str:
+    """SQL for whether a list of labels, which may be null, has none of these."""
+    return f"NOT coalesce(list_has_any({labels}, {sql.constant(list(names))}::VARCHAR[]), false)"
+
+
 def escaped(value: str) -> str:
     """SQL for text that a spreadsheet will not run."""
     is_formula = (
@@ -51,7 +64,7 @@ def escaped(value: str) -> str:
 
 
 def unescaped(texts: pa.Array) -> pa.Array:
-    """The texts that `escaped` was given."""
+    """Undo `escaped`."""
     if not pc.any(is_marked := pc.starts_with(texts, "'")).as_py():
         return texts
     is_escaped = pc.and_(is_marked, pc.match_substring_regex(texts, FORMULA))
@@ -59,9 +72,11 @@ def unescaped(texts: pa.Array) -> pa.Array:
 
 
 def parsed(texts: pa.Array, kind: ValueType) -> pa.Array:
-    """The staged values that `text` was given."""
+    """Parse cell texts into staged values, which undoes `text`."""
     if kind.scalar == "bytes":
-        return pa.array([None if each is None else base64.b64decode(each) for each in texts.to_pylist()], kind.arrow)
+        return pa.array(
+            [None if encoded is None else base64.b64decode(encoded) for encoded in texts.to_pylist()], kind.arrow
+        )
     if kind.is_list or kind.scalar == "point":
         document = f"[{','.join(texts.fill_null('null').to_pylist())}]"
         return pa.array(json.loads(document, object_hook=_coordinates), kind.arrow)

@@ -22,7 +22,7 @@ BLOCK_BYTES = 4 * 2**20
 
 
 class Folder:
-    """Files by their relative paths. Errors name the place, but no password or token in its URL."""
+    """A folder's files, by relative path. Errors name the place, but no password or token in its URL."""
 
     def __init__(self, files: fsspec.AbstractFileSystem, root: str, location: str) -> None:
         self.files, self._root, self._location = files, root.rstrip("/"), location
@@ -63,15 +63,15 @@ class Folder:
         return f"{self.shown}/{name}"
 
     def listing(self, name: str = "") -> list[str]:
-        """The relative paths of what is directly in this folder, or in one of its own."""
+        """The relative paths of the entries of this folder, or of a subfolder."""
         self.files.invalidate_cache()
         if not self.files.isdir(self.path(name)):
             return []
-        found = (each.rstrip("/").rpartition("/")[2] for each in self.files.ls(self.path(name), detail=False))
-        return [f"{name}/{each}".lstrip("/") for each in found]
+        found = (entry.rstrip("/").rpartition("/")[2] for entry in self.files.ls(self.path(name), detail=False))
+        return [f"{name}/{entry}".lstrip("/") for entry in found]
 
     def manifest(self, name: str = manifest.NAME) -> Manifest | None:
-        """The description of the export that is here, if there is one."""
+        """The manifest of the export in this folder, if there is one."""
         self.files.invalidate_cache()
         if not self.files.exists(self.path(name)):
             return None
@@ -104,7 +104,7 @@ class Folder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Make the folder, and wait for other exports to it, where the system can lock one."""
+        """Make the folder and lock it against other exports, where the system can lock a folder."""
         self._make_folder_of("")
         if not self.is_local or sys.platform == "win32":
             yield
@@ -126,7 +126,7 @@ class Folder:
 
     @contextmanager
     def explained(self, verb: str) -> Iterator[None]:
-        """Turn the file system's exceptions into ours."""
+        """Turn the file system's exceptions into a `GraphEtlError` that names the folder."""
         try:
             yield
         except GraphEtlError:
@@ -141,9 +141,11 @@ class Folder:
 
     def _make_folder_of(self, name: str) -> None:
         folder = self.path(name).rpartition("/")[0]
-        for each in (Path(folder), *Path(folder).parents) if self.is_local else ():
-            if each.is_file():
-                raise UsageError(f"{each} is a file, and a folder is needed there. Name a folder, or move the file.")
+        for ancestor in (Path(folder), *Path(folder).parents) if self.is_local else ():
+            if ancestor.is_file():
+                raise UsageError(
+                    f"{ancestor} is a file, and a folder is needed there. Name a folder, or move the file."
+                )
         self.files.makedirs(folder, exist_ok=True)
 
 
@@ -153,5 +155,5 @@ def _cause(error: Exception, location: str) -> str:
 
 
 def blocks_of(stream: BinaryIO) -> Iterator[bytes]:
-    """The rest of a stream."""
+    """The rest of a stream, in blocks."""
     return iter(lambda: stream.read(BLOCK_BYTES), b"")

@@ -23,7 +23,7 @@ Subject = tuple[str, str]  # ("node", label) or ("relationship", type)
 Role = Literal["property", "type", "id", "labels", "from", "to", "from_label", "to_label"]
 Name = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 _END_TYPES = (["integer"], ["string"])
-# The types that each of our own columns may have.
+# The types that each of graph-etl's own columns may have.
 _OWN_TYPES = {"id": (["integer"],), "labels": (["list<string>"],), "from": _END_TYPES, "to": _END_TYPES}
 
 
@@ -37,8 +37,8 @@ def _are_distinct(items: Iterable[Hashable]) -> bool:
     return len(set(listed)) == len(listed)
 
 
-class Column(BaseModel):
-    """One column of a file. One whose role is `type` tells, for each row, which of its types a property has."""
+class FileColumn(BaseModel):
+    """One column of a file. A column with the role `type` tells, for each row, the type of the property `of`."""
 
     name: Name = Field(min_length=1)
     role: Role = "property"
@@ -54,7 +54,7 @@ class Column(BaseModel):
 
     @property
     def kinds(self) -> list[ValueType]:
-        """Its types."""
+        """The column's value types."""
         return [KINDS_BY_NAME[name] for name in self.types]
 
 
@@ -66,15 +66,15 @@ class Pattern(BaseModel):
     rows: NonNegativeInt
 
 
-class End(BaseModel):
+class EndReference(BaseModel):
     """How relationships name a label's nodes: by key, or else by the ids in the file with this checksum."""
 
     key: list[str] = []
     sha256: str | None = None
 
 
-class Part(BaseModel):
-    """A label or relationship type, and its load state as it was before its rows were read."""
+class ManifestEntry(BaseModel):
+    """A label or relationship type, with the load state that it had before its rows were read."""
 
     kind: Entity
     name: Name
@@ -82,11 +82,11 @@ class Part(BaseModel):
 
     @property
     def subject(self) -> Subject:
-        """The kind and the name."""
+        """The entry's kind and name, which identify it in an export."""
         return self.kind, self.name
 
 
-class File(Part):
+class ManifestFile(ManifestEntry):
     """The file of one label or relationship type."""
 
     path: str = Field(pattern=PATH)
@@ -95,22 +95,22 @@ class File(Part):
     sha256: str
     escaped_formulas: bool
     key: list[str] = []
-    columns: list[Column]
+    columns: list[FileColumn]
     patterns: list[Pattern] = []
-    ends: dict[str, End] = {}
+    ends: dict[str, EndReference] = {}
 
     def has(self, role: str) -> bool:
-        """Whether one of our own columns is there."""
+        """Whether the file has a column with this role."""
         return any(column.role == role for column in self.columns)
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        properties = {each.name: each.types for each in self.columns if each.role == "property"}
-        own = [(each.role, each.of) for each in self.columns if each.role != "property"]
-        _check(_are_distinct(own) and _are_distinct(each.name for each in self.columns), "a column is there twice")
+        properties = {column.name: column.types for column in self.columns if column.role == "property"}
+        own = [(column.role, column.of) for column in self.columns if column.role != "property"]
+        _check(_are_distinct(own) and _are_distinct(column.name for column in self.columns), "a column is there twice")
         _check(not any(map(is_ours, [self.name, *properties])), "a name is one of graph-etl's own")
         _check(self.path.startswith("relationships/") == (self.kind == "relationship"), "the path is not of its kind")
-        _check(_are_distinct(self.key) and all(len(properties.get(each, ())) == 1 for each in self.key), "a bad key")
+        _check(_are_distinct(self.key) and all(len(properties.get(name, ())) == 1 for name in self.key), "a bad key")
         wanted = {("type", name) for name, types in properties.items() if len(types) > 1}
         starts, ends = {pattern.start for pattern in self.patterns}, {pattern.end for pattern in self.patterns}
         if self.kind == "node":
@@ -118,9 +118,9 @@ class File(Part):
             roles = {"id": not self.key, "labels": self.has("labels")}
         else:
             _check(self.name and not self.key, "a type has a name and no key")
-            _check(_are_distinct((each.start, each.end) for each in self.patterns), "a pattern is there twice")
+            _check(_are_distinct((pattern.start, pattern.end) for pattern in self.patterns), "a pattern is there twice")
             _check(starts | ends == self.ends.keys(), "the patterns and the ends name different labels")
-            _check(sum(each.rows for each in self.patterns) == self.rows, "the patterns' rows do not add up")
+            _check(sum(pattern.rows for pattern in self.patterns) == self.rows, "the patterns' rows do not add up")
             roles = {"from": True, "to": True, "from_label": len(starts) > 1, "to_label": len(ends) > 1}
         needed = {(role, None) for role, is_needed in roles.items() if is_needed}
         _check({*wanted, *needed} == set(own), "the columns' roles do not fit together")
@@ -132,35 +132,38 @@ class Manifest(BaseModel):
 
     version: int = VERSION
     snapshot: bool = False
-    files: list[File] = []
-    empty: list[Part] = []
+    files: list[ManifestFile] = []
+    empty: list[ManifestEntry] = []
     constraints: list[Definition] = []
     indexes: list[Definition] = []
     unread: list[SchemaPart] = []
 
     @field_validator("files")
     @classmethod
-    def _are_apart(cls, files: list[File]) -> list[File]:
-        is_apart = _are_distinct(each.path for each in files) and _are_distinct(file.subject for file in files)
+    def _are_apart(cls, files: list[ManifestFile]) -> list[ManifestFile]:
+        is_apart = _are_distinct(file.path for file in files) and _are_distinct(file.subject for file in files)
         _check(is_apart, "a file is there twice")
         return files
 
     @field_validator("constraints", "indexes")
     @classmethod
     def _name_something(cls, definitions: list[Definition]) -> list[Definition]:
-        for each in definitions:
-            _check(each.on and each.properties and all(each.on + each.properties), f"{each.name} lacks a name")
+        for definition in definitions:
+            _check(
+                definition.on and definition.properties and all(definition.on + definition.properties),
+                f"{definition.name} lacks a name",
+            )
         return definitions
 
     def to_bytes(self) -> bytes:
-        """As it is stored."""
+        """The content of `schema.json`, with its checksum."""
         always = {"format": FORMAT, "version": self.version, "snapshot": self.snapshot}
         content = {**always, **self.model_dump(exclude_defaults=True)}
         return json.dumps(content | {"sha256": _checksum(content)}, indent=2, ensure_ascii=False).encode() + b"\n"
 
     @classmethod
     def parse(cls, stored: bytes, place: str) -> "Manifest":
-        """What `to_bytes` gave, or an error that names the place. The first exports had no checksum."""
+        """Parse `schema.json`, or raise an error that names the place. The first exports had no checksum."""
         content, fix = _content(stored, place), "Put the original back, or export to an empty folder."
         try:
             manifest = cls.model_validate(content)
@@ -190,5 +193,5 @@ def _content(stored: bytes, place: str) -> dict[str, Any]:
 
 
 def _checksum(content: dict[str, Any]) -> str:
-    """Of the values, so that other line endings or indentation do no harm."""
+    """A checksum of the JSON values, so that other line endings or indentation do no harm."""
     return digest(json.dumps(content, sort_keys=True, separators=(",", ":")), 64)

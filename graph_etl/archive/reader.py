@@ -1,4 +1,4 @@
-"""An export brought into the workspace, and checked before anything is written."""
+"""Stages an export's files in the workspace, and checks that they make one graph."""
 
 import hashlib
 import re
@@ -12,8 +12,7 @@ import pyarrow.compute as pc
 
 from graph_etl.archive import cells, formats, manifest
 from graph_etl.archive.folder import Folder
-from graph_etl.archive.manifest import File, Manifest, Pattern, Subject
-from graph_etl.archive.tables import by_precedence, lacks_all
+from graph_etl.archive.manifest import Manifest, ManifestFile, Pattern, Subject
 from graph_etl.errors import GraphEtlError, UsageError
 from graph_etl.graph.entities import Field
 from graph_etl.graph.restoring import Mixed
@@ -36,22 +35,22 @@ _TEMPORALS = {
 
 
 @dataclass
-class Stored:
-    """A file's rows: a column for each of `fields`, and those of `_OWN` that it has."""
+class StagedFile:
+    """A file's staged rows, with a column for each of `fields` and for each role in `_OWN` that the file has."""
 
-    file: File
+    file: ManifestFile
     table: Relation
     fields: list[Field]
 
     @property
     def key(self) -> list[Field]:
         """The fields of a label's key."""
-        return [each for name in self.file.key for each in self.fields if each.name == name]
+        return [field for name in self.file.key for field in self.fields if field.name == name]
 
     @property
     def reference(self) -> str:
         """SQL for the text by which relationships name a node."""
-        return cells.reference([(each.column, each.kind) for each in self.key] or [("id", INTEGER)])
+        return cells.reference([(field.column, field.kind) for field in self.key] or [("id", INTEGER)])
 
     def rows_of(self, pattern: Pattern) -> Relation:
         """A relation of the relationships between two labels, with `a_ref` and `b_ref` to find their ends."""
@@ -61,7 +60,7 @@ class Stored:
 
 
 def read_manifest(folder: Folder) -> Manifest:
-    """An export's description, once every file is known to be there at its full size."""
+    """An export's manifest. Fails unless every file is there at its full size."""
     with folder.explained("read"):
         if not (found := folder.manifest()):
             raise UsageError(f"{folder.place(manifest.NAME)} is missing. Name a folder that `graph-etl export` wrote.")
@@ -76,7 +75,7 @@ def read_manifest(folder: Folder) -> Manifest:
     return found
 
 
-def check_unchanged(folder: Folder, file: File, path: str) -> None:
+def check_unchanged(folder: Folder, file: ManifestFile, path: str) -> None:
     """Fail unless the bytes at a path are those that were exported."""
     with folder.open(path) as stream:
         checksum = hashlib.file_digest(cast("BufferedReader", stream), "sha256")
@@ -87,7 +86,7 @@ def check_unchanged(folder: Folder, file: File, path: str) -> None:
         )
 
 
-class Fault(NamedTuple):
+class Inconsistency(NamedTuple):
     """How some files contradict each other, and the labels and types that would have to be exported together."""
 
     message: str
@@ -97,34 +96,34 @@ class Fault(NamedTuple):
 class Archive:
     """An export's staged files: those of labels, in order of precedence, and those of relationship types."""
 
-    def __init__(self, workspace: Workspace, files: list[Stored]) -> None:
+    def __init__(self, workspace: Workspace, files: list[StagedFile]) -> None:
         nodes = {stored.file.name: stored for stored in files if stored.file.kind == "node"}
         keys = {name: stored.file.key for name, stored in nodes.items()}
-        self._workspace, self.labels = workspace, {name: nodes[name] for name in by_precedence(keys)}
+        self._workspace, self.labels = workspace, {name: nodes[name] for name in cells.by_precedence(keys)}
         self.types = [stored for stored in files if stored.file.kind == "relationship"]
 
-    def inconsistencies(self) -> list[Fault]:
-        """All that keeps the files from making one graph."""
-        return [*self._differing_copies(), *(fault for each in self.types for fault in self._lost_ends(each))]
+    def inconsistencies(self) -> list[Inconsistency]:
+        """Everything that keeps the files from making one graph."""
+        return [*self._differing_copies(), *(fault for stored in self.types for fault in self._missing_ends(stored))]
 
     def files_with(self, label: str) -> list[str]:
-        """The labels in whose files some node's list of labels has this one."""
+        """The labels whose files hold a node that also has this label."""
         has_it = f"list_contains(labels, {sql.constant(label)})"
-        shared = (each for each in self.labels.values() if each.file.has("labels"))
-        return [each.file.name for each in shared if self._workspace.count(each.table.where(has_it))]
+        shared = (stored for stored in self.labels.values() if stored.file.has("labels"))
+        return [stored.file.name for stored in shared if self._workspace.count(stored.table.where(has_it))]
 
-    def at_home(self, label: str) -> Relation:
-        """A relation of the nodes that are restored from a label's file, with `ref`, and a `tag` that no other has."""
+    def primary_nodes(self, label: str) -> Relation:
+        """The nodes whose primary label this is, with their `ref` and a `tag` that is unique in the export."""
         stored, number = self.labels[label], list(self.labels).index(label)
-        wanted = lacks_all("labels", list(self.labels)[:number]) if stored.file.has("labels") else "true"
+        wanted = cells.lacks_all("labels", list(self.labels)[:number]) if stored.file.has("labels") else "true"
         return stored.table.with_columns(ref=stored.reference, tag=f"({number}::BIGINT << 40) + rowid").where(wanted)
 
-    def _differing_copies(self) -> Iterator[Fault]:
-        """A node with several labels is in several files, which partial exports may have left at odds."""
-        shared = {name: each for name, each in self.labels.items() if each.file.has("labels")}
+    def _differing_copies(self) -> Iterator[Inconsistency]:
+        """Find nodes with several labels whose copies differ between files, as partial exports can leave them."""
+        shared = {name: stored for name, stored in self.labels.items() if stored.file.has("labels")}
         if not shared:
             return
-        homes = union(_hashes(stored, self.at_home(name)) for name, stored in shared.items())
+        homes = union(_hashes(stored, self.primary_nodes(name)) for name, stored in shared.items())
         expected = self._totals_by_label(homes.select("digest", label="unnest(labels)"))
         found = self._totals_by_label(
             union(
@@ -132,11 +131,11 @@ class Archive:
                 for name, stored in shared.items()
             )
         )
-        for name, each in self.labels.items():
+        for name, stored in self.labels.items():
             if found.get(name, [0] if name in shared else None) != expected.get(name):
                 others = {*self.files_with(name), *(other for other in self.labels if name in self.files_with(other))}
-                yield Fault(
-                    f"{each.file.path} and the files of its nodes' other labels were exported from different states.",
+                yield Inconsistency(
+                    f"{stored.file.path} and the files of its nodes' other labels were exported from different states.",
                     [("node", label) for label in (name, *others)],
                 )
 
@@ -144,11 +143,11 @@ class Archive:
         totals = hashes.group_by("label", nodes="count(*)", total="sum(digest)")
         return {label: numbers for label, *numbers in self._workspace.rows(totals)}
 
-    def _lost_ends(self, stored: Stored) -> Iterator[Fault]:
+    def _missing_ends(self, stored: StagedFile) -> Iterator[Inconsistency]:
         path, faults = stored.file.path, []
 
-        def fault(label: str, message: str) -> Fault:
-            return Fault(f"{path} {message}.", [stored.file.subject, ("node", label)])
+        def fault(label: str, message: str) -> Inconsistency:
+            return Inconsistency(f"{path} {message}.", [stored.file.subject, ("node", label)])
 
         for label, end in stored.file.ends.items():
             if not (nodes := self.labels.get(label)):
@@ -159,18 +158,20 @@ class Archive:
         for pattern in () if faults else stored.file.patterns:
             for side, label in (("a", pattern.start), ("b", pattern.end)):
                 refs = stored.rows_of(pattern).select(ref=f"{side}_ref")
-                for (ref,) in self._workspace.rows(refs.anti_join(self.at_home(label), ["ref"]).limit(1)):
+                for (ref,) in self._workspace.rows(refs.anti_join(self.primary_nodes(label), ["ref"]).limit(1)):
                     yield fault(label, f"leads to the node {ref!r}, which {self.labels[label].file.path} lacks")
 
 
-def read_archive(folder: Folder, files: list[tuple[File, str]], workspace: Workspace, progress: Progress) -> Archive:
+def read_archive(
+    folder: Folder, files: list[tuple[ManifestFile, str]], workspace: Workspace, progress: Progress
+) -> Archive:
     """Verify and stage some files of an export. Each file comes with its path in the folder."""
     progress.start("reading", sum(file.rows for file, _ in files))
     with folder.explained("read"):
         return Archive(workspace, [_stage_file(folder, file, path, workspace, progress) for file, path in files])
 
 
-def _stage_file(folder: Folder, file: File, path: str, workspace: Workspace, progress: Progress) -> Stored:
+def _stage_file(folder: Folder, file: ManifestFile, path: str, workspace: Workspace, progress: Progress) -> StagedFile:
     def batches() -> Iterator[pa.Table]:
         with folder.open(path) as stream:
             try:
@@ -182,28 +183,30 @@ def _stage_file(folder: Folder, file: File, path: str, workspace: Workspace, pro
 
     check_unchanged(folder, file, path)
     fields = {
-        n: Field(f"v{n}", each.name, each.kinds[0] if len(each.kinds) == 1 else Mixed("", kinds=tuple(each.kinds)))
-        for n, each in enumerate(file.columns)
-        if each.role == "property"
+        n: Field(
+            f"v{n}", column.name, column.kinds[0] if len(column.kinds) == 1 else Mixed("", kinds=tuple(column.kinds))
+        )
+        for n, column in enumerate(file.columns)
+        if column.role == "property"
     }
-    stored = Stored(file, workspace.store("stored", batches()), list(fields.values()))
+    stored = StagedFile(file, workspace.store("stored", batches()), list(fields.values()))
     if workspace.count(stored.table) != file.rows or any(
-        workspace.count(stored.rows_of(each)) != each.rows for each in file.patterns
+        workspace.count(stored.rows_of(pattern)) != pattern.rows for pattern in file.patterns
     ):
         raise _misdescribed(folder, file, "rows")
     return stored
 
 
-def _misdescribed(folder: Folder, file: File, what: str) -> GraphEtlError:
+def _misdescribed(folder: Folder, file: ManifestFile, what: str) -> GraphEtlError:
     return GraphEtlError(
         f"{folder.place(manifest.NAME)} is damaged: {file.path} has other {what} than it says. "
         "Nothing was restored. Copy the export again, or make a new one."
     )
 
 
-def _batch(file: File, fields: dict[int, Field], arrays: list[pa.Array]) -> pa.Table:
-    columns = {_OWN[each.role]: arrays[n] for n, each in enumerate(file.columns) if each.role in _OWN}
-    types = {each.of: arrays[n] for n, each in enumerate(file.columns) if each.role == "type"}
+def _batch(file: ManifestFile, fields: dict[int, Field], arrays: list[pa.Array]) -> pa.Table:
+    columns = {_OWN[column.role]: arrays[n] for n, column in enumerate(file.columns) if column.role in _OWN}
+    types = {column.of: arrays[n] for n, column in enumerate(file.columns) if column.role == "type"}
     for n, field in fields.items():
         columns[field.column] = (
             _split(arrays[n], types[field.name], field.kind)
@@ -221,7 +224,7 @@ def _split(texts: pa.Array, types: pa.Array, mixed: Mixed) -> pa.Array:
 
 
 def _checked(values: pa.Array, kind: ValueType) -> pa.Array:
-    """Temporals stay text until Neo4j reads them. A column has one type, so one value shows whether it is this."""
+    """Check that values have a type. Temporals are staged as text, and one value shows the type of its column."""
     if values.type != kind.arrow:
         raise ValueError(f"no {kind}")
     if shape := _TEMPORALS.get(kind.scalar):
@@ -231,10 +234,10 @@ def _checked(values: pa.Array, kind: ValueType) -> pa.Array:
     return values
 
 
-def _hashes(stored: Stored, rows: Relation) -> Relation:
-    """SQL for the labels of nodes that have several, and a hash of what they hold."""
+def _hashes(stored: StagedFile, rows: Relation) -> Relation:
+    """The `labels` of the nodes that have several, with a `digest` of their labels and properties."""
     texts = ["''"]
-    for field in sorted(stored.fields, key=lambda each: each.name):
+    for field in sorted(stored.fields, key=lambda field: field.name):
         parts: list[tuple[str, ValueType]] = [(field.column, field.kind)]
         if isinstance(field.kind, Mixed):
             parts = [(f"{field.column}.k{n}", kind) for n, kind in enumerate(field.kind.kinds)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from graph_etl.archive.manifest import Entity
 from graph_etl.errors import GraphEtlError
@@ -18,32 +18,32 @@ from graph_etl.staging.relation import Relation, union
 
 
 @dataclass
-class Part:
-    """A relation of `fields`, with `id` for nodes or `a` and `b` for relationships. `identity` tells rows apart."""
+class BulkRows:
+    """The rows of one file: `fields`, with `id` for nodes or `a` and `b` for relationships. `identity` is unique."""
 
     kind: Entity
     name: str
     rows: Relation
     identity: list[str]
     fields: list[Field]
-    key: list[Field] = field(default_factory=list)
+    key: list[Field]
 
-    def merged(self, later: "Part", join: str) -> "Part":
-        """With what another asset gives to the same entities. Its values win, as they would in a load."""
-        values = {(each.name, each.is_label): (each, f"old.{each.column}") for each in self.fields}
-        for each in later.fields:
-            known, value = values.get((each.name, each.is_label), (each, "NULL"))
-            if known.kind != each.kind:
+    def merged(self, later: "BulkRows", join: str) -> "BulkRows":
+        """These rows joined with a later asset's rows for the same entities. The later values win, as in a load."""
+        values = {(field.name, field.is_label): (field, f"old.{field.column}") for field in self.fields}
+        for field in later.fields:
+            known, value = values.get((field.name, field.is_label), (field, "NULL"))
+            if known.kind != field.kind:
                 raise GraphEtlError(
-                    f"{self.name}.{each.name} is a {known.kind} in one mapping and a {each.kind} in another, and "
+                    f"{self.name}.{field.name} is a {known.kind} in one mapping and a {field.kind} in another, and "
                     "neo4j-admin takes one type for a column. Give both the same type under `columns`."
                 )
-            values[each.name, each.is_label] = each, f"coalesce(new.{each.column}, {value})"
-        fields = [each._replace(column=f"m{n}") for n, (each, _) in enumerate(values.values())]
+            values[field.name, field.is_label] = field, f"coalesce(new.{field.column}, {value})"
+        fields = [field._replace(column=f"m{n}") for n, (field, _) in enumerate(values.values())]
         columns = [*self.identity, *(f"{value} AS m{n}" for n, (_, value) in enumerate(values.values()))]
         joined = f"{self.rows} old {join} JOIN {later.rows} new USING ({sql.listed(self.identity)})"
         rows = Relation(f"(SELECT {sql.listed(columns)} FROM {joined})", (*self.identity, *column_names(fields)))
-        return Part(self.kind, self.name, rows, self.identity, fields, self.key)
+        return BulkRows(self.kind, self.name, rows, self.identity, fields, self.key)
 
 
 @dataclass(frozen=True)
@@ -67,13 +67,13 @@ class BulkCollector:
 
     def __init__(self, session: GraphSession) -> None:
         self._session, self._workspace = session, session.planned.workspace
-        self._nodes: list[Part] = []
-        self._relationships: dict[object, Part] = {}
+        self._nodes: list[BulkRows] = []
+        self._relationships: dict[object, BulkRows] = {}
 
     @property
-    def parts(self) -> list[Part]:
-        """Each entity is in exactly one."""
-        return [each for each in (*self._nodes, *self._relationships.values()) if self._workspace.count(each.rows)]
+    def parts(self) -> list[BulkRows]:
+        """The rows of each file that is not empty. Each entity is in exactly one."""
+        return [part for part in (*self._nodes, *self._relationships.values()) if self._workspace.count(part.rows)]
 
     @contextmanager
     def open_target(self, context: AssetContext) -> Iterator[BulkTarget]:
@@ -85,25 +85,22 @@ class BulkCollector:
         """Keep the nodes that have just been planned."""
         planned, difference = self._session.planned.assets[-1], changes.difference
         if difference.sizes["updated"]:
-            later = Part(
-                "node",
-                str(planned.entities),
-                self._store(difference.updated, ["id"], planned.values),
-                ["id"],
-                planned.values,
-            )
+            updated = self._store(difference.updated, ["id"], planned.values)
+            later = BulkRows("node", str(planned.entities), updated, ["id"], planned.values, [])
             self._nodes = [
-                each.merged(later, "LEFT") if self._workspace.count(each.rows.semi_join(later.rows, ["id"])) else each
-                for each in self._nodes
+                part.merged(later, "LEFT") if self._workspace.count(part.rows.semi_join(later.rows, ["id"])) else part
+                for part in self._nodes
             ]
-        self._nodes.append(Part("node", str(planned.entities), planned.created, ["id"], planned.key + planned.values))
+        self._nodes.append(
+            BulkRows("node", str(planned.entities), planned.created, ["id"], planned.key + planned.values, [])
+        )
 
     def add_relationships(self, changes: RelationshipChanges) -> None:
         """Keep the relationships that have just been planned."""
         fields, difference = changes.pair.fields, changes.difference
-        identity = ["a", "b", *(each.column for each in fields.key)]
+        identity = ["a", "b", *(field.column for field in fields.key)]
         rows = self._store(union([difference.created, difference.updated]), identity, fields.values)
-        part = Part("relationship", changes.pair.relationships.type, rows, identity, fields.values, fields.key)
+        part = BulkRows("relationship", changes.pair.relationships.type, rows, identity, fields.values, fields.key)
         same = changes.pair.relationships, tuple(fields.key)
         earlier = self._relationships.get(same)
         self._relationships[same] = earlier.merged(part, "FULL") if earlier else part

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from graph_etl.archive import cells
-from graph_etl.bulk.collector import Part
+from graph_etl.bulk.collector import BulkRows
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.entities import Field
 from graph_etl.staging import sql
@@ -28,11 +28,11 @@ _TYPES = {
 class BulkFormat:
     """Writes the files, with a delimiter between list items and between labels."""
 
-    def __init__(self, workspace: Workspace, parts: list[Part], delimiter: str) -> None:
+    def __init__(self, workspace: Workspace, parts: list[BulkRows], delimiter: str) -> None:
         self._workspace, self._parts, self._delimiter = workspace, parts, delimiter
 
     def options(self) -> list[str]:
-        """What neo4j-admin has to be told about the files."""
+        """The options that neo4j-admin needs for these files."""
         options = ["--id-type=integer", "--bad-tolerance=0", f"--array-delimiter=U+{ord(self._delimiter):04X}"]
         has_breaks, longest = False, 0
         for part in self._parts:
@@ -47,7 +47,7 @@ class BulkFormat:
             options.append(f"--read-buffer-size={4 * longest}")
         return options
 
-    def write(self, part: Part, path: Path) -> int:
+    def write(self, part: BulkRows, path: Path) -> int:
         """Write a part's file, and give its number of rows."""
         columns = sql.listed(f"{value} AS c{n}" for n, value in enumerate(self._values(part)))
         # With a prefix, DuckDB puts line breaks only between rows.
@@ -57,17 +57,19 @@ class BulkFormat:
             self._workspace.value(f"COPY (SELECT {columns} FROM {part.rows}) TO {sql.constant(str(path))} ({options})")
         )
 
-    def _header(self, part: Part) -> str:
+    def _header(self, part: BulkRows) -> str:
         own = [":ID", ":LABEL"] if part.kind == "node" else [":START_ID", ":END_ID", ":TYPE"]
         typed = (f"{field.name}:{_type_name(field.kind)}" for field in _properties(part))
         return ",".join(own + ['"' + name.replace('"', '""') + '"' for name in typed])
 
-    def _values(self, part: Part) -> list[str]:
+    def _values(self, part: BulkRows) -> list[str]:
         name = sql.constant(part.name)
-        extra = (f"CASE WHEN {each.column} THEN {sql.constant(each.name)} END" for each in part.fields if each.is_label)
+        extra = (
+            f"CASE WHEN {field.column} THEN {sql.constant(field.name)} END" for field in part.fields if field.is_label
+        )
         labels = f"concat_ws({sql.listed([sql.constant(self._delimiter), name, *extra])})"
         own = ["-id", labels] if part.kind == "node" else ["-a", "-b", name]  # Planned ids are negative.
-        return own + [self._text(each.column, each.kind) for each in _properties(part)]
+        return own + [self._text(field.column, field.kind) for field in _properties(part)]
 
     def _text(self, value: str, kind: ValueType) -> str:
         if kind.is_list:
@@ -83,7 +85,7 @@ class BulkFormat:
         return cells.text(value, kind)
 
 
-def choose_format(workspace: Workspace, parts: list[Part]) -> BulkFormat:
+def choose_format(workspace: Workspace, parts: list[BulkRows]) -> BulkFormat:
     """Fail on values that the files cannot carry, and choose a delimiter that no list item or label contains."""
     if faults := [fault for part in parts for fault in _faults(workspace, part)]:
         fix = "Leave that out of the model for now, and add it with `graph-etl load` after the import."
@@ -97,7 +99,7 @@ def choose_format(workspace: Workspace, parts: list[Part]) -> BulkFormat:
     )
 
 
-def _faults(workspace: Workspace, part: Part) -> Iterator[str]:
+def _faults(workspace: Workspace, part: BulkRows) -> Iterator[str]:
     for field in _properties(part):
         if re.search(r"[({]|^\s|\s$", field.name):
             yield f"{part.name}.{field.name}: a name with ( or {{, or with a space at either end."
@@ -106,7 +108,7 @@ def _faults(workspace: Workspace, part: Part) -> Iterator[str]:
                 yield f"{part.name}.{field.name}: {what}, in {rows:,} of its rows."
 
 
-def _containing(workspace: Workspace, part: Part, delimiter: str) -> Iterator[str]:
+def _containing(workspace: Workspace, part: BulkRows, delimiter: str) -> Iterator[str]:
     """The labels and the list properties in which a delimiter occurs."""
     if part.kind == "node" and delimiter in part.name:
         yield part.name
@@ -121,8 +123,8 @@ def _type_name(kind: ValueType) -> str:
     return _TYPES.get(kind.scalar, kind.scalar) + ("[]" if kind.is_list else "")
 
 
-def _properties(part: Part) -> list[Field]:
-    return [each for each in part.key + part.fields if not each.is_label]
+def _properties(part: BulkRows) -> list[Field]:
+    return [field for field in part.key + part.fields if not field.is_label]
 
 
 def _limits(field: Field) -> dict[str, str]:

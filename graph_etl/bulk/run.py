@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from graph_etl.archive.folder import Folder
-from graph_etl.bulk.collector import BulkCollector, Part
+from graph_etl.bulk.collector import BulkCollector, BulkRows
 from graph_etl.bulk.format import BulkFormat, choose_format
 from graph_etl.errors import GraphEtlError, UsageError
 from graph_etl.graph.catalog import Definition
@@ -27,7 +27,7 @@ FORMAT = "graph-etl bulk"
 
 @dataclass(frozen=True)
 class BulkResult:
-    """`arguments` follow `neo4j-admin`. `left_out` are the assets that only a load can make."""
+    """What `bulk` wrote. `arguments` follow `neo4j-admin`, and `left_out` are the assets that only a load can make."""
 
     outcomes: dict[str, Outcome]
     files: dict[str, int]
@@ -63,7 +63,9 @@ def write_bulk(
         files = choose_format(runner.workspace, list(parts.values()))
         inputs = [f"--{part.kind}s={out / name}" for name, part in parts.items()]
         arguments = ["database", "import", "full", database, *files.options(), *inputs]
-        constraints = list(dict.fromkeys(f"{creation(each)};" for entry in entries for each in _definitions(entry)))
+        constraints = list(
+            dict.fromkeys(f"{creation(constraint)};" for entry in entries for constraint in _definitions(entry))
+        )
         with Folder.at(str(out)).explained("written"):
             rows = _publish(out, files, parts, arguments, constraints)
     return BulkResult(outcomes, rows, arguments, constraints, str(out / CONSTRAINTS), list(map(str, left_out)))
@@ -74,7 +76,7 @@ def _needs_more(model: Model, entry: Entry) -> bool:
     return entry.is_external or entry.kind == "output" or not kinds.isdisjoint(("cypher", "asset"))
 
 
-def _file_name(number: int, part: Part) -> str:
+def _file_name(number: int, part: BulkRows) -> str:
     return f"{number}_{part.kind}s_{safe_name(part.name)}.csv"
 
 
@@ -88,7 +90,7 @@ def _definitions(entry: Entry) -> Iterator[Definition]:
 
 
 def _publish(
-    out: Path, files: BulkFormat, parts: dict[str, Part], arguments: list[str], constraints: list[str]
+    out: Path, files: BulkFormat, parts: dict[str, BulkRows], arguments: list[str], constraints: list[str]
 ) -> dict[str, int]:
     names, earlier = [*parts, CONSTRAINTS, RECORD], _earlier_files(out)
     if in_the_way := [name for name in names if name not in earlier and (out / name).exists()]:
@@ -112,6 +114,6 @@ def _publish(
 def _earlier_files(out: Path) -> set[str]:
     try:
         record = json.loads((out / RECORD).read_bytes())
-        return {each.name for each in out.iterdir() if record["format"] == FORMAT and each.name in record["files"]}
+        return {path.name for path in out.iterdir() if record["format"] == FORMAT and path.name in record["files"]}
     except (OSError, ValueError, KeyError, TypeError):
         return set()

@@ -1,1 +1,1 @@
-"""Files and tables out of the graph, and files back in."""
+"""Exports a graph to files."""

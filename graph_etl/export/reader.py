@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
-from graph_etl.archive.tables import Sheet, Staged, stage
-from graph_etl.export.tables import Ends, Label
-from graph_etl.export.versions import Versions
+from graph_etl.archive.formats import ExportTable, StagedEntities
+from graph_etl.export.tables import EndNodes, LabelTable, stage
+from graph_etl.export.versions import LatestVersions
 from graph_etl.graph import catalog, read
 from graph_etl.graph.catalog import UNLABELLED, Definition
 from graph_etl.graph.connection import Graph
@@ -18,12 +18,12 @@ from graph_etl.staging.progress import Progress
 from graph_etl.staging.relation import Relation
 from graph_etl.staging.workspace import Workspace
 
-PASSES = 2  # The second only reads what was made during the first, so it leaves little time for more changes.
+PASSES = 2  # The second pass reads only what was created during the first, so little can change meanwhile.
 MOST_NODE_PASSES = 10
 
 
-class Reading:
-    """One pass over a graph that nobody writes. After `start`, `labels` and `types` are all that the graph has."""
+class GraphReader:
+    """Reads a graph that nobody writes, in one pass. `start` sets `labels` and `types` to all that the graph has."""
 
     def __init__(
         self,
@@ -42,20 +42,22 @@ class Reading:
         self.types = catalog.relationship_types(self._graph)
         self.labels = [*catalog.labels(self._graph), UNLABELLED]
 
-    def sheets(self) -> Iterator[Sheet]:
-        """Nodes, then relationships, so that each file can be written while the next is read."""
+    def tables(self) -> Iterator[ExportTable]:
+        """The tables of labels and then of types, lazily, so that one file is written while the next is read."""
         types = [name for name in self.types if self._choose("relationship", name)]
-        labels: dict[str, Label] = {}
+        labels: dict[str, LabelTable] = {}
         for name in self._needed(types):
-            if name == UNLABELLED and Ends(self._workspace, labels).count() == catalog.count_users_nodes(self._graph):
-                continue  # That saves a scan of all nodes.
+            if name == UNLABELLED and EndNodes(self._workspace, labels).count() == catalog.count_users_nodes(
+                self._graph
+            ):
+                continue  # No node is left, which saves a scan of all nodes.
             if staged := self._stage(name or "unlabelled nodes", catalog.nodes_of(self._graph, name)):
-                labels[name] = Label.of(self._workspace, name, staged, self._constraints)
-                yield labels[name].sheet
-        ends = Ends(self._workspace, labels)
+                labels[name] = LabelTable.of(self._workspace, name, staged, self._constraints)
+                yield labels[name].table
+        ends = EndNodes(self._workspace, labels)
         for name in types:
             if staged := self._stage(name, read.everything(self._graph, Relationships(name))):
-                yield ends.sheet(name, staged)
+                yield ends.table(name, staged)
 
     def _needed(self, types: list[str]) -> list[str]:
         needed = {name for name in self.labels if self._choose("node", name)}
@@ -63,7 +65,7 @@ class Reading:
             needed |= catalog.end_labels(self._graph, name)
         return [name for name in self.labels if name in needed]
 
-    def _stage(self, name: str, selection: read.Selection) -> Staged | None:
+    def _stage(self, name: str, selection: read.Selection) -> StagedEntities | None:
         is_watched = self._progress.listener and name != "unlabelled nodes"
         self._progress.start(f"reading {name}", read.count(self._graph, selection.entities) if is_watched else None)
         return stage(self._workspace, Scan(self._graph, selection), self._advance)
@@ -73,37 +75,37 @@ class Reading:
         self._progress.advance(rows)
 
 
-class LiveReading(Reading):
-    """Each entity is read once, whatever its labels. Entities that last through the whole read are all there."""
+class LiveGraphReader(GraphReader):
+    """Reads a graph that others are writing. Every entity that lasts through the whole read is exported once."""
 
     def start(self) -> None:
         """Read everything, since only then is it known which labels and types there are."""
         self._nodes = self._versions(Nodes())
-        self._by_type: dict[str, Versions] = {}
+        self._by_type: dict[str, LatestVersions] = {}
         with stable_ids(self._graph):
             for _ in range(PASSES):
                 super().start()
                 self._catch_up()
             self._nodes.make_unique(self._unique_keys("node"))
-        for each in self._by_type.values():  # An end that is gone took its relationships along.
+        for versions in self._by_type.values():  # Deleting a node deleted its relationships.
             nodes = self._nodes.rows.select("id")
-            each.drop(each.rows.where(f"a NOT IN {nodes} OR b NOT IN {nodes}"))
+            versions.drop(versions.rows.where(f"a NOT IN {nodes} OR b NOT IN {nodes}"))
         self.labels = sorted({*self.labels, *self._labels_of(self._nodes.rows)})
         self.types = sorted({*self.types, *self._by_type})
 
-    def sheets(self) -> Iterator[Sheet]:
+    def tables(self) -> Iterator[ExportTable]:
         needed = {name for name in self.labels if self._choose("node", name)}
-        for each in self._by_type.values():
-            needed |= self._labels_of(self._nodes.rows.semi_join(_ends(each), ["id"]))
-        labels: dict[str, Label] = {}
+        for versions in self._by_type.values():
+            needed |= self._labels_of(self._nodes.rows.semi_join(_ends(versions), ["id"]))
+        labels: dict[str, LabelTable] = {}
         for name in sorted(needed):
             if staged := self._nodes.staged(name):
-                labels[name] = Label.of(self._workspace, name, staged, self._constraints)
-                yield labels[name].sheet
-        ends = Ends(self._workspace, labels)
-        for name, each in self._by_type.items():
-            if staged := each.staged(name):
-                yield ends.sheet(name, staged)
+                labels[name] = LabelTable.of(self._workspace, name, staged, self._constraints)
+                yield labels[name].table
+        ends = EndNodes(self._workspace, labels)
+        for name, versions in self._by_type.items():
+            if staged := versions.staged(name):
+                yield ends.table(name, staged)
 
     def _catch_up(self) -> None:
         types = [name for name in sorted({*self.types, *self._by_type}) if self._choose("relationship", name)]
@@ -114,12 +116,15 @@ class LiveReading(Reading):
             self._progress.start(f"reading {name}")
             relationships = self._by_type.setdefault(name, self._versions(Relationships(name)))
             relationships.catch_up([read.everything(self._graph, Relationships(name))])
-            relationships.make_unique([each for each in self._unique_keys("relationship") if each[0] == name])
+            relationships.make_unique([key for key in self._unique_keys("relationship") if key[0] == name])
             self._nodes.add(_ends(relationships))
 
     def _catch_up_with_nodes(self, labels: list[str]) -> None:
-        """A key that is deleted and made again can slip through a pass. So a deleted node with a key stays until its
-        successor is read, and while successors turn up, passes go on until one finds no further key."""
+        """Read new nodes, in passes, since a key that is deleted and created again can slip through one pass.
+
+        A deleted node with a key stays until its successor is read. While successors turn up, the passes go on
+        until one finds no further key.
+        """
         keys = self._unique_keys("node")
         has_key = f"list_has_any(labels, {sql.constant([name for name, _ in keys])}::VARCHAR[])"
         for _ in range(MOST_NODE_PASSES):
@@ -131,16 +136,20 @@ class LiveReading(Reading):
             if not had_successors or self._workspace.count(self._nodes.rows.where(has_key)) <= before:
                 return
 
-    def _versions(self, entities: Entities) -> Versions:
-        return Versions(self._graph, self._workspace, entities, self._progress.advance)
+    def _versions(self, entities: Entities) -> LatestVersions:
+        return LatestVersions(self._graph, self._workspace, entities, self._progress.advance)
 
     def _unique_keys(self, entity: str) -> list[tuple[str, list[str]]]:
-        return [(each.on[0], each.properties) for each in self._constraints if each.entity == entity and each.is_unique]
+        return [
+            (constraint.on[0], constraint.properties)
+            for constraint in self._constraints
+            if constraint.entity == entity and constraint.is_unique
+        ]
 
     def _labels_of(self, nodes: Relation) -> set[str]:
         found = self._workspace.rows(nodes.group_by("labels"))
         return {name for (labels,) in found for name in labels or [UNLABELLED] if not is_ours(name)}
 
 
-def _ends(relationships: Versions) -> Relation:
+def _ends(relationships: LatestVersions) -> Relation:
     return relationships.rows.select(id="unnest([a, b])")

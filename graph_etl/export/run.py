@@ -1,4 +1,4 @@
-"""Any graph to files."""
+"""Runs an export, and starts over when the graph changes or more labels are needed."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 from graph_etl.archive import manifest
 from graph_etl.archive.folder import Folder
 from graph_etl.archive.formats import FORMATS
-from graph_etl.archive.manifest import File, Manifest, Part, Subject
+from graph_etl.archive.manifest import Manifest, ManifestEntry, ManifestFile, Subject
 from graph_etl.errors import UsageError, nearest
 from graph_etl.export import checks
-from graph_etl.export.draft import Draft, Made, Writing, drafted
-from graph_etl.export.reader import LiveReading, Reading
+from graph_etl.export.draft import ExportDraft, FileWriter, WrittenFile, open_draft
+from graph_etl.export.reader import GraphReader, LiveGraphReader
 from graph_etl.graph import catalog
 from graph_etl.graph.connection import Graph, ServerError
 from graph_etl.graph.lock import holders, wait_while
@@ -33,7 +33,7 @@ _PARTIAL = "This export is no snapshot: some of its files are from an earlier on
 
 
 class ExportOptions(NamedTuple):
-    """`choose` gets ("node", label) or ("relationship", type), with the label "" for nodes that have none."""
+    """How to export. `choose` gets ("node", label) or ("relationship", type); unlabelled nodes have the label ""."""
 
     format: str = "csv"
     escape_formulas: bool = True
@@ -84,21 +84,23 @@ def export_graph(
     export, is_busy = _Export(graph, options, progress), False
     while True:
         _wait_for_loads(graph)
-        with drafted(folder, export.is_chosen) as draft:
+        with open_draft(folder, export.is_chosen) as draft:
             try:
-                made, described = export.draft(draft, is_busy=is_busy)
+                written_files, new_manifest = export.draft(draft, is_busy=is_busy)
             except GraphChanged:
                 log.info("The graph is being written, so the export starts over and reads with more care.")
                 is_busy = True
                 continue
             if not export.widen(
-                checks.inconsistent_subjects(draft, described, progress) if export.is_partial else set()
+                checks.inconsistent_subjects(draft, new_manifest, progress) if export.is_partial else set()
             ):
-                return _result(folder, made, draft.publish(described), described.snapshot, export.warnings)
+                return _result(
+                    folder, written_files, draft.publish(new_manifest), new_manifest.snapshot, export.warnings
+                )
 
 
 class _Export:
-    """The tries at one export. `warnings` are those of the last."""
+    """The attempts at one export. `warnings` are those of the last attempt."""
 
     def __init__(self, graph: Graph, options: ExportOptions, progress: Progress) -> None:
         self._graph, self._options, self._progress = graph, options, progress
@@ -111,77 +113,82 @@ class _Export:
         return not choose or choose(kind, name) or (kind, name) in self._added
 
     def widen(self, subjects: set[Subject]) -> bool:
-        """Choose these labels and types too, or else everything. Gives whether there is more to do."""
+        """Add these labels and types to the export, or everything if none is new. Gives whether to start over."""
         if not subjects:
             return False
-        more = {each for each in subjects if not self.is_chosen(*each)}
+        more = {subject for subject in subjects if not self.is_chosen(*subject)}
         self._added |= more
         self.is_partial = bool(more)
         names = ", ".join(sorted(name or "unlabelled nodes" for _, name in more)) or "everything else"
         log.info(f"Exporting {names} too, since the folder would not restore otherwise.")
         return True
 
-    def draft(self, draft: Draft, *, is_busy: bool) -> tuple[list[Made], Manifest]:
+    def draft(self, draft: ExportDraft, *, is_busy: bool) -> tuple[list[WrittenFile], Manifest]:
         """Write the chosen files. Unless `is_busy`, a commit during the read raises `GraphChanged`."""
         graph, snapshot = self._graph, Snapshot(self._graph)
         self._check_may_replace(draft)
         constraints, indexes, unread = catalog.schema(graph)
         checks.check_schema_is_kept(draft, unread)
         states = read_states(graph)
-        made, is_quiet = self._write(draft, constraints, snapshot, is_busy=is_busy)
+        written_files, is_quiet = self._write(draft, constraints, snapshot, is_busy=is_busy)
         if not is_quiet:
             self._check_may_replace(draft)
             states |= {name: states.get(name, LoadState()).with_claims_of(s) for name, s in read_states(graph).items()}
-        files, empty = self._with_states(draft, made, states)
+        files, empty = self._with_states(draft, written_files, states)
         self.warnings = [_CHANGED] if not is_quiet else [_PARTIAL] if draft.kept else []
         if unread:
             self.warnings.insert(0, f"This export is no whole backup: it has no {' or '.join(unread)}. {checks.GRANT}.")
         is_snapshot = is_quiet and not draft.kept
         schema = {"constraints": constraints, "indexes": indexes, "unread": unread}
-        return made, Manifest.model_validate({"snapshot": is_snapshot, "files": files, "empty": empty, **schema})
+        return written_files, Manifest.model_validate(
+            {"snapshot": is_snapshot, "files": files, "empty": empty, **schema}
+        )
 
-    def _check_may_replace(self, draft: Draft) -> None:
+    def _check_may_replace(self, draft: ExportDraft) -> None:
         if not self._options.replace:
             checks.check_same_graph(self._graph, draft)
 
     def _write(
-        self, draft: Draft, constraints: list[catalog.Definition], snapshot: Snapshot, *, is_busy: bool
-    ) -> tuple[list[Made], bool]:
-        """The files, and whether nothing was committed while they were read."""
+        self, draft: ExportDraft, constraints: list[catalog.Definition], snapshot: Snapshot, *, is_busy: bool
+    ) -> tuple[list[WrittenFile], bool]:
+        """Read the graph and write the files. Also gives whether nothing was committed during the read."""
         options = self._options
         with (
             open_workspace() as workspace,
             scratch_folder() as scratch,
-            closing(Writing(workspace, draft, scratch, options.format, options.escape_formulas)) as writing,
+            closing(FileWriter(workspace, draft, scratch, options.format, options.escape_formulas)) as writer,
         ):
-            reader_class = LiveReading if is_busy else Reading
-            reading = reader_class(self._graph, workspace, self.is_chosen, constraints, self._progress, snapshot)
+            reader_class = LiveGraphReader if is_busy else GraphReader
+            reader = reader_class(self._graph, workspace, self.is_chosen, constraints, self._progress, snapshot)
             with _as_graph_changed(None if is_busy else snapshot):
-                reading.start()
-                writing.prepare(reading.labels, reading.types, self.is_chosen)
-                for sheet in reading.sheets():
-                    writing.add(sheet)
+                reader.start()
+                writer.prepare(reader.labels, reader.types, self.is_chosen)
+                for table in reader.tables():
+                    writer.add(table)
                 if not (is_quiet := snapshot.is_current()) and not is_busy:
                     raise GraphChanged
             self._progress.start("writing")
-            return writing.finish(), is_quiet
+            return writer.finish(), is_quiet
 
     def _with_states(
-        self, draft: Draft, made: list[Made], states: dict[str, LoadState]
-    ) -> tuple[list[File], list[Part]]:
-        """All files, and the labels and types that have only state."""
+        self, draft: ExportDraft, written_files: list[WrittenFile], states: dict[str, LoadState]
+    ) -> tuple[list[ManifestFile], list[ManifestEntry]]:
+        """All files with their load state, and the labels and types that have state but no entities."""
         stored = {tuple(name.split("/", 1)): state.stored() for name, state in states.items()}
-        files = [*draft.kept, *(file.model_copy(update={"state": stored.pop(file.subject, None)}) for file, _ in made)]
-        empty = [each for each in draft.previous.empty if not self.is_chosen(*each.subject)]
+        files = [
+            *draft.kept,
+            *(file.model_copy(update={"state": stored.pop(file.subject, None)}) for file, _ in written_files),
+        ]
+        empty = [entry for entry in draft.previous.empty if not self.is_chosen(*entry.subject)]
         for (kind, name), state in stored.items():
             if self.is_chosen(kind, name):
-                empty.append(Part.model_validate({"kind": kind, "name": name, "state": state}))
+                empty.append(ManifestEntry.model_validate({"kind": kind, "name": name, "state": state}))
         return sorted(files, key=attrgetter("subject")), sorted(empty, key=attrgetter("subject"))
 
 
 @contextmanager
 def _as_graph_changed(snapshot: Snapshot | None) -> Iterator[None]:
-    """A read that counts on a quiet graph can fail in many ways when the graph is not."""
+    """Turn a failure into `GraphChanged` if the graph was written, since that can break a read in many ways."""
     try:
         yield
     except Exception as error:
@@ -192,23 +199,25 @@ def _as_graph_changed(snapshot: Snapshot | None) -> Iterator[None]:
 
 
 def _wait_for_loads(graph: Graph) -> None:
-    told: set[str] = set()
+    logged: set[str] = set()
 
     def loading() -> str | None:
         if not (held := holders(graph)):
             return None
         name, holder = min(held.items())
-        if name not in told:
+        if name not in logged:
             log.info(f"Waiting for {name}, which {holder} is loading.")
-            told.add(name)
+            logged.add(name)
         return f"{name} is still being loaded by {holder}"
 
     wait_while(loading)
 
 
-def _result(folder: Folder, made: list[Made], removed: list[str], snapshot: bool, warnings: list[str]) -> ExportResult:
+def _result(
+    folder: Folder, written_files: list[WrittenFile], removed: list[str], snapshot: bool, warnings: list[str]
+) -> ExportResult:
     files = []
-    for file, first_rows in sorted(made, key=lambda each: each.file.subject):
+    for file, first_rows in sorted(written_files, key=lambda written: written.file.subject):
         columns = {column.name: " or ".join(column.types) for column in file.columns}
         preview = [dict(zip(columns, row, strict=True)) for row in first_rows]
         place = folder.place(file.path)
@@ -216,12 +225,12 @@ def _result(folder: Folder, made: list[Made], removed: list[str], snapshot: bool
     return ExportResult(files, folder.place(manifest.NAME), list(map(folder.place, removed)), snapshot, warnings)
 
 
-def _shown_properties(file: File) -> dict[str, set[tuple[Subject, str]]]:
+def _shown_properties(file: ManifestFile) -> dict[str, set[tuple[Subject, str]]]:
     shown: dict[str, set[tuple[Subject, str]]] = {}
     for column in file.columns:
         if column.role == "property":
             shown[column.name] = {(file.subject, column.name)}
         elif column.role in ("from", "to"):
-            labels = {each.start if column.role == "from" else each.end for each in file.patterns}
+            labels = {pattern.start if column.role == "from" else pattern.end for pattern in file.patterns}
             shown[column.name] = {(("node", label), name) for label in labels for name in file.ends[label].key}
     return shown

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from graph_etl.archive import cells
-from graph_etl.archive.tables import Staged, by_property, stage
+from graph_etl.archive.formats import StagedEntities
 from graph_etl.errors import GraphEtlError
+from graph_etl.export.tables import by_property, stage
 from graph_etl.graph import read
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.entities import Entities, Field, Nodes
@@ -26,14 +27,14 @@ _NONE = Relation(
 
 
 class _Read(NamedTuple):
-    """What one scan gave. `read_no` is higher for later reads."""
+    """The result of one scan. `read_no` is higher for later reads."""
 
-    staged: Staged
+    staged: StagedEntities
     fields: list[Field]
     read_no: int
 
 
-class Versions:
+class LatestVersions:
     """The latest read of each entity. `rows` has their `id` and `read_no`, and `labels` or `a` and `b`."""
 
     def __init__(self, graph: Graph, workspace: Workspace, entities: Entities, advance: Callable[[int], None]) -> None:
@@ -45,7 +46,7 @@ class Versions:
     def rows(self) -> Relation:
         """A relation of the entities, without their properties."""
         own = ("id", "labels") if isinstance(self._entities, Nodes) else ("id", "a", "b")
-        reads = (each.staged.relation.select(*own, read_no=str(each.read_no)) for each in self._reads)
+        reads = (scanned.staged.relation.select(*own, read_no=str(scanned.read_no)) for scanned in self._reads)
         return union([_NONE.select(*own, "read_no"), *reads])
 
     def catch_up(self, selections: Iterable[read.Selection], kept: str = "false") -> None:
@@ -62,7 +63,7 @@ class Versions:
         """Forget the entities whose `id` a query gives."""
         dropped = self._workspace.table("dropped", ids.select("id"))
         if self._workspace.count(dropped):
-            for table in (table for each in self._reads for table in each.staged.tables):
+            for table in (table for scanned in self._reads for table in scanned.staged.tables):
                 self._workspace.rows(f"DELETE FROM {table} WHERE id IN (FROM {dropped})")
         self._workspace.drop(dropped)
 
@@ -82,26 +83,26 @@ class Versions:
             self.add(suspects)
         raise self._too_busy(f"The unique properties of {', '.join(stale)} passed from one entity to another")
 
-    def staged(self, name: str) -> Staged | None:
+    def staged(self, name: str) -> StagedEntities | None:
         """The entities of a label or type, if there are any, with the properties that they have."""
         columns: dict[tuple[str, ValueType], str] = {}
         selects, total, row_bytes = [], 0, 0
-        for each in self._reads:
-            rows = self._rows_of(each, name)
-            counts = sql.listed(["count(*)", *(f"count({field.column})" for field in each.fields)])
+        for scanned in self._reads:
+            rows = self._rows_of(scanned, name)
+            counts = sql.listed(["count(*)", *(f"count({field.column})" for field in scanned.fields)])
             ((count, *filled),) = self._workspace.rows(f"SELECT {counts} FROM {rows}")
             if not count:
                 continue
             values = {
                 columns.setdefault((field.name, field.kind), f"p{len(columns)}"): field.column
-                for field in itertools.compress(each.fields, filled)
+                for field in itertools.compress(scanned.fields, filled)
             }
             selects.append(
                 rows.select(*(("id", "labels") if isinstance(self._entities, Nodes) else ("a", "b")), **values)
             )
-            total, row_bytes = total + count, max(row_bytes, each.staged.row_bytes)
+            total, row_bytes = total + count, max(row_bytes, scanned.staged.row_bytes)
         properties = by_property(Field(column, *field) for field, column in columns.items())
-        return Staged(union(selects), [], total, row_bytes, properties) if total else None
+        return StagedEntities(union(selects), [], total, row_bytes, properties) if total else None
 
     def _rows_of(self, scanned: _Read, name: str) -> Relation:
         if not isinstance(self._entities, Nodes):
@@ -112,7 +113,9 @@ class Versions:
 
     def _list(self, selections: Iterable[read.Selection]) -> Relation:
         nothing = by_ids(self._entities, [])
-        batches = (batch for each in itertools.chain([nothing], selections) for batch in listing(self._graph, each))
+        batches = (
+            batch for selection in itertools.chain([nothing], selections) for batch in listing(self._graph, selection)
+        )
         return self._workspace.store("listed", batches)
 
     def _list_unread(self, ids: Relation) -> Relation:
@@ -122,7 +125,7 @@ class Versions:
         return (batch["id"] for batch in self._workspace.batches(f"SELECT DISTINCT id FROM {rows} ORDER BY id", size))
 
     def _read(self, listed: Relation) -> None:
-        """Entities that change while they are read are tried again in smaller chunks, which take less time."""
+        """Read the listed entities. Those that change meanwhile are retried in smaller chunks, which take less time."""
         read_no = next(self._read_numbers)
         for attempt in range(MOST_READS):
             size = max(1, read.CHUNK_ROWS >> 2 * attempt)
@@ -140,13 +143,15 @@ class Versions:
     def _outdated(self, name: str, key: list[str]) -> Relation:
         """A relation of the ids of all but the latest read of each key."""
         selects = [_NONE.select("id", "read_no", key="''")]
-        for each in self._reads:
-            if all(part in each.staged.properties for part in key):
-                parts = sql.listed(_comparable(each.staged.properties[part]) for part in key)
+        for scanned in self._reads:
+            if all(part in scanned.staged.properties for part in key):
+                parts = sql.listed(_comparable(scanned.staged.properties[part]) for part in key)
                 rows = (
-                    self._rows_of(each, name).select("id", parts=f"[{parts}]").where(f"list_count(parts) = {len(key)}")
+                    self._rows_of(scanned, name)
+                    .select("id", parts=f"[{parts}]")
+                    .where(f"list_count(parts) = {len(key)}")
                 )
-                selects.append(rows.select("id", read_no=str(each.read_no), key="to_json(parts)"))
+                selects.append(rows.select("id", read_no=str(scanned.read_no), key="to_json(parts)"))
         later = "row_number() OVER (PARTITION BY key ORDER BY read_no DESC, id) > 1"
         return union(selects).select("id", is_outdated=later).where("is_outdated").select("id")
 

@@ -10,8 +10,8 @@ from itertools import islice
 
 from graph_etl.archive import formats
 from graph_etl.archive.folder import Folder
-from graph_etl.archive.manifest import Column
-from graph_etl.archive.tables import Cell, Sheet, Staged
+from graph_etl.archive.formats import ExportColumn, ExportTable, StagedEntities
+from graph_etl.archive.manifest import FileColumn
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.state_format import AssetState
 from graph_etl.model.model import Model
@@ -27,7 +27,7 @@ from graph_etl.values.types import ValueType
 
 
 class FileSink:
-    """One file, or one for each partition that was read."""
+    """An output's file, or one file for each partition that was read."""
 
     def __init__(self, model: Model, name: str) -> None:
         self._output = model.file.outputs[name]
@@ -42,7 +42,7 @@ class FileSink:
         return ()
 
     def state(self) -> AssetState:
-        """A file is replaced whole, so it has no marks."""
+        """A file is replaced whole, so it has no watermarks."""
         return AssetState()
 
     def has_rows(self, rows: OutputRows) -> bool:
@@ -61,11 +61,11 @@ class FileSink:
         with scratch_folder() as folder, Folder.at(str(folder)).explained("written"):
             scratch, total = folder / "rows", 0
             for location, relation in (files or {self._location(""): rows.relation}).items():
-                sheet = _sheet(rows, relation)
+                table = _export_table(rows, relation)
                 if self._output.to_csv:
-                    written = formats.write_csv(rows.workspace, sheet, scratch, self._output.escape_formulas)
+                    written = formats.write_csv(rows.workspace, table, scratch, self._output.escape_formulas)
                 else:
-                    written = formats.write_parquet(rows.workspace, sheet, scratch)
+                    written = formats.write_parquet(rows.workspace, table, scratch)
                 _publish(location, written.blocks())
                 total += written.rows
                 advance(written.rows)
@@ -94,11 +94,13 @@ class FileSink:
         return file_location(self._model, self._output, key)
 
 
-def _sheet(rows: OutputRows, relation: Relation) -> Sheet:
-    cells = [Cell(Column(name=each.name, types=[str(each.kind)]), each.column) for each in rows.fields]
-    order = sql.listed([*(sql.ordered(each.column, each.kind) for each in rows.key), "row"])
+def _export_table(rows: OutputRows, relation: Relation) -> ExportTable:
+    cells = [ExportColumn(FileColumn(name=field.name, types=[str(field.kind)]), field.column) for field in rows.fields]
+    order = sql.listed([*(sql.ordered(field.column, field.kind) for field in rows.key), "row"])
     first = rows.workspace.arrow(relation.limit(100))
-    return Sheet("node", "", Staged(relation, [], 0, first.nbytes // max(len(first), 1), {}), relation, cells, order)
+    return ExportTable(
+        "node", "", StagedEntities(relation, [], 0, first.nbytes // max(len(first), 1), {}), relation, cells, order
+    )
 
 
 def _publish(location: str, blocks: Iterable[bytes]) -> None:

@@ -1,1 +1,1 @@
-"""An export back into a database."""
+"""Restores an export into a database."""

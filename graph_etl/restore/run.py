@@ -1,10 +1,10 @@
-"""An export back into an empty database. Like a load, it compares first, and so it can resume."""
+"""Restores an export into an empty database. A restore compares before it writes, and so can resume."""
 
 from dataclasses import dataclass
 
 from graph_etl.archive.folder import Folder
-from graph_etl.archive.manifest import File, Manifest, Pattern
-from graph_etl.archive.reader import Archive, Stored, read_archive, read_manifest
+from graph_etl.archive.manifest import Manifest, ManifestFile, Pattern
+from graph_etl.archive.reader import Archive, StagedFile, read_archive, read_manifest
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph import catalog, read, restoring, statements
 from graph_etl.graph.connection import Graph
@@ -29,9 +29,9 @@ LOCK = "restore"
 
 @dataclass(frozen=True)
 class RestoreResult:
-    """What the graph holds now. A node with several labels is in several files."""
+    """What a restore put into the graph. A node with several labels is in several files."""
 
-    files: list[File]
+    files: list[ManifestFile]
     nodes: int
     relationships: int
     constraints: int
@@ -50,14 +50,14 @@ def restore_graph(graph: Graph, source: str, progress: Progress | None = None) -
         if faults := [fault.message for fault in archive.inconsistencies()]:
             fix = "Nothing was restored. Export the whole graph again, without --label."
             raise GraphEtlError("\n".join([f"The files in {folder.shown} do not make one graph:", *faults, fix]))
-        nodes = sum(workspace.count(archive.at_home(label)) for label in archive.labels)
+        nodes = sum(workspace.count(archive.primary_nodes(label)) for label in archive.labels)
         totals = nodes, sum(stored.file.rows for stored in archive.types)
-        _shut_out_loads(graph, export, manifest)
+        _block_loads(graph, export, manifest)
         with locked(graph, LOCK, for_restore=True) as lock:
             marker, writer = _check_target(graph, export), Writer(lock)
             rebuild = _Rebuild(archive, Sender(workspace, writer, progress.advance))
             if not (marker and marker.written):
-                # Old marks go before the first row, and the export's come after the last.
+                # Old load state is deleted before the first row, and the export's is saved after the last.
                 delete_states(writer)
                 # First, since a constraint admits values, such as NaN twice, that would keep it from being made.
                 restoring.create_all(graph, manifest.constraints)
@@ -68,28 +68,28 @@ def restore_graph(graph: Graph, source: str, progress: Progress | None = None) -
                 writer.write_one(restoring.MARK, export=export, written=True)
             progress.start("finishing")
             rebuild.untag()
-            lacking = restoring.create_all(graph, manifest.constraints + manifest.indexes)
+            missing = restoring.create_all(graph, manifest.constraints + manifest.indexes)
             writer.write_one(restoring.UNMARK)
-    lacking += [f"any {name} that the graph had: the export's user could not list them." for name in manifest.unread]
-    if lacking:
+    missing += [f"any {name} that the graph had: the export's user could not list them." for name in manifest.unread]
+    if missing:
         start = "All nodes and relationships were restored, but not these constraints and indexes:"
-        raise GraphEtlError("\n".join([start, *lacking, "Create them by hand, or do without them."]))
+        raise GraphEtlError("\n".join([start, *missing, "Create them by hand, or do without them."]))
     return RestoreResult(manifest.files, *totals, len(manifest.constraints), len(manifest.indexes))
 
 
 def _states(manifest: Manifest, folder: Folder) -> dict[str, LoadState]:
-    stored = {"/".join(each.subject): each.state for each in (*manifest.empty, *manifest.files) if each.state}
+    stored = {"/".join(entry.subject): entry.state for entry in (*manifest.empty, *manifest.files) if entry.state}
     return {name: LoadState.parse(state, f"{name} in {folder.shown}") for name, state in stored.items()}
 
 
-def _shut_out_loads(graph: Graph, export: str, manifest: Manifest) -> None:
+def _block_loads(graph: Graph, export: str, manifest: Manifest) -> None:
     """Set the marker, which stops later loads, and wait for those that began before it."""
     with locked(graph, LOCK, for_restore=True) as lock:
         if _check_target(graph, export):
             return
         Writer(lock).write_one(restoring.MARK, export=export, written=False)
     # This user may not see every holder, but can wait for any lock.
-    for name in sorted({"/".join(each.subject) for each in (*manifest.empty, *manifest.files)} | {*holders(graph)}):
+    for name in sorted({"/".join(entry.subject) for entry in (*manifest.empty, *manifest.files)} | {*holders(graph)}):
         with locked(graph, name, for_restore=True):
             pass
     with locked(graph, LOCK, for_restore=True) as lock:
@@ -120,9 +120,9 @@ def _sent(fields: list[Field]) -> dict[str, str]:
 
 
 def _readable(value: str, kind: ValueType) -> str:
-    """Neo4j 5 cannot read the offsets with seconds that it prints for old dates. The zone's name implies them."""
+    """SQL that drops offsets with seconds, which Neo4j 5 prints but cannot read. The zone's name implies them."""
     if isinstance(kind, Mixed):
-        parts = (f"k{n} := {_readable(f'{value}.k{n}', each)}" for n, each in enumerate(kind.kinds))
+        parts = (f"k{n} := {_readable(f'{value}.k{n}', part)}" for n, part in enumerate(kind.kinds))
         return f"struct_pack({sql.listed(parts)})"
     if kind.scalar != "zoned_datetime":
         return value
@@ -145,7 +145,7 @@ class _Rebuild:
             raise _occupied(self._graph, "other data beside an unfinished restore")
         for label, table in restored.items():
             self._sender.advance(self._workspace.count(table))
-            self._create_nodes(label, self._archive.at_home(label).anti_join(table, ["ref"]))
+            self._create_nodes(label, self._archive.primary_nodes(label).anti_join(table, ["ref"]))
         end_labels = {label for stored in self._archive.types for label in stored.file.ends}
         ends = {label: self._restored_nodes(label) for label in end_labels}
         for stored in self._archive.types:
@@ -173,7 +173,7 @@ class _Rebuild:
     def _restored_nodes(self, label: str) -> Relation:
         """A table with `id`, `ref` and the lookup fields of the nodes that the graph has from a label's file."""
         lookup, current = column_names(self._lookup_fields(label)), self._read(label)
-        exported = self._archive.at_home(label).select("ref", *lookup)
+        exported = self._archive.primary_nodes(label).select("ref", *lookup)
         table = self._workspace.table("restored", current.select("id", *lookup).join(exported, lookup))
         self._workspace.drop(current)
         return table
@@ -194,7 +194,7 @@ class _Rebuild:
         order = sql.listed(column_names(lookup))
         self._sender.in_order(statements.create_nodes(on_all, fields), rows.select(**columns), order)
 
-    def _create_relationships(self, workspace: Workspace, stored: Stored, ends: dict[str, Relation]) -> None:
+    def _create_relationships(self, workspace: Workspace, stored: StagedFile, ends: dict[str, Relation]) -> None:
         name, patterns = stored.file.name, stored.file.patterns
         wanted = [workspace.table("sendable", self._with_ends(stored, pattern, ends)) for pattern in patterns]
         done = self._finished_pairs(workspace, Relationships(name), wanted)
@@ -209,7 +209,7 @@ class _Rebuild:
     def _end_fields(self, side: str, label: str) -> list[Field]:
         return [field._replace(column=f"{side}_{field.column}") for field in self._lookup_fields(label)]
 
-    def _with_ends(self, stored: Stored, pattern: Pattern, ends: dict[str, Relation]) -> Relation:
+    def _with_ends(self, stored: StagedFile, pattern: Pattern, ends: dict[str, Relation]) -> Relation:
         """A pattern's rows as they are sent, with the id and the lookup fields of both ends."""
         rows = stored.rows_of(pattern).select("a_ref", "b_ref", **_sent(stored.fields))
         for side, nodes in (("a", ends[pattern.start]), ("b", ends[pattern.end])):

@@ -15,11 +15,10 @@ import pytest
 from fsspec.implementations.local import LocalFileSystem
 
 from graph_etl.archive.folder import Folder
-from graph_etl.archive.formats import write_csv
-from graph_etl.archive.tables import Staged
+from graph_etl.archive.formats import StagedEntities, write_csv
 from graph_etl.errors import GraphEtlError, UsageError
 from graph_etl.export.run import ExportOptions, export_graph
-from graph_etl.export.tables import Label
+from graph_etl.export.tables import LabelTable
 from graph_etl.graph.catalog import Definition
 from graph_etl.graph.lock import locked
 from graph_etl.restore.run import restore_graph
@@ -81,9 +80,9 @@ def test_a_label_that_is_written_by_several_threads_stays_in_key_order():
         table = workspace.table(
             "read", "SELECT n AS id, NULL::VARCHAR[] AS labels, 'k' || n AS v0 FROM range(300000) t(n)"
         )
-        staged = Staged(table, [table], 300_000, 20, {"key": {STRING: "v0"}})
-        label = Label.of(workspace, "T", staged, [Definition("", "unique", "node", ["T"], ["key"])])
-        write_csv(workspace, label.sheet, Path("rows"), escape_formulas=True)
+        staged = StagedEntities(table, [table], 300_000, 20, {"key": {STRING: "v0"}})
+        label = LabelTable.of(workspace, "T", staged, [Definition("", "unique", "node", ["T"], ["key"])])
+        write_csv(workspace, label.table, Path("rows"), escape_formulas=True)
     keys = Path("rows").read_text().split()
     assert (len(keys), keys == sorted(keys)) == (300_000, True)
 

@@ -19,7 +19,7 @@ from graph_etl.sources.sql.connection import MARKS_TABLE
 
 @dataclass(frozen=True)
 class Claim:
-    """What an output's last run in one scope left behind.
+    """The record of an output's last run in one scope.
 
     `count` is the number of rows that the output wrote there. `partitions` is empty unless others have rows in the
     rest of the scope. `columns` are all the table's, and `filled` those that an upsert of its own source has filled.
@@ -39,15 +39,15 @@ class Claim:
         applied = AppliedMapping(
             source=output.source,
             key=output.key,
-            properties={each.name: rows.input.fields.get(each.name, "") for each in rows.fields},
+            properties={field.name: rows.input.fields.get(field.name, "") for field in rows.fields},
             where=output.model_dump(mode="json", exclude_defaults=True).get("where", {}),
             scope=output.scope,
         )
         return cls((model.state_name, name), applied)
 
     @classmethod
-    def among(cls, states: list[LoadState]) -> list["Claim"]:
-        """The claims in a table's saved states. The other states hold marks."""
+    def from_states(cls, states: list[LoadState]) -> list["Claim"]:
+        """The claims in a table's saved states. The other states hold watermarks."""
         return [
             cls(
                 (asset.model, asset.part),
@@ -90,27 +90,27 @@ class Ownership:
     def __init__(self, new: Claim, saved: list[Claim], target: Destination, held: int) -> None:
         self.new, self.held, self._columns = new, held, list(target.held)
         # A renamed output is known by its unchanged mapping.
-        own = [each for each in saved if each.owner == new.owner or each.applied == new.applied]
-        self._same_columns = [each for each in own if set(each.columns) == set(self._columns)]
-        self._same_rows = [each for each in own if self._has_only_rows_of(each)]
-        self._earlier = [each for each in self._same_columns if _is_within(new, each)]
-        self.filled = {name for each in own if _is_within(new, each) for name in each.filled}
+        own = [claim for claim in saved if claim.owner == new.owner or claim.applied == new.applied]
+        self._same_columns = [claim for claim in own if set(claim.columns) == set(self._columns)]
+        self._same_rows = [claim for claim in own if self._has_only_rows_of(claim)]
+        self._earlier = [claim for claim in self._same_columns if _is_within(new, claim)]
+        self.filled = {name for claim in own if _is_within(new, claim) for name in claim.filled}
 
     @property
     def has_scope(self) -> bool:
         """Whether all rows in the scope are the output's."""
-        replaced_all = any(not each.applied.key and not each.partitions for each in self._earlier)
+        replaced_all = any(not claim.applied.key and not claim.partitions for claim in self._earlier)
         return not self.held or replaced_all or bool(self._same_rows)
 
     @property
     def partitions(self) -> set[str]:
         """The partitions that are the output's, in a scope that is not."""
-        return {key for each in self._earlier for key in each.partitions}
+        return {key for claim in self._earlier for key in claim.partitions}
 
     @property
     def count(self) -> int:
         """The number of rows in the scope that the output wrote."""
-        same_scope = (each.count for each in self._earlier if each.applied.scope == self.new.applied.scope)
+        same_scope = (claim.count for claim in self._earlier if claim.applied.scope == self.new.applied.scope)
         return self.held if self._same_rows else min(self.held, max(same_scope, default=0))
 
     @property
@@ -131,8 +131,11 @@ def _is_within(inner: Claim, outer: Claim) -> bool:
     return outer.applied.scope.items() <= inner.applied.scope.items()
 
 
-class Marks:
-    """A row for the claim of each output in each scope, and one for the marks of each upsert that has any."""
+class StateTable:
+    """`_graph_etl_marks`, which lies beside an output's table and changes in the same transaction.
+
+    It has a row for each output's claim in each scope, and one for each upsert's watermarks and loaded partitions.
+    """
 
     def __init__(self, dialect: Dialect, schema: str | None, table: str, output: str) -> None:
         self._dialect = dialect
@@ -148,15 +151,15 @@ class Marks:
         )
 
     def read(self, connection: sa.Connection) -> LoadState:
-        """What the output's last run saved."""
+        """The watermarks and partitions that the output's last run saved."""
         return next(iter(self._states(connection, self._table.c.id == self._id)), LoadState())
 
     def claims(self, connection: sa.Connection) -> list[Claim]:
-        """What any output has recorded of the table."""
-        return Claim.among(self._states(connection, self._table.c.target == self._target))
+        """The claims of all outputs on the table."""
+        return Claim.from_states(self._states(connection, self._table.c.target == self._target))
 
-    def exist(self, connection: sa.Connection) -> bool:
-        """Whether the marks table is there, and the user may read it."""
+    def exists(self, connection: sa.Connection) -> bool:
+        """Whether the state table exists, and the user may read it."""
 
         def has_table() -> bool:
             return sa.inspect(connection).has_table(MARKS_TABLE, self._table.schema)
@@ -166,9 +169,9 @@ class Marks:
             self._dialect.permits(connection, lambda: has_table() and connection.execute(nothing).all()) and has_table()
         )
 
-    def make_room(self, connection: sa.Connection) -> bool:
-        """Make the marks table, in a transaction of its own, and say whether the user may write it."""
-        if not self.exist(connection):
+    def create_if_allowed(self, connection: sa.Connection) -> bool:
+        """Create the state table, in a transaction of its own, and say whether the user may write it."""
+        if not self.exists(connection):
             self._dialect.lock(connection, MARKS_TABLE)
             try:
                 self._table.create(connection, checkfirst=True)
@@ -181,16 +184,16 @@ class Marks:
             self._table.delete().where(sa.false()),
             self._table.insert().from_select(list(self._table.c), nothing),
         )
-        return self.exist(connection) and self._dialect.permits(
+        return self.exists(connection) and self._dialect.permits(
             connection, lambda: list(map(connection.execute, writes))
         )
 
     def forget_all(self, connection: sa.Connection) -> None:
-        """For a table that is made anew: no output's rows are in it."""
+        """Delete all outputs' state for the table, when the table is created anew."""
         self._delete(connection, self._table.c.target == self._target)
 
     def save(self, connection: sa.Connection, state: LoadState) -> None:
-        """Replace the output's marks."""
+        """Replace the output's watermarks and loaded partitions."""
         self._put(connection, self._id, state)
 
     def save_claim(self, connection: sa.Connection, claim: Claim) -> None:
@@ -199,8 +202,8 @@ class Marks:
         self._put(connection, digest(name, 32), claim.state())
 
     def _states(self, connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list[LoadState]:
-        saved = connection.scalars(sa.select(self._table.c.state).where(condition)) if self.exist(connection) else ()
-        return [LoadState.parse(json.loads(each), f"the table {self._target}") for each in saved]
+        saved = connection.scalars(sa.select(self._table.c.state).where(condition)) if self.exists(connection) else ()
+        return [LoadState.parse(json.loads(claim), f"the table {self._target}") for claim in saved]
 
     def _put(self, connection: sa.Connection, row_id: str, state: LoadState) -> None:
         self._delete(connection, self._table.c.id == row_id)
@@ -209,6 +212,6 @@ class Marks:
         )
 
     def _delete(self, connection: sa.Connection, condition: sa.ColumnElement[bool]) -> None:
-        """One by one, since MySQL would lock the gaps too, and outputs to other tables would deadlock."""
-        for each in connection.scalars(sa.select(self._table.c.id).where(condition)).all():
-            connection.execute(self._table.delete().where(self._table.c.id == each))
+        """Delete rows by id. MySQL would otherwise lock the gaps too, and outputs to other tables would deadlock."""
+        for row_id in connection.scalars(sa.select(self._table.c.id).where(condition)).all():
+            connection.execute(self._table.delete().where(self._table.c.id == row_id))

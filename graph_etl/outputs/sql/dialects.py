@@ -27,7 +27,7 @@ _FINE_LENGTHS = {"local_datetime": 27, "zoned_datetime": 28, "local_time": 16, "
 
 
 class Dialect(ABC):
-    """`types` has a column type for each kind that is neither text nor JSON."""
+    """One kind of database. `types` has a column type for each value type that is stored as neither text nor JSON."""
 
     has_transactional_ddl = True
     longest_name: int | None = None
@@ -48,7 +48,7 @@ class Dialect(ABC):
     }
 
     def column_type(self, kind: ValueType, key_size: int) -> Type:
-        """`key_size` is the number of columns in the key, if this is one of them, and else 0."""
+        """The column type for a value type. `key_size` is the number of key columns, or 0 outside the key."""
         return self.json if kind.is_list or kind.scalar == "point" else self.types.get(kind.scalar, sa.Text())
 
     def sent(self, value: str, kind: ValueType) -> str:
@@ -66,8 +66,8 @@ class Dialect(ABC):
         if kind == FLOAT and not self.holds_nan:
             yield f"NOT isfinite({value})", "is NaN or infinite, which this database cannot hold."
 
-    def too_fine(self, value: str, kind: ValueType) -> Iterator[tuple[str, str]]:
-        """The same for a time that would lose its nanoseconds. One that is stored as text keeps them."""
+    def precision_limits(self, value: str, kind: ValueType) -> Iterator[tuple[str, str]]:
+        """Conditions under which a time would lose its nanoseconds, and why. A time stored as text keeps them."""
         if not kind.is_list and kind.scalar in self.types and (length := _FINE_LENGTHS.get(kind.scalar)):
             yield (
                 rf"strlen({value}) >= {length} AND regexp_matches({value}, '\.\d{{6}}0*[1-9]')",
@@ -80,7 +80,7 @@ class Dialect(ABC):
         """Set up a new session, with a timeout for locks."""
 
     def lock(self, connection: sa.Connection, table: str) -> None:
-        """Start a transaction, once other writers of ours have left the table."""
+        """Start a transaction, once no other run of graph-etl is writing the table."""
         try:
             if self._locked(connection, table):
                 return
@@ -94,9 +94,9 @@ class Dialect(ABC):
         """Wait for the lock on a table, and say whether it was granted."""
 
     def columns(self, connection: sa.Connection, schema: str | None, table: str) -> Columns:
-        """The columns of a table that is there, if it can be written in a transaction."""
+        """The columns of an existing table. Fails if the table cannot be written in a transaction."""
         found = sa.inspect(connection).get_columns(table, schema)
-        return {column_name(connection, each["name"]): each for each in found}
+        return {column_name(connection, column["name"]): column for column in found}
 
     def permits(self, connection: sa.Connection, attempt: Callable[[], object]) -> bool:
         """Whether the user has the rights for some statements. The transaction goes on either way."""
@@ -122,7 +122,9 @@ class Dialect(ABC):
             f"VALUES ({sql.listed([mark] * len(table.c))})"
         )
         for batch in batches:
-            connection.exec_driver_sql(statement, list(zip(*(each.to_pylist() for each in batch.columns), strict=True)))
+            connection.exec_driver_sql(
+                statement, list(zip(*(column.to_pylist() for column in batch.columns), strict=True))
+            )
 
 
 class Sqlite(Dialect):
@@ -142,8 +144,8 @@ class Sqlite(Dialect):
 
     def columns(self, connection: sa.Connection, schema: str | None, table: str) -> Columns:
         found = super().columns(connection, schema, table)
-        key = [each for each in found.values() if each.get("primary_key")]
-        if [str(each["type"]) for each in key] == ["INTEGER"]:  # That is the row id, which SQLite fills.
+        key = [column for column in found.values() if column.get("primary_key")]
+        if [str(column["type"]) for column in key] == ["INTEGER"]:  # That is the row id, which SQLite fills.
             key[0]["autoincrement"] = True
         return found
 
@@ -152,7 +154,7 @@ class Sqlite(Dialect):
 
 
 class Mysql(Dialect):
-    """Its DDL commits, its keys have a length, and it ignores letter case unless told otherwise."""
+    """MySQL commits on DDL, limits the length of keys, and ignores letter case by default."""
 
     has_transactional_ddl = False
     null_codes = (1048, 1364)  # A NULL was given; no value was.
@@ -198,9 +200,9 @@ class Mysql(Dialect):
 
 
 class Postgres(Dialect):
-    """Rows go through COPY."""
+    """PostgreSQL takes rows through COPY."""
 
-    longest_name = 63  # It cuts longer ones without failing.
+    longest_name = 63  # PostgreSQL truncates longer names without an error.
     holds_nan = True
     null_codes, denial_codes = ("23502",), ("42501",)
     json = postgresql.JSONB()

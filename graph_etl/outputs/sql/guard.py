@@ -18,7 +18,7 @@ RowsOf = Callable[[str], OutputRows]
 
 
 class Guard:
-    """For one run of one output. The databases say which tables are the same, since a model may spell one many ways."""
+    """Checks one run of an output. The database says which tables are the same, since a table has many spellings."""
 
     def __init__(self, model: Model, name: str, backend: str, written: set[StoredTable]) -> None:
         self._model, self._name, self._backend, self._written = model, name, backend, written
@@ -73,9 +73,9 @@ class Guard:
         if not self._reads_itself:
             return set()
         filled = ownership.filled | {
-            each.name for each in upsert.fields if self._output.replace or upsert.is_empty(each)
+            field.name for field in upsert.fields if self._output.replace or upsert.is_empty(field)
         }
-        if lost := [each.name for each in upsert.fields if each.name not in filled and upsert.overwrites(each)]:
+        if lost := [field.name for field in upsert.fields if field.name not in filled and upsert.overwrites(field)]:
             raise GraphEtlError(
                 f"The output {self._name} would change values of {sql.listed(lost)} in the table "
                 f"{self._output.table_name}, which its source reads. Nothing was written. Write to a new column or "
@@ -84,12 +84,12 @@ class Guard:
         return filled
 
     def refuse_disagreement(self, upsert: Upsert, rows_of: RowsOf) -> list[str]:
-        """Two upserts that give one cell different values would undo each other at every load. Gives warnings."""
-        warnings, given = [], {each.name.casefold() for each in upsert.fields}
+        """Fail if another upsert gives a cell a different value, as each would undo the other. Gives warnings."""
+        warnings, given = [], {field.name.casefold() for field in upsert.fields}
         for name in self._sharing:
             other = self._model.file.outputs[name]
             is_apart = any(other.scope.get(column, value) != value for column, value in self._output.scope.items())
-            if is_apart or (other.columns is not None and not given & {each.casefold() for each in other.columns}):
+            if is_apart or (other.columns is not None and not given & {column.casefold() for column in other.columns}):
                 continue
             try:
                 rows = rows_of(name)

@@ -47,11 +47,11 @@ def written_by(model: Model, output_name: str, backend: str) -> set[StoredTable]
     """The table that an output writes, or those behind it if it is a view. Empty while it is missing."""
     output = model.file.outputs[output_name]
     found = _tables(model, output.database_name, backend, output.location, is_query=False)
-    return {each for each in found if each.name.casefold() == output.table_name.casefold()} or found
+    return {table for table in found if table.name.casefold() == output.table_name.casefold()} or found
 
 
 def _tables(model: Model, database: str | None, backend: str, text: str, *, is_query: bool) -> set[StoredTable]:
-    """Empty where the database does not tell. Whatever reads or writes there reports a failure in its own words."""
+    """The tables behind a table name or query. Empty on an error, which the later read or write reports."""
     with suppress(GraphEtlError):
         if database and database_url(model, database).get_backend_name().replace("mariadb", "mysql") == backend:
             with read_only_session(model, database) as session:
@@ -83,7 +83,7 @@ def _in_sqlite(session: Session, rows: str) -> set[StoredTable]:
 
 
 def _in_mysql(session: Session, rows: str) -> set[StoredTable]:
-    """EXPLAIN leaves a note with the query as resolved, in which `schema`.`table` is the only name of two parts."""
+    """Parse the note in which EXPLAIN leaves the resolved query. Only `schema`.`table` has two parts there."""
     server = session.execute("SHOW VARIABLES WHERE Variable_name IN ('server_uuid', 'hostname', 'port')").all()
     # A subquery that is never needed is not optimized, which would put values in the place of one-row tables.
     session.execute(f"EXPLAIN FORMAT=TRADITIONAL SELECT (SELECT 1 FROM {rows}) AS a FROM (SELECT 1) AS b LIMIT 0").all()
@@ -95,7 +95,7 @@ def _in_mysql(session: Session, rows: str) -> set[StoredTable]:
     while notes:
         for token in set(_MYSQL_TOKEN.findall(notes.pop())) - seen:
             seen.add(token)
-            parts = [each[1:-1].replace("``", "`") for each in re.findall(_MYSQL_NAME, token)]
+            parts = [quoted[1:-1].replace("``", "`") for quoted in re.findall(_MYSQL_NAME, token)]
             if token.startswith("`") and len(parts) == 2:
                 if view := session.connection.scalar(views, {"schema": parts[0], "name": parts[1]}):
                     notes.append(view)  # A view that is not merged into the query shows only its name.
@@ -104,7 +104,7 @@ def _in_mysql(session: Session, rows: str) -> set[StoredTable]:
     return found
 
 
-# Each takes what follows FROM.
+# Each resolver takes the SQL that follows FROM.
 _RESOLVERS: dict[str, Callable[[Session, str], set[StoredTable]]] = {
     "postgresql": _in_postgres,
     "mysql": _in_mysql,

@@ -24,19 +24,19 @@ _NARROWER: dict[str, type[Any]] = {"float": sa.Integer, "local_datetime": sa.Dat
 
 
 class Destination(NamedTuple):
-    """`table` has a column under each field's staged name, and `types` their types in the database.
+    """An output's table. `table` has a column under each field's staged name, and `types` their database types.
 
-    `held` are the columns that the database has now, and `lacking` the fields that it has none for.
+    `held` are the columns that the database has now, and `missing` the fields that it has no column for.
     """
 
     table: sa.Table
     types: dict[Field, Type]
     held: Columns
-    lacking: dict[Field, Type]
+    missing: dict[Field, Type]
 
     @property
     def is_new(self) -> bool:
-        """Whether the table was not there."""
+        """Whether the table has yet to be created."""
         return not self.held
 
 
@@ -58,7 +58,7 @@ def count(connection: sa.Connection, table: sa.Table, *conditions: sa.ColumnElem
 
 def batches(dialect: Dialect, rows: OutputRows, advance: Callable[[int], None]) -> Iterator[pa.RecordBatch]:
     """The rows in the form that the database is given."""
-    values = sql.listed(f"{dialect.sent(each.column, each.kind)} AS {each.column}" for each in rows.fields)
+    values = sql.listed(f"{dialect.sent(field.column, field.kind)} AS {field.column}" for field in rows.fields)
     for batch in rows.workspace.batches(f"SELECT {values} FROM {rows.relation}", BATCH_ROWS, is_scan=True):
         if len(batch):
             yield batch
@@ -68,20 +68,20 @@ def batches(dialect: Dialect, rows: OutputRows, advance: Callable[[int], None]) 
 def destination(
     connection: sa.Connection, dialect: Dialect, schema: str | None, name: str, rows: OutputRows
 ) -> Destination:
-    """The table as it is, if it fits the rows. This changes nothing."""
-    types = {each: dialect.column_type(each.kind, len(rows.key) if each in rows.key else 0) for each in rows.fields}
+    """Inspect an output's table, and fail if its columns cannot hold the rows."""
+    types = {field: dialect.column_type(field.kind, len(rows.key) if field in rows.key else 0) for field in rows.fields}
     for text in (name, *(field.name for field in rows.fields)):
         if dialect.longest_name and len(text.encode()) > dialect.longest_name:
             raise GraphEtlError(f"The name {text!r} is over the database's {dialect.longest_name} bytes. Shorten it.")
     if sa.inspect(connection).has_table(name, schema):
         return _existing(connection, schema, name, dialect.columns(connection, schema, name), types, rows)
-    return Destination(untyped(name, schema, {each: each.name for each in types}), types, {}, {})
+    return Destination(untyped(name, schema, {field: field.name for field in types}), types, {}, {})
 
 
 def add_columns(connection: sa.Connection, table: sa.Table, types: dict[Field, Type]) -> None:
-    """Widen a table by these of its fields."""
-    for each, of in types.items():
-        column = connection.dialect.identifier_preparer.format_column(table.c[each.column])
+    """Add a column to a table for each of these fields."""
+    for field, of in types.items():
+        column = connection.dialect.identifier_preparer.format_column(table.c[field.column])
         declared = of.compile(connection.dialect)
         connection.exec_driver_sql(f"ALTER TABLE {_quoted(connection, table)} ADD COLUMN {column} {declared}")
 
@@ -91,14 +91,14 @@ def created(connection: sa.Connection, dialect: Dialect, target: Destination, ro
     """A new table to fill. It shows to others only once it has all its rows."""
     name, schema, types = target.table.name, target.table.schema, target.types
     first_name = name if dialect.has_transactional_ddl else f"_graph_etl_{uuid.uuid4().hex}"
-    columns = [sa.Column(each.name, types[each], autoincrement=False, quote=True) for each in rows.fields]
-    key = [sa.PrimaryKeyConstraint(*(each.name for each in rows.key))] if rows.key else []
+    columns = [sa.Column(field.name, types[field], autoincrement=False, quote=True) for field in rows.fields]
+    key = [sa.PrimaryKeyConstraint(*(field.name for field in rows.key))] if rows.key else []
     made = sa.Table(first_name, sa.MetaData(), *columns, *key, schema=schema, quote=True, **dialect.table_options)
     made.create(connection)
     try:
-        yield untyped(first_name, schema, {each: each.name for each in rows.fields})
+        yield untyped(first_name, schema, {field: field.name for field in rows.fields})
         if first_name != name:
-            old, new = (_quoted(connection, each) for each in (made, target.table))
+            old, new = (_quoted(connection, table) for table in (made, target.table))
             connection.exec_driver_sql(f"RENAME TABLE {old} TO {new}")
     except BaseException:
         if first_name != name:
@@ -116,27 +116,27 @@ def _existing(
     wanted: dict[Field, Type],
     rows: OutputRows,
 ) -> Destination:
-    found = matches(list(held), [each.name for each in wanted])
-    table = untyped(name, schema, {each: found.get(each.name, each.name) for each in wanted})
-    types = {each: held[found[each.name]]["type"] if each.name in found else wanted[each] for each in wanted}
-    for each, of in types.items():
-        if each.name not in found and each in (*rows.key, *rows.scope, rows.partition_field):
+    found = matches(list(held), [field.name for field in wanted])
+    table = untyped(name, schema, {field: found.get(field.name, field.name) for field in wanted})
+    types = {field: held[found[field.name]]["type"] if field.name in found else wanted[field] for field in wanted}
+    for field, of in types.items():
+        if field.name not in found and field in (*rows.key, *rows.scope, rows.partition_field):
             raise GraphEtlError(
-                f"The table {name} has no column {each.name!r} to tell which rows to overwrite. "
+                f"The table {name} has no column {field.name!r} to tell which rows to overwrite. "
                 "Add and fill it, or drop the table to have it made anew."
             )
-        if isinstance(of, _NARROWER.get(str(each.kind), ())):
+        if isinstance(of, _NARROWER.get(str(field.kind), ())):
             raise GraphEtlError(
-                f"{each.name} is a {each.kind}, and would lose a part in the {of} column of {name}. "
+                f"{field.name} is a {field.kind}, and would lose a part in the {of} column of {name}. "
                 "Change that column's type, or give the source's column another under `columns`."
             )
-        if each.kind == STRING:
-            _check_text_stays(connection, rows, each, of, name)
-    return Destination(table, types, held, {each: of for each, of in wanted.items() if each.name not in found})
+        if field.kind == STRING:
+            _check_text_stays(connection, rows, field, of, name)
+    return Destination(table, types, held, {field: of for field, of in wanted.items() if field.name not in found})
 
 
 def _check_text_stays(connection: sa.Connection, rows: OutputRows, field: Field, of: Type, table: str) -> None:
-    """A numeric column takes text too, and drops its leading zeros or, in SQLite, its digits past the fifteenth."""
+    """Fail if a numeric column would drop text's leading zeros or, in SQLite, its digits past the fifteenth."""
     is_kept = rf"regexp_full_match({field.column}, '-?(0|[1-9]\d{{0,17}})')"
     if connection.dialect.name == "sqlite" and isinstance(of, sa.Numeric | sa.Float):
         is_kept = rf"regexp_full_match({field.column}, '-?(0|[1-9]\d*)(\.\d+)?') AND length({field.column}) <= 15"
@@ -155,7 +155,7 @@ def _quoted(connection: sa.Connection, table: sa.Table) -> str:
 
 def refuse_nulls(ledger: Ledger, target: Destination, rows: OutputRows, *, inserts: bool) -> None:
     """Add to the ledger's problems each column that would stay empty, and to its rejects the rows."""
-    table, given = target.table.name, {target.table.c[each.column].name: each for each in rows.fields}
+    table, given = target.table.name, {target.table.c[field.column].name: field for field in rows.fields}
     for name, column in target.held.items():
         if column["nullable"] or column.get("autoincrement") or column.get("identity") or column.get("computed"):
             continue

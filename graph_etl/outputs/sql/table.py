@@ -17,7 +17,7 @@ from graph_etl.graph.state_format import AssetState, LoadState
 from graph_etl.model.model import Model
 from graph_etl.model.slices import Partition
 from graph_etl.outputs.rows import CompetitorsUnread, OutputRows
-from graph_etl.outputs.sql.claims import Claim, Marks, Ownership
+from graph_etl.outputs.sql.claims import Claim, Ownership, StateTable
 from graph_etl.outputs.sql.dialects import DIALECTS, has_code
 from graph_etl.outputs.sql.guard import Guard, RowsOf
 from graph_etl.outputs.sql.reads import written_by
@@ -59,7 +59,7 @@ class TableSink:
             raise model.error(("databases", self._database), cause)
         self._dialect = DIALECTS[backend]
         self._file = Path(self._url.database or "") if backend == "sqlite" else None
-        self._marks = Marks(self._dialect, self._schema, self._name, f"{model.file.name or ''}/{name}")
+        self._states = StateTable(self._dialect, self._schema, self._name, f"{model.file.name or ''}/{name}")
         self._saved = LoadState()
 
     @cached_property
@@ -71,16 +71,16 @@ class TableSink:
         """Conditions under which the database cannot hold a value, and why."""
         yield from self._dialect.limits(value, kind)
         if not self._model.file.outputs[self._output_name].cut_nanoseconds:
-            yield from self._dialect.too_fine(value, kind)
+            yield from self._dialect.precision_limits(value, kind)
 
     def state(self) -> AssetState:
-        """The output's marks, unless the table has lost rows since they were set."""
+        """The output's watermarks, unless the table has lost rows since they were saved."""
         if self._has_database():
             with self._connected() as connection:
                 if sa.inspect(connection).has_table(self._name, self._schema):
-                    self._saved = self._marks.read(connection)
+                    self._saved = self._states.read(connection)
                     if not self._has_lost_rows(connection):
-                        return _own(self._saved)
+                        return _asset_state(self._saved)
         return AssetState()
 
     def has_rows(self, rows: OutputRows) -> bool:
@@ -103,12 +103,12 @@ class TableSink:
             ownership, _ = self._claimed(connection, target, rows)
             with self._nulls_explained(target, rows, ledger):
                 if rows.key:
-                    upsert, fates = self._compared(connection, target, rows, ledger, lambda _: None)
+                    upsert, counts = self._compared(connection, target, rows, ledger, lambda _: None)
                     self._guard.filled_columns(upsert, ownership)
-                    inserted, report = fates["created"], replace(report, samples=upsert.samples(fates))
+                    inserted, report = counts["created"], replace(report, samples=upsert.samples(counts))
                 else:
                     inserted = rows.workspace.count(rows.relation)
-                    ledger.add(_only_part(rows), "deleted", self._count_replaced(connection, target, rows))
+                    ledger.add(_counted_in(rows), "deleted", self._count_replaced(connection, target, rows))
                 refuse_nulls(ledger, target, rows, inserts=bool(inserted))
         return report
 
@@ -116,11 +116,11 @@ class TableSink:
         """Change the table, and put in the ledger what became of the rows."""
         marks, entities, is_empty = rows.next_state.marks, 0, not rows.workspace.count(rows.relation.limit(1))
         with self._connected() as connection:
-            if not self._marks.exist(connection):  # Make no marks table beside rows that are not ours.
+            if not self._states.exists(connection):  # Refuse before a state table is created beside others' rows.
                 self._claimed(connection, destination(connection, self._dialect, self._schema, self._name, rows), rows)
-            has_room = self._marks.make_room(connection)
-            is_kept = has_room and bool(marks or (rows.key and rows.partitions))
-            if marks and not is_kept:
+            may_record = self._states.create_if_allowed(connection)
+            saves_progress = may_record and bool(marks or (rows.key and rows.partitions))
+            if marks and not saves_progress:
                 marks = {}
                 ledger.warnings.append(f"Every run reads all rows, until this user may create {MARKS_TABLE}.")
             self._dialect.lock(connection, self._name)
@@ -132,30 +132,30 @@ class TableSink:
                 raise GraphEtlError(
                     f"The table {self._name} lost rows during the run. Nothing was written. Load again."
                 )
-            loaded = self._loaded(connection, target, rows) if is_kept else []
+            loaded = self._loaded(connection, target, rows) if saves_progress else []
             ownership, claim = self._claimed(connection, target, rows)
-            if has_room and target.is_new:
-                self._marks.forget_all(connection)
+            if may_record and target.is_new:
+                self._states.forget_all(connection)
             with self._nulls_explained(target, rows, ledger):
                 filled = self._change(connection, target, rows, ledger, advance, ownership)
                 entities = count(connection, target.table, *self._in_scope(target, rows))
-                if has_room:
+                if may_record:
                     written = claim.count + entities - ownership.held
-                    self._marks.save_claim(connection, replace(claim, count=written, filled=sorted(filled)))
+                    self._states.save_claim(connection, replace(claim, count=written, filled=sorted(filled)))
                 elif not (rows.key or self._model.file.outputs[self._output_name].replace or claim.has_all_columns):
                     ledger.warnings.append(
                         "The next run cannot tell that these rows are this output's. Let this user create and write "
                         f"{MARKS_TABLE}, or set `replace: true` on the output."
                     )
-                if is_kept or (has_room and _own(self._saved).marks):
+                if saves_progress or (may_record and _asset_state(self._saved).marks):
                     total = self._count_all(connection) if marks else 0
                     partitions = sorted({*loaded, *rows.partitions.values()})
                     own = rows.next_state.updated(marks=marks, partitions=partitions)
-                    self._marks.save(connection, LoadState(count=total, assets=[own]))
+                    self._states.save(connection, LoadState(count=total, assets=[own]))
                 connection.commit()
-        if target.lacking:
+        if target.missing:
             ledger.warnings.append(
-                f"{self._name} has new columns now: {sql.listed(field.name for field in target.lacking)}."
+                f"{self._name} has new columns now: {sql.listed(field.name for field in target.missing)}."
             )
         return replace(rows.report, entities=entities, marks=marks)
 
@@ -178,7 +178,7 @@ class TableSink:
 
     @contextmanager
     def _nulls_explained(self, target: Destination, rows: OutputRows, ledger: Ledger) -> Iterator[None]:
-        """A write leaves the verdict to the database, since a trigger may fill what is empty."""
+        """Explain the database's NOT NULL error. A write does not check first, since a trigger may fill the column."""
         try:
             yield
         except sa.exc.DBAPIError as error:
@@ -188,7 +188,7 @@ class TableSink:
                 raise
 
     def _claimed(self, connection: sa.Connection, target: Destination, rows: OutputRows) -> tuple[Ownership, Claim]:
-        """The output's claim to the table as it is, unless the run would delete rows that are not the output's."""
+        """The output's claim on the table. Fails if the run would delete rows that are not the output's."""
 
         def count_unclaimed() -> int:
             others = {number: key for number, key in rows.partitions.items() if key not in ownership.partitions}
@@ -197,8 +197,8 @@ class TableSink:
         self._guard.refuse_clashes()
         claim = Claim.of(self._model, self._output_name, rows)
         held = 0 if target.is_new else count(connection, target.table, *self._in_scope(target, rows))
-        ownership = Ownership(claim, [] if target.is_new else self._marks.claims(connection), target, held)
-        claim = replace(claim, columns=list({*target.held, *(each.name for each in target.table.c)}))
+        ownership = Ownership(claim, [] if target.is_new else self._states.claims(connection), target, held)
+        claim = replace(claim, columns=list({*target.held, *(column.name for column in target.table.c)}))
         if rows.key:
             return ownership, replace(claim, count=ownership.count)
         if self._guard.claim_scope(ownership, count_unclaimed):
@@ -215,20 +215,24 @@ class TableSink:
         advance: Advance,
         ownership: Ownership,
     ) -> set[str]:
-        """Gives the columns that an upsert of its own source has filled."""
+        """Create, upsert or replace. Gives the columns that an upsert of its own source has filled."""
         filled = set()
         if target.is_new:
             with created(connection, self._dialect, target, rows) as table:
                 self._dialect.insert(connection, table, batches(self._dialect, rows, advance))
         elif rows.key:
-            upsert, fates = self._compared(connection, target, rows, ledger, advance)
+            upsert, counts = self._compared(connection, target, rows, ledger, advance)
             filled = self._guard.filled_columns(upsert, ownership)
-            add_columns(connection, target.table, target.lacking)
-            upsert.write(fates)
+            add_columns(connection, target.table, target.missing)
+            upsert.write(counts)
         else:
-            add_columns(connection, target.table, target.lacking)
-            for each in self._replaced(target, rows):  # TRUNCATE would show an empty table to some readers, or commit.
-                ledger.add(_only_part(rows), "deleted", connection.execute(target.table.delete().where(*each)).rowcount)
+            add_columns(connection, target.table, target.missing)
+            for conditions in self._replaced(
+                target, rows
+            ):  # TRUNCATE would show an empty table to some readers, or commit.
+                ledger.add(
+                    _counted_in(rows), "deleted", connection.execute(target.table.delete().where(*conditions)).rowcount
+                )
             self._dialect.insert(connection, target.table, batches(self._dialect, rows, advance))
         return filled
 
@@ -238,29 +242,31 @@ class TableSink:
         upsert = Upsert(
             connection, self._dialect, target, rows, temporary_table(connection, self._dialect, target, rows, advance)
         )
-        fates, scheme = upsert.compare(), rows.input.source.settings.partition
-        if fates["updated"] and scheme:  # Asked under the lock, so that a run which has just ended counts too.
+        counts, scheme = upsert.compare(), rows.input.source.settings.partition
+        if counts["updated"] and scheme:  # Asked under the lock, so that a run which has just ended counts too.
             competing = rows.window.competing_partitions(scheme, self._loaded(connection, target, rows))
             # What the output's own state lists was read only if the source gives all rows anyway.
             is_unread = rows.input.source.is_partial and not rows.input.first_read
             if competing and (is_unread or set(competing) - set(rows.input.loaded_partitions)):
                 raise CompetitorsUnread(competing)
-        if fates["updated"]:
+        if counts["updated"]:
             ledger.warnings += self._guard.refuse_disagreement(upsert, self._rows_of)
-        for fate in ("updated", "unchanged"):
-            ledger.add(_only_part(rows), fate, fates[fate])
-            ledger.add(_only_part(rows), "created", -fates[fate])
-        return upsert, fates
+        for change in ("updated", "unchanged"):
+            ledger.add(_counted_in(rows), change, counts[change])
+            ledger.add(_counted_in(rows), "created", -counts[change])
+        return upsert, counts
 
     def _loaded(self, connection: sa.Connection, target: Destination, rows: OutputRows) -> list[str]:
         """The partitions that the table's rows came from. Where nothing records that, it may have been any."""
         scheme = rows.input.source.settings.partition
         if not scheme or target.is_new:
             return []
-        return _own(self._marks.read(connection)).partitions or (scheme.keys() if self._count_all(connection) else [])
+        return _asset_state(self._states.read(connection)).partitions or (
+            scheme.keys() if self._count_all(connection) else []
+        )
 
     def _count_replaced(self, connection: sa.Connection, target: Destination, rows: OutputRows) -> int:
-        return sum(count(connection, target.table, *each) for each in self._replaced(target, rows))
+        return sum(count(connection, target.table, *conditions) for conditions in self._replaced(target, rows))
 
     def _has_lost_rows(self, connection: sa.Connection) -> bool:
         return self._count_all(connection) < self._saved.count
@@ -269,13 +275,13 @@ class TableSink:
         return count(connection, untyped(self._name, self._schema, {}))
 
     def _replaced(self, target: Destination, rows: OutputRows) -> list[list[Condition]]:
-        return [[*self._in_scope(target, rows), *each] for each in self._in_partitions(target, rows)]
+        return [[*self._in_scope(target, rows), *conditions] for conditions in self._in_partitions(target, rows)]
 
     def _sent(self, rows: OutputRows, field: Field, value: object) -> sa.BindParameter[Any]:
         return plain(rows.workspace.value(f"SELECT {self._dialect.sent(sql.constant(value), field.kind)}"))
 
     def _in_scope(self, target: Destination, rows: OutputRows) -> list[Condition]:
-        return [target.table.c[each.column] == self._sent(rows, each, value) for each, value in rows.scope.items()]
+        return [target.table.c[field.column] == self._sent(rows, field, value) for field, value in rows.scope.items()]
 
     def _in_partitions(self, target: Destination, rows: OutputRows) -> Iterator[list[Condition]]:
         """Conditions for each run of neighbouring partitions that were read; with no partitions, one for all rows."""
@@ -298,17 +304,17 @@ class TableSink:
                 yield [column >= low, column < high]
 
 
-def _own(state: LoadState) -> AssetState:
-    """Each output has a state of its own."""
+def _asset_state(state: LoadState) -> AssetState:
+    """The only asset in an output's state."""
     return state.asset(None, None) or AssetState()
 
 
 def _start(scheme: Partition, number: int, *, is_date: bool) -> sa.BindParameter[Any]:
-    """As text, which SQLite compares. A date lies in the partition that holds its midnight."""
+    """A partition's start as text, which SQLite can compare. A date lies in the partition that holds its midnight."""
     moment = scheme.start_of(number)
     return plain(str((moment + dt.timedelta(hours=23)).date() if is_date else moment))
 
 
-def _only_part(rows: OutputRows) -> int:
-    """The database counts for the whole run, which says something of a partition only if there is one."""
+def _counted_in(rows: OutputRows) -> int:
+    """The partition to count changes in. The database counts a whole run, so that is none unless the run has one."""
     return next(iter(rows.partitions)) if len(rows.partitions) == 1 else NO_PARTITION

@@ -16,28 +16,28 @@ from graph_etl.values.convert import shown
 
 
 class Upsert:
-    """Rows in a temporary table with the target's own types, so that values compare as the target holds them.
+    """Compares and merges `stage`, a temporary table with the target's own types, into the target.
 
-    `fields` are those beside the key.
+    `fields` are those outside the key.
     """
 
     def __init__(
         self, connection: sa.Connection, dialect: Dialect, target: Destination, rows: OutputRows, stage: sa.Table
     ) -> None:
         self._connection, self._dialect, self._table, self._key = connection, dialect, target.table, rows.key
-        self.fields, self._lacking = [each for each in rows.fields if each not in rows.key], target.lacking
+        self.fields, self._missing = [field for field in rows.fields if field not in rows.key], target.missing
         self.stage = stage
-        self._same = sa.and_(*(self._table.c[each.column] == self.stage.c[each.column] for each in rows.key))
-        self._values = {each.column: self.stage.c[each.column] for each in self.fields}
-        lacking = {each.column for each in target.lacking}
+        self._same = sa.and_(*(self._table.c[field.column] == self.stage.c[field.column] for field in rows.key))
+        self._values = {field.column: self.stage.c[field.column] for field in self.fields}
+        missing = {field.column for field in target.missing}
         changes = (
-            new.is_not(None) if name in lacking else dialect.differs(self._table.c[name], new)
+            new.is_not(None) if name in missing else dialect.differs(self._table.c[name], new)
             for name, new in self._values.items()
         )
         self._differs = sa.or_(sa.false(), *changes)
 
     def compare(self) -> dict[str, int]:
-        """What would become of the staged rows."""
+        """The numbers of staged rows that would be created, updated and left unchanged."""
         self._check_keys()
         total, matched = (
             count(self._connection, self.stage, *conditions) for conditions in ([], [sa.exists().where(self._same)])
@@ -48,7 +48,7 @@ class Upsert:
     def is_empty(self, field: Field) -> bool:
         """Whether the table holds no value of a field."""
         filled = sa.exists().where(self._table.c[field.column].is_not(None))
-        return field in self._lacking or not self._connection.scalar(sa.select(filled))
+        return field in self._missing or not self._connection.scalar(sa.select(filled))
 
     def overwrites(self, field: Field) -> bool:
         """Whether a value that the table holds of a field would change."""
@@ -60,25 +60,26 @@ class Upsert:
         """A column and a row to which another upsert's rows give a different value, if there is one."""
         target = destination(self._connection, self._dialect, self._table.schema, self._table.name, rows)
         stage = temporary_table(self._connection, self._dialect, target, rows, lambda _: None)
-        theirs = {each.name.casefold(): stage.c[each.column] for each in rows.fields}
-        key = [self.stage.c[each.column] for each in self._key]
-        same = [self.stage.c[each.column] == theirs[each.name.casefold()] for each in self._key]
-        for each in (field for field in self.fields if field.name.casefold() in theirs):
-            differs = self._dialect.differs(self.stage.c[each.column], theirs[each.name.casefold()])
+        theirs = {field.name.casefold(): stage.c[field.column] for field in rows.fields}
+        key = [self.stage.c[field.column] for field in self._key]
+        same = [self.stage.c[field.column] == theirs[field.name.casefold()] for field in self._key]
+        shared = [field for field in self.fields if field.name.casefold() in theirs]
+        for field in shared:
+            differs = self._dialect.differs(self.stage.c[field.column], theirs[field.name.casefold()])
             if row := self._connection.execute(sa.select(*key).where(*same, differs).limit(1)).first():
-                return f"{each.name} of the row with {self._described(row)}"
+                return f"{field.name} of the row with {self._described(row)}"
         return None
 
-    def samples(self, fates: dict[str, int]) -> list[Sample]:
+    def samples(self, counts: dict[str, int]) -> list[Sample]:
         """A few of the changes that `compare` found."""
-        key, values = ([self.stage.c[each.column] for each in fields] for fields in (self._key, self.fields))
-        old = [sa.null() if each in self._lacking else self._table.c[each.column] for each in self.fields]
+        key, values = ([self.stage.c[field.column] for field in fields] for fields in (self._key, self.fields))
+        old = [sa.null() if field in self._missing else self._table.c[field.column] for field in self.fields]
         queries = {
             "created": sa.select(*key, *values).where(~sa.exists().where(self._same)),
             "updated": sa.select(*key, *values, *old).where(self._same, self._differs),
         }
-        found, names = [], [each.name for each in self.fields]
-        for change in filter(fates.get, queries):
+        found, names = [], [field.name for field in self.fields]
+        for change in filter(counts.get, queries):
             for row in self._connection.execute(queries[change].limit(SAMPLES)):
                 new, held = (dict(zip(names, row[at:], strict=False)) for at in (len(key), len(key) + len(names)))
                 differing = {name: value for name, value in new.items() if value != held.get(name)}
@@ -86,18 +87,20 @@ class Upsert:
                 found.append(Sample(change, self._described(row[: len(key)]), before, differing))
         return found
 
-    def write(self, fates: dict[str, int]) -> None:
+    def write(self, counts: dict[str, int]) -> None:
         """Make the changes that `compare` found, once the table has all columns."""
-        if fates["updated"]:
+        if counts["updated"]:
             self._connection.execute(self._table.update().values(self._values).where(self._same, self._differs))
-        if fates["created"]:
+        if counts["created"]:
             new = self.stage.select().where(~sa.exists().where(self._same))
             self._connection.execute(self._table.insert().from_select(list(self._table.c), new))
 
     def _check_keys(self) -> None:
-        key = [self.stage.c[each.column] for each in self._key]
-        if twin := self._repeated(key, self.stage):
-            alike = sa.select(*key).where(*(column == plain(value) for column, value in zip(key, twin, strict=True)))
+        key = [self.stage.c[field.column] for field in self._key]
+        if duplicate := self._repeated(key, self.stage):
+            alike = sa.select(*key).where(
+                *(column == plain(value) for column, value in zip(key, duplicate, strict=True))
+            )
             spellings = dict.fromkeys(map(self._described, self._connection.execute(alike.limit(2))))
             raise GraphEtlError(
                 f"Rows with different keys would become one row of the table {self._table.name}, which reads them as "
@@ -105,11 +108,11 @@ class Upsert:
                 "Nothing was written. Give the table's key an exact type or collation, or drop the table to have it "
                 "made anew."
             )
-        key = [self._table.c[each.column] for each in self._key]
-        if twin := self._repeated(key, self._table.join(self.stage, self._same)):
+        key = [self._table.c[field.column] for field in self._key]
+        if duplicate := self._repeated(key, self._table.join(self.stage, self._same)):
             raise GraphEtlError(
-                f"The table {self._table.name} has several rows with {self._described(twin)}. Nothing was written. "
-                "Delete the extra rows, or choose a `key` that tells them apart."
+                f"The table {self._table.name} has several rows with {self._described(duplicate)}. "
+                "Nothing was written. Delete the extra rows, or choose a `key` that tells them apart."
             )
 
     def _repeated(self, key: list[sa.Column[Any]], rows: sa.FromClause) -> Sequence[object] | None:
@@ -118,7 +121,7 @@ class Upsert:
 
     def _described(self, key: Sequence[object]) -> str:
         values = (shown(part) if isinstance(part, str) else part for part in key)
-        return ", ".join(f"{each.name} {value}" for each, value in zip(self._key, values, strict=True))
+        return ", ".join(f"{field.name} {value}" for field, value in zip(self._key, values, strict=True))
 
 
 def temporary_table(
@@ -126,10 +129,10 @@ def temporary_table(
 ) -> sa.Table:
     """Copy an output's rows into a temporary table that has the target's column types."""
     name = f"_graph_etl_incoming_{uuid.uuid4().hex}"
-    held = (target.table.c[each.column].label(each.column) for each in rows.fields if each not in target.lacking)
+    held = (target.table.c[field.column].label(field.column) for field in rows.fields if field not in target.missing)
     nothing = sa.select(*held).where(sa.false()).compile(connection)
     connection.exec_driver_sql(f"CREATE TEMPORARY TABLE {name} AS {nothing}")
-    stage = untyped(name, None, {each: each.column for each in rows.fields})
-    add_columns(connection, stage, target.lacking)
+    stage = untyped(name, None, {field: field.column for field in rows.fields})
+    add_columns(connection, stage, target.missing)
     dialect.insert(connection, stage, batches(dialect, rows, advance))
     return stage

@@ -69,6 +69,24 @@ def test_an_adopted_table_stays_the_outputs_through_new_columns_and_names(wareho
 
 
 @only_sqlite
+@pytest.mark.parametrize("theirs", ["", "key: n", "scope: {origin: erp}"])
+def test_rows_on_record_as_another_models_are_not_adopted(warehouse, theirs):
+    warehouse.model(theirs)
+    edit(warehouse, "databases:", "name: other\ndatabases:")
+    edit(warehouse, "sources: {rows:", "sources: {orders:")
+    edit(warehouse, "source: rows", "source: orders")
+    warehouse.load(rows="n,origin\n1,erp\n")
+    for output in ("", "scope: {origin: erp}"):
+        warehouse.model(output)
+        refused(warehouse, NOT_OURS, rows="n,origin\n2,erp\n")
+    if "scope" in theirs:  # Their record says nothing of the rows in another scope.
+        warehouse.run("INSERT INTO t VALUES ('3', 'app')")
+        warehouse.model("scope: {origin: app}")
+        warehouse.load(rows="n,origin\n4,app\n")
+        assert warehouse.rows() == [("1", "erp"), ("4", "app")]
+
+
+@only_sqlite
 def test_a_changed_scope_takes_no_rows_of_others(warehouse):
     warehouse.model("scope: {origin: erp}")
     warehouse.load(rows="n,origin\n1,erp\n")

@@ -94,6 +94,7 @@ class Ownership:
         self._same_columns = [claim for claim in own if set(claim.columns) == set(self._columns)]
         self._same_rows = [claim for claim in own if self._has_only_rows_of(claim)]
         self._earlier = [claim for claim in self._same_columns if _is_within(new, claim)]
+        self._is_on_record = bool(self._same_columns) or any(_may_share_rows(new, claim) for claim in saved)
         self.filled = {name for claim in own if _is_within(new, claim) for name in claim.filled}
 
     @property
@@ -115,9 +116,9 @@ class Ownership:
 
     @property
     def may_adopt(self) -> bool:
-        """Whether nothing is recorded of the table, and it has exactly the output's columns."""
+        """Whether no output has a record of these rows, and the table has exactly the output's columns."""
         given = self.new.applied.properties
-        return not self._same_columns and len(given) == len(self._columns) and self._has_columns(given)
+        return not self._is_on_record and len(given) == len(self._columns) and self._has_columns(given)
 
     def _has_only_rows_of(self, claim: Claim) -> bool:
         overlaps = _is_within(self.new, claim) or _is_within(claim, self.new)
@@ -125,6 +126,11 @@ class Ownership:
 
     def _has_columns(self, names: Collection[str]) -> bool:
         return len(matches(self._columns, names)) == len(names)
+
+
+def _may_share_rows(one: Claim, other: Claim) -> bool:
+    """Two scopes are disjoint only if they give one column different values."""
+    return all(other.applied.scope.get(column, value) == value for column, value in one.applied.scope.items())
 
 
 def _is_within(inner: Claim, outer: Claim) -> bool:

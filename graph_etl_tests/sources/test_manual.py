@@ -11,7 +11,8 @@ import pytest
 from graph_etl.model.parse import load_model
 from graph_etl_tests.project import ROOT, moved
 
-MANUAL = (ROOT / "docs" / "sources.md").read_text(encoding="utf-8")
+PAGES = [*sorted((ROOT / "docs").glob("*sources.md")), ROOT / "docs" / "column-types.md"]
+MANUAL = "".join(page.read_text(encoding="utf-8") for page in PAGES)
 MODELS = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
 
 

@@ -13,6 +13,8 @@ from graph_etl.assets.build import build_definitions
 from graph_etl.assets.resource import Neo4jResource
 from graph_etl.assets.specs import GraphEtlTranslator, ModelPart
 from graph_etl.examples import MODEL_NAME, read_example
+from graph_etl.infer.saving import save_model
+from graph_etl.model.parse import load_model
 
 
 class ScaffoldOptions(BaseModel):
@@ -29,9 +31,6 @@ class GraphEtlScaffolder(dg.Scaffolder[ScaffoldOptions]):
         return ScaffoldOptions
 
     def scaffold(self, request: dg.ScaffoldRequest[ScaffoldOptions]) -> None:
-        from graph_etl.infer.saving import save_model
-        from graph_etl.model.parse import load_model
-
         if given := request.params.model:
             load_model(given)
         else:

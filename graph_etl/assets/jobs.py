@@ -4,11 +4,12 @@ from typing import Any
 
 import dagster as dg
 
-from graph_etl.assets.run import RUN_TAG, Run, resource_key
+from graph_etl.assets.run import Run, resource_key
 from graph_etl.assets.specs import Path, op_name, prefixed
 from graph_etl.execution.executors import executor
 from graph_etl.model.lineage import select
 from graph_etl.model.model import Model
+from graph_etl.runs import RUN_TAG
 
 _JOBS = {
     "load": (("node", "relationship", "output"), "Loads every label and type, and writes the outputs."),
@@ -31,7 +32,7 @@ def asset_jobs(model: Model, specs: dict[Path, dg.AssetSpec]) -> dict[str, Any]:
     keys = {name: [spec.key for path, spec in specs.items() if path[0] in kinds] for name, (kinds, _) in _JOBS.items()}
     return {
         name: dg.define_asset_job(
-            prefixed(model, name), keys[name], description=description, executor_def=executor(), run_tags=RUN_TAG
+            prefixed(model, name), keys[name], description=description, executor_def=executor(RUN_TAG), run_tags=RUN_TAG
         )
         for name, (_, description) in _JOBS.items()
         if keys[name]

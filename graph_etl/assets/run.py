@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
-from graph_etl.assets.specs import prefixed
+from graph_etl.assets.specs import op_name, prefixed
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.model import Model
+from graph_etl.runs import RUN_TAG
 from graph_etl.settings import Neo4jSettings
 
 if TYPE_CHECKING:  # Loading definitions must not pay for Arrow, DuckDB and the driver.
@@ -20,7 +21,6 @@ if TYPE_CHECKING:  # Loading definitions must not pay for Arrow, DuckDB and the 
     from graph_etl.staging.progress import Listener, Step
 
 LOG_SECONDS = 5
-RUN_TAG = {"graph_etl/run": "true"}  # How the history tells our runs from others in the same instance.
 
 
 def resource_key(model: Model) -> str:
@@ -88,7 +88,8 @@ def run_resource(
     @dg.resource(description="Loads the model. It connects when an asset first needs Neo4j.")
     def run(context: dg.InitResourceContext) -> Iterator[Run]:
         from graph_etl.outputs.target import OutputLoader
-        from graph_etl.runs.reporter import reporters
+        from graph_etl.runs.reporter import mirrored
+        from graph_etl.runs.timings import timed
 
         run_id = context.run.run_id if context.run else None
         # Dagster makes resources again to read a run's results, and a step can outlast its run in Celery's queue.
@@ -98,7 +99,17 @@ def run_resource(
         is_tagged = context.run and RUN_TAG.items() <= context.run.tags.items()  # Our own jobs are.
         if run_id and not is_tagged and context.instance and context.instance.has_run(run_id):
             context.instance.add_run_tags(run_id, RUN_TAG)
-        with reporters(model, settings, context) as mirrors, OutputLoader(model, settings, run_id) as loader:
-            yield Run(loader, [*watchers, *mirrors])
+        with (
+            mirrored(_task_names(model), settings, context) as mirrors,
+            timed(run_id or "") as timers,
+            OutputLoader(model, settings, run_id) as loader,
+        ):
+            yield Run(loader, [*watchers, *mirrors, *timers])
 
     return run
+
+
+def _task_names(model: Model) -> dict[str, str]:
+    """The name under which each of the model's ops reports, by the op's name."""
+    names = {op_name(model, entry.path): str(entry) for entry in model.loaded_entries}
+    return names | {op_name(model, ("export", "files")): "export"}

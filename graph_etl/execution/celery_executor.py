@@ -14,7 +14,6 @@ from kombu import Connection
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
-from graph_etl.assets.run import RUN_TAG
 from graph_etl.errors import GraphEtlError
 from graph_etl.settings import positive_number
 from graph_etl.sources.urls import scrubbed
@@ -26,7 +25,7 @@ _TRANSPORT = {"socket_connect_timeout": ANSWER_SECONDS, "socket_timeout": ANSWER
 _monitor: ContextVar["_WorkerMonitor"] = ContextVar("monitor")  # Celery builds the backend, and passes it nothing.
 
 
-def celery_executor(url: str) -> dg.ExecutorDefinition:
+def celery_executor(url: str, run_tags: dict[str, str]) -> dg.ExecutorDefinition:
     """The executor for the Redis at a URL. The URL is no part of a run's config, so Dagster stores no password."""
     backend = f"{__name__}:{MonitoringBackend.__name__}+{url}"
     stock = dagster_celery.celery_executor.configured(
@@ -36,7 +35,7 @@ def celery_executor(url: str) -> dg.ExecutorDefinition:
         "celery",
         stock.config_schema,
         dg.multiple_process_executor_requirements(),
-        lambda context: _MonitoredExecutor(stock.executor_creation_fn(context), url),
+        lambda context: _MonitoredExecutor(stock.executor_creation_fn(context), url, run_tags),
     )
 
 
@@ -56,8 +55,8 @@ class MonitoringBackend(RedisBackend):  # type: ignore[misc]
 class _MonitoredExecutor(dg.Executor):
     """Hands the run to the stock executor, and names the cause if Redis fails."""
 
-    def __init__(self, stock: dg.Executor, url: str) -> None:
-        self._stock, self._url = stock, url
+    def __init__(self, stock: dg.Executor, url: str, run_tags: dict[str, str]) -> None:
+        self._stock, self._url, self._run_tags = stock, url, run_tags
 
     def __getattr__(self, name: str) -> Any:
         """The stock executor reads its settings from the run's executor, which is this wrapper."""
@@ -68,7 +67,7 @@ class _MonitoredExecutor(dg.Executor):
         return self._stock.retries
 
     def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
-        plan_context.instance.add_run_tags(plan_context.run_id, RUN_TAG)  # No step may start to do it.
+        plan_context.instance.add_run_tags(plan_context.run_id, self._run_tags)  # Steps tag it too, but none may start.
         _monitor.set(_WorkerMonitor(plan_context.log))
         # Dagster registers its task anew for each step.
         warnings.filterwarnings("ignore", "Task name 'execute_plan' is already registered")

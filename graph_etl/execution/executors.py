@@ -19,7 +19,7 @@ def executor_name() -> str:
     return name
 
 
-def executor() -> dg.ExecutorDefinition:
+def executor(run_tags: dict[str, str]) -> dg.ExecutorDefinition:
     """The executor of our own jobs."""
     name = executor_name()
     if name != "celery":
@@ -27,7 +27,7 @@ def executor() -> dg.ExecutorDefinition:
     url = broker_url()
     from graph_etl.execution.celery_executor import celery_executor  # It needs the extra.
 
-    return celery_executor(url)
+    return celery_executor(url, run_tags)
 
 
 def broker_url() -> str:

@@ -10,6 +10,9 @@ from graph_etl.graph.names import OURS, is_ours
 from graph_etl.settings import log
 
 UNLABELLED = ""
+SAMPLE_SIZE = 1000
+LabelPair = list[list[str]]  # All labels of a relationship's start, and all of its end.
+_MATCH_UNLABELLED = "MATCH (e) WHERE size(labels(e)) = 0"
 SchemaPart = Literal["constraints", "indexes"]
 _RULES = {"UNIQUENESS": "unique", "KEY": "key", "EXISTENCE": "exists", "TYPE": "type"}
 
@@ -62,9 +65,8 @@ def nodes_of(graph: Graph, label: str) -> read.Selection:
     """A label's nodes, or those without any."""
     if label != UNLABELLED:
         return read.everything(graph, Nodes(label))
-    bare = "size(labels(e)) = 0"
-    spans = read.id_spans(graph, f"MATCH (e) WHERE {bare}")
-    seek = f"{Nodes().by_id('IN range($low, $high)')} AND {bare}"
+    spans = read.id_spans(graph, _MATCH_UNLABELLED)
+    seek = f"{Nodes().by_id('IN range($low, $high)')} AND size(labels(e)) = 0"
     return read.Selection(Nodes(), seek, spans, lambda span: {"low": span[0], "high": span[-1]})
 
 
@@ -72,6 +74,45 @@ def end_labels(graph: Graph, name: str) -> set[str]:
     """Every label at either end of a type's relationships."""
     found = graph.rows(f"MATCH {Relationships(name).pattern} RETURN DISTINCT labels(a), labels(b)")
     return {label for ends in found for end in ends for label in end or [UNLABELLED] if not is_ours(label)}
+
+
+def count_nodes(graph: Graph, label: str) -> int:
+    """The number of nodes with a label, or with none."""
+    return int(graph.rows(f"{_match_nodes(label)} RETURN count(e)")[0][0])
+
+
+def first_label_pair(graph: Graph, name: str) -> LabelPair:
+    """The labels at the ends of any one relationship of a type; no labels if the type has no relationship."""
+    found = graph.rows(f"MATCH {Relationships(name).pattern} RETURN labels(a), labels(b) LIMIT 1")
+    return list(found[0]) if found else [[], []]
+
+
+def count_label_pairs(graph: Graph, name: str) -> list[tuple[LabelPair, int]]:
+    """How many relationships of a type join each combination of labels."""
+    found = graph.rows(f"MATCH {Relationships(name).pattern} RETURN labels(a), labels(b), count(*)")
+    return [([start, end], count) for start, end, count in found]
+
+
+def node_properties(graph: Graph, label: str) -> list[str]:
+    """The property names in a sample of the nodes with a label, or with none."""
+    return _sample_properties(graph, _match_nodes(label))
+
+
+def relationship_properties(
+    graph: Graph, relationships: Relationships, pairs: list[LabelPair] | None = None
+) -> list[str]:
+    """The property names in a sample of relationships. With `pairs`, only those with exactly such ends count."""
+    where = " WHERE [labels(a), labels(b)] IN $pairs" if pairs else ""
+    return _sample_properties(graph, f"MATCH {relationships.pattern}{where}", pairs=pairs)
+
+
+def _match_nodes(label: str) -> str:
+    return _MATCH_UNLABELLED if label == UNLABELLED else f"MATCH {Nodes(label).pattern}"
+
+
+def _sample_properties(graph: Graph, match: str, **parameters: object) -> list[str]:
+    found = graph.rows(f"{match} WITH e LIMIT {SAMPLE_SIZE} UNWIND keys(e) AS name RETURN DISTINCT name", **parameters)
+    return sorted(name for (name,) in found if not is_ours(name))
 
 
 def schema(graph: Graph) -> Schema:
@@ -83,11 +124,6 @@ def schema(graph: Graph) -> Schema:
 def constraints(graph: Graph) -> list[Definition]:
     """Users' constraints, whose `type` is unique, key, exists or type."""
     return _constraints(graph) or []
-
-
-def indexes(graph: Graph) -> list[Definition]:
-    """Users' indexes, less those that failed, that a constraint brings or that every database has."""
-    return _indexes(graph) or []
 
 
 def _constraints(graph: Graph) -> list[Definition] | None:

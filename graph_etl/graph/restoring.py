@@ -82,7 +82,8 @@ def create_all(graph: Graph, definitions: list[Definition]) -> list[str]:
             if isinstance(error, ServerError) and not error.code:
                 raise
             causes[each.name] = str(error)
-    present = list(map(_meaning, catalog.constraints(graph) + catalog.indexes(graph)))
+    schema = catalog.schema(graph)
+    present = list(map(_meaning, schema.constraints + schema.indexes))
     graph.rows("CALL db.awaitIndexes($seconds)", seconds=INDEX_SECONDS)
     return [
         f"{each.name} ({each.type} on {each.on} {each.properties}): {causes.get(each.name, 'its name is taken.')}"

@@ -6,7 +6,7 @@ from itertools import cycle
 
 import pygraphviz
 
-from graph_etl.pictures.shape import Label, Link, Shape, counted, listed, shown
+from graph_etl.pictures.shape import LabelShape, LinkShape, Shape, counted, listed, shown
 
 # Beyond so many labels, their properties would leave no room to read anything.
 MOST_DETAILED = 30
@@ -63,7 +63,7 @@ def _is_small(shape: Shape) -> bool:
     return len(shape.labels) <= 6
 
 
-def _box(label: Label, colour: str, *, is_detailed: bool) -> str:
+def _box(label: LabelShape, colour: str, *, is_detailed: bool) -> str:
     count = counted(label) and f'  <font color="{FAINT}" point-size="11">{counted(label)}</font>'
     rows = [f'<td bgcolor="{colour}"><font point-size="14"><b>{_plain(shown(label.name))}</b></font>{count}</td>']
     lines = [*(f"<u>{_plain(shown(name))}</u>" for name in label.key), *map(_plain, listed(label))]
@@ -73,7 +73,7 @@ def _box(label: Label, colour: str, *, is_detailed: bool) -> str:
     return f"<{table}{''.join(f'<tr>{row}</tr>' for row in rows)}</table>>"
 
 
-def _caption(link: Link, *, is_detailed: bool) -> str:
+def _caption(link: LinkShape, *, is_detailed: bool) -> str:
     details = filter(None, (counted(link), *(listed(link, MOST_LINK_PROPERTIES) if is_detailed else ())))
     lines = [_plain(shown(link.type)), *(f'<font color="{FAINT}">{_plain(each)}</font>' for each in details)]
     return f'<<table border="0" cellpadding="1"><tr><td>{"<br/>".join(lines)}</td></tr></table>>'

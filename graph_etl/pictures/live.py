@@ -4,18 +4,16 @@ from collections.abc import Callable
 
 from graph_etl.graph import catalog, read
 from graph_etl.graph.connection import Graph
-from graph_etl.graph.entities import Nodes, Relationships
+from graph_etl.graph.entities import Relationships
 from graph_etl.graph.names import is_ours
-from graph_etl.pictures.shape import Label, Link, Shape
-
-SAMPLE = 1000
+from graph_etl.pictures.shape import LabelShape, LinkShape, Shape
 
 
 def live_shape(graph: Graph) -> Shape:
     """Properties are those of a sample. A relationship counts once, under one label of each end."""
     keys: dict[str, list[str]] = {}
     for each in catalog.constraints(graph):
-        if each.entity == "node" and each.type in ("unique", "key"):
+        if each.entity == "node" and each.is_unique:
             keys.setdefault(each.on[0], each.properties)
 
     def main_label(labels: list[str]) -> str:
@@ -24,38 +22,31 @@ def live_shape(graph: Graph) -> Shape:
 
     links = [link for name in catalog.relationship_types(graph) for link in _links(graph, name, main_label)]
     labels = [_label(graph, name, keys.get(name, [])) for name in catalog.labels(graph)]
-    bare = "MATCH (e) WHERE size(labels(e)) = 0"
-    if (count := graph.rows(f"{bare} RETURN count(e)")[0][0]) or any(
-        catalog.UNLABELLED in (each.start, each.end) for each in links
-    ):
-        labels.append(Label(catalog.UNLABELLED, [], _properties(graph, bare), count=count))
+    unlabelled = _label(graph, catalog.UNLABELLED, [])
+    if unlabelled.count or any(catalog.UNLABELLED in (link.start, link.end) for link in links):
+        labels.append(unlabelled)
     known = {each.name for each in labels}  # Another writer may have removed a label meanwhile.
     return Shape(labels, [each for each in links if {each.start, each.end} <= known])
 
 
-def _label(graph: Graph, name: str, key: list[str]) -> Label:
-    properties = [each for each in _properties(graph, f"MATCH {Nodes(name).pattern}") if each not in key]
-    return Label(name, key, properties, count=read.count(graph, Nodes(name)))
+def _label(graph: Graph, name: str, key: list[str]) -> LabelShape:
+    properties = [each for each in catalog.node_properties(graph, name) if each not in key]
+    return LabelShape(name, key, properties, count=catalog.count_nodes(graph, name))
 
 
-def _links(graph: Graph, name: str, main_label: Callable[[list[str]], str]) -> list[Link]:
-    match = f"MATCH {Relationships(name).pattern}"
-    for ends in graph.rows(f"{match} RETURN labels(a), labels(b) LIMIT 1"):
-        start, end = map(main_label, ends)
-        if start and end and read.simplest(graph, Relationships(name, start, end)) == Relationships(name):
-            return [Link(start, name, end, _properties(graph, match), count=read.count(graph, Relationships(name)))]
-    groups: dict[tuple[str, str], list[tuple[list[list[str]], int]]] = {}
-    for a, b, count in graph.rows(f"{match} RETURN labels(a), labels(b), count(*)"):
-        groups.setdefault((main_label(a), main_label(b)), []).append(([a, b], count))
+def _links(graph: Graph, name: str, main_label: Callable[[list[str]], str]) -> list[LinkShape]:
+    whole_type = Relationships(name)
+    start, end = map(main_label, catalog.first_label_pair(graph, name))
+    if start and end and read.simplest(graph, Relationships(name, start, end)) == whole_type:
+        properties = catalog.relationship_properties(graph, whole_type)
+        return [LinkShape(start, name, end, properties, count=read.count(graph, whole_type))]
+    groups: dict[tuple[str, str], list[tuple[catalog.LabelPair, int]]] = {}
+    for pair, count in catalog.count_label_pairs(graph, name):
+        groups.setdefault((main_label(pair[0]), main_label(pair[1])), []).append((pair, count))
     links = []
     for (start, end), found in sorted(groups.items()):
-        # The labels only narrow the search: a node that has one may count under another.
-        own = f"MATCH {Relationships(name, start, end).pattern} WHERE [labels(a), labels(b)] IN $ends"
-        properties = _properties(graph, own, ends=[ends for ends, _ in found])
-        links.append(Link(start, name, end, properties, count=sum(count for _, count in found)))
+        # The main labels only narrow the search: a node that has one may count under another.
+        pairs = [pair for pair, _ in found]
+        properties = catalog.relationship_properties(graph, Relationships(name, start, end), pairs)
+        links.append(LinkShape(start, name, end, properties, count=sum(count for _, count in found)))
     return links
-
-
-def _properties(graph: Graph, match: str, **parameters: object) -> list[str]:
-    found = graph.rows(f"{match} WITH e LIMIT {SAMPLE} UNWIND keys(e) AS name RETURN DISTINCT name", **parameters)
-    return sorted(name for (name,) in found if not is_ours(name))

@@ -11,7 +11,7 @@ LONGEST_NAME = 60
 
 
 @dataclass(frozen=True)
-class Label:
+class LabelShape:
     """The label '' stands for nodes that have none. With `takes_all`, a source's columns add to `properties`."""
 
     name: str
@@ -22,7 +22,7 @@ class Label:
 
 
 @dataclass(frozen=True)
-class Link:
+class LinkShape:
     """One type between two labels."""
 
     start: str
@@ -37,8 +37,8 @@ class Link:
 class Shape:
     """Each end of a link is among the labels."""
 
-    labels: list[Label]
-    links: list[Link]
+    labels: list[LabelShape]
+    links: list[LinkShape]
 
     def number(self, label: str) -> str:
         """A name for a label that needs no escaping."""
@@ -55,10 +55,12 @@ def model_shape(model: Model) -> Shape:
                 links.setdefault((mapping.start.label, entry.name, mapping.end.label), []).append(mapping)
             else:
                 nodes.setdefault(entry.name, []).append(mapping)
-    labels = {name: Label(name, list(each[0].key), *_properties(each, each[0].key)) for name, each in nodes.items()}
+    labels = {
+        name: LabelShape(name, list(each[0].key), *_properties(each, each[0].key)) for name, each in nodes.items()
+    }
     for name in (name for start, _, end in links for name in (start, end) if name not in labels):
-        labels[name] = Label(name, list(model.nodes_with(name)[0].mappings[0].key), [])
-    return Shape(list(labels.values()), [Link(*names, *_properties(each, {})) for names, each in links.items()])
+        labels[name] = LabelShape(name, list(model.nodes_with(name)[0].mappings[0].key), [])
+    return Shape(list(labels.values()), [LinkShape(*names, *_properties(each, {})) for names, each in links.items()])
 
 
 def _properties(mappings: Sequence[Mapping], key: dict[str, str]) -> tuple[list[str], bool]:
@@ -72,13 +74,13 @@ def shown(name: str) -> str:
     return text if len(text) <= LONGEST_NAME else f"{text[: LONGEST_NAME - 1]}…"
 
 
-def listed(of: Label | Link, most: int = MOST_PROPERTIES) -> list[str]:
+def listed(of: LabelShape | LinkShape, most: int = MOST_PROPERTIES) -> list[str]:
     """The first properties, and a word on the others."""
     hidden = len(of.properties) - most if len(of.properties) > most + 1 else 0
     names = [shown(name) for name in of.properties[: len(of.properties) - hidden]]
     return names + [f"… {hidden} more"] * bool(hidden) + ["… all columns"] * of.takes_all
 
 
-def counted(of: Label | Link) -> str:
+def counted(of: LabelShape | LinkShape) -> str:
     """How many there are, if that is known."""
     return "" if of.count is None else f"{of.count:,}"

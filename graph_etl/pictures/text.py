@@ -2,7 +2,7 @@
 
 import re
 
-from graph_etl.pictures.shape import Label, Link, Shape, counted, listed, shown
+from graph_etl.pictures.shape import LabelShape, LinkShape, Shape, counted, listed, shown
 
 
 def terminal(shape: Shape) -> str:
@@ -24,7 +24,7 @@ def terminal(shape: Shape) -> str:
     return "".join(f"{line.rstrip()}\n" for line in lines)
 
 
-def _all(of: Label | Link) -> str:
+def _all(of: LabelShape | LinkShape) -> str:
     return ", ".join(listed(of, len(of.properties)))
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import dagster as dg
 
-from graph_etl.assets.run import RUN_TAG
 from graph_etl.errors import GraphEtlError, UsageError
 from graph_etl.graph.executing import COUNTERS
+from graph_etl.runs import RUN_TAG
 from graph_etl.staging.outcome import COUNTS
 
 CHANGES = ("created", "updated", "deleted")

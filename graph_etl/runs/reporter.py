@@ -9,14 +9,11 @@ from typing import Any
 
 import dagster as dg
 
-from graph_etl.assets.specs import op_name
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph import mirror
 from graph_etl.graph.connection import Graph
-from graph_etl.model.model import Model
 from graph_etl.pipeline.report import Watcher
 from graph_etl.runs.history import CHANGES
-from graph_etl.runs.timings import timed
 from graph_etl.settings import Neo4jSettings, log
 from graph_etl.staging.outcome import Outcome
 from graph_etl.staging.progress import Step
@@ -106,17 +103,8 @@ class Reporter(Watcher):
 
 
 @contextmanager
-def reporters(
-    model: Model, settings: Callable[[], Neo4jSettings], context: dg.InitResourceContext
-) -> Iterator[list[Watcher]]:
-    """The watchers that the environment asks for."""
-    with _mirrored(model, settings, context) as mirrors, timed(context.run.run_id if context.run else "") as timers:
-        yield [*mirrors, *timers]
-
-
-@contextmanager
-def _mirrored(
-    model: Model, settings: Callable[[], Neo4jSettings], context: dg.InitResourceContext
+def mirrored(
+    task_names: Mapping[str, str], settings: Callable[[], Neo4jSettings], context: dg.InitResourceContext
 ) -> Iterator[list[Watcher]]:
     """The watcher that mirrors this process's part of a run, if one is wanted."""
     run, instance = context.run, context.instance
@@ -124,7 +112,7 @@ def _mirrored(
         yield []
         return
     plan = instance.get_execution_plan_snapshot(run.execution_plan_snapshot_id)
-    if not (needs := _tasks(model, plan.step_deps, set(plan.step_keys_to_execute))):
+    if not (needs := _upstream_tasks(task_names, plan.step_deps, set(plan.step_keys_to_execute))):
         yield []
         return
     reporter = Reporter(settings, run, needs)
@@ -138,10 +126,8 @@ def _mirrored(
                 logger.warning(f"This run's mirror in REPORTER_DATABASE is missing or incomplete. {trouble}")
 
 
-def _tasks(model: Model, step_deps: Mapping[str, Any], chosen: set[str]) -> dict[str, set[str]]:
+def _upstream_tasks(names: Mapping[str, str], step_deps: Mapping[str, Any], chosen: set[str]) -> dict[str, set[str]]:
     """Those of the run's steps that are the model's, in order, each with all its upstream."""
-    names = {op_name(model, entry.path): str(entry) for entry in model.loaded_entries}
-    names[op_name(model, ("export", "files"))] = "export"
     above: dict[str, set[str]] = {}
     for step in TopologicalSorter(step_deps).static_order():
         above[step] = {each for before in step_deps.get(step, ()) for each in (before, *above[before])}

@@ -14,12 +14,11 @@ import pytest
 from click.testing import CliRunner
 
 from graph_etl import build_definitions
-from graph_etl.assets.run import RUN_TAG
 from graph_etl.cli.runs import runs
 from graph_etl.errors import GraphEtlError, UsageError
 from graph_etl.pictures.live import live_shape
 from graph_etl.restore.run import restore_graph
-from graph_etl.runs import reporter
+from graph_etl.runs import RUN_TAG, reporter
 from graph_etl.runs.instance import dagster_home, open_instance
 from graph_etl_tests.project import COMMAND, ROOT, run_command
 

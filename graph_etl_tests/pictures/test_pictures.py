@@ -9,7 +9,7 @@ from graph_etl import build_definitions
 from graph_etl.model.parse import load_model
 from graph_etl.pictures import drawing, live, text
 from graph_etl.pictures.live import live_shape
-from graph_etl.pictures.shape import Label, Link, Shape, model_shape
+from graph_etl.pictures.shape import LabelShape, LinkShape, Shape, model_shape
 from graph_etl_tests.project import ROOT, Project, run_command
 
 SHOP = ROOT / "data/shop/graph.yaml"
@@ -21,7 +21,9 @@ def words(svg):
 
 
 def odd_shape():
-    return Shape([Label(name, [name], [name]) for name in ODD], [Link(name, name, ODD[0], [name]) for name in ODD])
+    return Shape(
+        [LabelShape(name, [name], [name]) for name in ODD], [LinkShape(name, name, ODD[0], [name]) for name in ODD]
+    )
 
 
 def test_the_terminal_shows_each_label_with_what_leaves_it():
@@ -52,7 +54,8 @@ def test_mappings_merge_and_a_shared_label_gets_a_box(tmp_path):
         outputs: {copy: {source: s, to_csv: copy.csv}}
     """
     assert model_shape(load_model(Project(tmp_path, None).write(model).path)) == Shape(
-        [Label("Firm", ["no"], ["a", "b"]), Label("Party", ["no"], [])], [Link("Firm", "OWNS", "Party", ["since"])]
+        [LabelShape("Firm", ["no"], ["a", "b"]), LabelShape("Party", ["no"], [])],
+        [LinkShape("Firm", "OWNS", "Party", ["since"])],
     )
 
 
@@ -69,7 +72,7 @@ def test_names_stay_text_in_mermaid():
 
 
 def test_control_characters_reach_neither_terminal_nor_svg():
-    shape = Shape([Label("a\x1b[2J\nb", [], [" "])], [])
+    shape = Shape([LabelShape("a\x1b[2J\nb", [], [" "])], [])
     assert text.terminal(shape) == "(a\ufffd[2J\ufffdb)\n"
     assert words(drawing.svg(shape))[0] == "a\ufffd[2J\ufffdb"
 

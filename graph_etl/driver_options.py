@@ -53,5 +53,5 @@ def checked_options(given: Mapping[str, Any], prefix: str = "") -> dict[str, Any
     try:
         return DriverOptions.model_validate(options).model_dump(exclude_none=True)
     except ValidationError as error:
-        faults = (f"{spelled(each['loc'][0])} is {each['input']!r}. {each['msg']}." for each in error.errors())
+        faults = (f"{spelled(detail['loc'][0])} is {detail['input']!r}. {detail['msg']}." for detail in error.errors())
         raise UsageError("\n".join(faults)) from None

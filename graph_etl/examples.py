@@ -16,6 +16,8 @@ def copy_example(name: str, out: Path) -> list[Path]:
 def read_example(name: str) -> tuple[str, dict[str, bytes]]:
     """An example's model, and the files that go beside it."""
     # The wheel has the examples inside the package, and a checkout beside it.
-    folder = next(each for each in (_PACKAGE / "example_data" / name, _PACKAGE.parent / "data" / name) if each.is_dir())
-    files = {each.name: each.read_bytes() for each in sorted(folder.iterdir()) if each.is_file()}
+    folder = next(
+        place for place in (_PACKAGE / "example_data" / name, _PACKAGE.parent / "data" / name) if place.is_dir()
+    )
+    files = {file.name: file.read_bytes() for file in sorted(folder.iterdir()) if file.is_file()}
     return files.pop(MODEL_NAME).decode(), files

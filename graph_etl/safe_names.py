@@ -29,7 +29,9 @@ def one_name(key: str, also: str = "(?!)") -> str:
     >>> one_name("a b/c"), one_name(".."), one_name("a\\b?", "[?]")
     ('a b%2Fc', '%2E%2E', 'a%5Cb%3F')
     """
-    return re.sub(rf"[/\\]|^\.+$|{also}", lambda found: "".join(f"%{ord(each):02X}" for each in found[0]), key)
+    return re.sub(
+        rf"[/\\]|^\.+$|{also}", lambda found: "".join(f"%{ord(character):02X}" for character in found[0]), key
+    )
 
 
 def printable(text: str) -> str:

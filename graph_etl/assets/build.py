@@ -6,10 +6,9 @@ from pathlib import Path
 
 import dagster as dg
 
-from graph_etl.assets.automation import file_sensors, schedules
 from graph_etl.assets.entries import entry_asset
 from graph_etl.assets.exports import export_assets
-from graph_etl.assets.jobs import asset_jobs, plan_job
+from graph_etl.assets.jobs import asset_jobs, file_sensors, plan_job, schedules
 from graph_etl.assets.resource import Neo4jResource
 from graph_etl.assets.run import resource_key, run_resource
 from graph_etl.assets.specs import GraphEtlTranslator, asset_specs

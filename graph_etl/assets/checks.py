@@ -23,14 +23,14 @@ _BLOCKING = ("rows_accounted_for", "cardinality")
 
 def check_specs(model: Model, entry: Entry, key: dg.AssetKey) -> list[dg.AssetCheckSpec]:
     """Those checks that can fail for this entry."""
-    links = [each for each in entry.mappings if isinstance(each, RelationshipMapping)]
+    links = [mapping for mapping in entry.mappings if isinstance(mapping, RelationshipMapping)]
     sources = [model.sources[name] for name in entry.sources]
     applies = {
         "cardinality": any(
-            each.cardinality != "many-to-many" and (each.cardinality or model.source_of(each).table) for each in links
+            link.cardinality != "many-to-many" and (link.cardinality or model.source_of(link).table) for link in links
         ),
-        "no_skipped_rows": any(each.on_missing_node == "skip" for each in links)
-        or any(each.on_invalid == "skip" or each.partition for each in sources),
+        "no_skipped_rows": any(link.on_missing_node == "skip" for link in links)
+        or any(source.on_invalid == "skip" or source.partition for source in sources),
         "nothing_only_in_graph": not entry.part and entry.kind != "output",
         "no_new_columns": entry.kind != "output",
     }

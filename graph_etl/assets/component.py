@@ -61,10 +61,6 @@ class Neo4jOptions(dg.Model, dg.Resolvable):
         return Neo4jResource(**given, **secrets)
 
 
-def _template_variables(part: ModelPart) -> dict[str, Any]:
-    return {"part": part}
-
-
 @dg.scaffold_with(GraphEtlScaffolder)
 @dataclass
 class GraphEtlComponent(dg.Component, dg.Resolvable):
@@ -77,7 +73,7 @@ class GraphEtlComponent(dg.Component, dg.Resolvable):
     neo4j: Annotated[
         Neo4jOptions | None, dg.Resolver.default(description="The default is what the NEO4J_ variables name.")
     ] = None
-    translation: Annotated[TranslationFn[ModelPart] | None, TranslationFnResolver(_template_variables)] = None
+    translation: Annotated[TranslationFn[ModelPart] | None, TranslationFnResolver(lambda part: {"part": part})] = None
 
     @classmethod
     def get_spec(cls) -> dg.ComponentTypeSpec:

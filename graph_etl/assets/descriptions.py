@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from graph_etl.model.mappings import Mapping, RelationshipMapping
-from graph_etl.model.model import Entry
+from graph_etl.model.model import Entry, Model
 from graph_etl.model.sources import FILE_KINDS, Source
 
 
@@ -38,7 +39,7 @@ def describe_source(source: Source) -> str:
 
 def describe_entry(entry: Entry) -> str:
     """The model's own words, and then what each mapping makes."""
-    paragraphs = [each for mapping in entry.mappings for each in (mapping.description, _mapping(entry, mapping))]
+    paragraphs = [text for mapping in entry.mappings for text in (mapping.description, _mapping(entry, mapping))]
     return "\n\n".join(filter(None, paragraphs))
 
 
@@ -56,3 +57,21 @@ def _mapping(entry: Entry, mapping: Mapping) -> str:
 
 def _names(names: Iterable[str]) -> str:
     return ", ".join(map(code, names))
+
+
+def output_attributes(model: Model, name: str) -> dict[str, Any]:
+    """The kinds, description and metadata of its spec. A URL is left out, since it may hold a secret."""
+    output = model.file.outputs[name]
+    where = "a URL" if "://" in output.location else code(output.location)
+    how = f"upserted by {', '.join(map(code, output.key))}" if output.upserts else "replacing what was there"
+    if not output.upserts and model.sources[output.source].partition:
+        how += " for each partition"
+    if output.scope:
+        how += f", where {' and '.join(code(f'{column} = {value}') for column, value in output.scope.items())}"
+    return {
+        "kinds": {"sql" if output.to_table else output.target.removeprefix("to_")},
+        "description": "\n\n".join(
+            filter(None, (output.description, f"Rows of {code(output.source)} to {where}, {how}."))
+        ),
+        "metadata": {"dagster/table_name": output.to_table} if output.to_table else {},
+    }

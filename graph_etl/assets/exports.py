@@ -85,7 +85,7 @@ def _metadata(path: Path, own: set[Path], result: "ExportResult", named: set[tup
         return {
             "path": dg.MetadataValue.path(file.path),
             "dagster/row_count": file.rows,
-            "dagster/column_schema": dg.TableSchema([dg.TableColumn(*each) for each in file.columns.items()]),
+            "dagster/column_schema": dg.TableSchema([dg.TableColumn(*column) for column in file.columns.items()]),
             "preview": table(shown, ([row[name] for name in shown] for row in file.preview)),
         }
     return {"dagster/row_count": 0}
@@ -100,7 +100,7 @@ def _named_properties(model: Model, run: Run) -> set[tuple[Path, str]]:
         takes_all = any(mapping.properties is None for mapping in entry.mappings)
         loads = read_state(run.loader.graph(), f"{entry.kind}/{entry.name}").assets if takes_all else []
         for mapping in entry.mappings:
-            columns = [column for each in loads for column in each.columns.get(mapping.source or "", ())]
+            columns = [column for load in loads for column in load.columns.get(mapping.source or "", ())]
             names = [*mapping.key, *mapping.fields(columns)]
             named |= {((entry.kind, label), name) for label in entry.labels or [entry.name] for name in names}
     return named

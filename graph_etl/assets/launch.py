@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 import dagster as dg
 
-from graph_etl.assets.automation import all_partitions_tags
 from graph_etl.assets.entries import entry_asset
 from graph_etl.assets.jobs import asset_jobs
-from graph_etl.assets.partitions import FULL_TAG, range_tags
+from graph_etl.assets.partitions import FULL_TAG, all_partitions_tags, range_tags
 from graph_etl.assets.run import resource_key, run_resource
 from graph_etl.assets.specs import GraphEtlTranslator, asset_specs, prefixed
 from graph_etl.errors import GraphEtlError

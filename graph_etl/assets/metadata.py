@@ -30,15 +30,15 @@ def outcome_metadata(outcome: Outcome, source_key: Callable[[str], dg.AssetKey])
     """All about a load but its counts."""
     columns = [
         dg.TableColumn(
-            each.name,
-            str(each.kind),
-            constraints=dg.TableColumnConstraints(nullable=not each.is_key, other=["key"] * each.is_key),
+            stored.name,
+            str(stored.kind),
+            constraints=dg.TableColumnConstraints(nullable=not stored.is_key, other=["key"] * stored.is_key),
         )
-        for each in outcome.properties
+        for stored in outcome.properties
     ]
     lineage = {
-        each.name: [dg.TableColumnDep(source_key(source), column) for source, column in dict.fromkeys(each.columns)]
-        for each in outcome.properties
+        stored.name: [dg.TableColumnDep(source_key(source), column) for source, column in dict.fromkeys(stored.columns)]
+        for stored in outcome.properties
     }
     optional = {
         "server_counters": outcome.counters and dg.MetadataValue.json(outcome.counters),
@@ -71,10 +71,12 @@ def rejects_metadata(outcome: Outcome) -> dict[str, Any]:
 
 def plan_metadata(report: Report) -> dict[str, Any]:
     """A plan's counts and samples."""
-    counts = table(["asset", *COUNTS], ([name, *each.counts.values()] for name, each in report.outcomes.items()))
-    samples = {name: _samples(each) for name, each in report.outcomes.items() if each.samples}
+    counts = table(["asset", *COUNTS], ([name, *outcome.counts.values()] for name, outcome in report.outcomes.items()))
+    samples = {name: _samples(outcome) for name, outcome in report.outcomes.items() if outcome.samples}
     return {**report.total, "assets": counts, **samples}
 
 
 def _samples(outcome: Outcome) -> dg.TableMetadataValue:
-    return table(["change", "entity", "values"], ((each.change, each.entity, each.summary) for each in outcome.samples))
+    return table(
+        ["change", "entity", "values"], ((sample.change, sample.entity, sample.summary) for sample in outcome.samples)
+    )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import dagster as dg
 
+from graph_etl.model.model import Model
 from graph_etl.model.slices import Partition
 
 ALL_PARTITIONS_TAG = "graph_etl/all_partitions"  # The run is no backfill, so cursors apply and move.
@@ -28,6 +29,13 @@ def partitions_definition(scheme: Partition) -> dg.PartitionsDefinition:
 def range_tags(keys: Sequence[str]) -> dict[str, str]:
     """Tags that make one run of the partitions from the first key to the last."""
     return {"dagster/asset_partition_range_start": keys[0], "dagster/asset_partition_range_end": keys[-1]}
+
+
+def all_partitions_tags(model: Model) -> dict[str, str]:
+    """The tags of a run that is no backfill."""
+    if not model.partitions or not any(map(model.is_partitioned, model.loaded_entries)):
+        return {}
+    return range_tags(model.partitions.keys()) | {ALL_PARTITIONS_TAG: "true"}
 
 
 def run_partitions(context: dg.AssetExecutionContext) -> list[str]:

@@ -7,8 +7,7 @@ from typing import Any
 
 import dagster as dg
 
-from graph_etl.assets.descriptions import describe_entry, describe_source
-from graph_etl.assets.outputs import output_attributes
+from graph_etl.assets.descriptions import describe_entry, describe_source, output_attributes
 from graph_etl.assets.partitions import partitions_definition
 from graph_etl.model.lineage import read_by, upstream
 from graph_etl.model.model import Entry, Model
@@ -111,7 +110,10 @@ class _Defaults:
         return self._part(
             entry.path,
             f"{entry.kind}s",
-            [*map(self._source_key, entry.sources), *(self._key(each.path) for each in upstream(self.model, entry))],
+            [
+                *map(self._source_key, entry.sources),
+                *(self._key(earlier.path) for earlier in upstream(self.model, entry)),
+            ],
             code_version=entry_version(self.model, entry),
             partitions_def=self.partitions if self.model.is_partitioned(entry) else None,
             **shown,

@@ -17,11 +17,10 @@ from graph_etl.settings import log
 def bulk(model: Path, out: Path, data: Path | None, as_json: bool) -> None:
     """Write a first load as files for `neo4j-admin database import`. Needs no Neo4j."""
     from graph_etl.bulk.run import write_bulk
-    from graph_etl.cli.selection import checked_selection
     from graph_etl.cli.summary import conclude
     from graph_etl.pipeline.report import Report
 
-    checked, entries, _ = checked_selection(model, data, (), None, full=True)
+    checked, entries, _ = shared.checked_selection(model, data, (), None, full=True)
     with shared.whole_folder_or_nothing(), shared.progress_bars() as bars:
         result = write_bulk(checked, out, os.environ.get("NEO4J_DATABASE") or "neo4j", bars)
     more = {name: getattr(result, name) for name in ("files", "command", "arguments", "constraints", "left_out")}

@@ -43,7 +43,7 @@ def export(
             {"assets": assets, "total": {"rows": total}, "schema": result.schema_path, "snapshot": result.snapshot}
         )
     else:
-        rows = [[name, *each.values()] for name, each in assets.items()]
+        rows = [[name, *asset.values()] for name, asset in assets.items()]
         print_table(["asset", "rows", "path"], rows, ["total", total, result.schema_path])
 
 

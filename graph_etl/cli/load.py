@@ -17,9 +17,7 @@ def load(
 
     This runs the Dagster job `load`, and the run shows in the UI.
     """
-    from graph_etl.cli.selection import checked_selection
-
-    checked, entries, window = checked_selection(model, data, select, partition, full=full)
+    checked, entries, window = shared.checked_selection(model, data, select, partition, full=full)
 
     from graph_etl.assets.launch import launch_load
     from graph_etl.cli.summary import conclude

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from graph_etl.settings import local_neo4j
+
 if TYPE_CHECKING:
-    from graph_etl.local.server import LocalNeo4j, Running
+    from graph_etl.local.server import Running
 
 
 @click.group()
@@ -17,7 +19,7 @@ def neo4j() -> None:
 @neo4j.command()
 def start() -> None:
     """Start the local Neo4j, downloading it the first time."""
-    server = _server()
+    server = local_neo4j()
     if not server.status():
         click.echo(f"Starting Neo4j {server.version} in {server.home}...", err=True)
     _describe(server.start())
@@ -26,7 +28,7 @@ def start() -> None:
 @neo4j.command()
 def stop() -> None:
     """Stop the local Neo4j. Its graph is kept."""
-    server = _server()
+    server = local_neo4j()
     was_running = server.status()
     server.stop()
     click.echo("Stopped the local Neo4j." if was_running else "The local Neo4j is not running.")
@@ -36,7 +38,7 @@ def stop() -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def status(as_json: bool) -> None:
     """Say whether the local Neo4j runs, and how to reach it."""
-    running = _server().status()
+    running = local_neo4j().status()
     if as_json:
         names = ("uri", "username", "password_file", "browser")
         fields = {name: str(getattr(running, name)) if running else None for name in names}
@@ -51,7 +53,7 @@ def status(as_json: bool) -> None:
 @click.option("--yes", is_flag=True, help="Do not ask.")
 def reset(yes: bool) -> None:
     """Stop the local Neo4j and delete its graph."""
-    server = _server()
+    server = local_neo4j()
     if not yes:
         click.confirm(f"Delete the graph in {server.home}?", abort=True, err=True)
     server.reset()
@@ -62,13 +64,7 @@ def reset(yes: bool) -> None:
 @click.argument("arguments", nargs=-1, required=True, type=click.UNPROCESSED)
 def admin(arguments: tuple[str, ...]) -> None:
     """Run neo4j-admin on the local Neo4j. Most of its commands need the server stopped."""
-    click.echo(_server().admin(*arguments))
-
-
-def _server() -> "LocalNeo4j":
-    from graph_etl.settings import local_neo4j  # not for --help
-
-    return local_neo4j()
+    click.echo(local_neo4j().admin(*arguments))
 
 
 def _describe(running: "Running") -> None:

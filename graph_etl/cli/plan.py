@@ -16,20 +16,21 @@ def plan(
     model: Path, select: tuple[str, ...], partition: str | None, full: bool, data: Path | None, as_json: bool
 ) -> None:
     """Show what `load` would change, and write nothing."""
-    from graph_etl.cli.selection import checked_selection
     from graph_etl.cli.summary import conclude
     from graph_etl.outputs.target import OutputLoader
     from graph_etl.pipeline.report import Report, plan_all
     from graph_etl.settings import neo4j_settings
 
-    checked, entries, window = checked_selection(model, data, select, partition, full=full)
+    checked, entries, window = shared.checked_selection(model, data, select, partition, full=full)
     settings = neo4j_settings()
     with shared.progress_bars() as bars, OutputLoader(checked, lambda: settings) as loader:
         plan_all(loader, entries, window, report := Report(bars))
     samples = {name: outcome.samples for name, outcome in report.outcomes.items() if outcome.samples}
     for name, some in () if as_json else samples.items():
         click.secho(printable(name), bold=True)
-        lines = (f"  {_SIGNS[each.change]} {each.entity}{each.summary and ': '}{each.summary}\n" for each in some)
+        lines = (
+            f"  {_SIGNS[sample.change]} {sample.entity}{sample.summary and ': '}{sample.summary}\n" for sample in some
+        )
         click.echo(printable("".join(lines)))
-    listed = {name: [each._asdict() for each in some] for name, some in samples.items()}
+    listed = {name: [sample._asdict() for sample in some] for name, some in samples.items()}
     conclude(checked, entries, report, as_json=as_json, samples=listed)

@@ -29,6 +29,6 @@ def restore(source: str, as_json: bool) -> None:
         print_json({"assets": assets, "total": total})
         return
     print_table(
-        ["asset", "rows"], [[name, each["rows"]] for name, each in assets.items()], ["total", total.pop("rows")]
+        ["asset", "rows"], [[name, asset["rows"]] for name, asset in assets.items()], ["total", total.pop("rows")]
     )
     log.info(f"Restored {', '.join(f'{name}: {count:,}' for name, count in total.items())}.")

@@ -66,7 +66,7 @@ def show(run_id: str | None, details: bool, as_json: bool) -> None:
         assets = past_assets(instance, run)
     if as_json:
         print_json(
-            _as_json(run) | {"assets": {name: _flat(each) for name, each in assets.items()}, "total": total(assets)}
+            _as_json(run) | {"assets": {name: _flat(asset) for name, asset in assets.items()}, "total": total(assets)}
         )
     else:
         click.echo(f"Run {run.id} of {run.job}, started {_moment(run)} UTC: {run.status}\n")
@@ -135,18 +135,25 @@ def _clear_mirror(run_ids: list[str]) -> None:
 def _print_assets(run: "PastRun", assets: dict[str, "PastAsset"], total: dict[str, int], *, details: bool) -> None:
     from graph_etl.cli.summary import shown_counts
 
-    names = shown_counts([each.counts for each in assets.values()])
-    counters = sorted({name for each in assets.values() for name in each.counters if details})
+    names = shown_counts([asset.counts for asset in assets.values()])
+    counters = sorted({name for asset in assets.values() for name in asset.counters if details})
     rows = [
-        [name, each.status, each.seconds, each.rows, *map(each.counts.get, names), *map(each.counters.get, counters)]
-        for name, each in assets.items()
+        [
+            name,
+            asset.status,
+            asset.seconds,
+            asset.rows,
+            *map(asset.counts.get, names),
+            *map(asset.counters.get, counters),
+        ]
+        for name, asset in assets.items()
     ]
-    sums = [sum(each.counters.get(name, 0) for each in assets.values()) for name in counters]
+    sums = [sum(asset.counters.get(name, 0) for asset in assets.values()) for name in counters]
     last = ["total", run.status, run.seconds, None, *map(total.get, names), *sums]
     print_table(["asset", "status", "seconds", "rows", *names, *counters], rows, last)
-    for name, each in assets.items():
-        if each.error:
-            click.echo(printable(f"\n{name}{' failed' * (each.status == 'failure')}:\n{indent(each.error, '  ')}"))
+    for name, asset in assets.items():
+        if asset.error:
+            click.echo(printable(f"\n{name}{' failed' * (asset.status == 'failure')}:\n{indent(asset.error, '  ')}"))
 
 
 def _moment(run: "PastRun") -> str:

@@ -10,12 +10,29 @@ from typing import TYPE_CHECKING
 
 import click
 
-from graph_etl.cli.completion import asset_names
+from graph_etl.errors import GraphEtlError
 from graph_etl.safe_names import printable
-from graph_etl.settings import default_model
+from graph_etl.settings import default_model, read_dotenv
 
 if TYPE_CHECKING:
+    from graph_etl.model.model import Entry, Model
     from graph_etl.staging.progress import Listener, Step
+    from graph_etl.staging.window import Window
+
+
+def _complete_asset_name(context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
+    """The model's labels, types and outputs. A model with faults offers those that are sound."""
+    from graph_etl.model.parse import parse_model
+
+    read_dotenv()
+    try:
+        # While an option lacks its value, click leaves the arguments unparsed.
+        model, _ = parse_model(next(iter(context.args), context.params.get("model") or default_model()))
+    except GraphEtlError:
+        return []
+    names = ("+" * typed.startswith("+") + "/".join(entry.path[1:]) for entry in model.loaded_entries)
+    return [name for name in names if name.startswith(typed)]
+
 
 model_argument = click.argument("model", type=click.Path(dir_okay=False, path_type=Path), default=default_model)
 data_option = click.option(
@@ -28,7 +45,7 @@ _select_option = click.option(
     "--select",
     multiple=True,
     metavar="NAME",
-    shell_complete=asset_names,
+    shell_complete=_complete_asset_name,
     help="Only this label, type or output. +NAME adds its upstream, NAME+ its downstream. May be repeated.",
 )
 _partition_option = click.option("--partition", metavar="KEY|A...B", help="One partition or a range. Default: all.")
@@ -40,6 +57,18 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
     for decorate in (json_option, data_option, _full_option, _partition_option, _select_option, model_argument):
         command = decorate(command)
     return command
+
+
+def checked_selection(
+    path: Path, data: Path | None, names: Sequence[str], partition: str | None, *, full: bool
+) -> tuple["Model", list["Entry"], "Window"]:
+    """The validated model, the entries that `names` select, and the partitions to read."""
+    from graph_etl.model.lineage import select
+    from graph_etl.sources.validate import validate_model
+    from graph_etl.staging.window import Window
+
+    model = validate_model(path, data, names)
+    return model, select(model, names), Window.chosen(model, partition, full=full)
 
 
 def print_json(content: object) -> None:
@@ -66,7 +95,7 @@ def print_table(
 def _cell(value: object) -> str:
     if isinstance(value, int | float):
         return f"{value:,.2f}" if isinstance(value, float) else f"{value:,}"
-    return "".join(each if each.isprintable() else " " for each in ("" if value is None else str(value)))
+    return "".join(character if character.isprintable() else " " for character in ("" if value is None else str(value)))
 
 
 @contextmanager

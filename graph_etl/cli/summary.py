@@ -29,8 +29,8 @@ def conclude(model: Model, entries: Sequence[Entry], report: Report, *, as_json:
         failed = {name: str(error) for name, error in report.errors.items()}
         print_json({"assets": assets, "total": report.total, "failed": failed, "skipped": skipped, **more})
     else:
-        written = {name: each for name, each in outcomes.items() if name.startswith("output/")}
-        loaded = {name: each for name, each in outcomes.items() if name not in written}
+        written = {name: outcome for name, outcome in outcomes.items() if name.startswith("output/")}
+        loaded = {name: outcome for name, outcome in outcomes.items() if name not in written}
         _print_counts("asset", loaded, report.total)
         if loaded and written:
             click.echo()
@@ -42,13 +42,13 @@ def conclude(model: Model, entries: Sequence[Entry], report: Report, *, as_json:
 
 def shown_counts(counts: Collection[Mapping[str, int]]) -> list[str]:
     """The names of the counts that deserve a column."""
-    return [name for name in COUNTS if name in _ALWAYS_SHOWN or any(each.get(name) for each in counts)]
+    return [name for name in COUNTS if name in _ALWAYS_SHOWN or any(row.get(name) for row in counts)]
 
 
 def _print_counts(title: str, outcomes: dict[str, Outcome], total: dict[str, int] | None) -> None:
-    names = shown_counts([each.counts for each in outcomes.values()])
-    rows = [[asset, *(each.counts[name] for name in names), each.seconds] for asset, each in outcomes.items()]
-    seconds = sum(each.seconds for each in outcomes.values())
+    names = shown_counts([outcome.counts for outcome in outcomes.values()])
+    rows = [[asset, *(outcome.counts[name] for name in names), outcome.seconds] for asset, outcome in outcomes.items()]
+    seconds = sum(outcome.seconds for outcome in outcomes.values())
     if rows:
         print_table([title, *names, "seconds"], rows, ["total", *map(total.get, names), seconds] if total else None)
 

@@ -23,7 +23,7 @@ def validate(model: Path, data: Path | None, as_json: bool) -> None:
         shared.print_json(
             {
                 "sources": list(checked.sources),
-                "assets": {str(each): {"sources": each.sources} for each in checked.loaded_entries},
+                "assets": {str(entry): {"sources": entry.sources} for entry in checked.loaded_entries},
             }
         )
     else:

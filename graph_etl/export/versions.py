@@ -12,7 +12,7 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.graph import read
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.entities import Entities, Field, Nodes
-from graph_etl.graph.live_scan import LiveScan, by_ids, listing
+from graph_etl.graph.scan import LiveScan, by_ids, listing
 from graph_etl.staging import sql
 from graph_etl.staging.workspace import Workspace
 from graph_etl.values.types import ValueType

@@ -128,7 +128,7 @@ def constraints(graph: Graph) -> list[Definition]:
 
 def _constraints(graph: Graph) -> list[Definition] | None:
     found = _shown(graph, "CONSTRAINTS", "propertyType", "propertyType, {}")
-    return found and [replace(each, type=_RULES.get(each.type.upper().rpartition("_")[2], each.type)) for each in found]
+    return found and [replace(rule, type=_RULES.get(rule.type.upper().rpartition("_")[2], rule.type)) for rule in found]
 
 
 def _indexes(graph: Graph) -> list[Definition] | None:
@@ -151,9 +151,9 @@ def _shown(graph: Graph, what: str, yielded: str, returned: str) -> list[Definit
             raise
         log.warning(f"This user may not run SHOW {what}, so they are left out.")
         return None
-    every = [Definition(*each) for each in found]
+    every = [Definition(*record) for record in found]
     return [
-        replace(each, config=dict(sorted(each.config.items())))
-        for each in every
-        if each.on and not any(map(is_ours, each.on + each.properties))
+        replace(definition, config=dict(sorted(definition.config.items())))
+        for definition in every
+        if definition.on and not any(map(is_ours, definition.on + definition.properties))
     ]

@@ -67,9 +67,9 @@ def _obstacle(causes: list[BaseException], settings: Neo4jSettings) -> str:
         return "the TLS handshake failed. If it does not use TLS, start NEO4J_URI with plain neo4j://."
     if "handshake" in said and not settings.is_encrypted:
         return "it hung up at once. If it requires TLS, start NEO4J_URI with neo4j+s://."
-    if "DNS resolve" in said or any(isinstance(each, socket.gaierror) for each in causes):
+    if "DNS resolve" in said or any(isinstance(cause, socket.gaierror) for cause in causes):
         return "its host name is not known. Check NEO4J_URI."
-    reasons = (each.strerror for each in causes if isinstance(each, OSError) and each.strerror)
+    reasons = (cause.strerror for cause in causes if isinstance(cause, OSError) and cause.strerror)
     return f"{next(reasons, str(causes[-1]).strip()).splitlines()[0].rstrip('.:')}. {check}"
 
 

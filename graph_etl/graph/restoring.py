@@ -74,21 +74,21 @@ def creation(definition: Definition) -> str:
 def create_all(graph: Graph, definitions: list[Definition]) -> list[str]:
     """Make constraints and indexes, and wait for them. Gives a line for each that the server does not have then."""
     causes = {}
-    for each in definitions:
+    for definition in definitions:
         try:
-            options = " OPTIONS $options" * bool(each.config)
-            graph.rows(creation(each) + options, options={"indexConfig": each.config})
+            options = " OPTIONS $options" * bool(definition.config)
+            graph.rows(creation(definition) + options, options={"indexConfig": definition.config})
         except GraphEtlError as error:
             if isinstance(error, ServerError) and not error.code:
                 raise
-            causes[each.name] = str(error)
+            causes[definition.name] = str(error)
     schema = catalog.schema(graph)
     present = list(map(_meaning, schema.constraints + schema.indexes))
     graph.rows("CALL db.awaitIndexes($seconds)", seconds=INDEX_SECONDS)
     return [
-        f"{each.name} ({each.type} on {each.on} {each.properties}): {causes.get(each.name, 'its name is taken.')}"
-        for each in definitions
-        if _meaning(each) not in present
+        f"{definition.name} ({definition.type} on {definition.on} {definition.properties}): {causes.get(definition.name, 'its name is taken.')}"
+        for definition in definitions
+        if _meaning(definition) not in present
     ]
 
 

@@ -7,7 +7,7 @@ chunk that these do not account for is introspected.
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -18,8 +18,8 @@ from neo4j.exceptions import BrokenRecordError
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph import read
 from graph_etl.graph.connection import Graph
-from graph_etl.graph.entities import Field, Nodes
-from graph_etl.graph.names import is_ours
+from graph_etl.graph.entities import Entities, Field, Nodes
+from graph_etl.graph.names import OURS, is_ours
 from graph_etl.threads import ahead
 from graph_etl.values.types import KINDS, STRING, ValueType
 
@@ -32,6 +32,14 @@ ATTEMPTS = 20
 
 Shape = dict[str, ValueType | None]  # None where the values differ in kind.
 Columns = dict[tuple[str, ValueType], pa.Array]
+_ID, _LABELS = f"{OURS}Id", f"{OURS}Labels"
+_FIRST_LABEL = f"CASE labels(e) WHEN [] THEN '' ELSE [name IN labels(e) WHERE NOT name STARTS WITH '{OURS}'][0] END"
+# NaN equals nothing, so two values that both hold one count as the same.
+_SAME_PROPERTIES = (
+    "(before = after OR (size(keys(before)) = size(keys(after)) AND all(name IN keys(before) WHERE "
+    "before[name] = after[name] OR (before[name] <> before[name] AND after[name] <> after[name]))))"
+)
+LISTING = pa.schema([("id", pa.int64()), ("shape", pa.string())])
 
 
 class Scan:
@@ -65,14 +73,14 @@ class Scan:
 
     def _table(self, chunk: tuple[dict[str, pa.Array], Columns]) -> pa.Table:
         own, columns = chunk
-        known = {(each.name, each.kind) for each in self.fields}
+        known = {(field.name, field.kind) for field in self.fields}
         for (name, kind), values in columns.items():
             if (name, kind) not in known and not is_ours(name) and values.null_count < len(values):
                 self.fields.append(Field(f"v{len(self.fields)}", name, kind))
         arrays, rows = {}, len(next(iter(own.values())))
-        for each in self.fields:
-            values = columns.get((each.name, each.kind))
-            arrays[each.column] = pa.nulls(rows, _arrow(each.kind)) if values is None else values
+        for field in self.fields:
+            values = columns.get((field.name, field.kind))
+            arrays[field.column] = pa.nulls(rows, _arrow(field.kind)) if values is None else values
         table = pa.table(own | arrays)
         by_values = read.CHUNK_VALUES // (len(self._shape) + 4)
         self._rows = max(1, min(read.CHUNK_ROWS, by_values, CHUNK_BYTES * len(table) // table.nbytes))
@@ -102,7 +110,7 @@ class Scan:
             columns: Columns = {}
             for (name, kind), values in zip(shape.items(), chunk, strict=True):
                 columns |= self._typed(name, kind, values) if kind else self._sorted_by_kind(name, values)
-            if stored != sum(len(each) - each.null_count for each in columns.values()):
+            if stored != sum(len(column) - column.null_count for column in columns.values()):
                 raise _Misfit
             yield self._own_columns(own), columns
 
@@ -133,7 +141,7 @@ class Scan:
         )
         kinds = [(name, self._kind(name, value_type, example)) for name, value_type, example in found.records]
         with self._learning:
-            for name, kind in sorted(kinds, key=lambda each: each[1] == EMPTY_LIST):
+            for name, kind in sorted(kinds, key=lambda pair: pair[1] == EMPTY_LIST):
                 known = self._shape.setdefault(name, TEXTS if kind == EMPTY_LIST else kind)
                 if known and known != kind and not (known.is_list and kind == EMPTY_LIST):
                     self._shape[name] = None
@@ -162,10 +170,48 @@ def _decoded(kind: ValueType | None) -> str:
     if kind:
         # No bytes at all would pass for any kind of list.
         return f"CASE WHEN v = [] THEN v ELSE {kind.decode('v')} END" if kind.is_list else kind.decode("v")
-    temporals = [each.cypher for each in KINDS if each.arrow == pa.string() and each != STRING]
-    lists = " | ".join(f"LIST<{each}>" for each in temporals)  # To Neo4j 5, no stored list is a LIST<A | B>.
+    temporals = [temporal.cypher for temporal in KINDS if temporal.arrow == pa.string() and temporal != STRING]
+    lists = " | ".join(f"LIST<{temporal}>" for temporal in temporals)  # To Neo4j 5, no stored list is a LIST<A | B>.
     cases = (
         f"WHEN v IS :: {' | '.join(temporals)} THEN toString(v) WHEN v IS :: {lists} THEN [x IN v | toString(x)] "
         f"WHEN v IS :: POINT THEN {POINT.decode('v')} WHEN v IS :: LIST<POINT> THEN {POINTS.decode('v')}"
     )
     return f"[valueType(v), CASE WHEN v IS NULL OR v = [] THEN v {cases} ELSE v END]"
+
+
+def listing(graph: Graph, selection: read.Selection) -> Iterator[pa.Table]:
+    """Batches of `id` and `shape`. Nodes of one shape, which is their first label, tend to have the same properties."""
+    yield LISTING.empty_table()
+    shape = _FIRST_LABEL if isinstance(selection.entities, Nodes) else "''"
+    for *_, ids, shapes in read.read_columns(graph, selection, ["id(e)", shape]):
+        yield pa.table([ids, shapes], LISTING).drop_null()
+
+
+def by_ids(entities: Entities, ids: Iterable[pa.Array]) -> read.Selection:
+    """The entities that have these ids."""
+    return read.Selection(entities, entities.by_id("IN $ids"), ids, _parameters)
+
+
+class LiveScan(Scan):
+    """A scan that leaves out each entity that changed or went while it was read. Batches always have `id`.
+
+    Neo4j reads an entity's labels and properties piece by piece and without a lock, so one read may mix two versions.
+    This scan reads a chunk twice in one statement, and keeps the entities on which the reads agree.
+    """
+
+    def __init__(self, graph: Graph, entities: Entities, ids: Iterable[pa.Array]) -> None:
+        labels, ends = ("labels(e)", "") if isinstance(entities, Nodes) else ("null", "a, b, ")
+        match = (
+            f"{entities.by_id('IN $ids')} WITH collect([id(e), properties(e), {labels}]) AS reads UNWIND reads AS read "
+            f"{entities.by_id('= read[0]')} WITH {ends}read, read[1] AS before, properties(e) AS after "
+            f"WHERE coalesce(read[2] = {labels}, true) AND {_SAME_PROPERTIES} "
+            f"WITH {ends}before {{.*, {_ID}: read[0]{f', {_LABELS}: read[2]' * (not ends)}}} AS e"
+        )
+        super().__init__(graph, read.Selection(entities, match, ids, _parameters))
+
+    def _of_entity(self) -> list[str]:
+        return [f"e.{_ID}", *[f"e.{_LABELS}"] * self._is_of_nodes]
+
+
+def _parameters(ids: pa.Array) -> dict[str, Any]:
+    return {"ids": ids.to_pylist()}

@@ -68,18 +68,16 @@ def ensure_index(graph: Graph, entities: Entities, properties: Sequence[str]) ->
 
 def is_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> bool:
     """Whether a constraint keeps a key unique, and so an index finds it."""
-    if (str(nodes), *key) not in graph.unique_keys:
-        found = graph.rows(
-            "SHOW RANGE INDEXES YIELD entityType, labelsOrTypes, properties, owningConstraint "
-            "WHERE entityType = 'NODE' AND owningConstraint IS NOT NULL RETURN labelsOrTypes + properties"
-        )
-        graph.unique_keys = {tuple(names) for (names,) in found}
-    return (str(nodes), *key) in graph.unique_keys
+    return (nodes.label, *key) in graph.unique_keys or list(key) in unique_keys(graph, nodes)
 
 
 def unique_keys(graph: Graph, nodes: Nodes) -> list[list[str]]:
-    """The properties of each uniqueness constraint on a label."""
-    is_unique(graph, nodes, [])  # No constraint has no properties, so this reads them all afresh.
+    """The properties of each uniqueness constraint on a label. Refreshes the graph's cache of constraints."""
+    found = graph.rows(
+        "SHOW RANGE INDEXES YIELD entityType, labelsOrTypes, properties, owningConstraint "
+        "WHERE entityType = 'NODE' AND owningConstraint IS NOT NULL RETURN labelsOrTypes + properties"
+    )
+    graph.unique_keys = {tuple(names) for (names,) in found}
     return sorted(names for label, *names in graph.unique_keys if label == nodes.label)
 
 

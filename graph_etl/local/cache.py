@@ -1,7 +1,7 @@
 """Where downloads are kept, and how processes take turns at a folder."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -43,3 +43,18 @@ def locked(folder: Path, mode: int = 0o777) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def download_bar(what: str, total_bytes: int) -> Iterator[Callable[[int], None]]:
+    """Show a bar on standard error, and give the function that advances it by some bytes."""
+    from rich import console, progress  # Slow to import, and seldom needed.
+
+    stderr = console.Console(stderr=True)
+    if not stderr.is_terminal:
+        # A log gets no bar, so say why nothing seems to happen.
+        stderr.print(f"Downloading {what} ({total_bytes / 1e6:.0f} MB, once)...", highlight=False)
+    columns = ("{task.description}", progress.BarColumn(), progress.DownloadColumn(), progress.TimeElapsedColumn())
+    with progress.Progress(*columns, console=stderr, redirect_stdout=False, disable=not stderr.is_terminal) as bar:
+        task = bar.add_task(f"Downloading {what}", total=total_bytes)
+        yield lambda size: bar.advance(task, size)

@@ -11,8 +11,7 @@ from rattler.exceptions import FetchRepoDataError, GatewayError, InstallerError,
 from rattler.install import InstallerReporter
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.local.cache import DOWNLOAD_AGAIN
-from graph_etl.local.progress import download_bar
+from graph_etl.local.cache import DOWNLOAD_AGAIN, download_bar
 
 SOLVE_SECONDS = 300
 INSTALL_SECONDS = 1800

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.local.cache import DOWNLOAD_AGAIN, cache_folder, locked
+from graph_etl.local.cache import DOWNLOAD_AGAIN, cache_folder, download_bar, locked
 
 LISTS = Path(__file__).parent
 VERSIONS = tuple(sorted(path.stem.removeprefix("neo4j-") for path in LISTS.glob("neo4j-*.txt")))
@@ -55,8 +55,6 @@ def library(version: str) -> Path:
 
 def fetch(jars: list[Jar], folder: Path, what: str) -> None:
     """Download the jars that the folder lacks. Each gets its name only once its checksum is right."""
-    from graph_etl.local.progress import download_bar  # slow to import, and seldom needed
-
     missing = [jar for jar in jars if not jar.matches(folder / jar.filename)]
     if not missing:
         return

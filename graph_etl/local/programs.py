@@ -1,11 +1,11 @@
 """Programs from conda-forge, installed once per user."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from graph_etl.local.cache import cache_folder, locked
+from graph_etl.safe_names import digest
 
 
 def install(specs: Sequence[str], prefix: Path | None = None) -> Path:
@@ -27,4 +27,4 @@ def install(specs: Sequence[str], prefix: Path | None = None) -> Path:
 def _folder_name(specs: Sequence[str]) -> str:
     wanted = " ".join(sorted(specs))
     readable = re.sub(r"\W+", "-", wanted)[:30]
-    return f"{readable}-{hashlib.sha256(wanted.encode()).hexdigest()[:8]}"
+    return f"{readable}-{digest(wanted)}"

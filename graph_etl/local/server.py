@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from graph_etl.errors import GraphEtlError, UsageError, nearest
-from graph_etl.local import config, java, process
+from graph_etl.local import config, process
 from graph_etl.local.cache import locked
 from graph_etl.local.config import HOST, Ports
 from graph_etl.local.jars import VERSIONS
@@ -98,7 +98,7 @@ class LocalNeo4j:
         with self._lock():
             if not self.status():
                 self._configure(self._read_record()[1])
-            return self._run_admin([java.ADMIN_CLASS, *map(str, args)])
+            return self._run_admin([process.ADMIN_CLASS, *map(str, args)])
 
     def _lock(self) -> AbstractContextManager[None]:
         return locked(self.home, mode=0o700)
@@ -117,7 +117,7 @@ class LocalNeo4j:
         self._stop()
         # Neo4j leaves this setting to whoever launches it.
         flags = self.settings.get("server.jvm.additional", "").split()
-        command = java.server_command(self.home, self.version, self.heap, flags)
+        command = process.server_command(self.home, self.version, self.heap, flags)
         preferred = self._read_record()[1]
         self._configure(preferred)
         self._set_password()
@@ -149,7 +149,7 @@ class LocalNeo4j:
         # Java reads these arguments from the file, so `ps` never shows the password.
         arguments = self.home / "password.args"
         quoted = json.dumps(password, ensure_ascii=False)
-        _write_private(arguments, f"{java.ADMIN_CLASS} dbms set-initial-password -- {quoted}")
+        _write_private(arguments, f"{process.ADMIN_CLASS} dbms set-initial-password -- {quoted}")
         try:
             self._run_admin(["-XX:TieredStopAtLevel=1", f"@{arguments}"], PASSWORD_SECONDS)
         finally:
@@ -158,8 +158,8 @@ class LocalNeo4j:
     def _run_admin(self, arguments: list[str], seconds: int | None = None) -> str:
         try:
             done = subprocess.run(
-                [*java.java_command(self.home, self.version, self.heap), *arguments],
-                env=java.environment(self.home),
+                [*process.java_command(self.home, self.version, self.heap), *arguments],
+                env=process.environment(self.home),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

@@ -43,9 +43,7 @@ class Column(Part):
     one_of: Values | None = None
     """The valid values."""
 
-    @classmethod
-    def main_key(cls) -> str:
-        return "type"
+    main_key = "type"
 
     @property
     def item_type(self) -> str | None:

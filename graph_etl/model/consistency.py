@@ -44,8 +44,8 @@ def _across_assets(model: Model, entry: Entry, place: Place, mapping: Mapping) -
         cause = f"the other mappings of {entry.name} would make again what this one deletes. Take its `name` off."
         yield Fault((*place, "delete"), cause)
     may_clash = model.source_of(mapping).asset or (entry.part and mapping.is_to_one)
-    assets = [each for each in sharing_entries(model, entry) if each is not entry] if may_clash else []
-    for other in (other for each in assets for other in each.mappings):
+    assets = [peer for peer in sharing_entries(model, entry) if peer is not entry] if may_clash else []
+    for other in (other for asset in assets for other in asset.mappings):
         if not same_entities(mapping, other):
             if _share_a_to_one(mapping, other):
                 cause = "a to-one holds across the mappings of one source, so they load together. Take this `name` off."
@@ -76,14 +76,14 @@ def _needless_limit(model: Model, place: Place, mapping: Mapping) -> Iterator[Fa
 def _borrowed_labels(model: Model, entry: Entry, place: Place, mapping: Mapping) -> Iterator[Fault]:
     extras = mapping.labels if isinstance(mapping, NodeMapping) else ()
     for label in (extra.name for extra in extras if extra.name and extra.name != entry.name):
-        theirs = [each for each in model.file.nodes.get(label, ()) if each.source]
+        theirs = [owner for owner in model.file.nodes.get(label, ()) if owner.source]
         way_out = f"Load both as mappings of {label}, with `labels: {entry.name}` on this one, or choose another label."
-        if any(each.deletes_missing for each in theirs):
+        if any(owner.deletes_missing for owner in theirs):
             yield Fault(place, f"`delete: missing` on {label} would delete these nodes. {way_out}")
         elif (
             theirs
             and label in host_labels(model, entry.name)
-            and any(each.delete for each in (*theirs, *entry.mappings))
+            and any(member.delete for member in (*theirs, *entry.mappings))
         ):
             yield Fault(
                 place, f"{label} loads these nodes too, and one would make again what the other deletes. {way_out}"
@@ -93,11 +93,11 @@ def _borrowed_labels(model: Model, entry: Entry, place: Place, mapping: Mapping)
 def _missing(model: Model, entry: Entry, place: Place, mapping: Mapping) -> Iterator[Fault]:
     if entry.part:
         yield Fault(place, "a named mapping sees only part of its label or type, so it cannot tell what is missing.")
-    partitions = [model.source_of(each).partition for each in entry.mappings]
+    partitions = [model.source_of(member).partition for member in entry.mappings]
     if any(partitions) and not all(partitions):
         yield Fault(place, "`delete: missing` needs all of the entry's sources partitioned, or none.")
-    for each, partition in zip(entry.mappings, partitions, strict=True):
-        if partition and not each.stores(partition.column):
+    for member, partition in zip(entry.mappings, partitions, strict=True):
+        if partition and not member.stores(partition.column):
             yield Fault(
                 place,
                 "`delete: missing` overwrites a partition, so each entity must show which one it is in. "

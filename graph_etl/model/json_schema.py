@@ -39,7 +39,7 @@ class _AsWritten(GenerateJsonSchema):
         choices = written["anyOf"] if list(written) == ["anyOf"] else [written]
         default = schema.get("default")
         shown = {"default": default} if default and isinstance(default, str | int | float) else {}
-        return {"anyOf": [*(each for each in choices if each != _NULL), _NULL], **shown}
+        return {"anyOf": [*(choice for choice in choices if choice != _NULL), _NULL], **shown}
 
     def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> JsonSchemaValue:
         if schema["function"]["function"] is not listed:
@@ -57,8 +57,8 @@ class _AsWritten(GenerateJsonSchema):
             written["oneOf"] = [{"required": [kind], "properties": {kind: {"not": _NULL}}} for kind in KINDS]
         if part is NodeMapping:
             written["required"] = ["key"]
-        if issubclass(part, Part) and part.main_key():
-            return {"anyOf": [written["properties"][part.main_key()], written]}
+        if issubclass(part, Part) and part.main_key:
+            return {"anyOf": [written["properties"][part.main_key], written]}
         return written
 
 

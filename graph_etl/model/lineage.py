@@ -1,6 +1,6 @@
 """What has to be loaded before what, and which assets a name selects."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from graphlib import TopologicalSorter
 
 from graph_etl.errors import UsageError, nearest
@@ -16,10 +16,10 @@ def read_by(model: Model, source: str) -> list[Entry]:
 def upstream(model: Model, entry: Entry) -> list[Entry]:
     """The entries that have to be in the graph before this one."""
     found = [
-        each for label in entry.end_labels for each in model.nodes_with(label) if not each.part or each.name != label
+        node for label in entry.end_labels for node in model.nodes_with(label) if not node.part or node.name != label
     ]
-    found += [each for source in entry.sources for each in read_by(model, source)]
-    found += [each for each in model.entries if entry.part and each.path == entry.path[:2]]
+    found += [producer for source in entry.sources for producer in read_by(model, source)]
+    found += [unnamed for unnamed in model.entries if entry.part and unnamed.path == entry.path[:2]]
     return list(dict.fromkeys(found))
 
 
@@ -42,17 +42,14 @@ def select(model: Model, choices: Iterable[str]) -> list[Entry]:
     """`Order` or `node/Order` is that asset; `+PLACED` adds its upstream, and `Order+` its downstream."""
     chosen: set[Entry] = set()
     for choice in choices:
-        found = _named(model, choice)
-        if not found and not (found := _named(model, choice.strip("+"))):
+        exact = _named(model, choice)  # A name may itself start or end with +.
+        if not (found := exact or _named(model, choice.strip("+"))):
             names = ("/".join(entry.path[1:]) for entry in model.loaded_entries)
             raise UsageError(
                 f"The model loads nothing called {choice.strip('+')!r}. {nearest(choice.strip('+'), names)}"
             )
-        is_exact = bool(_named(model, choice))
-        chosen.update(
-            _closure(found, lambda entry: upstream(model, entry)) if choice[0] == "+" and not is_exact else found
-        )
-        chosen.update(downstream(model, found) if choice[-1] == "+" and not is_exact else ())
+        chosen.update(_with_upstream(model, found) if choice[0] == "+" and not exact else found)
+        chosen.update(downstream(model, found) if choice[-1] == "+" and not exact else ())
     return [entry for entry in in_order(model) if entry in chosen or not chosen]
 
 
@@ -60,10 +57,9 @@ def _named(model: Model, name: str) -> list[Entry]:
     return [entry for entry in model.loaded_entries if name in (str(entry), "/".join(entry.path[1:]))]
 
 
-def _closure(entries: list[Entry], step: Callable[[Entry], list[Entry]]) -> set[Entry]:
-    found, waiting = set(entries), list(entries)
-    while waiting:
-        new = set(step(waiting.pop())) - found
-        found |= new
-        waiting += new
+def _with_upstream(model: Model, entries: list[Entry]) -> set[Entry]:
+    found = set(entries)
+    for entry in reversed(in_order(model)):
+        if entry in found:
+            found.update(upstream(model, entry))
     return found

@@ -1,7 +1,10 @@
 """Checks the names by which a model's parts refer to each other, and fills in what short forms leave out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, Literal
+
+from pydantic import TypeAdapter, ValidationError
 
 from graph_etl.errors import nearest
 from graph_etl.model.faults import Fault, Place
@@ -9,8 +12,14 @@ from graph_etl.model.mappings import End, Mapping, NodeMapping, RelationshipMapp
 from graph_etl.model.model import Entry, ModelFile
 from graph_etl.model.outputs import Output
 from graph_etl.model.parts import Part
-from graph_etl.model.remnants import remnants
 from graph_etl.model.sources import Source
+
+_PARTS: dict[str, type[Part]] = {
+    "sources": Source,
+    "nodes": NodeMapping,
+    "relationships": RelationshipMapping,
+    "outputs": Output,
+}
 
 
 class Linker:
@@ -23,7 +32,7 @@ class Linker:
         self.entries: list[Entry] = []
         self.faults: list[Fault] = []
         self.remnants: list[tuple[Place, Mapping]] = []
-        self._faulty = list(remnants(file, written))
+        self._faulty = list(_remnants(file, written))
         for label, nodes in file.nodes.items():
             self._add("node", label, nodes)
         for name, relationships in file.relationships.items():
@@ -51,8 +60,8 @@ class Linker:
             self._known((*place, "table" if source.table else "query"), "databases", source.database_name)
         known = [*self._names("nodes"), *self._names("relationships"), *self._faulty_labels()]
         known += [name for entry in self.entries for name in entry.known_as]
-        known += [f"{at[1]}/{each.name}" for at, each in self._faulty if isinstance(each, Mapping) and each.name]
-        for unknown in (each for each in source.depends_on if each not in known):
+        known += [f"{at[1]}/{part.name}" for at, part in self._faulty if isinstance(part, Mapping) and part.name]
+        for unknown in (name for name in source.depends_on if name not in known):
             cause = f"{unknown!r} is no label, type or named mapping. {nearest(unknown, known)}"
             self.faults.append(Fault((*place, "depends_on"), cause))
 
@@ -66,8 +75,8 @@ class Linker:
 
     def _faulty_labels(self) -> list[str]:
         """The extra labels of faulty entries. To name one is no further fault."""
-        nodes = (each for _, each in self._faulty if isinstance(each, NodeMapping))
-        return [label.name for each in nodes for label in each.labels if label.name]
+        nodes = (part for _, part in self._faulty if isinstance(part, NodeMapping))
+        return [label.name for node in nodes for label in node.labels if label.name]
 
     def _linked(self, place: Place, mapping: Mapping) -> Mapping:
         self._link_source((*place, "source"), mapping.source)
@@ -99,16 +108,16 @@ class Linker:
         if not parts[None]:
             self.faults.append(Fault(top, "give at least one mapping without a `name`."))
             return
-        self._check_together([each for part in parts.values() for each in part])
+        self._check_together([pair for part in parts.values() for pair in part])
         for part, placed in parts.items():
-            placed = [each for each in placed if each[1].source] or placed
+            placed = [pair for pair in placed if pair[1].source] or placed
             places, members = zip(*placed, strict=True)
             self.entries.append(Entry(kind, name, members, places, part))
 
     def _check_together(self, placed: list[tuple[Place, Mapping]]) -> None:
         """Mappings of the same entities must agree on what identifies one."""
         first: dict[object, Mapping] = {}
-        known = [name for _, each in placed for name in (*each.key, *each.scope, *(each.properties or ()))]
+        known = [name for _, member in placed for name in (*member.key, *member.scope, *(member.properties or ()))]
         for place, mapping in placed:
             other = first.setdefault(mapping.labels if isinstance(mapping, RelationshipMapping) else None, mapping)
             if set(other.key) != set(mapping.key):
@@ -117,7 +126,7 @@ class Linker:
             if getattr(other, "cardinality", None) != getattr(mapping, "cardinality", None):
                 cause = "an earlier mapping between these labels has another `cardinality`. Give both the same."
                 self.faults.append(Fault((*place, "cardinality"), cause))
-            if all(each.properties is not None for _, each in placed):
+            if all(member.properties is not None for _, member in placed):
                 for name in {name for index in mapping.indexes for name in index} - set(known):
                     cause = f"there is no property {name!r}. {nearest(name, known)}"
                     self.faults.append(Fault((*place, "indexes"), cause))
@@ -125,7 +134,7 @@ class Linker:
     def _with_ends(self, place: Place, mapping: RelationshipMapping) -> RelationshipMapping:
         start = self._end((*place, "from"), mapping.start, mapping.source)
         end = self._end((*place, "to"), mapping.end, mapping.source)
-        is_bare = not all(each.key or each.columns for each in (mapping.start, mapping.end))
+        is_bare = not all(side.key or side.columns for side in (mapping.start, mapping.end))
         if is_bare and start.key and set(start.key.values()) == set(end.key.values()):
             cause = f"both ends would use {list(end.key.values())}. Name the columns: {{{end.label}: column}}."
             self.faults.append(Fault((*place, "to"), cause))
@@ -133,9 +142,9 @@ class Linker:
 
     def _mappings_with(self, label: str) -> list[NodeMapping]:
         if label in self.file.nodes:
-            return [each for each in self.file.nodes[label] if not each.name]
-        everyone = (each for mappings in self.file.nodes.values() for each in mappings)
-        return [each for each in everyone if any(extra.name == label for extra in each.labels)]
+            return [node for node in self.file.nodes[label] if not node.name]
+        everyone = (node for mappings in self.file.nodes.values() for node in mappings)
+        return [node for node in everyone if any(extra.name == label for extra in node.labels)]
 
     def _end(self, place: Place, end: End, source: str) -> End:
         mappings = self._mappings_with(end.label)
@@ -153,14 +162,35 @@ def _end_key(end: End, mappings: list[NodeMapping], source: str) -> dict[str, st
     """The column for each key property of an end's label."""
     key, label = mappings[0].key, end.label
     example = f"{{{label}: {{{', '.join(f'{name}: column' for name in key)}}}}}"
-    if any(set(each.key) != set(key) for each in mappings):
+    if any(set(node.key) != set(key) for node in mappings):
         raise ValueError(f"the entries that carry {label} have different keys, so it cannot be an end.")
     if end.key or end.columns:
         if set(end.key) != set(key) and len(end.columns) != len(key):
             raise ValueError(f"the key of {label} is {list(key)}. Write {example}.")
         return {name: end.key[name] for name in key} if end.key else dict(zip(key, end.columns, strict=True))
-    if any(each.key != key for each in mappings):
+    if any(node.key != key for node in mappings):
         raise ValueError(f"the mappings of {label} take its key from different columns. Write {example}.")
-    if any(c.casefold() == "id" for c in key.values()) and all(each.source != source for each in mappings):
+    if any(c.casefold() == "id" for c in key.values()) and all(node.source != source for node in mappings):
         raise ValueError(f"the column 'id' of {source} may not be the id of a {label}. Write {example}.")
     return key
+
+
+def _remnants(file: ModelFile, written: dict[str, Any]) -> Iterator[tuple[Place, Part]]:
+    """Each with only its sound keys. A missing `source` is None, and a missing end has the label ''."""
+    for section, part in _PARTS.items():
+        entries = written.get(section)
+        for name, entry in entries.items() if isinstance(entries, dict) else ():
+            placed = [((n,), item) for n, item in enumerate(entry)] if isinstance(entry, list) else [((), entry)]
+            for number, given in placed:
+                if name not in getattr(file, section) and isinstance(given, dict):
+                    yield (section, name, *number), _sound_keys(part, given)
+
+
+def _sound_keys(part: type[Part], given: dict[str, Any]) -> Part:
+    nowhere = End.model_construct(label="")
+    sound: dict[str, Any] = {"source": None, "start": nowhere, "end": nowhere}
+    for name, field in part.model_fields.items():
+        if (value := given.get(field.alias or name)) is not None:
+            with suppress(ValidationError):
+                sound[name] = TypeAdapter(field.rebuild_annotation()).validate_python(value)
+    return part.model_construct(**{name: value for name, value in sound.items() if name in part.model_fields})

@@ -79,9 +79,7 @@ class ExtraLabel(Part):
     column: Name | None = None
     """The column whose values are labels."""
 
-    @classmethod
-    def main_key(cls) -> str:
-        return "name"
+    main_key = "name"
 
     @model_validator(mode="after")
     def _fixed_or_from_a_column(self) -> Self:
@@ -201,7 +199,7 @@ class NodeMapping(Mapping):
     """Let a deleted node take relationships from outside the model with it."""
 
     def named_columns(self) -> dict[str, list[str]]:
-        return super().named_columns() | {"labels": [each.column for each in self.labels if each.column]}
+        return super().named_columns() | {"labels": [label.column for label in self.labels if label.column]}
 
     @model_validator(mode="after")
     def _has_a_key(self) -> Self:

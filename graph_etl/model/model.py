@@ -92,13 +92,15 @@ class Entry:
     @property
     def end_labels(self) -> list[str]:
         """The labels that its relationships join."""
-        ends = (each.labels for each in self.mappings if isinstance(each, RelationshipMapping))
+        ends = (mapping.labels for mapping in self.mappings if isinstance(mapping, RelationshipMapping))
         return list(dict.fromkeys(label for pair in ends for label in pair))
 
     @property
     def labels(self) -> list[str]:
         """The labels that it gives to all the nodes of a mapping."""
-        extra = (label.name for each in self.mappings if isinstance(each, NodeMapping) for label in each.labels)
+        extra = (
+            label.name for mapping in self.mappings if isinstance(mapping, NodeMapping) for label in mapping.labels
+        )
         return list(dict.fromkeys([self.name, *filter(None, extra)])) if self.kind == "node" else []
 
     @property
@@ -154,8 +156,8 @@ class Model:
     def mappings_of(self, source: str) -> Iterator[tuple[Place, Mapping]]:
         """The mappings that read a source, with their places."""
         for entry in self.loaded_entries:
-            yield from (each for each in zip(entry.places, entry.mappings, strict=True) if each[1].source == source)
-        yield from (each for each in self.remnants if each[1].source == source)
+            yield from (pair for pair in zip(entry.places, entry.mappings, strict=True) if pair[1].source == source)
+        yield from (pair for pair in self.remnants if pair[1].source == source)
 
     def nodes_with(self, label: str) -> list[Entry]:
         """The entries whose nodes carry a label."""

@@ -1,7 +1,7 @@
 """What the parts of a model have in common."""
 
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 
@@ -10,6 +10,8 @@ MOST_SECONDS = 1_000_000  # Of a timeout. Sockets refuse far larger ones.
 
 class Part(BaseModel):
     """A frozen piece of the model that knows all of its keys."""
+
+    main_key: ClassVar[str] = ""  # The key whose value may stand alone for the whole part.
 
     model_config = ConfigDict(
         frozen=True,
@@ -26,12 +28,7 @@ class Part(BaseModel):
         if isinstance(given, dict):
             known = {field.alias or name for name, field in cls.model_fields.items()}
             return {key: value for key, value in given.items() if value is not None or key not in known}
-        return {cls.main_key(): given} if isinstance(given, str) and cls.main_key() else given
-
-    @classmethod
-    def main_key(cls) -> str:
-        """The key that may be written alone, without its name."""
-        return ""
+        return {cls.main_key: given} if isinstance(given, str) and cls.main_key else given
 
     def given(self, *keys: str) -> list[str]:
         """Those of these keys that the model spells out."""

@@ -20,11 +20,11 @@ def host_labels(model: Model, label: str) -> list[str]:
 def sharing_entries(model: Model, entry: Entry) -> list[Entry]:
     """An asset and the others that load the same entities, in the order in which their values win."""
     if entry.kind != "node":
-        return [each for each in model.loaded_entries if each.path[:2] == entry.path[:2]]
+        return [other for other in model.loaded_entries if other.path[:2] == entry.path[:2]]
     labels = {entry.name, *host_labels(model, entry.name)}
-    nodes = (each for each in model.loaded_entries if each.kind == "node")
-    found = [each for each in nodes if each.name in labels or labels.intersection(host_labels(model, each.name))]
-    return sorted(found, key=lambda each: len(host_labels(model, each.name)))
+    nodes = (other for other in model.loaded_entries if other.kind == "node")
+    found = [node for node in nodes if node.name in labels or labels.intersection(host_labels(model, node.name))]
+    return sorted(found, key=lambda node: len(host_labels(model, node.name)))
 
 
 def same_entities(first: Mapping, second: Mapping) -> bool:
@@ -36,8 +36,8 @@ def same_entities(first: Mapping, second: Mapping) -> bool:
 
 def leading_mappings(model: Model, entry: Entry, mapping: Mapping) -> list[Mapping]:
     """For a named mapping, the mappings without a name that load the same entities."""
-    unnamed = (each for each in model.loaded_entries if entry.part and each.path == entry.path[:2])
-    return [other for each in unnamed for other in each.mappings if same_entities(mapping, other)]
+    unnamed = (other for other in model.loaded_entries if entry.part and other.path == entry.path[:2])
+    return [other for asset in unnamed for other in asset.mappings if same_entities(mapping, other)]
 
 
 def only_adds_values(model: Model, entry: Entry, mapping: Mapping) -> bool:

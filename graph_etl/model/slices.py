@@ -139,6 +139,4 @@ class Cursor(Part):
     lag: Annotated[dt.timedelta | int, shorthand(_lag, str | int)] = 0
     """How far behind the mark to read again, for rows that commit late."""
 
-    @classmethod
-    def main_key(cls) -> str:
-        return "column"
+    main_key = "column"

@@ -21,7 +21,7 @@ def mapping_version(model: Model, mapping: Mapping, origin: str = "") -> str:
     named = {column for columns in mapping.named_columns().values() for column in columns}
     # Another column's rules can only change what this mapping loads if they make it skip rows.
     is_narrow = mapping.properties is not None and source.on_invalid == "fail" and not source.is_sliced
-    columns = {name: each for name, each in source.columns.items() if name in named or not is_narrow}
+    columns = {name: column for name, column in source.columns.items() if name in named or not is_narrow}
     database = model.file.databases.get(source.database_name or "")
     parts = [
         mapping.model_dump(mode="json", exclude_defaults=True, exclude={"description", "max_delete"}),

@@ -14,8 +14,7 @@ from graph_etl.archive.tables import Cell, Sheet, Staged
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.state_format import AssetState
 from graph_etl.model.model import Model
-from graph_etl.model.output_files import NeededFiles, file_location
-from graph_etl.model.output_rules import file_fault
+from graph_etl.model.output_rules import NeededFiles, file_fault, file_location
 from graph_etl.outputs.rows import OutputRows
 from graph_etl.scratch import scratch_folder
 from graph_etl.staging import sql

@@ -75,7 +75,7 @@ def _box(label: LabelShape, colour: str, *, is_detailed: bool) -> str:
 
 def _caption(link: LinkShape, *, is_detailed: bool) -> str:
     details = filter(None, (counted(link), *(listed(link, MOST_LINK_PROPERTIES) if is_detailed else ())))
-    lines = [_plain(shown(link.type)), *(f'<font color="{FAINT}">{_plain(each)}</font>' for each in details)]
+    lines = [_plain(shown(link.type)), *(f'<font color="{FAINT}">{_plain(detail)}</font>' for detail in details)]
     return f'<<table border="0" cellpadding="1"><tr><td>{"<br/>".join(lines)}</td></tr></table>>'
 
 

@@ -12,9 +12,9 @@ from graph_etl.pictures.shape import LabelShape, LinkShape, Shape
 def live_shape(graph: Graph) -> Shape:
     """Properties are those of a sample. A relationship counts once, under one label of each end."""
     keys: dict[str, list[str]] = {}
-    for each in catalog.constraints(graph):
-        if each.entity == "node" and each.is_unique:
-            keys.setdefault(each.on[0], each.properties)
+    for constraint in catalog.constraints(graph):
+        if constraint.entity == "node" and constraint.is_unique:
+            keys.setdefault(constraint.on[0], constraint.properties)
 
     def main_label(labels: list[str]) -> str:
         own = (name for name in labels if not is_ours(name))
@@ -22,15 +22,15 @@ def live_shape(graph: Graph) -> Shape:
 
     links = [link for name in catalog.relationship_types(graph) for link in _links(graph, name, main_label)]
     labels = [_label(graph, name, keys.get(name, [])) for name in catalog.labels(graph)]
-    unlabelled = _label(graph, catalog.UNLABELLED, [])
-    if unlabelled.count or any(catalog.UNLABELLED in (link.start, link.end) for link in links):
-        labels.append(unlabelled)
-    known = {each.name for each in labels}  # Another writer may have removed a label meanwhile.
-    return Shape(labels, [each for each in links if {each.start, each.end} <= known])
+    bare = catalog.UNLABELLED
+    if (count := catalog.count_nodes(graph, bare)) or any(bare in (link.start, link.end) for link in links):
+        labels.append(LabelShape(bare, [], catalog.node_properties(graph, bare), count=count))
+    known = {label.name for label in labels}  # Another writer may have removed a label meanwhile.
+    return Shape(labels, [link for link in links if {link.start, link.end} <= known])
 
 
 def _label(graph: Graph, name: str, key: list[str]) -> LabelShape:
-    properties = [each for each in catalog.node_properties(graph, name) if each not in key]
+    properties = [found for found in catalog.node_properties(graph, name) if found not in key]
     return LabelShape(name, key, properties, count=catalog.count_nodes(graph, name))
 
 

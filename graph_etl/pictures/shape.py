@@ -42,7 +42,7 @@ class Shape:
 
     def number(self, label: str) -> str:
         """A name for a label that needs no escaping."""
-        return f"n{[each.name for each in self.labels].index(label)}"
+        return f"n{[other.name for other in self.labels].index(label)}"
 
 
 def model_shape(model: Model) -> Shape:
@@ -56,21 +56,29 @@ def model_shape(model: Model) -> Shape:
             else:
                 nodes.setdefault(entry.name, []).append(mapping)
     labels = {
-        name: LabelShape(name, list(each[0].key), *_properties(each, each[0].key)) for name, each in nodes.items()
+        name: LabelShape(name, list(mappings[0].key), *_properties(mappings, mappings[0].key))
+        for name, mappings in nodes.items()
     }
     for name in (name for start, _, end in links for name in (start, end) if name not in labels):
         labels[name] = LabelShape(name, list(model.nodes_with(name)[0].mappings[0].key), [])
-    return Shape(list(labels.values()), [LinkShape(*names, *_properties(each, {})) for names, each in links.items()])
+    return Shape(
+        list(labels.values()), [LinkShape(*names, *_properties(mappings, {})) for names, mappings in links.items()]
+    )
 
 
 def _properties(mappings: Sequence[Mapping], key: dict[str, str]) -> tuple[list[str], bool]:
-    names = dict.fromkeys(name for each in mappings for name in (*each.key, *(each.properties or ()), *each.scope))
-    return [name for name in names if name not in key], any(each.properties is None for each in mappings)
+    names = dict.fromkeys(
+        name for mapping in mappings for name in (*mapping.key, *(mapping.properties or ()), *mapping.scope)
+    )
+    return [name for name in names if name not in key], any(mapping.properties is None for mapping in mappings)
 
 
 def shown(name: str) -> str:
     """A name on one short line, without characters that would steer a terminal or break XML."""
-    text = "".join(each if each.isprintable() else "\N{REPLACEMENT CHARACTER}" for each in name) or "(no label)"
+    text = (
+        "".join(character if character.isprintable() else "\N{REPLACEMENT CHARACTER}" for character in name)
+        or "(no label)"
+    )
     return text if len(text) <= LONGEST_NAME else f"{text[: LONGEST_NAME - 1]}…"
 
 

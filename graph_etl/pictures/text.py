@@ -11,10 +11,10 @@ def terminal(shape: Shape) -> str:
     for label in shape.labels:
         key = f"key {', '.join(map(shown, label.key))}" if label.key else ""
         rows.append((f"({shown(label.name)})", counted(label), "; ".join(filter(None, (key, _all(label))))))
-        links = [each for each in shape.links if each.start == label.name]
-        for each in links:
-            branch = "└" if each is links[-1] else "├"
-            rows.append((f"  {branch}─{shown(each.type)}─> ({shown(each.end)})", counted(each), _all(each)))
+        links = [link for link in shape.links if link.start == label.name]
+        for link in links:
+            branch = "└" if link is links[-1] else "├"
+            rows.append((f"  {branch}─{shown(link.type)}─> ({shown(link.end)})", counted(link), _all(link)))
     if not rows:
         return "The graph is empty.\n"
     name_width, count_width = (max(len(row[n]) for row in rows) for n in (0, 1))

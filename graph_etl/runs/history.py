@@ -44,14 +44,14 @@ def past_runs(instance: dg.DagsterInstance, limit: int | None = None) -> list[Pa
     """Runs that held any of our assets, newest first. An instance may have other projects' too."""
     return [
         PastRun(
-            each.dagster_run.run_id,
-            each.dagster_run.job_name,
-            each.dagster_run.status.value.lower(),
-            dt.datetime.fromtimestamp(each.start_time or each.create_timestamp.timestamp(), dt.UTC),
-            each.end_time - each.start_time if each.end_time and each.start_time else None,
-            each.dagster_run.is_finished,
+            record.dagster_run.run_id,
+            record.dagster_run.job_name,
+            record.dagster_run.status.value.lower(),
+            dt.datetime.fromtimestamp(record.start_time or record.create_timestamp.timestamp(), dt.UTC),
+            record.end_time - record.start_time if record.end_time and record.start_time else None,
+            record.dagster_run.is_finished,
         )
-        for each in instance.get_run_records(dg.RunsFilter(tags=RUN_TAG), limit)
+        for record in instance.get_run_records(dg.RunsFilter(tags=RUN_TAG), limit)
     ]
 
 
@@ -76,7 +76,7 @@ def past_assets(instance: dg.DagsterInstance, run: PastRun) -> dict[str, PastAss
             assets[name] = PastAsset("skipped" if run.is_finished else "open")
             by_step.setdefault(event.step_key, []).append(name)
         if made := record.asset_materialization:
-            _take(assets[made.asset_key.to_user_string()], {key: each.value for key, each in made.metadata.items()})
+            _take(assets[made.asset_key.to_user_string()], {key: entry.value for key, entry in made.metadata.items()})
         elif event.event_type in _STATUSES:
             seconds = record.timestamp - began.setdefault(event.step_key, record.timestamp)
             for asset in map(assets.__getitem__, by_step.get(event.step_key, ())):
@@ -93,8 +93,8 @@ def past_assets(instance: dg.DagsterInstance, run: PastRun) -> dict[str, PastAss
 
 def total(assets: dict[str, PastAsset]) -> dict[str, int]:
     """The counts summed over labels and types, as `load` sums them."""
-    summed = [each for name, each in assets.items() if name.split("/")[-2:-1] != ["output"]]
-    return {name: sum(each.counts.get(name, 0) for each in summed) for name in COUNTS}
+    summed = [asset for name, asset in assets.items() if name.split("/")[-2:-1] != ["output"]]
+    return {name: sum(asset.counts.get(name, 0) for asset in summed) for name in COUNTS}
 
 
 def _take(asset: PastAsset, metadata: dict[str, Any]) -> None:

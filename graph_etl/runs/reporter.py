@@ -130,9 +130,9 @@ def _upstream_tasks(names: Mapping[str, str], step_deps: Mapping[str, Any], chos
     """Those of the run's steps that are the model's, in order, each with all its upstream."""
     above: dict[str, set[str]] = {}
     for step in TopologicalSorter(step_deps).static_order():
-        above[step] = {each for before in step_deps.get(step, ()) for each in (before, *above[before])}
+        above[step] = {ancestor for before in step_deps.get(step, ()) for ancestor in (before, *above[before])}
     return {
-        names[step]: {names[each] for each in before if each in names}
+        names[step]: {names[ancestor] for ancestor in before if ancestor in names}
         for step, before in above.items()
         if step in names and step in chosen
     }

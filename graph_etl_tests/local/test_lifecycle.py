@@ -13,7 +13,7 @@ from click.testing import CliRunner
 
 from graph_etl.cli.neo4j import neo4j
 from graph_etl.errors import GraphEtlError, UsageError
-from graph_etl.local import java, process
+from graph_etl.local import process
 from graph_etl.local.server import LocalNeo4j
 from graph_etl_tests.local.test_running_server import query
 from graph_etl_tests.servers import QUICK_START
@@ -119,7 +119,7 @@ def test_stop_finds_a_server_whose_record_is_lost(server):
 
 
 def test_a_reused_pid_is_not_taken_for_the_server(tmp_path):
-    longer_home = java.home_argument(tmp_path / "other")
+    longer_home = process.home_argument(tmp_path / "other")
     with subprocess.Popen([sys.executable, "-c", "input()", longer_home], stdin=subprocess.PIPE) as stranger:
         (tmp_path / "server.json").write_text(json.dumps({"pid": stranger.pid, "bolt": 1, "http": 2}))
         assert LocalNeo4j(tmp_path).status() is None

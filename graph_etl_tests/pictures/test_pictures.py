@@ -6,8 +6,9 @@ from xml.etree import ElementTree
 import dagster as dg
 
 from graph_etl import build_definitions
+from graph_etl.graph import catalog
 from graph_etl.model.parse import load_model
-from graph_etl.pictures import drawing, live, text
+from graph_etl.pictures import drawing, text
 from graph_etl.pictures.live import live_shape
 from graph_etl.pictures.shape import LabelShape, LinkShape, Shape, model_shape
 from graph_etl_tests.project import ROOT, Project, run_command
@@ -99,7 +100,7 @@ def test_the_live_picture_counts_each_relationship_once(graph):
 
 
 def test_each_pattern_of_a_type_has_its_own_properties(graph, monkeypatch):
-    monkeypatch.setattr(live, "SAMPLE", 2)
+    monkeypatch.setattr(catalog, "SAMPLE_SIZE", 2)
     graph.rows(
         "CREATE (a:A), (b:B), (both:A:B), (bare), (a)-[:R {x: 1}]->(b), (a)-[:R {x: 2}]->(b), (a)-[:R {x: 3}]->(b), "
         "(b)-[:R]->(a), (both)-[:R {y: 1}]->(a), (bare)-[:R {z: 1}]->(a)"

@@ -29,4 +29,4 @@ def nearest(name: str, known: Iterable[str]) -> str:
     longer = [folded for folded in by_folded if len(name) > 2 and folded.startswith(name.casefold())]
     if close := get_close_matches(name.casefold(), longer or by_folded, n=1, cutoff=0 if longer else 0.6):
         return f"Did you mean {by_folded[close[0]]!r}?"
-    return f"Choose from: {', '.join(names[:30])}{', ...' * (len(names) > 30)}." if names else "There is none."
+    return f"Choose from: {', '.join(names[:30])}{', ...' if len(names) > 30 else ''}." if names else "There is none."

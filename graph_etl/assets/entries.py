@@ -8,7 +8,7 @@ import dagster as dg
 from graph_etl.assets.checks import check_results, check_specs
 from graph_etl.assets.partitions import ALL_PARTITIONS_TAG, FULL_TAG, run_partitions
 from graph_etl.assets.run import Run, resource_key
-from graph_etl.assets.specs import Path, op_name
+from graph_etl.assets.specs import AssetPath, op_name
 from graph_etl.model.model import Entry, Model
 
 
@@ -20,7 +20,7 @@ def upstream_inputs(model: Model, sources: list[str]) -> dict[str, str]:
     }
 
 
-def source_keys(model: Model, specs: dict[Path, dg.AssetSpec]) -> Callable[[str], dg.AssetKey]:
+def source_keys(model: Model, specs: dict[AssetPath, dg.AssetSpec]) -> Callable[[str], dg.AssetKey]:
     """A function from a source's name to its asset's key."""
     return lambda name: (
         dg.AssetKey.from_user_string(model.sources[name].asset or "")
@@ -30,7 +30,7 @@ def source_keys(model: Model, specs: dict[Path, dg.AssetSpec]) -> Callable[[str]
 
 
 def entry_asset(
-    model: Model, entry: Entry, specs: dict[Path, dg.AssetSpec], *, standalone: bool
+    model: Model, entry: Entry, specs: dict[AssetPath, dg.AssetSpec], *, standalone: bool
 ) -> dg.AssetsDefinition:
     """The asset of an entry. A `standalone` model has no other assets to take values from."""
     spec, source_key = specs[entry.path], source_keys(model, specs)

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 import dagster as dg
 
 from graph_etl.assets.run import Run, resource_key
-from graph_etl.assets.specs import Path, op_name
+from graph_etl.assets.specs import AssetPath, op_name
 from graph_etl.model.model import Model
 
 if TYPE_CHECKING:
     from graph_etl.export.run import ExportResult
 
-MOST_DRAWN = 300  # Labels and links. More would take long to lay out, and swell the event log.
+MAX_DRAWN = 300  # Labels and links. More would take long to lay out, and swell the event log.
 
 
-def export_assets(model: Model, specs: dict[Path, dg.AssetSpec]) -> dg.AssetsDefinition:
+def export_assets(model: Model, specs: dict[AssetPath, dg.AssetSpec]) -> dg.AssetsDefinition:
     """Any selection of them is one pass over the graph."""
     own = {path[1:]: spec for path, spec in specs.items() if path[0] == "export"}
 
@@ -58,7 +58,7 @@ def _picture(run: Run) -> dict[str, Any]:
     from graph_etl.pictures.live import live_shape
 
     shape = live_shape(run.loader.graph())
-    if len(shape.labels) + len(shape.links) > MOST_DRAWN:
+    if len(shape.labels) + len(shape.links) > MAX_DRAWN:
         return {"picture": "The graph is too large to draw here. Run: graph-etl schema --live --out schema.html"}
     return {"picture": dg.MetadataValue.md(markdown(shape))}
 
@@ -70,7 +70,9 @@ def _destination(model: Model) -> str:
     return to if to and "://" in to else str(model.folder / (to or "export"))
 
 
-def _metadata(path: Path, own: set[Path], result: "ExportResult", named: set[tuple[Path, str]]) -> dict[str, Any]:
+def _metadata(
+    path: AssetPath, own: set[AssetPath], result: "ExportResult", named: set[tuple[AssetPath, str]]
+) -> dict[str, Any]:
     from graph_etl.assets.metadata import table
 
     if path == ("schema",):
@@ -81,21 +83,21 @@ def _metadata(path: Path, own: set[Path], result: "ExportResult", named: set[tup
         return {"dagster/row_count": sum(file.rows for file in files), "files": listed}
     for file in (file for file in result.files if (file.kind, file.name) == path):
         # Dagster stores a preview and shows it to all its users, so other applications' properties stay out.
-        shown = [column for column, properties in file.shown_properties.items() if properties <= named]
+        previewed = [column for column, properties in file.shown_properties.items() if properties <= named]
         return {
             "path": dg.MetadataValue.path(file.path),
             "dagster/row_count": file.rows,
             "dagster/column_schema": dg.TableSchema([dg.TableColumn(*column) for column in file.columns.items()]),
-            "preview": table(shown, ([row[name] for name in shown] for row in file.preview)),
+            "preview": table(previewed, ([row[name] for name in previewed] for row in file.preview)),
         }
     return {"dagster/row_count": 0}
 
 
-def _named_properties(model: Model, run: Run) -> set[tuple[Path, str]]:
+def _named_properties(model: Model, run: Run) -> set[tuple[AssetPath, str]]:
     """The model's properties, with their label or type. `properties: all` names the columns that loads have seen."""
     from graph_etl.graph.state import read_state
 
-    named: set[tuple[Path, str]] = set()
+    named: set[tuple[AssetPath, str]] = set()
     for entry in model.entries:
         takes_all = any(mapping.properties is None for mapping in entry.mappings)
         loads = read_state(run.loader.graph(), f"{entry.kind}/{entry.name}").assets if takes_all else []

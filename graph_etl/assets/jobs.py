@@ -7,7 +7,7 @@ import dagster as dg
 
 from graph_etl.assets.partitions import all_partitions_tags, range_tags
 from graph_etl.assets.run import Run, resource_key
-from graph_etl.assets.specs import Path, op_name, prefixed
+from graph_etl.assets.specs import AssetPath, op_name, prefixed
 from graph_etl.execution.executors import executor
 from graph_etl.model.lineage import downstream, select
 from graph_etl.model.model import Model
@@ -30,7 +30,7 @@ class PlanConfig(dg.Config):
     full: bool = False
 
 
-def asset_jobs(model: Model, specs: dict[Path, dg.AssetSpec]) -> dict[str, Any]:
+def asset_jobs(model: Model, specs: dict[AssetPath, dg.AssetSpec]) -> dict[str, Any]:
     """Each job that has any assets, under its name without the model's prefix."""
     keys = {name: [spec.key for path, spec in specs.items() if path[0] in kinds] for name, (kinds, _) in _JOBS.items()}
     return {
@@ -100,7 +100,7 @@ def schedules(model: Model, job: Any) -> list[dg.ScheduleDefinition]:
         raise model.error(("schedule",), "give a cron expression, such as '0 3 * * *'.") from None
 
 
-def file_sensors(model: Model, specs: dict[Path, dg.AssetSpec], job: Any) -> list[dg.SensorDefinition]:
+def file_sensors(model: Model, specs: dict[AssetPath, dg.AssetSpec], job: Any) -> list[dg.SensorDefinition]:
     """A sensor, off at first, that loads what depends on a changed local file once the file has stopped changing."""
     used = {name for entry in model.loaded_entries for name in entry.sources}
     files = {name: source.location for name, source in model.sources.items() if source.kind in FILE_KINDS}
@@ -112,16 +112,16 @@ def file_sensors(model: Model, specs: dict[Path, dg.AssetSpec], job: Any) -> lis
         before = json.loads(context.cursor or '{"seen": {}, "loaded": {}}')
         seen = {f"{name}\n{key or ''}": stamp for name in names for key, stamp in file_stamps(model, name).items()}
         # A file that differs from the last look may be half written.
-        ripe = {
+        settled = {
             place: stamp
             for place, stamp in seen.items()
             if before["seen"].get(place) == stamp != before["loaded"].get(place)
         }
-        cursor = json.dumps({"seen": seen, "loaded": before["loaded"] | ripe})
-        if not ripe:
+        cursor = json.dumps({"seen": seen, "loaded": before["loaded"] | settled})
+        if not settled:
             return dg.SensorResult(skip_reason="No file has changed and come to rest.", cursor=cursor)
         return dg.SensorResult(
-            [_request(model, specs, [tuple(place.rsplit("\n", 1)) for place in ripe])], cursor=cursor
+            [_request(model, specs, [tuple(place.rsplit("\n", 1)) for place in settled])], cursor=cursor
         )
 
     description = "Loads the assets of a source whose files have changed, and their downstream."
@@ -132,7 +132,7 @@ def file_sensors(model: Model, specs: dict[Path, dg.AssetSpec], job: Any) -> lis
     )
 
 
-def _request(model: Model, specs: dict[Path, dg.AssetSpec], changed: list[tuple[str, ...]]) -> dg.RunRequest:
+def _request(model: Model, specs: dict[AssetPath, dg.AssetSpec], changed: list[tuple[str, ...]]) -> dg.RunRequest:
     """One run for these sources and partitions. Only files that are partitions of their own narrow it."""
     entries = downstream(
         model, (entry for entry in model.loaded_entries if {name for name, _ in changed} & set(entry.sources))

@@ -32,7 +32,7 @@ def outcome_metadata(outcome: Outcome, source_key: Callable[[str], dg.AssetKey])
         dg.TableColumn(
             stored.name,
             str(stored.kind),
-            constraints=dg.TableColumnConstraints(nullable=not stored.is_key, other=["key"] * stored.is_key),
+            constraints=dg.TableColumnConstraints(nullable=not stored.is_key, other=["key"] if stored.is_key else []),
         )
         for stored in outcome.properties
     ]

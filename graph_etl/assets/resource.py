@@ -41,7 +41,7 @@ class Neo4jResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         check_addresses(literal.get("uri"), literal.get("token_url"))  # Before Dagster can store a secret in one.
         for name in _SECRET_FIELDS:
             if name in literal and literal[name] not in _SECRETS:
-                fields[name] = _stand_in(literal[name], f"{fields.get('uri')} {fields.get('username')}")
+                fields[name] = _placeholder(literal[name], f"{fields.get('uri')} {fields.get('username')}")
         super().__init__(**fields)
 
     def settings(self) -> Neo4jSettings:
@@ -104,7 +104,7 @@ def _resolved(value: str | None) -> str | None:
     return found
 
 
-def _stand_in(secret: str, account: str) -> str:
+def _placeholder(secret: str, account: str) -> str:
     """The same text in every process that loads the same definitions."""
     names = (f"(hidden {digest(account)}-{number})" for number in range(len(_SECRETS) + 1))
     return next(name for name in names if _SECRETS.setdefault(name, secret) == secret)

@@ -14,14 +14,14 @@ from graph_etl.model.model import Entry, Model
 from graph_etl.model.versions import entry_version
 from graph_etl.safe_names import safe_name
 
-Path = tuple[str, ...]
+AssetPath = tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class ModelPart:
     """A source, label, type, output or export: its `path`, such as `("node", "Order")`, and its default `spec`."""
 
-    path: Path
+    path: AssetPath
     spec: dg.AssetSpec
 
 
@@ -38,16 +38,16 @@ def prefixed(model: Model, name: str) -> str:
     return f"{safe_name(model.file.name)}_{name}" if model.file.name else name
 
 
-def op_name(model: Model, path: Path) -> str:
+def op_name(model: Model, path: AssetPath) -> str:
     """A name that Dagster accepts and that no other path has."""
     parts = [part for part in (model.file.name, *path) if part]
     is_ambiguous = any(re.search("^_|__|_$", safe_name(part)) for part in parts)
     return safe_name("/".join(parts)) if is_ambiguous else "__".join(map(safe_name, parts))
 
 
-def asset_specs(model: Model, translator: GraphEtlTranslator) -> dict[Path, dg.AssetSpec]:
+def asset_specs(model: Model, translator: GraphEtlTranslator) -> dict[AssetPath, dg.AssetSpec]:
     """Every asset's spec under its path."""
-    parts = list(_Defaults(model).parts())
+    parts = list(_DefaultSpecs(model).parts())
     specs = {part.path: translator.get_asset_spec(part) for part in parts}
     renamed = {part.spec.key: specs[part.path].key for part in parts if part.spec.key != specs[part.path].key}
     return {
@@ -67,7 +67,7 @@ def asset_specs(model: Model, translator: GraphEtlTranslator) -> dict[Path, dg.A
     }
 
 
-class _Defaults:
+class _DefaultSpecs:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.partitions = partitions_definition(model.partitions) if model.partitions else None
@@ -79,14 +79,14 @@ class _Defaults:
         if model.file.export.enabled:
             yield from self._exports()
 
-    def _key(self, path: Path) -> dg.AssetKey:
+    def _key(self, path: AssetPath) -> dg.AssetKey:
         parts = [part for part in (self.model.file.name, *path) if part]
         keeps_dots = path[0] == "source"  # As in dvdrental.actor. A source has no op that the dot could clash in.
         return dg.AssetKey(
             [p if keeps_dots and re.fullmatch(r"\w[\w.-]*", p, re.ASCII) else safe_name(p) for p in parts]
         )
 
-    def _part(self, path: Path, group: str, deps: Iterable[dg.AssetKey], **attributes: Any) -> ModelPart:
+    def _part(self, path: AssetPath, group: str, deps: Iterable[dg.AssetKey], **attributes: Any) -> ModelPart:
         spec = dg.AssetSpec(
             self._key(path), group_name=prefixed(self.model, group), deps=list(dict.fromkeys(deps)), **attributes
         )
@@ -104,9 +104,9 @@ class _Defaults:
 
     def _entry(self, entry: Entry) -> ModelPart:
         if entry.kind == "output":
-            shown = output_attributes(self.model, entry.name)
+            attributes = output_attributes(self.model, entry.name)
         else:
-            shown = {"kinds": {"neo4j"}, "description": describe_entry(entry)}
+            attributes = {"kinds": {"neo4j"}, "description": describe_entry(entry)}
         return self._part(
             entry.path,
             f"{entry.kind}s",
@@ -116,11 +116,11 @@ class _Defaults:
             ],
             code_version=entry_version(self.model, entry),
             partitions_def=self.partitions if self.model.is_partitioned(entry) else None,
-            **shown,
+            **attributes,
         )
 
     def _exports(self) -> Iterator[ModelPart]:
-        loaded: dict[Path, list[dg.AssetKey]] = {}
+        loaded: dict[AssetPath, list[dg.AssetKey]] = {}
         for entry in self.model.entries:
             loaded.setdefault(entry.path[:2], []).append(self._key(entry.path))
         shared = {"kinds": {self.model.file.export.format}, "skippable": True}

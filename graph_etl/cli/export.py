@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from graph_etl.cli.shared import json_option, print_json, print_table, progress_bars, whole_folder_or_nothing
+from graph_etl.cli.shared import json_option, print_json, print_table, progress_bars, report_folder_unchanged
 from graph_etl.errors import UsageError, nearest
 from graph_etl.settings import log, neo4j_settings
 
@@ -29,7 +29,7 @@ def export(
     from graph_etl.graph.connection import Graph
     from graph_etl.staging.progress import Progress
 
-    with whole_folder_or_nothing(), Graph(neo4j_settings(), read_only=True) as graph, progress_bars() as bar:
+    with report_folder_unchanged(), Graph(neo4j_settings(), read_only=True) as graph, progress_bars() as bar:
         options = ExportOptions(file_format, not no_escape_formulas, _chooser(graph, names), replace)
         result = export_graph(graph, out or os.environ.get("OUTPUT_DIR") or "export", options, Progress(bar("export")))
     for warning in result.warnings:

@@ -20,7 +20,7 @@ def load(
     checked, entries, window = shared.checked_selection(model, data, select, partition, full=full)
 
     from graph_etl.assets.launch import launch_load
-    from graph_etl.cli.summary import conclude
+    from graph_etl.cli.summary import print_summary
     from graph_etl.pipeline.report import Report
     from graph_etl.settings import neo4j_settings
 
@@ -29,4 +29,4 @@ def load(
         settings()  # Before the bars, since a first start has bars of its own.
     with shared.progress_bars() as bars:
         run_id = launch_load(checked, entries, window, settings, report := Report(bars))
-    conclude(checked, entries, report, as_json=as_json, run_id=run_id)
+    print_summary(checked, entries, report, as_json=as_json, run_id=run_id)

@@ -16,7 +16,7 @@ def plan(
     model: Path, select: tuple[str, ...], partition: str | None, full: bool, data: Path | None, as_json: bool
 ) -> None:
     """Show what `load` would change, and write nothing."""
-    from graph_etl.cli.summary import conclude
+    from graph_etl.cli.summary import print_summary
     from graph_etl.outputs.target import OutputLoader
     from graph_etl.pipeline.report import Report, plan_all
     from graph_etl.settings import neo4j_settings
@@ -26,11 +26,12 @@ def plan(
     with shared.progress_bars() as bars, OutputLoader(checked, lambda: settings) as loader:
         plan_all(loader, entries, window, report := Report(bars))
     samples = {name: outcome.samples for name, outcome in report.outcomes.items() if outcome.samples}
-    for name, some in () if as_json else samples.items():
+    for name, asset_samples in () if as_json else samples.items():
         click.secho(printable(name), bold=True)
         lines = (
-            f"  {_SIGNS[sample.change]} {sample.entity}{sample.summary and ': '}{sample.summary}\n" for sample in some
+            f"  {_SIGNS[sample.change]} {sample.entity}{': ' if sample.summary else ''}{sample.summary}\n"
+            for sample in asset_samples
         )
         click.echo(printable("".join(lines)))
-    listed = {name: [sample._asdict() for sample in some] for name, some in samples.items()}
-    conclude(checked, entries, report, as_json=as_json, samples=listed)
+    listed = {name: [sample._asdict() for sample in asset_samples] for name, asset_samples in samples.items()}
+    print_summary(checked, entries, report, as_json=as_json, samples=listed)

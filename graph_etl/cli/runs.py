@@ -41,7 +41,7 @@ def list_runs(limit: int, as_json: bool) -> None:
         click.echo("There are no runs yet.")
     else:
         rows = (
-            [run.id[:SHORT_ID], run.job, run.status, _moment(run), run.seconds, *map(counts.get, CHANGES)]
+            [run.id[:SHORT_ID], run.job, run.status, _start_time(run), run.seconds, *map(counts.get, CHANGES)]
             for run, counts in found
         )
         print_table(["run", "job", "status", "started (UTC)", "seconds", *CHANGES], rows)
@@ -66,10 +66,11 @@ def show(run_id: str | None, details: bool, as_json: bool) -> None:
         assets = past_assets(instance, run)
     if as_json:
         print_json(
-            _as_json(run) | {"assets": {name: _flat(asset) for name, asset in assets.items()}, "total": total(assets)}
+            _as_json(run)
+            | {"assets": {name: _asset_json(asset) for name, asset in assets.items()}, "total": total(assets)}
         )
     else:
-        click.echo(f"Run {run.id} of {run.job}, started {_moment(run)} UTC: {run.status}\n")
+        click.echo(f"Run {run.id} of {run.job}, started {_start_time(run)} UTC: {run.status}\n")
         _print_assets(run, assets, total(assets), details=details)
 
 
@@ -104,7 +105,8 @@ def delete(run_ids: tuple[str, ...], before: str | None, older: str | None, forc
     if as_json:
         print_json({"deleted": deleted, "kept": kept})
     else:
-        click.echo(f"Deleted runs: {len(deleted):,}." + f" Kept, as they have not ended: {len(kept):,}." * bool(kept))
+        kept_note = f" Kept, as they have not ended: {len(kept):,}." if kept else ""
+        click.echo(f"Deleted runs: {len(deleted):,}.{kept_note}")
 
 
 def _cutoff(before: str | None, older: str | None) -> dt.datetime:
@@ -153,10 +155,12 @@ def _print_assets(run: "PastRun", assets: dict[str, "PastAsset"], total: dict[st
     print_table(["asset", "status", "seconds", "rows", *names, *counters], rows, last)
     for name, asset in assets.items():
         if asset.error:
-            click.echo(printable(f"\n{name}{' failed' * (asset.status == 'failure')}:\n{indent(asset.error, '  ')}"))
+            click.echo(
+                printable(f"\n{name}{' failed' if asset.status == 'failure' else ''}:\n{indent(asset.error, '  ')}")
+            )
 
 
-def _moment(run: "PastRun") -> str:
+def _start_time(run: "PastRun") -> str:
     return f"{run.started:%Y-%m-%d %H:%M:%S}"
 
 
@@ -170,7 +174,7 @@ def _as_json(run: "PastRun") -> dict[str, Any]:
     }
 
 
-def _flat(asset: "PastAsset") -> dict[str, Any]:
+def _asset_json(asset: "PastAsset") -> dict[str, Any]:
     """With the counts at the top, as `load --json` has them."""
     fields = asdict(asset)
     return {**fields.pop("counts"), **fields}

@@ -31,21 +31,21 @@ def schema(model: Path, live: bool, form: str | None, out: Path | None, as_json:
         raise UsageError("--json takes neither --format nor --out.")
     if out and not (form := form or _FORMATS.get(out.suffix.lower())):
         raise UsageError(f"--out: {out} does not show its format. End it in {', '.join(_FORMATS)}, or give --format.")
-    shape, title = _live() if live else _modelled(model)
+    shape, title = _live_shape() if live else _model_shape(model)
     if as_json:
         shared.print_json(asdict(shape))
     elif not out:
-        click.echo(_drawn(shape, title, form or "text"), nl=False)
+        click.echo(_render(shape, title, form or "text"), nl=False)
     else:
         try:
             out.parent.mkdir(parents=True, exist_ok=True)
-            out.write_text(_drawn(shape, title, str(form)), encoding="utf-8")
+            out.write_text(_render(shape, title, str(form)), encoding="utf-8")
         except OSError as error:
             raise GraphEtlError(f"--out: {out} cannot be written: {error.strerror}.") from None
         log.info(f"Wrote {out}.")
 
 
-def _live() -> tuple["Shape", str]:
+def _live_shape() -> tuple["Shape", str]:
     from graph_etl.graph.connection import Graph
     from graph_etl.pictures.live import live_shape
 
@@ -53,7 +53,7 @@ def _live() -> tuple["Shape", str]:
         return live_shape(graph), f"The database {graph.database}"
 
 
-def _modelled(path: Path) -> tuple["Shape", str]:
+def _model_shape(path: Path) -> tuple["Shape", str]:
     from graph_etl.model.parse import load_model
     from graph_etl.pictures.shape import model_shape
 
@@ -61,7 +61,7 @@ def _modelled(path: Path) -> tuple["Shape", str]:
     return model_shape(model), f"The model {model.file.name or path.name}"
 
 
-def _drawn(shape: "Shape", title: str, form: str) -> str:
+def _render(shape: "Shape", title: str, form: str) -> str:
     if form in ("text", "mermaid"):
         from graph_etl.pictures import text
 

@@ -30,7 +30,8 @@ def _complete_asset_name(context: click.Context, _option: click.Parameter, typed
         model, _ = parse_model(next(iter(context.args), context.params.get("model") or default_model()))
     except GraphEtlError:
         return []
-    names = ("+" * typed.startswith("+") + "/".join(entry.path[1:]) for entry in model.loaded_entries)
+    prefix = "+" if typed.startswith("+") else ""
+    names = (prefix + "/".join(entry.path[1:]) for entry in model.loaded_entries)
     return [name for name in names if name.startswith(typed)]
 
 
@@ -127,7 +128,7 @@ def progress_bars() -> Iterator[Callable[[str], "Listener"]]:
 
 
 @contextmanager
-def whole_folder_or_nothing() -> Iterator[None]:
+def report_folder_unchanged() -> Iterator[None]:
     """Around work that changes a folder only at its end, so that Ctrl-C can say so."""
     try:
         yield

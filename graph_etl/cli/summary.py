@@ -18,7 +18,7 @@ from graph_etl.staging.outcome import COUNTS, Outcome
 _ALWAYS_SHOWN = ("read", "created", "updated", "unchanged")
 
 
-def conclude(model: Model, entries: Sequence[Entry], report: Report, *, as_json: bool, **more: Any) -> None:
+def print_summary(model: Model, entries: Sequence[Entry], report: Report, *, as_json: bool, **more: Any) -> None:
     """Print the counts and all that went wrong, and exit with the status that fits. `more` goes into the JSON."""
     skipped = _skipped(model, entries, report)
     outcomes = {str(entry): report.outcomes[str(entry)] for entry in entries if str(entry) in report.outcomes}
@@ -35,7 +35,7 @@ def conclude(model: Model, entries: Sequence[Entry], report: Report, *, as_json:
         if loaded and written:
             click.echo()
         _print_counts("output", written, None)
-    _print_trouble(report, skipped)
+    _print_problems(report, skipped)
     if report.errors:
         click.get_current_context().exit(max(getattr(error, "exit_status", 1) for error in report.errors.values()))
 
@@ -75,7 +75,7 @@ def _skipped(model: Model, entries: Sequence[Entry], report: Report) -> dict[str
     return causes
 
 
-def _print_trouble(report: Report, skipped: dict[str, list[str]]) -> None:
+def _print_problems(report: Report, skipped: dict[str, list[str]]) -> None:
     for name, outcome in report.outcomes.items():
         for warning in outcome.warnings:
             log.warning(f"{name}: {warning}")

@@ -24,7 +24,7 @@ class Stream:
 
     def __init__(self, batches: Iterator[pa.RecordBatch]) -> None:
         self._batches = batches
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def turns(self) -> Iterator[Rows]:
         while (rows := self._take()) is not None:
@@ -34,7 +34,7 @@ class Stream:
         self._batches = iter(())
 
     def _take(self) -> Rows | None:
-        with self._turn:
+        with self._lock:
             return next(self._batches, None)
 
 

@@ -127,7 +127,7 @@ def constraints(graph: Graph) -> list[Definition]:
 
 
 def _constraints(graph: Graph) -> list[Definition] | None:
-    found = _shown(graph, "CONSTRAINTS", "propertyType", "propertyType, {}")
+    found = _show(graph, "CONSTRAINTS", "propertyType", "propertyType, {}")
     return found and [replace(rule, type=_RULES.get(rule.type.upper().rpartition("_")[2], rule.type)) for rule in found]
 
 
@@ -137,10 +137,10 @@ def _indexes(graph: Graph) -> list[Definition] | None:
         "options, owningConstraint, state "
         "WHERE owningConstraint IS NULL AND NOT name =~ 'constraint_[0-9a-f]{6,8}' AND state <> 'FAILED'"
     )
-    return _shown(graph, "INDEXES", more, "null, coalesce(options.indexConfig, {})")
+    return _show(graph, "INDEXES", more, "null, coalesce(options.indexConfig, {})")
 
 
-def _shown(graph: Graph, what: str, yielded: str, returned: str) -> list[Definition] | None:
+def _show(graph: Graph, what: str, yielded: str, returned: str) -> list[Definition] | None:
     try:
         found = graph.rows(
             f"SHOW {what} YIELD name, type, entityType, labelsOrTypes, properties, {yielded} "

@@ -107,7 +107,7 @@ class Graph:
     def retried(self, attempt: Callable[[], T]) -> T:
         """Call `attempt` again after a deadlock or a lost connection, at once at first, and not for ever."""
         failures = Retrying(
-            retry=retry_if_exception(lambda error: self._may_pass(error) and not self._closed.is_set()),
+            retry=retry_if_exception(lambda error: self._is_transient(error) and not self._closed.is_set()),
             wait=wait_random_exponential(multiplier=0.02, max=2),
             stop=stop_after_delay(self.settings.driver.get("max_transaction_retry_time", RETRY_SECONDS)),
             reraise=True,
@@ -116,7 +116,7 @@ class Graph:
             try:
                 return attempt()
             except Exception as error:  # The clock starts here, as one attempt may outlast it.
-                if not self._may_pass(error):
+                if not self._is_transient(error):
                     raise
             return failures(attempt)
 
@@ -150,7 +150,7 @@ class Graph:
         except (ServerError, ValueError, TypeError):  # Hosted servers may not tell.
             return min(os.cpu_count() or 2, 4)
 
-    def _may_pass(self, error: BaseException) -> bool:
+    def _is_transient(self, error: BaseException) -> bool:
         if isinstance(error, driver_errors.NotALeader | driver_errors.ForbiddenOnReadOnlyDatabase):
             return self.settings.is_routed  # Else the next try would meet the same server.
         if isinstance(error, driver_errors.Neo4jError):
@@ -163,16 +163,16 @@ class Graph:
         """Ask the leader first: its bookmark makes a follower catch up with what others wrote before now."""
         with self.explained():
             try:
-                summary = self._greet(self._leader_access)
+                summary = self._ping(self._leader_access)
             except driver_errors.SessionExpired:  # There is no leader, and reading needs none.
                 self._leader_access = self._access
-                summary = self._greet(self._access)
+                summary = self._ping(self._access)
         self.database = summary.database
         agent = summary.server.agent or ""
         if tuple(map(int, re.findall(r"\d+", agent.partition("/")[2])[:2])) < OLDEST_SERVER:
             raise ServerError(too_old(self.settings, agent))
 
-    def _greet(self, access: str) -> neo4j.ResultSummary:
+    def _ping(self, access: str) -> neo4j.ResultSummary:
         with self.session(default_access_mode=access) as session:
             try:
                 return session.run("RETURN 1").consume()

@@ -19,6 +19,6 @@ def execute(graph: Graph, statements: Sequence[str], parameters: Mapping[str, An
                 counted = session.run(statement, dict(parameters)).consume().counters
         except ServerError as error:
             place = f"Statement {number} of {len(statements)} failed, and those before it are committed. "
-            raise ServerError(place * (number > 1) + str(error), error.code) from None
+            raise ServerError(f"{place}{error}" if number > 1 else str(error), error.code) from None
         counters += {name: getattr(counted, name) for name in COUNTERS}
     return dict(counters)

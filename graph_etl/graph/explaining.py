@@ -25,7 +25,7 @@ def explain(error: Exception, settings: Neo4jSettings) -> str:
     where, causes = f"Neo4j at {settings.uri}", list(_causes(error))
     for cause in causes:
         if isinstance(cause, driver_errors.Neo4jError):
-            return _refusal(cause, where, settings)
+            return _server_error(cause, where, settings)
         if isinstance(cause, ssl.SSLCertVerificationError):
             return (
                 f"The certificate of {where} is not trusted: {cause.verify_message.rstrip('.')}. "
@@ -33,11 +33,11 @@ def explain(error: Exception, settings: Neo4jSettings) -> str:
             )
     if "towards 'WRITE' server" in str(error):
         return f"{where} has no server that takes writes: the database is read-only, or its cluster has no leader."
-    return f"{where} cannot be reached: {_obstacle(causes, settings)}"
+    return f"{where} cannot be reached: {_network_error(causes, settings)}"
 
 
-def _refusal(error: driver_errors.Neo4jError, where: str, settings: Neo4jSettings) -> str:
-    code, said = error.code or "", str(error.message).strip()
+def _server_error(error: driver_errors.Neo4jError, where: str, settings: Neo4jSettings) -> str:
+    code, message = error.code or "", str(error.message).strip()
     if isinstance(error, driver_errors.AuthError) or code.endswith("AuthenticationRateLimit"):
         if settings.token_url:
             return f"{where} refused the token. Check NEO4J_SCOPE, and that its single sign-on trusts this provider."
@@ -53,21 +53,21 @@ def _refusal(error: driver_errors.Neo4jError, where: str, settings: Neo4jSetting
     if "ReadOnly" in code:
         return f"{where} is read-only. Make it writable, or name another with NEO4J_URI and NEO4J_DATABASE."
     if "Forbidden" in code:
-        return f"{where} does not allow this: {said} Use a database and a user with the rights for it."
-    return f"{where} answered: {said} ({code})"
+        return f"{where} does not allow this: {message} Use a database and a user with the rights for it."
+    return f"{where} answered: {message} ({code})"
 
 
-def _obstacle(causes: list[BaseException], settings: Neo4jSettings) -> str:
-    said, check = " ".join(map(str, causes)), "Check NEO4J_URI and that the server runs."
-    if "looks like HTTP" in said:
+def _network_error(causes: list[BaseException], settings: Neo4jSettings) -> str:
+    message, check = " ".join(map(str, causes)), "Check NEO4J_URI and that the server runs."
+    if "looks like HTTP" in message:
         return "that port speaks HTTP. Give the Bolt port, usually 7687, in NEO4J_URI."
-    if re.search("timed out|timeout|deadline", said, re.IGNORECASE):
+    if re.search("timed out|timeout|deadline", message, re.IGNORECASE):
         return f"it did not answer in time. {check} For a slow one, raise NEO4J_DRIVER_CONNECTION_TIMEOUT."
-    if "establish encrypted connection" in said:
+    if "establish encrypted connection" in message:
         return "the TLS handshake failed. If it does not use TLS, start NEO4J_URI with plain neo4j://."
-    if "handshake" in said and not settings.is_encrypted:
+    if "handshake" in message and not settings.is_encrypted:
         return "it hung up at once. If it requires TLS, start NEO4J_URI with neo4j+s://."
-    if "DNS resolve" in said or any(isinstance(cause, socket.gaierror) for cause in causes):
+    if "DNS resolve" in message or any(isinstance(cause, socket.gaierror) for cause in causes):
         return "its host name is not known. Check NEO4J_URI."
     reasons = (cause.strerror for cause in causes if isinstance(cause, OSError) and cause.strerror)
     return f"{next(reasons, str(causes[-1]).strip()).splitlines()[0].rstrip('.:')}. {check}"

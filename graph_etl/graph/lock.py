@@ -44,12 +44,12 @@ class LockLost(GraphEtlError):
 class Lock:
     """A held lock. Its fences are only made when there is something to write."""
 
-    def __init__(self, graph: Graph, name: str, keeper: "_Keeper") -> None:
+    def __init__(self, graph: Graph, name: str, thread: "_LockThread") -> None:
         self.graph = graph
         self.name = name
         self.token = uuid.uuid4().hex
         self.has_fences = False
-        self._keeper = keeper
+        self._thread = thread
 
     def raise_fences(self) -> None:
         """Make one fence for each writer, and be sure that nobody else has held the lock meanwhile."""
@@ -63,7 +63,7 @@ class Lock:
             token=self.token,
             writers=self.graph.writers,
         )
-        if not self._keeper.still_holds():
+        if not self._thread.still_holds():
             raise LockLost(self.name)
 
 
@@ -74,10 +74,10 @@ def locked(graph: Graph, name: str, *, for_restore: bool = False) -> Iterator[Lo
     From the start of a restore to its end, only that restore gets any lock.
     """
     ensure_unique(graph, Nodes(LOCK), ["name"])
-    keeper = _Keeper(graph, name)
-    lock = Lock(graph, name, keeper)
+    thread = _LockThread(graph, name)
+    lock = Lock(graph, name, thread)
     try:
-        keeper.acquire()
+        thread.acquire()
         graph.rows(f"MATCH (f:{FENCE} {{name: $name}}) DELETE f", name=name)
         if not for_restore:
             check_no_restore(graph)
@@ -86,22 +86,22 @@ def locked(graph: Graph, name: str, *, for_restore: bool = False) -> Iterator[Lo
         if lock.has_fences:  # If the server is gone, the next holder clears them.
             with suppress(*_DRIVER_FAILURES), graph.session() as session:
                 session.run(f"MATCH (f:{FENCE} {{token: $token}}) DELETE f", token=lock.token).consume()
-        keeper.release()
+        thread.release()
 
 
 @contextmanager
 def stable_ids(graph: Graph) -> Iterator[None]:
     """Keep each id to one entity. Neo4j reuses an id only when all transactions that could have seen it have ended."""
-    keeper = _IdKeeper(graph, "the database")
+    thread = _StableIdThread(graph, "the database")
     try:
-        keeper.acquire()
+        thread.acquire()
         yield
-        if not keeper.still_holds():
+        if not thread.still_holds():
             raise GraphEtlError(
                 "The server ended the transaction that keeps ids from being reused during an export. Export again."
             )
     finally:
-        keeper.release()
+        thread.release()
 
 
 def holders(graph: Graph) -> dict[str, str]:
@@ -139,7 +139,7 @@ def _this_process() -> str:
     return f"process {os.getpid()} on {socket.gethostname()}"
 
 
-class _Keeper(threading.Thread):
+class _LockThread(threading.Thread):
     """Takes and holds the lock in a thread of its own.
 
     The server puts no limit on the wait for a lock, and cannot shut down while a transaction lies idle.
@@ -209,7 +209,7 @@ class _Keeper(threading.Thread):
             return unknown
 
 
-class _IdKeeper(_Keeper):
+class _StableIdThread(_LockThread):
     """Holds a transaction that locks nothing."""
 
     def _begin(self, session: neo4j.Session) -> neo4j.Transaction:

@@ -17,12 +17,12 @@ _REFUSALS = ("invalid_request", "invalid_client", "invalid_grant", "invalid_scop
 class TokenError(DriverError):
     """No token was had. It is raised inside the driver, so it is handled wherever the driver's errors are."""
 
-    def __init__(self, cause: str, *, may_pass: bool = False) -> None:
+    def __init__(self, cause: str, *, is_transient: bool = False) -> None:
         super().__init__(f"NEO4J_TOKEN_URL {cause}")
-        self._may_pass = may_pass
+        self._is_transient = is_transient
 
     def is_retryable(self) -> bool:
-        return self._may_pass
+        return self._is_transient
 
 
 def token_manager(settings: Neo4jSettings) -> AuthManager:
@@ -33,7 +33,7 @@ def token_manager(settings: Neo4jSettings) -> AuthManager:
 
 
 def _fetch(settings: Neo4jSettings) -> ExpiringAuth:
-    answer = _ask(settings)
+    answer = _request_token(settings)
     try:
         token, seconds = answer["access_token"], float(answer.get("expires_in") or "inf")
     except (KeyError, TypeError, ValueError):
@@ -43,7 +43,7 @@ def _fetch(settings: Neo4jSettings) -> ExpiringAuth:
     return ExpiringAuth(neo4j.bearer_auth(token)).expires_in(seconds * USED_SHARE)
 
 
-def _ask(settings: Neo4jSettings) -> dict[str, Any]:
+def _request_token(settings: Neo4jSettings) -> dict[str, Any]:
     import httpx  # Only those who use tokens pay for it.
 
     url = str(settings.token_url)
@@ -53,8 +53,10 @@ def _ask(settings: Neo4jSettings) -> dict[str, Any]:
         # Without TLS it is on this machine, and no proxy may see the secret. No redirect is followed either.
         response = httpx.post(url, data=form, timeout=TOKEN_SECONDS, trust_env=url.lower().startswith("https"))
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        said = str(error).rstrip(".") or type(error).__name__
-        raise TokenError(f"cannot be reached: {said}. Check it, and that the provider runs.", may_pass=True) from None
+        message = str(error).rstrip(".") or type(error).__name__
+        raise TokenError(
+            f"cannot be reached: {message}. Check it, and that the provider runs.", is_transient=True
+        ) from None
     try:
         answer = dict(response.json())
     except (TypeError, ValueError):
@@ -64,4 +66,4 @@ def _ask(settings: Neo4jSettings) -> dict[str, Any]:
     refusal = f" ({answer['error']})" if answer.get("error") in _REFUSALS else ""
     is_busy = response.is_server_error or response.status_code == httpx.codes.TOO_MANY_REQUESTS
     fix = "Try again later." if is_busy else "Check it, NEO4J_CLIENT_ID, NEO4J_CLIENT_SECRET and NEO4J_SCOPE."
-    raise TokenError(f"answered {response.status_code}{refusal}. {fix}", may_pass=is_busy)
+    raise TokenError(f"answered {response.status_code}{refusal}. {fix}", is_transient=is_busy)

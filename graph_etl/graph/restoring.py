@@ -59,7 +59,7 @@ def creation(definition: Definition) -> str:
     """The statement that makes a constraint or index, less an index's options. Its name may be empty."""
     on, values = "|".join(map(quote, definition.on)), [f"e.{quote(name)}" for name in definition.properties]
     pattern, listed = f"(e:{on})" if definition.entity == "node" else f"()-[e:{on}]-()", ", ".join(values)
-    start = f"{quote(definition.name)} " * bool(definition.name) + f"IF NOT EXISTS FOR {pattern}"
+    start = (f"{quote(definition.name)} " if definition.name else "") + f"IF NOT EXISTS FOR {pattern}"
     if definition.type in _REQUIREMENTS and re.fullmatch(r"[A-Z0-9<>()| ]*", definition.property_type or ""):
         required = f"{_REQUIREMENTS[definition.type]} {definition.property_type or ''}"
         return f"CREATE CONSTRAINT {start} REQUIRE ({listed}) {required}".rstrip()
@@ -76,7 +76,7 @@ def create_all(graph: Graph, definitions: list[Definition]) -> list[str]:
     causes = {}
     for definition in definitions:
         try:
-            options = " OPTIONS $options" * bool(definition.config)
+            options = " OPTIONS $options" if definition.config else ""
             graph.rows(creation(definition) + options, options={"indexConfig": definition.config})
         except GraphEtlError as error:
             if isinstance(error, ServerError) and not error.code:

@@ -53,7 +53,7 @@ class Scan:
         self._graph, self._selection = graph, selection
         self._is_of_nodes = isinstance(selection.entities, Nodes)
         self._shape: Shape = {}
-        self._learning = threading.Lock()
+        self._shape_lock = threading.Lock()
         self._rows = FIRST_ROWS
 
     def __iter__(self) -> Iterator[pa.Table]:
@@ -90,12 +90,12 @@ class Scan:
         for _ in range(ATTEMPTS):
             try:
                 return list(self._read_as(dict(self._shape), part))
-            except (_Misfit, BrokenRecordError):  # The driver cannot hold every date that it may be sent.
-                self._learn(part)
+            except (_ShapeMismatch, BrokenRecordError):  # The driver cannot hold every date that it may be sent.
+                self._introspect(part)
         raise GraphEtlError(f"The properties of {self._selection.entities} keep changing. Stop other writers first.")
 
-    def _of_entity(self) -> list[str]:
-        return ["id(e)", "CASE WHEN size(labels(e)) > 1 THEN labels(e) END"] * self._is_of_nodes
+    def _identity_expressions(self) -> list[str]:
+        return ["id(e)", "CASE WHEN size(labels(e)) > 1 THEN labels(e) END"] if self._is_of_nodes else []
 
     def _own_columns(self, values: list[list[Any]]) -> dict[str, pa.Array]:
         if self._is_of_nodes:
@@ -105,26 +105,28 @@ class Scan:
     def _read_as(self, shape: Shape, part: Any) -> Iterator[tuple[dict[str, pa.Array], Columns]]:
         expressions = [(name, _decoded(kind)) for name, kind in shape.items()]
         selection = replace(self._selection, items=[part])
-        for *found, stored in read.read_columns(self._graph, selection, self._of_entity(), expressions, counting=True):
+        for *found, stored in read.read_columns(
+            self._graph, selection, self._identity_expressions(), expressions, counting=True
+        ):
             own, chunk = found[: len(found) - len(shape)], found[len(found) - len(shape) :]
             columns: Columns = {}
             for (name, kind), values in zip(shape.items(), chunk, strict=True):
-                columns |= self._typed(name, kind, values) if kind else self._sorted_by_kind(name, values)
+                columns |= self._typed(name, kind, values) if kind else self._split_by_type(name, values)
             if stored != sum(len(column) - column.null_count for column in columns.values()):
-                raise _Misfit
+                raise _ShapeMismatch
             yield self._own_columns(own), columns
 
     def _typed(self, name: str, kind: ValueType, values: list[Any]) -> Columns:
         array, others = kind.to_arrow(values)
         if others is not None:
-            with self._learning:
+            with self._shape_lock:
                 self._shape[name] = None
         if not kind.is_list:
             return {(name, kind): array}
         is_empty = pc.equal(pc.list_value_length(array), 0)
         return {(name, kind): pc.if_else(is_empty, None, array), (name, EMPTY_LIST): pc.if_else(is_empty, True, None)}
 
-    def _sorted_by_kind(self, name: str, tagged: list[Any]) -> Columns:
+    def _split_by_type(self, name: str, tagged: list[Any]) -> Columns:
         by_kind: dict[ValueType, list[Any]] = defaultdict(lambda: [None] * len(tagged))
         for row, (value_type, value) in enumerate(tagged):
             if value_type != "NULL":
@@ -132,7 +134,7 @@ class Scan:
                 by_kind[kind][row] = True if kind == EMPTY_LIST else value
         return {(name, kind): pa.array(values, _arrow(kind)) for kind, values in by_kind.items()}
 
-    def _learn(self, part: Any) -> None:
+    def _introspect(self, part: Any) -> None:
         found = self._graph.run(
             f"{self._selection.match} UNWIND keys(e) AS name WITH name, e[name] AS value "
             "RETURN name, valueType(value), head(collect(CASE WHEN value IS :: LIST<INTEGER> THEN value END))",
@@ -140,7 +142,7 @@ class Scan:
             replan=self._selection.seeks,
         )
         kinds = [(name, self._kind(name, value_type, example)) for name, value_type, example in found.records]
-        with self._learning:
+        with self._shape_lock:
             for name, kind in sorted(kinds, key=lambda pair: pair[1] == EMPTY_LIST):
                 known = self._shape.setdefault(name, TEXTS if kind == EMPTY_LIST else kind)
                 if known and known != kind and not (known.is_list and kind == EMPTY_LIST):
@@ -157,7 +159,7 @@ class Scan:
         )
 
 
-class _Misfit(Exception):
+class _ShapeMismatch(Exception):
     """A chunk has a property, or a kind of value, that its columns did not allow for."""
 
 
@@ -205,12 +207,12 @@ class LiveScan(Scan):
             f"{entities.by_id('IN $ids')} WITH collect([id(e), properties(e), {labels}]) AS reads UNWIND reads AS read "
             f"{entities.by_id('= read[0]')} WITH {ends}read, read[1] AS before, properties(e) AS after "
             f"WHERE coalesce(read[2] = {labels}, true) AND {_SAME_PROPERTIES} "
-            f"WITH {ends}before {{.*, {_ID}: read[0]{f', {_LABELS}: read[2]' * (not ends)}}} AS e"
+            f"WITH {ends}before {{.*, {_ID}: read[0]{f', {_LABELS}: read[2]' if not ends else ''}}} AS e"
         )
         super().__init__(graph, read.Selection(entities, match, ids, _parameters))
 
-    def _of_entity(self) -> list[str]:
-        return [f"e.{_ID}", *[f"e.{_LABELS}"] * self._is_of_nodes]
+    def _identity_expressions(self) -> list[str]:
+        return [f"e.{_ID}", f"e.{_LABELS}"] if self._is_of_nodes else [f"e.{_ID}"]
 
 
 def _parameters(ids: pa.Array) -> dict[str, Any]:

@@ -23,7 +23,7 @@ def ensure_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> int:
     if is_unique(graph, nodes, key):
         return 0
     try:
-        made = graph.run(f"CREATE CONSTRAINT IF NOT EXISTS FOR {nodes.pattern} REQUIRE {_listed(key)} IS UNIQUE")
+        made = graph.run(f"CREATE CONSTRAINT IF NOT EXISTS FOR {nodes.pattern} REQUIRE {_property_list(key)} IS UNIQUE")
     except ServerError as error:
         if is_unique(graph, nodes, key):
             return 0  # Another worker was faster.
@@ -42,12 +42,12 @@ def check_can_be_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> None:
             f"place. Run DROP INDEX {quote(index.name)} and load again: the constraint brings its own index."
         )
     values = f"[{', '.join(f'e.{quote(name)}' for name in key)}]"
-    twins = graph.rows(
+    duplicates = graph.rows(
         f"MATCH {nodes.pattern} WITH {values} AS key, count(*) AS n "
         "WHERE n > 1 AND all(value IN key WHERE value IS NOT NULL) RETURN key, n LIMIT 5"
     )
-    if twins:
-        examples = "; ".join(f"{n} with {dict(zip(key, found, strict=True))}" for found, n in twins)
+    if duplicates:
+        examples = "; ".join(f"{n} with {dict(zip(key, found, strict=True))}" for found, n in duplicates)
         raise GraphEtlError(
             f"The graph holds {nodes} nodes that share a key: {examples}. "
             "Merge or delete them, or choose a `key` that tells them apart."
@@ -59,7 +59,9 @@ def ensure_index(graph: Graph, entities: Entities, properties: Sequence[str]) ->
     index, made = _find(graph, entities, properties), 0
     if not index:
         pattern = entities.pattern if isinstance(entities, Nodes) else f"()-[e:{quote(entities.type)}]-()"
-        made = graph.run(f"CREATE INDEX IF NOT EXISTS FOR {pattern} ON {_listed(properties)}").counters.indexes_added
+        made = graph.run(
+            f"CREATE INDEX IF NOT EXISTS FOR {pattern} ON {_property_list(properties)}"
+        ).counters.indexes_added
         index = _find(graph, entities, properties)
     if index and index.state != "ONLINE":
         graph.rows("CALL db.awaitIndex($name, $seconds)", name=index.name, seconds=INDEX_SECONDS)
@@ -122,7 +124,7 @@ def _has(properties: Sequence[str]) -> str:
     return " AND ".join(f"e.{quote(name)} IS NOT NULL" for name in properties)
 
 
-def _listed(properties: Sequence[str]) -> str:
+def _property_list(properties: Sequence[str]) -> str:
     return f"({', '.join(f'e.{quote(name)}' for name in properties)})"
 
 

@@ -37,7 +37,7 @@ class Jar:
             return False
 
 
-def listed(version: str) -> list[Jar]:
+def listed_jars(version: str) -> list[Jar]:
     """The jars of a Neo4j version, Browser among them."""
     lines = (LISTS / f"neo4j-{version}.txt").read_text().splitlines()
     return [Jar(coordinates, int(size), sha256) for coordinates, size, sha256 in map(str.split, lines)]
@@ -46,7 +46,7 @@ def listed(version: str) -> list[Jar]:
 def library(version: str) -> Path:
     """The folder that holds a version's jars, after fetching any that is absent or damaged."""
     folder = cache_folder() / f"neo4j-{version}"
-    jars = listed(version)
+    jars = listed_jars(version)
     if not all(jar.matches(folder / jar.filename) for jar in jars):
         with locked(folder):
             fetch(jars, folder, f"Neo4j {version}")

@@ -65,8 +65,8 @@ def home_argument(home: Path) -> str:
 
 def environment(home: Path) -> dict[str, str]:
     """Ours, without the variables that belong to some other Neo4j."""
-    kept = {name: value for name, value in os.environ.items() if not name.startswith("NEO4J_")}
-    return kept | {"NEO4J_HOME": str(home), "NEO4J_CONF": str(home / "conf")}
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith("NEO4J_")}
+    return inherited | {"NEO4J_HOME": str(home), "NEO4J_CONF": str(home / "conf")}
 
 
 class PortTaken(GraphEtlError):

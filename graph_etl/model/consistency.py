@@ -20,11 +20,11 @@ def inconsistencies(model: Model) -> Iterator[Fault]:
     for entry in model.loaded_entries:
         if all(name in model.sources for name in entry.sources):
             for place, mapping in zip(entry.places, entry.mappings, strict=True):
-                yield from _across_assets(model, entry, place, mapping)
+                yield from _conflicts_across_assets(model, entry, place, mapping)
                 yield from _needless_limit(model, (*place, "max_delete"), mapping)
                 yield from _borrowed_labels(model, entry, (*place, "labels"), mapping)
                 if mapping.deletes_missing:
-                    yield from _missing(model, entry, (*place, "delete"), mapping)
+                    yield from _delete_missing_faults(model, entry, (*place, "delete"), mapping)
 
 
 def _cycle(model: Model) -> Iterator[Fault]:
@@ -38,7 +38,7 @@ def _cycle(model: Model) -> Iterator[Fault]:
         yield Fault(("sources", reader, "depends_on") if reader else (), cause)
 
 
-def _across_assets(model: Model, entry: Entry, place: Place, mapping: Mapping) -> Iterator[Fault]:
+def _conflicts_across_assets(model: Model, entry: Entry, place: Place, mapping: Mapping) -> Iterator[Fault]:
     """What would make two assets undo each other's work at every load."""
     if mapping.deleted_when and leading_mappings(model, entry, mapping):
         cause = f"the other mappings of {entry.name} would make again what this one deletes. Take its `name` off."
@@ -90,7 +90,7 @@ def _borrowed_labels(model: Model, entry: Entry, place: Place, mapping: Mapping)
             )
 
 
-def _missing(model: Model, entry: Entry, place: Place, mapping: Mapping) -> Iterator[Fault]:
+def _delete_missing_faults(model: Model, entry: Entry, place: Place, mapping: Mapping) -> Iterator[Fault]:
     if entry.part:
         yield Fault(place, "a named mapping sees only part of its label or type, so it cannot tell what is missing.")
     partitions = [model.source_of(member).partition for member in entry.mappings]

@@ -22,12 +22,12 @@ MOST_LEVELS = 30
 
 def read_document(path: Path) -> tuple[Any, Locator, list[Fault]]:
     """The file's content, where each part stands, and its repeated keys."""
-    walk = _Walk(path)
+    reader = _NodeReader(path)
     try:
         if path.stat().st_size > MOST_BYTES:
             raise UsageError(f"{path} is over {MOST_BYTES >> 20} MiB, so it is not a model.")
         root = _composed(path.read_bytes())
-        content = None if root is None else walk.value(root, ())
+        content = None if root is None else reader.value(root, ())
     except FileNotFoundError:
         raise UsageError(f"There is no model at {path}. Name one, or run: graph-etl init --help") from None
     except OSError as error:
@@ -41,8 +41,8 @@ def read_document(path: Path) -> tuple[Any, Locator, list[Fault]]:
     except YAMLError as error:
         raise UsageError(f"{path}: {' '.join(str(error).split())}. Save the model as UTF-8 text.") from None
     except RecursionError:
-        raise walk.too_large() from None
-    return content, Locator(str(path), walk.lines), walk.faults
+        raise reader.too_large() from None
+    return content, Locator(str(path), reader.lines), reader.faults
 
 
 def _composed(text: bytes) -> Node | None:
@@ -55,7 +55,7 @@ def _composed(text: bytes) -> Node | None:
         raise MarkedYAMLError(problem=problem, problem_mark=yaml.reader.get_mark()) from None
 
 
-class _Walk:
+class _NodeReader:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.lines: dict[Place, int] = {}

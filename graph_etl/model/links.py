@@ -49,7 +49,7 @@ class Linker:
         entries = self.written.get(section)
         return list(entries) if isinstance(entries, dict) else []
 
-    def _known(self, place: Place, section: str, name: str) -> bool:
+    def _check_declared(self, place: Place, section: str, name: str) -> bool:
         if name not in (names := self._names(section)):
             shown = "a URL" if "://" in name else repr(name)  # It may hold a password.
             self.faults.append(Fault(place, f"{shown} is not under `{section}`. {nearest(name, names)}"))
@@ -57,7 +57,7 @@ class Linker:
 
     def _check_source(self, place: Place, source: Source) -> None:
         if source.database_name:
-            self._known((*place, "table" if source.table else "query"), "databases", source.database_name)
+            self._check_declared((*place, "table" if source.table else "query"), "databases", source.database_name)
         known = [*self._names("nodes"), *self._names("relationships"), *self._faulty_labels()]
         known += [name for entry in self.entries for name in entry.known_as]
         known += [f"{at[1]}/{part.name}" for at, part in self._faulty if isinstance(part, Mapping) and part.name]
@@ -87,15 +87,15 @@ class Linker:
             return
         database, dot, _ = name.partition(".")
         if not dot or (not self._names("databases") and self._names("sources")):
-            self._known(place, "sources", name)
-        elif self._known(place, "databases", database):
+            self._check_declared(place, "sources", name)
+        elif self._check_declared(place, "databases", database):
             self.sources[name] = Source(table=name)
 
     def _output(self, name: str, output: Output) -> Entry:
         place = ("outputs", name)
         self._link_source((*place, "source"), output.source)
         if output.database_name:
-            self._known((*place, "to_table"), "databases", output.database_name)
+            self._check_declared((*place, "to_table"), "databases", output.database_name)
         return Entry("output", name, (output.mapping,), (place,))
 
     def _add(self, kind: Literal["node", "relationship"], name: str, mappings: Sequence[Mapping]) -> None:
@@ -149,7 +149,7 @@ class Linker:
     def _end(self, place: Place, end: End, source: str) -> End:
         mappings = self._mappings_with(end.label)
         if not mappings and end.label not in ("", *self._faulty_labels()):
-            self._known(place, "nodes", end.label)
+            self._check_declared(place, "nodes", end.label)
         try:
             if mappings and source:
                 return End(label=end.label, key=_end_key(end, mappings, source))
@@ -183,14 +183,14 @@ def _remnants(file: ModelFile, written: dict[str, Any]) -> Iterator[tuple[Place,
             placed = [((n,), item) for n, item in enumerate(entry)] if isinstance(entry, list) else [((), entry)]
             for number, given in placed:
                 if name not in getattr(file, section) and isinstance(given, dict):
-                    yield (section, name, *number), _sound_keys(part, given)
+                    yield (section, name, *number), _valid_keys(part, given)
 
 
-def _sound_keys(part: type[Part], given: dict[str, Any]) -> Part:
-    nowhere = End.model_construct(label="")
-    sound: dict[str, Any] = {"source": None, "start": nowhere, "end": nowhere}
+def _valid_keys(part: type[Part], given: dict[str, Any]) -> Part:
+    no_end = End.model_construct(label="")
+    valid: dict[str, Any] = {"source": None, "start": no_end, "end": no_end}
     for name, field in part.model_fields.items():
         if (value := given.get(field.alias or name)) is not None:
             with suppress(ValidationError):
-                sound[name] = TypeAdapter(field.rebuild_annotation()).validate_python(value)
-    return part.model_construct(**{name: value for name, value in sound.items() if name in part.model_fields})
+                valid[name] = TypeAdapter(field.rebuild_annotation()).validate_python(value)
+    return part.model_construct(**{name: value for name, value in valid.items() if name in part.model_fields})

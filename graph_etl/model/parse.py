@@ -17,6 +17,7 @@ from graph_etl.model.model import Model, ModelFile
 from graph_etl.model.output_rules import output_faults
 from graph_etl.model.parts import Part
 
+_NO_VALUE_HINT = "It has no value: a list needs [brackets], and a colon a space after it. "
 _EXPECTED = {
     "dict_type": "keys with values",
     "model_type": "keys with values",
@@ -29,12 +30,12 @@ _EXPECTED = {
 
 def load_model(path: str | Path, data: str | Path | None = None) -> Model:
     """The model in a file. `data` is another folder for its relative paths."""
-    return _sound(*parse_model(path, data))
+    return _raise_if_faulty(*parse_model(path, data))
 
 
 def model_from(content: dict[str, Any], origin: str) -> Model:
     """The model that dicts describe. `origin` stands for the file's name in errors."""
-    return _sound(*_build(content, Locator(origin), Path.cwd(), Path.cwd()))
+    return _raise_if_faulty(*_build(content, Locator(origin), Path.cwd(), Path.cwd()))
 
 
 def parse_model(path: str | Path, data: str | Path | None = None) -> tuple[Model, list[Fault]]:
@@ -47,7 +48,7 @@ def parse_model(path: str | Path, data: str | Path | None = None) -> tuple[Model
     return model, repeated + faults
 
 
-def _sound(model: Model, faults: list[Fault]) -> Model:
+def _raise_if_faulty(model: Model, faults: list[Fault]) -> Model:
     if faults:
         raise ModelError(model.locator, faults)
     return model
@@ -59,30 +60,30 @@ def _build(content: dict[str, Any], locator: Locator, folder: Path, code: Path) 
         file = ModelFile.model_validate(content)
     except ValidationError as error:
         faults = [_fault(detail, content) for detail in error.errors()]
-        file = ModelFile.model_validate(_without(content, error.errors()))
+        file = ModelFile.model_validate(_without_faulty(content, error.errors()))
     linker = Linker(file, content)
     entries, outputs = tuple(linker.entries), tuple(linker.outputs)
     model = Model(file, linker.sources, entries, locator, folder, code, outputs, tuple(linker.remnants))
     return model, [*faults, *linker.faults, *inconsistencies(model), *output_faults(model)]
 
 
-def _without(content: dict[str, Any], errors: list[ErrorDetails]) -> dict[str, Any]:
+def _without_faulty(content: dict[str, Any], errors: list[ErrorDetails]) -> dict[str, Any]:
     """The content less its faulty entries, so that the others can still be checked against each other."""
-    sound = {section: copy.copy(entries) for section, entries in content.items()}
+    valid = {section: copy.copy(entries) for section, entries in content.items()}
     for section, *rest in (error["loc"] for error in errors):
-        entries = sound.get(str(section))
+        entries = valid.get(str(section))
         if rest and isinstance(entries, dict) and section != "export":
             entries.pop(rest[0], None)
         else:
-            sound.pop(str(section), None)
-    return sound
+            valid.pop(str(section), None)
+    return valid
 
 
 def _fault(error: ErrorDetails, content: Any) -> Fault:
     place, kind = _as_written(error["loc"], content), error["type"]
     if kind == "extra_forbidden":
-        hint = "It has no value: a list needs [brackets], and a colon a space after it. " * (error["input"] is None)
-        return Fault(place, f"unknown key. {hint}{nearest(str(error['loc'][-1]), _keys_beside(error['loc']))}")
+        hint = _NO_VALUE_HINT if error["input"] is None else ""
+        return Fault(place, f"unknown key. {hint}{nearest(str(error['loc'][-1]), _sibling_keys(error['loc']))}")
     if kind == "missing":
         return Fault(place, f"give `{error['loc'][-1]}`.")
     if kind == "literal_error":
@@ -103,7 +104,7 @@ def _as_written(location: Place, content: Any) -> Place:
     return tuple(place)
 
 
-def _keys_beside(location: Place) -> list[str]:
+def _sibling_keys(location: Place) -> list[str]:
     part: type[Part] = ModelFile
     named = False  # Whether the next key is a user's name, not a key of `part`.
     for key in location[:-1]:

@@ -23,7 +23,7 @@ class Part(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _spell_out(cls, given: Any) -> Any:
+    def _expand_short_form(cls, given: Any) -> Any:
         """A known key with no value is not given, and a lone word stands for the part's main key."""
         if isinstance(given, dict):
             known = {field.alias or name for name, field in cls.model_fields.items()}

@@ -6,7 +6,7 @@ from itertools import cycle
 
 import pygraphviz
 
-from graph_etl.pictures.shape import LabelShape, LinkShape, Shape, counted, listed, shown
+from graph_etl.pictures.shape import LabelShape, LinkShape, Shape, count_text, display_name, property_lines
 
 # Beyond so many labels, their properties would leave no room to read anything.
 MOST_DETAILED = 30
@@ -39,9 +39,11 @@ def svg(shape: Shape) -> str:
     graph.edge_attr.update(color=FAINT, fontname=FONT, fontsize="11", fontcolor=INK, arrowsize="0.8")
     is_detailed = len(shape.labels) <= MOST_DETAILED
     for label, colour in zip(shape.labels, cycle(COLOURS)):
-        graph.add_node(shape.number(label.name), label=_box(label, colour, is_detailed=is_detailed))
+        graph.add_node(shape.node_id(label.name), label=_box(label, colour, is_detailed=is_detailed))
     for link in shape.links:
-        graph.add_edge(shape.number(link.start), shape.number(link.end), label=_caption(link, is_detailed=is_detailed))
+        graph.add_edge(
+            shape.node_id(link.start), shape.node_id(link.end), label=_caption(link, is_detailed=is_detailed)
+        )
     drawn: str = graph.draw(format="svg", prog="dot").decode()
     return drawn[drawn.index("<svg") :]
 
@@ -64,9 +66,11 @@ def _is_small(shape: Shape) -> bool:
 
 
 def _box(label: LabelShape, colour: str, *, is_detailed: bool) -> str:
-    count = counted(label) and f'  <font color="{FAINT}" point-size="11">{counted(label)}</font>'
-    rows = [f'<td bgcolor="{colour}"><font point-size="14"><b>{_plain(shown(label.name))}</b></font>{count}</td>']
-    lines = [*(f"<u>{_plain(shown(name))}</u>" for name in label.key), *map(_plain, listed(label))]
+    count = count_text(label) and f'  <font color="{FAINT}" point-size="11">{count_text(label)}</font>'
+    rows = [
+        f'<td bgcolor="{colour}"><font point-size="14"><b>{_escape(display_name(label.name))}</b></font>{count}</td>'
+    ]
+    lines = [*(f"<u>{_escape(display_name(name))}</u>" for name in label.key), *map(_escape, property_lines(label))]
     if is_detailed and lines:
         rows.append(f'<td align="left" balign="left">{"<br/>".join(lines)}<br/></td>')
     table = f'<table border="1" color="{FAINT}" cellborder="0" cellspacing="0" cellpadding="5">'
@@ -74,11 +78,14 @@ def _box(label: LabelShape, colour: str, *, is_detailed: bool) -> str:
 
 
 def _caption(link: LinkShape, *, is_detailed: bool) -> str:
-    details = filter(None, (counted(link), *(listed(link, MOST_LINK_PROPERTIES) if is_detailed else ())))
-    lines = [_plain(shown(link.type)), *(f'<font color="{FAINT}">{_plain(detail)}</font>' for detail in details)]
+    details = filter(None, (count_text(link), *(property_lines(link, MOST_LINK_PROPERTIES) if is_detailed else ())))
+    lines = [
+        _escape(display_name(link.type)),
+        *(f'<font color="{FAINT}">{_escape(detail)}</font>' for detail in details),
+    ]
     return f'<<table border="0" cellpadding="1"><tr><td>{"<br/>".join(lines)}</td></tr></table>>'
 
 
-def _plain(text: str) -> str:
+def _escape(text: str) -> str:
     """Graphviz expands backslashes even in its HTML, and its parser stumbles over closing brackets."""
     return html.escape(text).replace("\\", "\\\\").replace("]", "&#93;")

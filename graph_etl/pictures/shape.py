@@ -40,7 +40,7 @@ class Shape:
     labels: list[LabelShape]
     links: list[LinkShape]
 
-    def number(self, label: str) -> str:
+    def node_id(self, label: str) -> str:
         """A name for a label that needs no escaping."""
         return f"n{[other.name for other in self.labels].index(label)}"
 
@@ -73,7 +73,7 @@ def _properties(mappings: Sequence[Mapping], key: dict[str, str]) -> tuple[list[
     return [name for name in names if name not in key], any(mapping.properties is None for mapping in mappings)
 
 
-def shown(name: str) -> str:
+def display_name(name: str) -> str:
     """A name on one short line, without characters that would steer a terminal or break XML."""
     text = (
         "".join(character if character.isprintable() else "\N{REPLACEMENT CHARACTER}" for character in name)
@@ -82,13 +82,13 @@ def shown(name: str) -> str:
     return text if len(text) <= LONGEST_NAME else f"{text[: LONGEST_NAME - 1]}…"
 
 
-def listed(of: LabelShape | LinkShape, most: int = MOST_PROPERTIES) -> list[str]:
+def property_lines(item: LabelShape | LinkShape, most: int = MOST_PROPERTIES) -> list[str]:
     """The first properties, and a word on the others."""
-    hidden = len(of.properties) - most if len(of.properties) > most + 1 else 0
-    names = [shown(name) for name in of.properties[: len(of.properties) - hidden]]
-    return names + [f"… {hidden} more"] * bool(hidden) + ["… all columns"] * of.takes_all
+    hidden = len(item.properties) - most if len(item.properties) > most + 1 else 0
+    names = [display_name(name) for name in item.properties[: len(item.properties) - hidden]]
+    return names + ([f"… {hidden} more"] if hidden else []) + (["… all columns"] if item.takes_all else [])
 
 
-def counted(of: LabelShape | LinkShape) -> str:
+def count_text(item: LabelShape | LinkShape) -> str:
     """How many there are, if that is known."""
-    return "" if of.count is None else f"{of.count:,}"
+    return "" if item.count is None else f"{item.count:,}"

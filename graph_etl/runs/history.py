@@ -76,7 +76,9 @@ def past_assets(instance: dg.DagsterInstance, run: PastRun) -> dict[str, PastAss
             assets[name] = PastAsset("skipped" if run.is_finished else "open")
             by_step.setdefault(event.step_key, []).append(name)
         if made := record.asset_materialization:
-            _take(assets[made.asset_key.to_user_string()], {key: entry.value for key, entry in made.metadata.items()})
+            _read_metadata(
+                assets[made.asset_key.to_user_string()], {key: entry.value for key, entry in made.metadata.items()}
+            )
         elif event.event_type in _STATUSES:
             seconds = record.timestamp - began.setdefault(event.step_key, record.timestamp)
             for asset in map(assets.__getitem__, by_step.get(event.step_key, ())):
@@ -97,7 +99,7 @@ def total(assets: dict[str, PastAsset]) -> dict[str, int]:
     return {name: sum(asset.counts.get(name, 0) for asset in summed) for name in COUNTS}
 
 
-def _take(asset: PastAsset, metadata: dict[str, Any]) -> None:
+def _read_metadata(asset: PastAsset, metadata: dict[str, Any]) -> None:
     """Of a range of partitions, one has the figures of the whole run. Users' assets give counters one by one."""
     asset.counters |= {name: metadata[name] for name in COUNTERS if isinstance(metadata.get(name), int)}
     if "dagster/row_count" in metadata:

@@ -31,41 +31,41 @@ class Reporter(Watcher):
         self._settings, self._run, self._needs = settings, run, needs
         self._tasks: dict[str, dict[str, Any]] = {}
         self._unsent: set[str] = set()
-        self._trouble: str | None = None
-        self._turn, self._closing = threading.Lock(), threading.Event()
+        self._problem: str | None = None
+        self._lock, self._closing = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._send_until_closed, name="graph-etl-reporter", daemon=True)
         self._thread.start()
 
     def advanced(self, asset: str, step: Step) -> None:
-        self._note(asset, step.counters, status="running", phase=step.phase, rows=step.done, expectedRows=step.total)
+        self._update(asset, step.counters, status="running", phase=step.phase, rows=step.done, expectedRows=step.total)
 
     def finished(self, asset: str, outcome: Outcome) -> None:
         changes = sum(outcome.counts[name] for name in CHANGES)
-        self._note(asset, {**outcome.counts, **outcome.counters, "changes": changes}, status="success")
+        self._update(asset, {**outcome.counts, **outcome.counters, "changes": changes}, status="success")
 
     def failed(self, asset: str, error: BaseException) -> None:
         is_interrupt = isinstance(error, KeyboardInterrupt | dg.DagsterExecutionInterruptedError)
         # Only our own messages are known to hold no secret.
         message = str(error) if isinstance(error, GraphEtlError) else type(error).__name__
-        self._note(asset, status="aborted" if is_interrupt else "failure", error=message)
+        self._update(asset, status="aborted" if is_interrupt else "failure", error=message)
         for later in (task for task, needs in self._needs.items() if asset in needs):
-            self._note(later, status="skipped")
+            self._update(later, status="skipped")
 
     def end_others(self, status: str) -> None:
         """Give a status to the tasks that have not ended and now never will."""
         for task in self._needs:
             if not self._tasks.get(task, {}).get("fields", {}).get("endTime"):
-                self._note(task, status=status)
+                self._update(task, status=status)
 
     def close(self) -> str | None:
         """Send the last state, without waiting long. Gives the reason if the mirror is incomplete."""
         self._closing.set()
         self._thread.join(CLOSING_SECONDS)
-        return self._trouble or (f"It did not answer in {CLOSING_SECONDS} s." if self._thread.is_alive() else None)
+        return self._problem or (f"It did not answer in {CLOSING_SECONDS} s." if self._thread.is_alive() else None)
 
-    def _note(self, asset: str, stats: Mapping[str, int] | None = None, *, status: str, **fields: Any) -> None:
+    def _update(self, asset: str, stats: Mapping[str, int] | None = None, *, status: str, **fields: Any) -> None:
         now = dt.datetime.now(dt.UTC)
-        with self._turn:
+        with self._lock:
             before = self._tasks.get(asset, {"fields": {}, "stats": {}})
             times = {"endTime": None if status == "running" else now}
             if status in ("running", "success", "failure") or before["fields"].get("startTime"):
@@ -82,9 +82,9 @@ class Reporter(Watcher):
                 try:
                     graph = graph or self._open(connections)
                     self._send(graph)
-                    self._trouble = None
+                    self._problem = None
                 except Exception as error:  # Whatever it is, the load goes on and the next turn tries again.
-                    self._trouble = str(error) if isinstance(error, GraphEtlError) else f"{type(error).__name__}."
+                    self._problem = str(error) if isinstance(error, GraphEtlError) else f"{type(error).__name__}."
                 self._closing.wait(UPDATE_SECONDS)
 
     def _open(self, connections: ExitStack) -> Graph:
@@ -95,11 +95,11 @@ class Reporter(Watcher):
         return graph
 
     def _send(self, graph: Graph) -> None:
-        with self._turn:
-            news = [self._tasks[asset] for asset in self._unsent]
-        mirror.update_run(graph, self._run.run_id, news)
-        with self._turn:
-            self._unsent -= {task["name"] for task in news if self._tasks[task["name"]] is task}
+        with self._lock:
+            updates = [self._tasks[asset] for asset in self._unsent]
+        mirror.update_run(graph, self._run.run_id, updates)
+        with self._lock:
+            self._unsent -= {task["name"] for task in updates if self._tasks[task["name"]] is task}
 
 
 @contextmanager
@@ -121,9 +121,9 @@ def mirrored(
     finally:
         if plan.executor_name == "in_process":  # Else other processes have the other tasks.
             reporter.end_others("skipped" if instance.get_run_stats(run.run_id).steps_failed else "aborted")
-        if trouble := reporter.close():
+        if problem := reporter.close():
             for logger in filter(None, (log, context.log)):
-                logger.warning(f"This run's mirror in REPORTER_DATABASE is missing or incomplete. {trouble}")
+                logger.warning(f"This run's mirror in REPORTER_DATABASE is missing or incomplete. {problem}")
 
 
 def _upstream_tasks(names: Mapping[str, str], step_deps: Mapping[str, Any], chosen: set[str]) -> dict[str, set[str]]:

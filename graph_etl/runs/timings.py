@@ -24,7 +24,7 @@ class _Phase:
     name: str
     began: float
     done: int = 0
-    heard: dict[str, float] = field(default_factory=dict)  # When each thread last told of itself.
+    last_reports: dict[str, float] = field(default_factory=dict)  # When each thread last told of itself.
 
 
 class Timings(Watcher):
@@ -34,18 +34,18 @@ class Timings(Watcher):
         self.rows: list[tuple[object, ...]] = []
         self._run = run
         self._phases: dict[str, _Phase] = {}
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def advanced(self, asset: str, step: Step) -> None:
         now, thread = time.perf_counter(), threading.current_thread().name
-        with self._turn:
+        with self._lock:
             phase = self._phases.get(asset)
             if not phase or phase.name != step.phase or step.done < phase.done:
                 self._end_phase(asset)
                 phase = self._phases[asset] = _Phase(step.phase, now)
             if rows := step.done - phase.done:
-                self._add((asset, phase.name, "batch", thread, rows), phase.heard.get(thread, phase.began))
-            phase.done, phase.heard[thread] = step.done, now
+                self._add((asset, phase.name, "batch", thread, rows), phase.last_reports.get(thread, phase.began))
+            phase.done, phase.last_reports[thread] = step.done, now
 
     def finished(self, asset: str, outcome: Outcome) -> None:
         self._end_phase(asset)

@@ -11,7 +11,7 @@ from graph_etl.local import jars
 from graph_etl.local.programs import install
 from graph_etl.local.server import DEFAULT_VERSION
 
-SMALLEST, SECOND, *_ = sorted(jars.listed(DEFAULT_VERSION), key=lambda jar: jar.size)
+SMALLEST, SECOND, *_ = sorted(jars.listed_jars(DEFAULT_VERSION), key=lambda jar: jar.size)
 
 
 @pytest.fixture

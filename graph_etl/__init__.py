@@ -31,7 +31,7 @@ _MODULES = {
 
 
 def __dir__() -> list[str]:
-    return [*globals(), *_MODULES]  # `dg` finds components this way.
+    return [*globals(), *_MODULES]  # `dg` finds components through dir().
 
 
 def __getattr__(name: str) -> Any:

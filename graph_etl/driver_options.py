@@ -20,7 +20,7 @@ Classifications = Annotated[list[Annotated[Classification, _UPPER]], _SPLIT]
 
 
 class DriverOptions(BaseModel):
-    """Each has the driver's own name."""
+    """The allowed options, under the names that the Neo4j driver gives them."""
 
     connection_timeout: Seconds | None = None
     connection_acquisition_timeout: Seconds | None = None
@@ -40,7 +40,7 @@ class DriverOptions(BaseModel):
 
 
 def checked_options(given: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Options with their values converted. Those from the environment have a `prefix`, and are in upper case."""
+    """Validate and convert driver options. Names from the environment have a `prefix`, and are in upper case."""
 
     def spelled(name: object) -> str:
         return f"{prefix}{name}".upper() if prefix else str(name)

@@ -1,4 +1,4 @@
-"""Failures that a user can mend. Commands print them without a traceback."""
+"""Errors that a user can fix. Commands print them without a traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches

@@ -1,4 +1,4 @@
-"""Users' text where only plain text works: files, Dagster's keys and the terminal."""
+"""Escapes users' text for file names, Dagster's keys, spreadsheets and the terminal."""
 
 import hashlib
 import re
@@ -8,12 +8,12 @@ _DEVICES = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)
 
 
 def digest(text: str, length: int = 8) -> str:
-    """A short, stable mark of some text."""
+    """A short, stable hash of some text."""
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:length]
 
 
 def safe_name(name: str) -> str:
-    """The name if it is letters, digits and underscores; else what there is of those, and a mark of the rest.
+    """The name if it has only letters, digits and underscores; else those characters and a hash of the name.
 
     >>> safe_name("Order"), safe_name("../a b")
     ('Order', 'a_b_2c2c791a')
@@ -24,7 +24,7 @@ def safe_name(name: str) -> str:
 
 
 def one_name(key: str, also: str = "(?!)") -> str:
-    r"""A partition's key as a part of a path that leads to no other folder. What `also` matches is escaped too.
+    r"""Escape a partition's key so that it stays one segment of a path. What `also` matches is escaped too.
 
     >>> one_name("a b/c"), one_name(".."), one_name("a\\b?", "[?]")
     ('a b%2Fc', '%2E%2E', 'a%5Cb%3F')
@@ -35,7 +35,7 @@ def one_name(key: str, also: str = "(?!)") -> str:
 
 
 def printable(text: str) -> str:
-    r"""Lines in which what would steer a terminal is spelled out.
+    r"""The text with its terminal control characters escaped.
 
     >>> print(printable("a\x1b[2J\rb"))
     a\x1b[2J\rb

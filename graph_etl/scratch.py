@@ -1,4 +1,4 @@
-"""Temporary folders. Those of a killed process are removed by the next one that needs a folder."""
+"""Temporary folders. A killed process's folders are removed by the next process that needs one."""
 
 import os
 import shutil
@@ -18,7 +18,7 @@ LOCK = ".lock"
 
 @contextmanager
 def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
-    """A private folder, in TMPDIR unless `parent` is given. It holds a lock, which dies with the process."""
+    """Yield a private folder in `parent` or TMPDIR. A file lock marks the folder as in use while the process lives."""
     parent = parent or Path(tempfile.gettempdir())
     for other in parent.glob(f"{PREFIX}*"):
         with suppress(OSError):  # Also filelock's Timeout, if the folder is in use.

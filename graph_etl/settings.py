@@ -1,4 +1,4 @@
-"""What the environment and `.env` decide."""
+"""Settings from the environment and `.env`."""
 
 import logging
 import os
@@ -24,7 +24,7 @@ _LOG_LEVELS = ("debug", "info", "warning", "error")
 
 @dataclass(frozen=True)
 class Neo4jSettings:
-    """Where Neo4j is and how hard to drive it. What is `None` is chosen from the server and the data."""
+    """How to connect to Neo4j and write to it. A setting that is `None` is chosen from the server and the data."""
 
     uri: str
     username: str | None = None
@@ -98,7 +98,7 @@ def positive_number(variable: str) -> int | None:
 
 
 def log_level() -> str | None:
-    """The least severe messages that users asked to see, if they did."""
+    """The level in GRAPH_ETL_LOG_LEVEL, if it is set."""
     text = os.environ.get("GRAPH_ETL_LOG_LEVEL", "").strip()
     if text and text.lower() not in _LOG_LEVELS:
         raise UsageError(f"GRAPH_ETL_LOG_LEVEL must be one of {', '.join(_LOG_LEVELS)}, not {text!r}.")
@@ -106,7 +106,7 @@ def log_level() -> str | None:
 
 
 def local_neo4j() -> "LocalNeo4j":
-    """The server that is used when no other is named."""
+    """The local Neo4j server, which is used when NEO4J_URI is not set."""
     try:
         from graph_etl.local.server import LocalNeo4j
     except ImportError as error:
@@ -125,7 +125,7 @@ def neo4j_settings(
     driver: Mapping[str, Any] | None = None,
     **account: str | None,
 ) -> Neo4jSettings:
-    """The given values, else the environment's, else the local Neo4j, which is started if need be."""
+    """Settings from the arguments, else the environment, else the local Neo4j, which is started if need be."""
     given: dict[str, Any] = {name: value for name, value in account.items() if value}
     options = _driver_options(driver or {})
     if not uri:  # The environment's credentials and options belong to the environment's server alone.
@@ -154,6 +154,6 @@ def neo4j_settings(
 def _driver_options(given: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     if not given:
         return {}
-    from graph_etl.driver_options import checked_options  # Only those who set any pay for pydantic.
+    from graph_etl.driver_options import checked_options  # Lazy, since pydantic is slow to import.
 
     return checked_options(given, prefix)

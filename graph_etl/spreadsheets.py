@@ -7,7 +7,7 @@ FORMULA = r"(?s)^'*[ \t\r\n]*(?:=|[+@-].*(?:[A-Za-z][\w.]*\s*\(|[|!]))"
 
 
 def harmless(text: str) -> str:
-    """The text, behind an apostrophe if it needs one.
+    """Put an apostrophe before text that a spreadsheet would run as a formula.
 
     >>> print(*map(harmless, ["=1+1", "@SUM(A1)", "+49 (30) 1234", "@handle"]))
     '=1+1 '@SUM(A1) +49 (30) 1234 @handle

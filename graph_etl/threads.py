@@ -1,4 +1,4 @@
-"""Work on the next items while the caller deals with this one."""
+"""Prefetching in background threads."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -10,7 +10,7 @@ Result = TypeVar("Result")
 
 
 def ahead(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
-    """`work(item)` for each item in order, with a few under way."""
+    """Yield `work(item)` for each item in order, while threads work on the next few items."""
     with ThreadPoolExecutor(threads) as pool:
         running: deque[Future[Result]] = deque()
         for item in items:

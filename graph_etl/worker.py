@@ -15,7 +15,7 @@ os.environ["GRAPH_ETL_EXECUTOR"] = "celery"  # A worker must build the same jobs
 app.conf.update(
     broker_url=broker_url(),
     result_backend=broker_url(),
-    # A step stays in Redis until it ends, so that of a dead worker goes to another. Loading twice is harmless.
+    # A step stays in Redis until it ends, so a dead worker's step is redelivered. Loads are idempotent.
     task_acks_late=True,
     broker_transport_options={
         "visibility_timeout": positive_number("GRAPH_ETL_REDELIVER_SECONDS") or REDELIVER_SECONDS

@@ -1,1 +1,1 @@
-"""The model in Dagster. Dagster reads annotations at run time, so none here may be postponed."""
+"""The model as Dagster definitions. Dagster reads annotations at run time, so no module here may postpone them."""

@@ -1,4 +1,4 @@
-"""Asset checks. They read the load's own account, and never the graph a second time."""
+"""Asset checks. Their results come from the load's row counts, so the graph is not read a second time."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -22,7 +22,7 @@ _BLOCKING = ("rows_accounted_for", "cardinality")
 
 
 def check_specs(model: Model, entry: Entry, key: dg.AssetKey) -> list[dg.AssetCheckSpec]:
-    """Those checks that can fail for this entry."""
+    """The specs of the checks that can fail for an entry."""
     links = [mapping for mapping in entry.mappings if isinstance(mapping, RelationshipMapping)]
     sources = [model.sources[name] for name in entry.sources]
     applies = {
@@ -42,7 +42,7 @@ def check_specs(model: Model, entry: Entry, key: dg.AssetKey) -> list[dg.AssetCh
 
 
 def check_results(keys: set[dg.AssetCheckKey], outcome: "Outcome") -> Iterator[dg.AssetCheckResult]:
-    """The result of each of these checks."""
+    """The result of each selected check."""
     counts = outcome.counts
     skipped = counts["invalid"] + counts["missing_node"] + outcome.unpartitioned
     findings = {

@@ -24,7 +24,7 @@ class ScaffoldOptions(BaseModel):
 
 
 class GraphEtlScaffolder(dg.Scaffolder[ScaffoldOptions]):
-    """Writes a component that loads at once."""
+    """Scaffolds a component that is ready to load."""
 
     @classmethod
     def get_scaffold_params(cls) -> type[ScaffoldOptions]:
@@ -55,7 +55,7 @@ class Neo4jOptions(dg.Model, dg.Resolvable):
     driver: dict[str, Any] | None = Field(None, description="The driver's options, such as connection_timeout.")
 
     def resource(self) -> Neo4jResource:
-        """It reads a secret only when a run needs it."""
+        """The resource with these options. Secrets are read only when a run needs them."""
         given = self.model_dump(exclude_none=True)
         secrets = {name.removesuffix("_env"): dg.EnvVar(given.pop(name)) for name in [*given] if name.endswith("_env")}
         return Neo4jResource(**given, **secrets)

@@ -1,4 +1,4 @@
-"""What an asset's page says of it, in Markdown in which users' names stay text."""
+"""Assets' descriptions, in Markdown that escapes users' names."""
 
 import re
 from collections.abc import Iterable
@@ -21,13 +21,13 @@ def code(text: str) -> str:
 
 
 def code_block(text: str, language: str = "") -> str:
-    """Lines of text in which nothing is markup."""
+    """Text as a fenced code block, in which nothing is markup."""
     fence = "`" * (1 + max(map(len, re.findall("`+", text + " ``"))))
     return f"{fence}{language}\n{text.strip()}\n{fence}"
 
 
 def describe_source(source: Source) -> str:
-    """Where the rows come from. A URL is left out, since it may hold a secret."""
+    """A source's description and location. A URL is left out, since it may hold a secret."""
     if source.query or source.cypher:
         where = f"Rows of this query:\n\n{code_block(source.location, 'sql' if source.query else 'cypher')}"
     elif source.kind == "http" or (source.kind in FILE_KINDS and "://" in source.location):
@@ -38,7 +38,7 @@ def describe_source(source: Source) -> str:
 
 
 def describe_entry(entry: Entry) -> str:
-    """The model's own words, and then what each mapping makes."""
+    """Each mapping's own description, followed by a sentence on what the mapping loads."""
     paragraphs = [text for mapping in entry.mappings for text in (mapping.description, _mapping(entry, mapping))]
     return "\n\n".join(filter(None, paragraphs))
 
@@ -60,7 +60,7 @@ def _names(names: Iterable[str]) -> str:
 
 
 def output_attributes(model: Model, name: str) -> dict[str, Any]:
-    """The kinds, description and metadata of its spec. A URL is left out, since it may hold a secret."""
+    """The kinds, description and metadata of an output's spec. A URL is left out, since it may hold a secret."""
     output = model.file.outputs[name]
     where = "a URL" if "://" in output.location else code(output.location)
     how = f"upserted by {', '.join(map(code, output.key))}" if output.upserts else "replacing what was there"

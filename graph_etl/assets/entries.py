@@ -13,7 +13,7 @@ from graph_etl.model.model import Entry, Model
 
 
 def upstream_inputs(model: Model, sources: list[str]) -> dict[str, str]:
-    """For each source that is another Dagster asset, the name of the op's input that brings its value."""
+    """The name of the op's input for each source that is another Dagster asset."""
     assets = list(dict.fromkeys(model.sources[name].asset for name in sources))
     return {
         name: f"upstream_{assets.index(model.sources[name].asset)}" for name in sources if model.sources[name].asset
@@ -56,7 +56,7 @@ def entry_asset(
             outcome = run.loader.load(entry, window, listener)
         run.finished(str(entry), outcome, context.log)
         metadata = outcome_metadata(outcome, source_key)
-        # Dagster would repeat a range's figures on each partition. So each gets its own, and the last the rest.
+        # Dagster would repeat a range's figures on each partition. Each gets its counts; the last gets the rest too.
         metadata |= {"run_counts": dg.MetadataValue.json(outcome.counts)} if keys else {}
         for key in keys:
             own = counts_metadata(outcome.counts_by_partition[key])

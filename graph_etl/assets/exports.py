@@ -17,7 +17,7 @@ MAX_DRAWN = 300  # Labels and links. More would take long to lay out, and swell 
 
 
 def export_assets(model: Model, specs: dict[AssetPath, dg.AssetSpec]) -> dg.AssetsDefinition:
-    """Any selection of them is one pass over the graph."""
+    """The export assets. Any selection of them is exported in one pass over the graph."""
     own = {path[1:]: spec for path, spec in specs.items() if path[0] == "export"}
 
     @dg.multi_asset(

@@ -1,4 +1,4 @@
-"""The jobs `load`, `nodes`, `relationships`, `export` and `plan`."""
+"""The jobs `load`, `nodes`, `relationships`, `export` and `plan`, and the schedule and sensor that launch `load`."""
 
 import json
 from typing import Any
@@ -78,7 +78,7 @@ def plan_job(model: Model, resource: dg.ResourceDefinition) -> dg.JobDefinition:
 
 
 def schedules(model: Model, job: Any) -> list[dg.ScheduleDefinition]:
-    """The model's `schedule`. It loads what `graph-etl load` does, so a tick that was missed loses nothing."""
+    """The model's `schedule`. Each tick loads what `graph-etl load` does, so a missed tick loses nothing."""
     if not model.file.schedule:
         return []
 
@@ -111,7 +111,7 @@ def file_sensors(model: Model, specs: dict[AssetPath, dg.AssetSpec], job: Any) -
 
         before = json.loads(context.cursor or '{"seen": {}, "loaded": {}}')
         seen = {f"{name}\n{key or ''}": stamp for name in names for key, stamp in file_stamps(model, name).items()}
-        # A file that differs from the last look may be half written.
+        # A file that changed since the last tick may be half written.
         settled = {
             place: stamp
             for place, stamp in seen.items()
@@ -133,7 +133,7 @@ def file_sensors(model: Model, specs: dict[AssetPath, dg.AssetSpec], job: Any) -
 
 
 def _request(model: Model, specs: dict[AssetPath, dg.AssetSpec], changed: list[tuple[str, ...]]) -> dg.RunRequest:
-    """One run for these sources and partitions. Only files that are partitions of their own narrow it."""
+    """One run for the changed sources, limited to some partitions only if each changed file is one partition."""
     entries = downstream(
         model, (entry for entry in model.loaded_entries if {name for name, _ in changed} & set(entry.sources))
     )

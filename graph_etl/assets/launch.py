@@ -22,7 +22,7 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 def launch_load(
     model: Model, entries: list[Entry], window: Window, settings: Callable[[], Neo4jSettings], report: Report
 ) -> str:
-    """Materialize entries, telling the report of each, and give the run's id. Only those assets are built."""
+    """Build and materialize only these entries' assets, record each outcome in `report`, and return the run's id."""
     specs = asset_specs(model, GraphEtlTranslator())
     job = dg.Definitions(
         assets=[entry_asset(model, entry, specs, standalone=True) for entry in entries],

@@ -1,4 +1,4 @@
-"""What a materialization shows."""
+"""The metadata that Dagster shows for a materialization or a plan."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -27,7 +27,7 @@ def counts_metadata(counts: Mapping[str, int]) -> dict[str, Any]:
 
 
 def outcome_metadata(outcome: Outcome, source_key: Callable[[str], dg.AssetKey]) -> dict[str, Any]:
-    """All about a load but its counts."""
+    """The metadata of a load, except for its row counts."""
     columns = [
         dg.TableColumn(
             stored.name,
@@ -60,7 +60,7 @@ def outcome_metadata(outcome: Outcome, source_key: Callable[[str], dg.AssetKey])
 
 
 def rejects_metadata(outcome: Outcome) -> dict[str, Any]:
-    """Where the refused or skipped rows are, and the first of them."""
+    """The path of the rejects file, and its first rows."""
     if not outcome.rejects_file:
         return {}
     return {

@@ -1,4 +1,4 @@
-"""The model's partitions as Dagster's, and a run's as the loader's window."""
+"""Converts between the model's partitions and Dagster's partition definitions and run tags."""
 
 from collections.abc import Sequence
 
@@ -7,12 +7,12 @@ import dagster as dg
 from graph_etl.model.model import Model
 from graph_etl.model.slices import Partition
 
-ALL_PARTITIONS_TAG = "graph_etl/all_partitions"  # The run is no backfill, so cursors apply and move.
+ALL_PARTITIONS_TAG = "graph_etl/all_partitions"  # The run is not a backfill, so cursors apply and advance.
 FULL_TAG = "graph_etl/full"
 
 
 def partitions_definition(scheme: Partition) -> dg.PartitionsDefinition:
-    """The same keys as `scheme.keys()`: the period under way is among them."""
+    """Dagster partitions with the same keys as `scheme.keys()`, which include the current period."""
     if not scheme.every or not scheme.start:
         return dg.StaticPartitionsDefinition(list(scheme.values))
     weekday = scheme.start.isoweekday() % 7
@@ -32,7 +32,7 @@ def range_tags(keys: Sequence[str]) -> dict[str, str]:
 
 
 def all_partitions_tags(model: Model) -> dict[str, str]:
-    """The tags of a run that is no backfill."""
+    """The tags of a run that covers all partitions and is not a backfill."""
     if not model.partitions or not any(map(model.is_partitioned, model.loaded_entries)):
         return {}
     return range_tags(model.partitions.keys()) | {ALL_PARTITIONS_TAG: "true"}

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FieldList = str | Mapping[str, str] | Sequence[str | Mapping[str, str]]
-# Dagster stores a resource's fields as plain text. So a literal secret stays here, and a stand-in goes there.
+# Dagster stores a resource's fields as plain text. So a literal secret stays here, and Dagster gets a placeholder.
 _SECRETS: dict[str, str] = {}
 _SECRET_FIELDS = ("password", "client_secret")
 
@@ -56,7 +56,7 @@ class Neo4jResource(dg.ConfigurableResource):  # type: ignore[type-arg]
 
     @contextmanager
     def get_driver(self) -> Iterator["neo4j.Driver"]:
-        """The official driver, which is closed afterwards."""
+        """Open the official Neo4j driver, and close it when the block ends."""
         from graph_etl.graph.connection import open_driver
 
         with open_driver(self.settings()) as driver:
@@ -105,6 +105,6 @@ def _resolved(value: str | None) -> str | None:
 
 
 def _placeholder(secret: str, account: str) -> str:
-    """The same text in every process that loads the same definitions."""
+    """Register a secret and return its placeholder, which is the same in every process with these definitions."""
     names = (f"(hidden {digest(account)}-{number})" for number in range(len(_SECRETS) + 1))
     return next(name for name in names if _SECRETS.setdefault(name, secret) == secret)

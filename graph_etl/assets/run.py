@@ -30,7 +30,7 @@ def resource_key(model: Model) -> str:
 
 @dataclass(frozen=True)
 class Run:
-    """One for each run in each process, so that a source is read once however many assets use it."""
+    """The state that assets share in one run and process, so that a source is read once however many use it."""
 
     loader: "Loader"
     watchers: Sequence["Watcher"]
@@ -38,7 +38,7 @@ class Run:
 
     @contextmanager
     def watched(self, asset: str, log: Any) -> Iterator["Listener"]:
-        """Give a listener for an asset's progress, and turn our errors into failures without a traceback."""
+        """Yield a listener for an asset's progress, and turn `GraphEtlError` into a failure without a traceback."""
         from graph_etl.assets.metadata import rejects_metadata
         from graph_etl.staging.outcome import Refused
 
@@ -66,7 +66,7 @@ class Run:
             raise dg.Failure(str(error), metadata, allow_retries=not isinstance(error, Refused)) from None
 
     def finished(self, asset: str, outcome: "Outcome", log: Any) -> None:
-        """Tell of an asset that ran to its end."""
+        """Report an asset that ran to its end, with its warnings and failed blocking checks."""
         for warning in outcome.warnings:
             log.warning(warning)
         for watcher in self.watchers:
@@ -75,7 +75,7 @@ class Run:
             self.failed(asset, GraphEtlError("\n".join(outcome.failures)))
 
     def failed(self, asset: str, error: BaseException) -> None:
-        """Tell of an asset that did not, or that nothing may build on."""
+        """Report an asset that failed, or that failed a blocking check."""
         for watcher in self.watchers:
             watcher.failed(asset, error)
 

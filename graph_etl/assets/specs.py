@@ -34,19 +34,19 @@ class GraphEtlTranslator:
 
 
 def prefixed(model: Model, name: str) -> str:
-    """The name of a job or group, which two models may not share."""
+    """A job's or group's name with the model's `name` in front, so that two models can share a code location."""
     return f"{safe_name(model.file.name)}_{name}" if model.file.name else name
 
 
 def op_name(model: Model, path: AssetPath) -> str:
-    """A name that Dagster accepts and that no other path has."""
+    """An op name that Dagster accepts and that is unique to the asset path."""
     parts = [part for part in (model.file.name, *path) if part]
     is_ambiguous = any(re.search("^_|__|_$", safe_name(part)) for part in parts)
     return safe_name("/".join(parts)) if is_ambiguous else "__".join(map(safe_name, parts))
 
 
 def asset_specs(model: Model, translator: GraphEtlTranslator) -> dict[AssetPath, dg.AssetSpec]:
-    """Every asset's spec under its path."""
+    """Every asset's translated spec, by its path."""
     parts = list(_DefaultSpecs(model).parts())
     specs = {part.path: translator.get_asset_spec(part) for part in parts}
     renamed = {part.spec.key: specs[part.path].key for part in parts if part.spec.key != specs[part.path].key}

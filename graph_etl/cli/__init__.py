@@ -1,4 +1,4 @@
-"""The `graph-etl` command. Each module here with a command of its own name is imported only when needed."""
+"""The `graph-etl` command. Each subcommand is in the module of the same name, which is imported only when needed."""
 
 import atexit
 import errno
@@ -56,11 +56,11 @@ class _Terminal(logging.Handler):
 @click.version_option(package_name="graph-etl")
 def main() -> None:
     """Tables into Neo4j and back out, as Dagster assets."""
-    # Imports make many objects and no garbage. Searching them took a tenth of a small load.
+    # Imports make many objects and no garbage. Collecting during imports took a tenth of a small load.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     read_dotenv()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that it also cleans up.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # SIGTERM cleans up as Ctrl-C does.
     _start_logging()
 
 

@@ -21,7 +21,7 @@ def dev(model: Path, data: Path | None, port: int) -> None:
     from graph_etl.settings import home, log, neo4j_settings
 
     load_model(model, data)
-    neo4j_settings()  # A first download is better seen here than waited for in a run.
+    neo4j_settings()  # Starts the local Neo4j here, where a first download can show its progress.
     environment = os.environ | {
         "DAGSTER_HOME": str(dev_home()),
         "GRAPH_ETL_HOME": str(home()),

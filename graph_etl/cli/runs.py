@@ -99,7 +99,7 @@ def delete(run_ids: tuple[str, ...], before: str | None, older: str | None, forc
         if kept and run_ids:
             raise UsageError(f"The run {kept[0]} has not ended. Stop it first, or if it was killed, add --force.")
         deleted = list(dict.fromkeys(run.id for run in chosen if run.id not in kept))
-        _clear_mirror(deleted)  # First, since a run that is gone from here could not be named again.
+        _clear_mirror(deleted)  # First, since a run that has left the history cannot be named again.
         for run_id in deleted:
             instance.delete_run(run_id)
     if as_json:
@@ -175,6 +175,6 @@ def _as_json(run: "PastRun") -> dict[str, Any]:
 
 
 def _asset_json(asset: "PastAsset") -> dict[str, Any]:
-    """With the counts at the top, as `load --json` has them."""
+    """An asset's result with the counts at the top level, as in `load --json`."""
     fields = asdict(asset)
     return {**fields.pop("counts"), **fields}

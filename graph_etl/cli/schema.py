@@ -74,7 +74,7 @@ def _render(shape: "Shape", title: str, form: str) -> str:
 
 @contextmanager
 def _quiet_libraries() -> Iterator[None]:
-    """The font library in pygraphviz's wheel grumbles at a newer system's settings. Real failures still raise."""
+    """Hide the warnings of the font library in pygraphviz's wheel on newer systems. Real failures still raise."""
     saved = os.dup(2)
     try:
         with Path(os.devnull).open("w") as nowhere:

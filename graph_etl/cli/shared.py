@@ -1,4 +1,4 @@
-"""Options and output that several commands have."""
+"""The options, selection and output that several commands share."""
 
 import gc
 import json
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def _complete_asset_name(context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
-    """The model's labels, types and outputs. A model with faults offers those that are sound."""
+    """Shell completion for labels, types and outputs. A model with faults offers its valid entries."""
     from graph_etl.model.parse import parse_model
 
     read_dotenv()
@@ -73,14 +73,14 @@ def checked_selection(
 
 
 def print_json(content: object) -> None:
-    """One object on standard output."""
+    """Print one JSON object on standard output."""
     click.echo(json.dumps(content, indent=2, default=str))
 
 
 def print_table(
     headers: Sequence[str], rows: Iterable[Sequence[object]], total: Sequence[object] | None = None
 ) -> None:
-    """A table on standard output, with numbers to the right. It is never cut to fit the terminal."""
+    """Print a table on standard output, with numbers aligned right. Lines are never cut to fit the terminal."""
     body = [list(row) for row in rows]
     is_number = [any(isinstance(row[n], int | float) for row in body) for n in range(len(headers))]
     lines = [[_cell(value) for value in row] for row in [headers, *body, *([total] if total else [])]]
@@ -101,7 +101,7 @@ def _cell(value: object) -> str:
 
 @contextmanager
 def progress_bars() -> Iterator[Callable[[str], "Listener"]]:
-    """Give a function from a name to the listener that shows its progress, if there is a terminal."""
+    """Yield a function from an asset's name to a listener that draws its progress bar, if there is a terminal."""
     gc.freeze()  # The imports are done. From here on, garbage holds batches, and must go soon.
     gc.set_threshold(700)
     if not sys.stderr.isatty():
@@ -129,7 +129,7 @@ def progress_bars() -> Iterator[Callable[[str], "Listener"]]:
 
 @contextmanager
 def report_folder_unchanged() -> Iterator[None]:
-    """Around work that changes a folder only at its end, so that Ctrl-C can say so."""
+    """On Ctrl-C, say that the folder is unchanged. For work that changes a folder only at its end."""
     try:
         yield
     except KeyboardInterrupt:

@@ -1,4 +1,4 @@
-"""The closing account of `load` and `plan`."""
+"""The summary that `load`, `plan` and `bulk` print at their end."""
 
 from collections.abc import Collection, Mapping, Sequence
 from textwrap import indent
@@ -19,7 +19,7 @@ _ALWAYS_SHOWN = ("read", "created", "updated", "unchanged")
 
 
 def print_summary(model: Model, entries: Sequence[Entry], report: Report, *, as_json: bool, **more: Any) -> None:
-    """Print the counts and all that went wrong, and exit with the status that fits. `more` goes into the JSON."""
+    """Print the counts, warnings and errors, and exit with the worst error's status. `more` goes into the JSON."""
     skipped = _skipped(model, entries, report)
     outcomes = {str(entry): report.outcomes[str(entry)] for entry in entries if str(entry) in report.outcomes}
     for name, outcome in outcomes.items():
@@ -41,7 +41,7 @@ def print_summary(model: Model, entries: Sequence[Entry], report: Report, *, as_
 
 
 def shown_counts(counts: Collection[Mapping[str, int]]) -> list[str]:
-    """The names of the counts that deserve a column."""
+    """The names of the counts that get a column: the main ones, and any other that is not zero."""
     return [name for name in COUNTS if name in _ALWAYS_SHOWN or any(row.get(name) for row in counts)]
 
 

@@ -78,7 +78,7 @@ class _MonitoredExecutor(dg.Executor):
             return
         except (OperationalError, RedisError) as error:
             cause = scrubbed(str(error), self._url).rstrip(".")
-        # Raised out here, since Dagster would also store the original error.
+        # Raised outside `except`, since Dagster would also store the original error.
         raise GraphEtlError(
             f"The Redis in GRAPH_ETL_BROKER cannot be used: {cause}. "
             "Check its address and password, and that it runs. Then launch the run again."

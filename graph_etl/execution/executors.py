@@ -12,7 +12,7 @@ BROKER = "GRAPH_ETL_BROKER"
 
 
 def executor_name() -> str:
-    """The default is one process, where a source is read once and steps start at once."""
+    """The executor that GRAPH_ETL_EXECUTOR names. The default, in_process, reads each source only once."""
     name = os.environ.get("GRAPH_ETL_EXECUTOR") or "in_process"
     if name not in EXECUTORS:
         raise UsageError(f"GRAPH_ETL_EXECUTOR cannot be {name!r}. {nearest(name, EXECUTORS)}")
@@ -20,18 +20,18 @@ def executor_name() -> str:
 
 
 def executor(run_tags: dict[str, str]) -> dg.ExecutorDefinition:
-    """The executor of our own jobs."""
+    """The executor of graph-etl's jobs. A Celery run gets `run_tags` even if it fails before its first step."""
     name = executor_name()
     if name != "celery":
         return dg.in_process_executor if name == "in_process" else dg.multiprocess_executor
     url = broker_url()
-    from graph_etl.execution.celery_executor import celery_executor  # It needs the extra.
+    from graph_etl.execution.celery_executor import celery_executor  # Needs the [celery] extra.
 
     return celery_executor(url, run_tags)
 
 
 def broker_url() -> str:
-    """The Redis that carries steps to Celery workers and their results back."""
+    """The URL of the Redis that carries steps to Celery workers and their results back."""
     if not find_spec("dagster_celery"):
         raise UsageError("GRAPH_ETL_EXECUTOR is celery. Install graph-etl with its [celery] extra.")
     url = os.environ.get(BROKER, "")

@@ -1,1 +1,1 @@
-"""All that speaks Cypher."""
+"""Access to Neo4j: the connection, all Cypher statements, locks and load state."""

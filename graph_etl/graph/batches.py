@@ -10,13 +10,13 @@ Rows: TypeAlias = pa.RecordBatch | pa.Table
 
 
 class Batches(Protocol):
-    """Each batch goes to one writer."""
+    """A thread-safe supply of batches, each of which goes to one writer."""
 
     def turns(self) -> Iterator[Rows]:
-        """One writer's batches. It asks for the next when it has written the last."""
+        """Yield batches to one writer, which asks for the next only when it has written the last."""
 
     def abandon(self) -> None:
-        """Hand out no more."""
+        """Stop handing out batches."""
 
 
 class Stream:
@@ -46,7 +46,7 @@ class Tile(NamedTuple):
 
 
 class Tiles:
-    """Batches such that those under way claim no range twice. `fetch` gives a tile's rows."""
+    """Hands out tiles so that no two in progress claim the same range of nodes. `fetch` returns a tile's rows."""
 
     def __init__(self, tiles: Sequence[Tile], fetch: Callable[[range], pa.Table]) -> None:
         self._waiting, self._fetch = list(tiles), fetch

@@ -1,4 +1,4 @@
-"""What a database holds: its labels, types, constraints and indexes."""
+"""What a database holds: its labels, types, properties, constraints and indexes."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
@@ -54,7 +54,7 @@ def relationship_types(graph: Graph) -> list[str]:
 
 
 def count_users_nodes(graph: Graph) -> int:
-    """The number of nodes, less those that hold our state."""
+    """The number of nodes, without those that hold graph-etl's state."""
     ours = [name for (name,) in graph.rows("CALL db.labels()") if is_ours(name)]
     only_ours = f"WHERE all(label IN labels(e) WHERE label STARTS WITH '{OURS}')"
     counts = [graph.rows(f"MATCH {Nodes(name).pattern} {only_ours} RETURN count(e)")[0][0] for name in ours]
@@ -116,7 +116,7 @@ def _sample_properties(graph: Graph, match: str, **parameters: object) -> list[s
 
 
 def schema(graph: Graph) -> Schema:
-    """All that this user may see of it."""
+    """The constraints and indexes that this user may list, less failed, built-in and constraints' own indexes."""
     found: dict[SchemaPart, list[Definition] | None] = {"constraints": _constraints(graph), "indexes": _indexes(graph)}
     return Schema(found["constraints"] or [], found["indexes"] or [], [name for name in found if found[name] is None])
 

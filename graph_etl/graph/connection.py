@@ -1,4 +1,4 @@
-"""One database, with retries that end and errors that say what to do."""
+"""The connection to one Neo4j database, with bounded retries and errors that name the fix."""
 
 import logging
 import os
@@ -20,7 +20,7 @@ from graph_etl.settings import Neo4jSettings
 
 CONNECT_SECONDS = 10
 RETRY_SECONDS = 30
-MOST_WRITERS = 8
+MAX_WRITERS = 8
 T = TypeVar("T")
 _NULL_HANDLER = logging.NullHandler()
 
@@ -56,9 +56,9 @@ class Graph:
         self._leader_access = neo4j.WRITE_ACCESS if settings.is_routed else self._access
         self._bookmarks = neo4j.GraphDatabase.bookmark_manager()
         self._planned: set[str] = set()
-        self.unique_keys: set[tuple[str, ...]] = set()  # Each a label and properties, as last seen.
+        self.unique_keys: set[tuple[str, ...]] = set()  # A cache of constraints, each as (label, *properties).
         self._closed = threading.Event()
-        logging.getLogger("neo4j").addHandler(_NULL_HANDLER)  # We report its failures ourselves.
+        logging.getLogger("neo4j").addHandler(_NULL_HANDLER)  # `explained` reports the driver's errors.
         with self.explained():
             self.driver = open_driver(settings)
         try:
@@ -105,7 +105,7 @@ class Graph:
         return self.run(cypher, parameters).records
 
     def retried(self, attempt: Callable[[], T]) -> T:
-        """Call `attempt` again after a deadlock or a lost connection, at once at first, and not for ever."""
+        """Call `attempt`, and retry it with backoff and a deadline after a transient error, such as a deadlock."""
         failures = Retrying(
             retry=retry_if_exception(lambda error: self._is_transient(error) and not self._closed.is_set()),
             wait=wait_random_exponential(multiplier=0.02, max=2),
@@ -124,12 +124,12 @@ class Graph:
     def writers(self) -> int:
         """How many transactions to run at once: one per core of the server."""
         pool: int | None = self.settings.driver.get("max_connection_pool_size")
-        wanted = self.settings.writers or max(2, min(self._cores(), MOST_WRITERS))
+        wanted = self.settings.writers or max(2, min(self._cores(), MAX_WRITERS))
         return min(wanted, pool - 1) if pool else wanted  # The lock keeps one connection.
 
     @contextmanager
     def explained(self) -> Iterator[None]:
-        """Turn the driver's exceptions into ours."""
+        """Turn the driver's exceptions into `ServerError` or `UsageError`."""
         try:
             yield
         except driver_errors.ConfigurationError as error:
@@ -160,7 +160,7 @@ class Graph:
         return isinstance(error, driver_errors.DriverError) and error.is_retryable()
 
     def _check_server(self) -> None:
-        """Ask the leader first: its bookmark makes a follower catch up with what others wrote before now."""
+        """Check the server's version. The leader is asked first, since its bookmark makes followers catch up."""
         with self.explained():
             try:
                 summary = self._ping(self._leader_access)
@@ -181,9 +181,9 @@ class Graph:
 
 
 def open_driver(settings: Neo4jSettings) -> neo4j.Driver:
-    """A driver that, unless its options say otherwise, reports nothing home and waits for no connection for long."""
+    """Open a driver that by default has no telemetry, no notifications and short connection timeouts."""
     options = {"telemetry_disabled": True, "connection_timeout": CONNECT_SECONDS / 2, **settings.driver}
-    # This one also covers the handshake, and leaves time for a host's second address.
+    # The acquisition timeout also covers the handshake, and leaves time for a host's second address.
     options.setdefault("connection_acquisition_timeout", 2 * options["connection_timeout"])
     if not any("notification" in name for name in options):
         options["notifications_min_severity"] = "OFF"

@@ -32,11 +32,11 @@ class Nodes:
 
     @property
     def pattern(self) -> str:
-        """A pattern that finds them all."""
+        """A Cypher pattern that matches all of these entities as `e`."""
         return f"(e{label_test(self.label)})"
 
     def by_id(self, test: str) -> str:
-        """Clauses that find those whose id passes a test, such as `IN $ids`."""
+        """Clauses that match the entities whose id passes a test, such as `IN $ids`."""
         return f"MATCH (e) WHERE id(e) {test} {guard(('e', self.label))}"
 
     def __str__(self) -> str:
@@ -53,17 +53,17 @@ class Relationships:
 
     @property
     def pattern(self) -> str:
-        """A pattern that finds them all."""
+        """A Cypher pattern that matches all of these entities as `e`."""
         return f"(a{label_test(self.start)})-[e{label_test(self.type)}]->(b{label_test(self.end)})"
 
     @property
     def test(self) -> str:
-        """Whether the relationship `e` is one of them."""
+        """A Cypher condition that is true if `e` is one of these relationships."""
         sides = (("e", self.type), ("startNode(e)", self.start), ("endNode(e)", self.end))
         return " AND ".join(name + label_test(label) for name, label in sides if label)
 
     def by_id(self, test: str) -> str:
-        """Clauses that find those whose id passes a test, such as `IN $ids`."""
+        """Clauses that match the entities whose id passes a test, such as `IN $ids`."""
         labels = guard(("e", self.type), ("a", self.start), ("b", self.end))
         return f"MATCH (a)-[e]->(b) WHERE id(e) {test} {labels}"
 

@@ -1,4 +1,4 @@
-"""Users' own statements, which may write."""
+"""Runs users' own Cypher statements, which may write."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ COUNTERS = (*DATA_COUNTERS, "indexes_added", "indexes_removed", "constraints_add
 
 
 def execute(graph: Graph, statements: Sequence[str], parameters: Mapping[str, Any]) -> dict[str, int]:
-    """Commit each in turn, and sum Neo4j's counters. None is retried, since it may not be safe to repeat."""
+    """Commit each statement in turn, and sum Neo4j's counters. None is retried, since it may not be idempotent."""
     counters = Counter[str]()
     for number, statement in enumerate(statements, 1):
         try:

@@ -14,12 +14,12 @@ OLDEST_SERVER = (5, 26)
 
 
 def too_old(settings: Neo4jSettings, what: str) -> str:
-    """For a server that runs `what`."""
+    """The message for a server whose product or version, `what`, is not supported."""
     return f"{settings.uri} runs {what}. graph-etl needs Neo4j {'.'.join(map(str, OLDEST_SERVER))} or later."
 
 
 def explain(error: Exception, settings: Neo4jSettings) -> str:
-    """What to tell users. A routing driver keeps what it met among the causes of an error that says little."""
+    """The message for a driver error. A routing driver hides the real error among the causes of a generic one."""
     if isinstance(error, TokenError):
         return str(error)
     where, causes = f"Neo4j at {settings.uri}", list(_causes(error))

@@ -32,7 +32,7 @@ _DRIVER_FAILURES = (driver_errors.Neo4jError, driver_errors.DriverError)
 
 
 class LockLost(GraphEtlError):
-    """Another load may have written since this one compared."""
+    """A load lost its lock, so another load may have written since this one compared."""
 
     def __init__(self, name: str) -> None:
         super().__init__(
@@ -52,7 +52,7 @@ class Lock:
         self._thread = thread
 
     def raise_fences(self) -> None:
-        """Make one fence for each writer, and be sure that nobody else has held the lock meanwhile."""
+        """Create one fence for each writer, and check that the lock has been held throughout."""
         if self.has_fences:
             return
         self.has_fences = True
@@ -91,7 +91,7 @@ def locked(graph: Graph, name: str, *, for_restore: bool = False) -> Iterator[Lo
 
 @contextmanager
 def stable_ids(graph: Graph) -> Iterator[None]:
-    """Keep each id to one entity. Neo4j reuses an id only when all transactions that could have seen it have ended."""
+    """Keep Neo4j from reusing ids, by holding a transaction open: an id is reused only once older ones have ended."""
     thread = _StableIdThread(graph, "the database")
     try:
         thread.acquire()
@@ -117,7 +117,7 @@ def holders(graph: Graph) -> dict[str, str]:
 
 
 def wait_while(busy: Callable[[], str | None]) -> None:
-    """Ask again and again what is still going on, until nothing is or the wait has lasted too long."""
+    """Poll `busy` until it returns None. On timeout, fail with the cause that it returns."""
     deadline = time.monotonic() + wait_seconds()
     while cause := busy():
         if time.monotonic() > deadline:
@@ -126,12 +126,12 @@ def wait_while(busy: Callable[[], str | None]) -> None:
 
 
 def wait_seconds() -> int:
-    """How long to wait for another load."""
+    """How many seconds to wait for another load's lock."""
     return positive_number("GRAPH_ETL_LOCK_SECONDS") or WAIT_SECONDS
 
 
 def still_busy(cause: str) -> GraphEtlError:
-    """The error for a wait that has lasted that long."""
+    """The error for a wait that has timed out."""
     return GraphEtlError(f"{cause}. Let it end, or wait longer than {wait_seconds()} s with GRAPH_ETL_LOCK_SECONDS.")
 
 
@@ -183,7 +183,7 @@ class _LockThread(threading.Thread):
         return False
 
     def release(self) -> None:
-        """A thread that is still waiting lets go as soon as it has the lock."""
+        """Release the lock. A thread that is still waiting releases it as soon as it has acquired it."""
         self._released.set()
         if self._transaction.done():
             self.join(CONNECT_SECONDS)
@@ -210,7 +210,7 @@ class _LockThread(threading.Thread):
 
 
 class _StableIdThread(_LockThread):
-    """Holds a transaction that locks nothing."""
+    """Holds open a transaction that locks nothing."""
 
     def _begin(self, session: neo4j.Session) -> neo4j.Transaction:
         transaction = session.begin_transaction(timeout=0)

@@ -11,7 +11,7 @@ from graph_etl.graph.schema import ensure_unique
 from graph_etl.settings import Neo4jSettings
 
 LABELS = ("ETLRun", "ETLTask", "ETLStats")
-# Each process of a run sends this, and the first one makes the nodes.
+# Each process of a run sends this statement, and the first one creates the nodes.
 _OPEN = """
 MERGE (run:ETLRun {uuid: $run})
 ON CREATE SET run.name = $name, run.startTime = datetime(), run.status = 'running'
@@ -53,7 +53,7 @@ def mirror_database() -> str | None:
 
 
 def open_mirror(settings: Neo4jSettings) -> Graph:
-    """That database, on the server that is loaded."""
+    """Connect to the mirror's database, on the server that is being loaded."""
     try:
         return Graph(replace(settings, database=mirror_database()))
     except ServerError as error:
@@ -61,14 +61,14 @@ def open_mirror(settings: Neo4jSettings) -> Graph:
 
 
 def add_run(graph: Graph, run: str, name: str, tasks: Sequence[str]) -> None:
-    """Have a run, with each of its tasks open."""
+    """Create a run and its tasks, with the status `open`, unless they exist."""
     for label in ("ETLRun", "ETLTask"):
         ensure_unique(graph, Nodes(label), ["uuid"])
     graph.rows(_OPEN, run=run, name=name, tasks=list(tasks))
 
 
 def update_run(graph: Graph, run: str, tasks: Sequence[Mapping[str, Any]]) -> None:
-    """Set the `fields` and `stats` of the tasks with each `name`. The run's status follows from its tasks'."""
+    """Set the `fields` and `stats` of each task, found by its `name`, and derive the run's status from all tasks."""
     graph.rows(_UPDATE, run=run, tasks=list(tasks))
 
 

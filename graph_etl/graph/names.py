@@ -6,7 +6,7 @@ OURS = "_GraphEtl"
 
 
 def quote(name: str) -> str:
-    r"""A label, type or property as Cypher that can only mean that name.
+    r"""Quote a label, type or property for Cypher.
 
     Neo4j expands \uXXXX before it reads a query, so a backslash is itself written that way.
     So are control characters, since statements are also printed.

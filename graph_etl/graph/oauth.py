@@ -9,13 +9,13 @@ from neo4j.exceptions import DriverError
 from graph_etl.settings import Neo4jSettings
 
 TOKEN_SECONDS = 10
-USED_SHARE = 0.8  # Of a token's life, so that none expires on its way to the server.
-# All that is shown of a refusal, since its free text may repeat the secret.
+USED_SHARE = 0.8  # The share of its lifetime for which a token is used, so that none expires in transit.
+# Only these error codes are shown, since the provider's free text may repeat the secret.
 _REFUSALS = ("invalid_request", "invalid_client", "invalid_grant", "invalid_scope", "unauthorized_client")
 
 
 class TokenError(DriverError):
-    """No token was had. It is raised inside the driver, so it is handled wherever the driver's errors are."""
+    """Fetching a token failed. This is a `DriverError`, since it is raised inside the driver."""
 
     def __init__(self, cause: str, *, is_transient: bool = False) -> None:
         super().__init__(f"NEO4J_TOKEN_URL {cause}")
@@ -26,9 +26,9 @@ class TokenError(DriverError):
 
 
 def token_manager(settings: Neo4jSettings) -> AuthManager:
-    """Holds a token, and fetches the next before it expires or once Neo4j refuses it."""
+    """A manager that caches a token, and fetches a new one before it expires or once Neo4j refuses it."""
     manager = AuthManagers.bearer(lambda: _fetch(settings))
-    manager.get_auth()  # Else the wait for it would count against the first connection's time.
+    manager.get_auth()  # Else the wait for the token would count against the first connection's time.
     return manager
 
 
@@ -44,13 +44,13 @@ def _fetch(settings: Neo4jSettings) -> ExpiringAuth:
 
 
 def _request_token(settings: Neo4jSettings) -> dict[str, Any]:
-    import httpx  # Only those who use tokens pay for it.
+    import httpx  # Slow to import, and needed only for OAuth2.
 
     url = str(settings.token_url)
     form = {"grant_type": "client_credentials", "client_id": settings.client_id}
     form |= {"client_secret": settings.client_secret} | ({"scope": settings.scope} if settings.scope else {})
     try:
-        # Without TLS it is on this machine, and no proxy may see the secret. No redirect is followed either.
+        # Without TLS the provider is on this machine, and no proxy may see the secret. No redirect is followed either.
         response = httpx.post(url, data=form, timeout=TOKEN_SECONDS, trust_env=url.lower().startswith("https"))
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         message = str(error).rstrip(".") or type(error).__name__

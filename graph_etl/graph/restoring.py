@@ -42,7 +42,7 @@ class Mixed(ValueType):
 
 
 def read_marker(graph: Graph) -> Marker | None:
-    """What a restore that did not finish left."""
+    """The marker of an unfinished restore, if there is one."""
     return next((Marker(*found) for found in graph.rows(f"MATCH {_MARKER} RETURN m.export, m.written")), None)
 
 
@@ -56,7 +56,7 @@ def check_no_restore(graph: Graph) -> None:
 
 
 def creation(definition: Definition) -> str:
-    """The statement that makes a constraint or index, less an index's options. Its name may be empty."""
+    """The statement that creates a constraint or index, without an index's options. The name may be empty."""
     on, values = "|".join(map(quote, definition.on)), [f"e.{quote(name)}" for name in definition.properties]
     pattern, listed = f"(e:{on})" if definition.entity == "node" else f"()-[e:{on}]-()", ", ".join(values)
     start = (f"{quote(definition.name)} " if definition.name else "") + f"IF NOT EXISTS FOR {pattern}"
@@ -72,7 +72,7 @@ def creation(definition: Definition) -> str:
 
 
 def create_all(graph: Graph, definitions: list[Definition]) -> list[str]:
-    """Make constraints and indexes, and wait for them. Gives a line for each that the server does not have then."""
+    """Create constraints and indexes, and wait for them. Returns a message for each that is still missing."""
     causes = {}
     for definition in definitions:
         try:
@@ -86,7 +86,8 @@ def create_all(graph: Graph, definitions: list[Definition]) -> list[str]:
     present = list(map(_meaning, schema.constraints + schema.indexes))
     graph.rows("CALL db.awaitIndexes($seconds)", seconds=INDEX_SECONDS)
     return [
-        f"{definition.name} ({definition.type} on {definition.on} {definition.properties}): {causes.get(definition.name, 'its name is taken.')}"
+        f"{definition.name} ({definition.type} on {definition.on} {definition.properties}): "
+        f"{causes.get(definition.name, 'its name is taken.')}"
         for definition in definitions
         if _meaning(definition) not in present
     ]

@@ -23,7 +23,7 @@ from graph_etl.graph.names import OURS, is_ours
 from graph_etl.threads import ahead
 from graph_etl.values.types import KINDS, STRING, ValueType
 
-EMPTY_LIST = ValueType("nothing", is_list=True)  # It fits any list, so it is kept apart, as true.
+EMPTY_LIST = ValueType("nothing", is_list=True)  # Fits any list type, so it has a boolean column of its own.
 BYTES, TEXTS = ValueType("bytes"), ValueType("string", is_list=True)
 POINT, POINTS = ValueType("point"), ValueType("point", is_list=True)
 CHUNK_BYTES = 8 * 2**20
@@ -58,7 +58,7 @@ class Scan:
 
     def __iter__(self) -> Iterator[pa.Table]:
         parts = self._parts()
-        for first in parts:  # Alone, so that the others start with its columns and a size that suits them.
+        for first in parts:  # Read alone, so that later chunks start with known columns and a fitting size.
             yield from map(self._table, self._read(first))
             break
         for chunks in ahead(self._read, parts, self._graph.writers + 1):
@@ -182,7 +182,7 @@ def _decoded(kind: ValueType | None) -> str:
 
 
 def listing(graph: Graph, selection: read.Selection) -> Iterator[pa.Table]:
-    """Batches of `id` and `shape`. Nodes of one shape, which is their first label, tend to have the same properties."""
+    """Yield batches of `id` and `shape`, a node's first label. Nodes of one shape tend to have the same properties."""
     yield LISTING.empty_table()
     shape = _FIRST_LABEL if isinstance(selection.entities, Nodes) else "''"
     for *_, ids, shapes in read.read_columns(graph, selection, ["id(e)", shape]):
@@ -190,7 +190,7 @@ def listing(graph: Graph, selection: read.Selection) -> Iterator[pa.Table]:
 
 
 def by_ids(entities: Entities, ids: Iterable[pa.Array]) -> read.Selection:
-    """The entities that have these ids."""
+    """The selection of the entities with these ids, which stay valid only within `lock.stable_ids`."""
     return read.Selection(entities, entities.by_id("IN $ids"), ids, _parameters)
 
 
@@ -199,6 +199,7 @@ class LiveScan(Scan):
 
     Neo4j reads an entity's labels and properties piece by piece and without a lock, so one read may mix two versions.
     This scan reads a chunk twice in one statement, and keeps the entities on which the reads agree.
+    The ids stay valid only within `lock.stable_ids`.
     """
 
     def __init__(self, graph: Graph, entities: Entities, ids: Iterable[pa.Array]) -> None:

@@ -19,7 +19,7 @@ class _Index(NamedTuple):
 
 
 def ensure_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> int:
-    """Have a uniqueness constraint on a key, or say what stands in its way. Gives the number that it made."""
+    """Create a key's uniqueness constraint if it is missing, or explain why not. Returns how many were created."""
     if is_unique(graph, nodes, key):
         return 0
     try:
@@ -55,7 +55,7 @@ def check_can_be_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> None:
 
 
 def ensure_index(graph: Graph, entities: Entities, properties: Sequence[str]) -> int:
-    """Have a range index on these properties, and wait until it is ready. Gives the number that it made."""
+    """Create a range index if it is missing, and wait until it is online. Returns how many were created."""
     index, made = _find(graph, entities, properties), 0
     if not index:
         pattern = entities.pattern if isinstance(entities, Nodes) else f"()-[e:{quote(entities.type)}]-()"
@@ -69,7 +69,7 @@ def ensure_index(graph: Graph, entities: Entities, properties: Sequence[str]) ->
 
 
 def is_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> bool:
-    """Whether a constraint keeps a key unique, and so an index finds it."""
+    """Whether a key has a uniqueness constraint, and so an index. Only a positive answer is cached."""
     return (nodes.label, *key) in graph.unique_keys or list(key) in unique_keys(graph, nodes)
 
 
@@ -84,14 +84,14 @@ def unique_keys(graph: Graph, nodes: Nodes) -> list[list[str]]:
 
 
 def count_lacking(graph: Graph, nodes: Nodes, *, having: Sequence[str], lacking: Sequence[str]) -> int:
-    """How many nodes have all of some properties, and lack any of some others."""
+    """How many nodes have all the properties in `having`, and lack any in `lacking`."""
     return int(
         graph.rows(f"MATCH {nodes.pattern} WHERE {_has(having)} AND NOT ({_has(lacking)}) RETURN count(e)")[0][0]
     )
 
 
 def sample_lacking(graph: Graph, nodes: Nodes, key: Sequence[str], size: int) -> list[tuple[str, list[str], int]]:
-    """Of some nodes that lack a key: each property, its values as text, and how many nodes were taken."""
+    """For a sample of the nodes that lack a key: each property, its values as text, and the sample's size."""
     found = graph.rows(
         f"MATCH {nodes.pattern} WHERE NOT ({_has(key)}) WITH e LIMIT $size WITH collect(e) AS sample "
         "UNWIND sample AS e UNWIND keys(e) AS name "
@@ -102,7 +102,7 @@ def sample_lacking(graph: Graph, nodes: Nodes, key: Sequence[str], size: int) ->
 
 
 def stored_kinds(graph: Graph, nodes: Nodes, key: Sequence[str]) -> list[ValueType | None] | None:
-    """The kinds of the key of one node that has it, if any has."""
+    """The value types of a key's properties on one node that has the key, or None if no node has."""
     values = [f"e.{quote(name)}" for name in key]
     returned = ", ".join(f"valueType({value}), {value}" for value in values)
     for found in graph.rows(f"MATCH {nodes.pattern} WHERE {_has(key)} RETURN [{returned}] LIMIT 1"):

@@ -12,7 +12,7 @@ class GraphChanged(Exception):
 
 
 class Snapshot:
-    """The state of the graph at the time when this object is made."""
+    """Remembers the graph's bookmarks when it is created, to detect later commits."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
@@ -20,7 +20,7 @@ class Snapshot:
         self._polled = time.monotonic()
 
     def is_current(self) -> bool:
-        """Whether nothing has been committed since."""
+        """Whether nothing has been committed since the snapshot was taken."""
         return self._graph.retried(self._current_bookmarks) == self._bookmarks
 
     def poll(self) -> None:

@@ -1,4 +1,4 @@
-"""Where downloads are kept, and how processes take turns at a folder."""
+"""The download cache: its folder, the file lock on a folder, and the progress bar of a download."""
 
 import os
 from collections.abc import Callable, Iterator

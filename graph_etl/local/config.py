@@ -1,4 +1,4 @@
-"""What goes into neo4j.conf: ports, memory, and no calls home."""
+"""The content of neo4j.conf: ports, memory, and no telemetry."""
 
 import os
 import socket
@@ -42,7 +42,7 @@ def _bind(probe: socket.socket, port: int) -> bool:
 
 
 def memory_sizes(total_bytes: int) -> tuple[str, str]:
-    """Heap and page cache. They leave most of the memory to the loader, which runs beside the server.
+    """The sizes of heap and page cache, which leave most of the memory to the loader beside the server.
 
     >>> memory_sizes(2 * 2**30), memory_sizes(16 * 2**30), memory_sizes(256 * 2**30)
     (('512m', '256m'), ('4096m', '2048m'), ('8192m', '16384m'))
@@ -78,7 +78,7 @@ def conf_text(version: str, ports: Ports, page_cache: str, settings: Mapping[str
         "server.bolt.enabled": "true",
         "server.http.enabled": "true",
         "server.memory.pagecache.size": page_cache,
-        # Without it LOAD CSV reads any file of the user's.
+        # Without this setting LOAD CSV reads any file of the user's.
         "server.directories.import": "import",
         "dbms.usage_report.enabled": "false",
         "client.allow_telemetry": "false",

@@ -25,11 +25,11 @@ class Jar:
 
     @property
     def filename(self) -> str:
-        """Its name in the cache."""
+        """The jar's file name in the cache."""
         return self.coordinates.replace(":", "-") + ".jar"
 
     def matches(self, path: Path) -> bool:
-        """Whether the file is there and is this jar."""
+        """Whether a file exists and has this jar's checksum."""
         try:
             with path.open("rb") as file:
                 return hashlib.file_digest(file, "sha256").hexdigest() == self.sha256
@@ -71,13 +71,13 @@ def fetch(jars: list[Jar], folder: Path, what: str) -> None:
 
 
 def _fetch_one(jar: Jar, folder: Path) -> None:
-    from jgo.maven import MavenContext  # slow to import, and seldom needed
+    from jgo.maven import MavenContext  # Slow to import, and seldom needed.
 
     group, name, version, *classifier = jar.coordinates.split(":")
     maven = MavenContext(repo_cache=folder / "partial", local_repos=[], timeout=30)
     artifact = maven.project(group, name).at_version(version).artifact(*classifier)
     for _ in range(ATTEMPTS):
-        # jgo would take the stump of a broken download for the whole file.
+        # jgo would take a truncated download for the whole file.
         artifact.cached_path.unlink(missing_ok=True)
         try:
             path = artifact.resolve()

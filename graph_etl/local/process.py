@@ -1,4 +1,4 @@
-"""The server's process: launch it, wait for it, recognize it, end it."""
+"""Neo4j's Java processes: their command lines and environment, and how the server is started, found and stopped."""
 
 import os
 import re
@@ -59,12 +59,12 @@ def server_command(home: Path, version: str, heap: str, more_flags: list[str]) -
 
 
 def home_argument(home: Path) -> str:
-    """The argument by which a home's server is told from every other process."""
+    """The command-line argument that identifies a home's server among all processes."""
     return f"--home-dir={home}"
 
 
 def environment(home: Path) -> dict[str, str]:
-    """Ours, without the variables that belong to some other Neo4j."""
+    """The environment for Neo4j: this process's, without the NEO4J_ variables that describe another server."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("NEO4J_")}
     return inherited | {"NEO4J_HOME": str(home), "NEO4J_CONF": str(home / "conf")}
 
@@ -128,7 +128,7 @@ def cause(output: str) -> str:
 
 
 def is_server(pid: int, home: Path) -> bool:
-    """Whether this pid is the home's server, and not a later process that got its number."""
+    """Whether a pid belongs to the home's server, and has not been reused by a later process."""
     try:
         return home_argument(home) in psutil.Process(pid).cmdline()
     except psutil.Error:

@@ -12,12 +12,12 @@ def install(specs: Sequence[str], prefix: Path | None = None) -> Path:
     """A conda prefix that holds packages such as ``["openjdk=21"]``; in the cache unless it is named."""
     cache = cache_folder() / "programs"
     prefix = prefix or cache / _folder_name(specs)
-    # Written last, so that an interrupted install is taken up again.
+    # Written last, so that an interrupted install is retried.
     finished = prefix / ".installed"
     if not finished.exists():
         with locked(cache):
             if not finished.exists():
-                from graph_etl.local.conda import create_prefix  # slow to import, and seldom needed
+                from graph_etl.local.conda import create_prefix  # Slow to import, and seldom needed.
 
                 create_prefix(specs, prefix, cache)
                 finished.touch()

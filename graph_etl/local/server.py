@@ -33,7 +33,7 @@ class Running:
 
     @property
     def password(self) -> str:
-        """Read at each use, so that it is in no repr or log."""
+        """The password, read from its file at each use so that it is in no repr or log."""
         try:
             return self.password_file.read_text(encoding="utf-8").strip()
         except FileNotFoundError:
@@ -185,7 +185,7 @@ class LocalNeo4j:
 
 
 def _write_private(path: Path, text: str) -> None:
-    """The file appears whole, and is never readable by others."""
+    """Write a file atomically, readable only by its owner."""
     draft = path.with_name(f"{path.name}.new")
     draft.unlink(missing_ok=True)
     with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:

@@ -1,4 +1,4 @@
-"""Where the code that a model names lives, found without importing it."""
+"""Finds the files of the user's code that a model names, without importing them."""
 
 import sys
 from importlib.machinery import PathFinder

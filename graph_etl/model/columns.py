@@ -22,7 +22,7 @@ class Column(Part):
     timezone: str | None = None
     """The zone of the values that have no offset, such as Europe/Berlin."""
     separator: str | None = None
-    """What stands between a list's items. Without it, a list is a JSON array."""
+    """The text between a list's items. By default a list is a JSON array."""
     of: ItemType | None = None
     """The type of a list's items."""
     latitude: Name | None = None

@@ -11,7 +11,7 @@ from graph_etl.model.sharing import UNREADABLE_LENDER, host_labels, leading_mapp
 
 
 def inconsistencies(model: Model) -> Iterator[Fault]:
-    """What would let the order of runs decide the graph, or delete the wrong things."""
+    """The faults that would let the order of runs decide the graph, or delete the wrong things."""
     yield from _cycle(model)
     for name, source in model.sources.items():
         if source.partition and source.partition.scheme != model.partitions:
@@ -39,7 +39,7 @@ def _cycle(model: Model) -> Iterator[Fault]:
 
 
 def _conflicts_across_assets(model: Model, entry: Entry, place: Place, mapping: Mapping) -> Iterator[Fault]:
-    """What would make two assets undo each other's work at every load."""
+    """The faults that would make two assets undo each other's work at every load."""
     if mapping.deleted_when and leading_mappings(model, entry, mapping):
         cause = f"the other mappings of {entry.name} would make again what this one deletes. Take its `name` off."
         yield Fault((*place, "delete"), cause)

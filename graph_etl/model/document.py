@@ -15,17 +15,17 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from graph_etl.errors import UsageError
 from graph_etl.model.faults import Fault, Locator, Place
 
-MOST_BYTES = 4 * 2**20
-MOST_VALUES = 500_000
-MOST_LEVELS = 30
+MAX_BYTES = 4 * 2**20
+MAX_VALUES = 500_000
+MAX_LEVELS = 30
 
 
 def read_document(path: Path) -> tuple[Any, Locator, list[Fault]]:
-    """The file's content, where each part stands, and its repeated keys."""
+    """The file's content, the line of each key, and faults such as repeated keys."""
     reader = _NodeReader(path)
     try:
-        if path.stat().st_size > MOST_BYTES:
-            raise UsageError(f"{path} is over {MOST_BYTES >> 20} MiB, so it is not a model.")
+        if path.stat().st_size > MAX_BYTES:
+            raise UsageError(f"{path} is over {MAX_BYTES >> 20} MiB, so it is not a model.")
         root = _composed(path.read_bytes())
         content = None if root is None else reader.value(root, ())
     except FileNotFoundError:
@@ -48,9 +48,9 @@ def read_document(path: Path) -> tuple[Any, Locator, list[Fault]]:
 def _composed(text: bytes) -> Node | None:
     yaml = YAML(typ="safe", pure=True)
     try:
-        with warnings.catch_warnings(action="ignore", category=ReusedAnchorWarning):  # YAML allows that.
+        with warnings.catch_warnings(action="ignore", category=ReusedAnchorWarning):  # YAML allows reuse.
             return yaml.compose(text)  # type: ignore[no-any-return]
-    except (ValueError, OverflowError, AssertionError):  # How the library meets these two.
+    except (ValueError, OverflowError, AssertionError):  # ruamel.yaml raises these for the two cases below.
         problem = "it has an escape that is no character, or an unknown %YAML version"
         raise MarkedYAMLError(problem=problem, problem_mark=yaml.reader.get_mark()) from None
 
@@ -64,15 +64,15 @@ class _NodeReader:
 
     def too_large(self) -> UsageError:
         return UsageError(
-            f"{self.path} has more than {MOST_VALUES:,} values or {MOST_LEVELS} levels once its aliases "
+            f"{self.path} has more than {MAX_VALUES:,} values or {MAX_LEVELS} levels once its aliases "
             "are expanded. Look for an alias that repeats itself or other aliases."
         )
 
     def value(self, node: Node, place: Place) -> Any:
         self.values += 1
-        if self.values > MOST_VALUES or len(place) > MOST_LEVELS:
+        if self.values > MAX_VALUES or len(place) > MAX_LEVELS:
             raise self.too_large()
-        if str(node.tag).startswith("!"):  # It would be dropped without a word.
+        if str(node.tag).startswith("!"):  # The tag would be dropped silently.
             self.faults.append(Fault(place, f"YAML reads {node.tag} as a tag, and a model has none. Quote the text."))
         if isinstance(node, MappingNode):
             return self._mapping(node, place)
@@ -88,7 +88,7 @@ class _NodeReader:
         return None if is_null else self._text(node, place)
 
     def _text(self, node: Node, place: Place) -> str:
-        """JSON writes an emoji as two escapes, which YAML leaves apart."""
+        """A scalar's text with surrogate pairs joined. JSON writes an emoji as two escapes, which YAML leaves apart."""
         text: str = node.value
         if re.search("[\ud800-\udfff]", text):
             text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

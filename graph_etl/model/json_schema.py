@@ -19,7 +19,7 @@ _BOOLEAN_WORDS = [spell(word) for word in ("true", "false", "yes", "no", "on", "
 
 
 class _AsWritten(GenerateJsonSchema):
-    """We read every scalar as text, where an editor sees YAML's numbers, booleans and nulls."""
+    """Accepts YAML's numbers, booleans and nulls for text, since graph-etl reads every scalar as text."""
 
     def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:
         return super().str_schema(schema) | {"type": ["string", "number", "boolean"]}
@@ -34,7 +34,7 @@ class _AsWritten(GenerateJsonSchema):
         return False
 
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
-        """A key with no value is not given. Empty defaults are left out, since editors would insert them."""
+        """Allow null for every optional key. Empty defaults are left out, since editors would insert them."""
         written = self.generate_inner(schema["schema"])
         choices = written["anyOf"] if list(written) == ["anyOf"] else [written]
         default = schema.get("default")

@@ -1,4 +1,4 @@
-"""What has to be loaded before what, and which assets a name selects."""
+"""The dependencies between a model's entries, and the selection of entries by name."""
 
 from collections.abc import Iterable
 from graphlib import TopologicalSorter
@@ -14,7 +14,7 @@ def read_by(model: Model, source: str) -> list[Entry]:
 
 
 def upstream(model: Model, entry: Entry) -> list[Entry]:
-    """The entries that have to be in the graph before this one."""
+    """The entries that must be loaded directly before an entry."""
     found = [
         node for label in entry.end_labels for node in model.nodes_with(label) if not node.part or node.name != label
     ]
@@ -30,7 +30,7 @@ def in_order(model: Model) -> list[Entry]:
 
 
 def downstream(model: Model, entries: Iterable[Entry]) -> list[Entry]:
-    """These entries and all that builds on them."""
+    """The given entries and all that depend on them, in load order."""
     found = set(entries)
     for entry in in_order(model):
         if found.intersection(upstream(model, entry)):
@@ -39,7 +39,7 @@ def downstream(model: Model, entries: Iterable[Entry]) -> list[Entry]:
 
 
 def select(model: Model, choices: Iterable[str]) -> list[Entry]:
-    """`Order` or `node/Order` is that asset; `+PLACED` adds its upstream, and `Order+` its downstream."""
+    """The entries that names select, or all for no names. `+PLACED` adds its upstream, and `Order+` its downstream."""
     chosen: set[Entry] = set()
     for choice in choices:
         exact = _named(model, choice)  # A name may itself start or end with +.

@@ -23,7 +23,7 @@ _PARTS: dict[str, type[Part]] = {
 
 
 class Linker:
-    """The sources and entries of a model file. `written` still has the entries that were found faulty."""
+    """Resolves a model file into sources and entries. `written` is the raw content, with its faulty entries."""
 
     def __init__(self, file: ModelFile, written: dict[str, Any]) -> None:
         self.file = file
@@ -74,7 +74,7 @@ class Linker:
             self.remnants.append((place, self._linked(place, part)))
 
     def _faulty_labels(self) -> list[str]:
-        """The extra labels of faulty entries. To name one is no further fault."""
+        """The extra labels of faulty entries. A reference to one of them is not reported as a second fault."""
         nodes = (part for _, part in self._faulty if isinstance(part, NodeMapping))
         return [label.name for node in nodes for label in node.labels if label.name]
 
@@ -115,7 +115,7 @@ class Linker:
             self.entries.append(Entry(kind, name, members, places, part))
 
     def _check_together(self, placed: list[tuple[Place, Mapping]]) -> None:
-        """Mappings of the same entities must agree on what identifies one."""
+        """Check that mappings of the same entities agree on key and cardinality, and that their indexes exist."""
         first: dict[object, Mapping] = {}
         known = [name for _, member in placed for name in (*member.key, *member.scope, *(member.properties or ()))]
         for place, mapping in placed:
@@ -176,7 +176,10 @@ def _end_key(end: End, mappings: list[NodeMapping], source: str) -> dict[str, st
 
 
 def _remnants(file: ModelFile, written: dict[str, Any]) -> Iterator[tuple[Place, Part]]:
-    """Each with only its sound keys. A missing `source` is None, and a missing end has the label ''."""
+    """The entries that failed validation, with only their valid keys, so that their names can still be checked.
+
+    A missing `source` is None, and a missing end has the label ''.
+    """
     for section, part in _PARTS.items():
         entries = written.get(section)
         for name, entry in entries.items() if isinstance(entries, dict) else ():

@@ -1,4 +1,4 @@
-"""What rows become."""
+"""Mappings: how a source's rows become nodes and relationships."""
 
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
@@ -20,16 +20,16 @@ from graph_etl.model.parts import (
 
 
 class Condition(Part):
-    """Which values of a column keep a row."""
+    """A filter on the values of one column."""
 
     values: Annotated[tuple[str | None, ...], shorthand(listed, Any)] | None = Field(None, alias="in")
-    """One of these."""
+    """Keep rows that have one of these values."""
     excluded: Annotated[tuple[str | None, ...], shorthand(listed, Any)] | None = Field(None, alias="not")
-    """None of these."""
+    """Keep rows that have none of these values."""
     min: str | None = None
-    """This or above."""
+    """Keep rows with this value or a higher one."""
     max: str | None = None
-    """This or below."""
+    """Keep rows with this value or a lower one."""
 
 
 def _condition(given: Any) -> Any:
@@ -46,7 +46,7 @@ class OnConflict(Part):
 
     rule: Literal["fail", "first", "last"] = "last"
     latest: Name | None = None
-    """The row with the highest value in this column."""
+    """The row with the highest value in this column wins."""
 
 
 def _on_conflict(given: Any) -> Any:
@@ -58,7 +58,7 @@ def _on_conflict(given: Any) -> Any:
 
 
 class Delete(Part):
-    """What takes an entity out of the graph."""
+    """The rule by which a mapping deletes nodes or relationships."""
 
     when: Name | None = None
     """A column that marks a row as deleted: a true boolean, or a filled date or datetime."""
@@ -110,7 +110,7 @@ FieldsOrAll = Annotated[Fields | None, shorthand(lambda given: None if given == 
 
 
 class Mapping(Part):
-    """What nodes and relationships have in common."""
+    """The keys that node and relationship mappings have in common."""
 
     source: Name | None = None
     """A name under `sources`, or `database.table`."""
@@ -137,11 +137,11 @@ class Mapping(Part):
     max_delete: Amount = "10%"
     """The count, or share of what is in scope, that one load may delete, or remove for an empty to-one reference."""
     scope: dict[GraphName, str] = {}
-    """Property values that mark what is this mapping's to delete. One that no field gives is written."""
+    """Property values that limit what this mapping may delete. A property that no field maps is set to its value."""
 
     @property
     def deletes_missing(self) -> bool:
-        """Whether it says `delete: missing`."""
+        """Whether the mapping has `delete: missing`."""
         return self.delete is not None and not self.delete.when
 
     @property
@@ -162,7 +162,7 @@ class Mapping(Part):
 
     @property
     def identity_columns(self) -> list[str]:
-        """The columns that say which entity a row is."""
+        """The columns that identify a row's node or relationship."""
         return list(self.key.values())
 
     def named_columns(self) -> dict[str, list[str]]:
@@ -177,7 +177,7 @@ class Mapping(Part):
         }
 
     def fields(self, columns: Iterable[str]) -> dict[str, str]:
-        """Each property beside the key and its column, given the source's columns."""
+        """The column of each property that is not in the key, given the source's columns."""
         if self.properties is not None:
             return {name: column for name, column in self.properties.items() if name not in self.key}
         return {column: column for column in columns if column not in (*self.identity_columns, *self.key)}
@@ -224,7 +224,7 @@ class RelationshipMapping(Mapping):
     cardinality: Literal["many-to-many", "many-to-one", "one-to-many", "one-to-one"] | None = None
     """A to-one relationship is replaced when its reference changes."""
     on_missing_node: Literal["fail", "skip"] = "fail"
-    """What a reference to an absent node does."""
+    """Whether a row that refers to a missing node fails the load or is skipped."""
 
     @property
     def labels(self) -> tuple[str, str]:

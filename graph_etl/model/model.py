@@ -42,7 +42,7 @@ class ModelFile(Part):
     databases: dict[Name, Database] = {}
     """SQL databases by name."""
     sources: dict[Name, Source] = {}
-    """How rows arrive."""
+    """Sources by name: where rows come from, and how they are typed."""
     nodes: dict[GraphName, Annotated[tuple[NodeMapping, ...], shorthand(listed, NodeMapping | list[NodeMapping])]] = {}
     """For each label, a mapping or a list of them."""
     relationships: dict[
@@ -81,23 +81,23 @@ class Entry:
 
     @property
     def is_external(self) -> bool:
-        """Whether someone else loads this label."""
+        """Whether the entry is a label that has no source, because someone else loads it."""
         return not self.sources
 
     @property
     def sources(self) -> list[str]:
-        """The names of the sources that it reads."""
+        """The names of the sources that the entry reads."""
         return list(dict.fromkeys(mapping.source for mapping in self.mappings if mapping.source))
 
     @property
     def end_labels(self) -> list[str]:
-        """The labels that its relationships join."""
+        """The labels at the ends of the entry's relationships."""
         ends = (mapping.labels for mapping in self.mappings if isinstance(mapping, RelationshipMapping))
         return list(dict.fromkeys(label for pair in ends for label in pair))
 
     @property
     def labels(self) -> list[str]:
-        """The labels that it gives to all the nodes of a mapping."""
+        """The entry's label, and the fixed extra labels of its mappings."""
         extra = (
             label.name for mapping in self.mappings if isinstance(mapping, NodeMapping) for label in mapping.labels
         )
@@ -105,7 +105,7 @@ class Entry:
 
     @property
     def known_as(self) -> list[str]:
-        """The names by which a source's `depends_on` means it."""
+        """The names by which a source's `depends_on` can refer to the entry."""
         return ["/".join(self.path[1:]), *self.labels[1:]]
 
     def __str__(self) -> str:
@@ -123,7 +123,7 @@ class Model:
     folder: Path
     code_folder: Path = field(default_factory=Path.cwd)
     outputs: tuple[Entry, ...] = ()
-    remnants: tuple[tuple[Place, Mapping], ...] = ()  # Of faulty entries, so that their columns are checked too.
+    remnants: tuple[tuple[Place, Mapping], ...] = ()  # Faulty entries' valid keys, to check their columns.
 
     @property
     def is_file(self) -> bool:
@@ -164,5 +164,5 @@ class Model:
         return [entry for entry in self.entries if label in entry.labels]
 
     def error(self, place: Place, cause: str) -> ModelError:
-        """A fault that only showed once data was read."""
+        """An error at a place in the model, for a fault that is found after parsing."""
         return ModelError(self.locator, [Fault(place, cause)])

@@ -1,4 +1,4 @@
-"""Rules that keep an output from replacing rows that are not its own."""
+"""Rules that keep an output from replacing other outputs' rows, or any table or file that the model needs."""
 
 import glob
 import os
@@ -20,8 +20,33 @@ from graph_etl.safe_names import one_name
 _LOCAL = re.compile("^(file|local)://")
 
 
+class NeededFiles:
+    """The files of a model's sources, databases, code and settings. `list_folders` follows links that globs match."""
+
+    def __init__(self, model: Model, *, list_folders: bool = False) -> None:
+        self._files = {real_location(str(path)): use for path, use in _own_files(model)}
+        self._globs = {_real_glob(f"{model.code_folder}/", "**/*.py"): "the model's code"}  # A module may import any.
+        for name, source in model.sources.items():
+            use = f"rows that the source {name} reads"
+            for start, pattern in dict.fromkeys(_globs(model, source) if source.kind in FILE_KINDS else ()):
+                if not glob.has_magic(pattern):
+                    self._files.setdefault(real_location(start + pattern), use)
+                    continue
+                self._globs.setdefault(_real_glob(start, pattern), use)
+                if list_folders and "://" not in pattern:
+                    found = glob.iglob(glob.escape(start) + pattern, recursive=True)  # noqa: PTH207
+                    self._files.update(dict.fromkeys(map(real_location, found), use))
+
+    def use_of(self, location: str) -> str | None:
+        """What the model needs a file for, if anything."""
+        real = real_location(location)
+        return self._files.get(real) or next(
+            (use for pattern, use in self._globs.items() if _matches(real, pattern)), None
+        )
+
+
 def output_faults(model: Model) -> Iterator[Fault]:
-    """What would let an output destroy another's rows, another partition's, or a source's."""
+    """The faults that would let an output overwrite the rows of another output, partition or source."""
     outputs = model.file.outputs
     for name, output in outputs.items():
         for cause in (_partition_fault(model, output), _source_fault(model, output)):
@@ -33,7 +58,7 @@ def output_faults(model: Model) -> Iterator[Fault]:
 
 
 def clash(name: str, named: Output, output: Output) -> str | None:
-    """Why an output cannot share its table or file with the named one, if it cannot."""
+    """Why an output cannot share its table or file with the named output, or None if it can."""
     fix = _way_to_share(named, output)
     return fix and f"this and {name} would replace the same rows. {fix}"
 
@@ -44,7 +69,7 @@ def read_fault(source: str) -> str:
 
 
 def file_fault(needed: NeededFiles, location: str) -> str | None:
-    """Why no output may write a file, if none may."""
+    """Why an output may not write a file, or None if it may."""
     use = needed.use_of(location)
     return use and _replacing(use)
 
@@ -93,14 +118,14 @@ def _written(model: Model, output: Output) -> set[str]:
 
 
 def _table(model: Model, location: str) -> str:
-    """The same text for one table of one URL. A run asks the database about other spellings."""
+    """A normalized name for a table and its database's URL. A run asks the database about other spellings."""
     name, _, table = location.partition(".")
     database = model.file.databases.get(name)
     return f"{(database.url or database.url_env) if database else name} {table.casefold()}"
 
 
 def _files(model: Model, output: Output) -> list[str]:
-    """Of partitions in time, the first stands for all. A run checks each file that it writes."""
+    """The files that an output writes. The first time partition stands for all; a run checks each file it writes."""
     source = model.sources.get(output.source)
     partition = source.partition if source else None
     keys = (partition.values or partition.keys()[:1]) if partition else [""]
@@ -115,33 +140,8 @@ def file_location(model: Model, output: Output, key: str) -> str:
 
 
 def real_location(location: str) -> str:
-    """The same text for one file, whichever links lead to it. Letter case is dropped, as some file systems do."""
+    """A file's normalized location, with links resolved and letter case folded, as some file systems do."""
     return _resolved(location).casefold()
-
-
-class NeededFiles:
-    """The files of a model's sources, databases, code and settings. `list_folders` follows links that globs match."""
-
-    def __init__(self, model: Model, *, list_folders: bool = False) -> None:
-        self._files = {real_location(str(path)): use for path, use in _own_files(model)}
-        self._globs = {_real_glob(f"{model.code_folder}/", "**/*.py"): "the model's code"}  # A module may import any.
-        for name, source in model.sources.items():
-            use = f"rows that the source {name} reads"
-            for start, pattern in dict.fromkeys(_globs(model, source) if source.kind in FILE_KINDS else ()):
-                if not glob.has_magic(pattern):
-                    self._files.setdefault(real_location(start + pattern), use)
-                    continue
-                self._globs.setdefault(_real_glob(start, pattern), use)
-                if list_folders and "://" not in pattern:
-                    found = glob.iglob(glob.escape(start) + pattern, recursive=True)  # noqa: PTH207
-                    self._files.update(dict.fromkeys(map(real_location, found), use))
-
-    def use_of(self, location: str) -> str | None:
-        """What the model needs a file for, if anything."""
-        real = real_location(location)
-        return self._files.get(real) or next(
-            (use for pattern, use in self._globs.items() if _matches(real, pattern)), None
-        )
 
 
 def _own_files(model: Model) -> Iterator[tuple[Path, str]]:

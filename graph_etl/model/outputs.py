@@ -1,4 +1,4 @@
-"""Rows that leave for a SQL table or a file."""
+"""Outputs: a source's rows written to a SQL table or a file."""
 
 from typing import Literal, Self
 
@@ -19,27 +19,27 @@ class Output(Part):
     description: str | None = None
     """Shown on the asset's page."""
     to_table: Name | None = None
-    """`database.table` or `database.schema.table`. It is made if it is not there."""
+    """`database.table` or `database.schema.table`. A missing table is created."""
     to_csv: Name | None = None
-    """A path or URL. For a partitioned source it holds {partition}."""
+    """The file's path or URL, which must hold {partition} if the source is partitioned."""
     to_parquet: Name | None = None
-    """A path or URL. For a partitioned source it holds {partition}."""
+    """The file's path or URL, which must hold {partition} if the source is partitioned."""
     key: Fields = {}
-    """The fields that identify a row. With them a table is upserted; without, its rows are replaced."""
+    """The fields that identify a row. With a key, a table is upserted; without, its rows are replaced."""
     columns: FieldsOrAll = None
     """The fields to write beside the key. The default is all."""
     where: Conditions = {}
     """Keep only the rows that meet all of these conditions."""
     scope: dict[Name, str] = {}
-    """Column values that mark this output's rows in a shared table. One that no field gives is written."""
+    """Column values that mark this output's rows in a shared table. An unmapped column is set to its value."""
     replace: bool = False
     """Let the output delete or change rows of a table that it did not write."""
     escape_formulas: bool = True
     """In CSV, put ' before text that a spreadsheet would run."""
     on_empty: Literal["fail", "replace"] = "fail"
-    """What an empty source does to the rows that were written earlier."""
+    """Whether an empty source fails the output, or replaces the earlier rows with none."""
     cut_nanoseconds: bool = False
-    """Let times lose what is finer than the microseconds that a table holds."""
+    """Truncate times to the microseconds that a table holds."""
 
     @property
     def target(self) -> str:
@@ -48,12 +48,12 @@ class Output(Part):
 
     @property
     def location(self) -> str:
-        """The value of that key."""
+        """The table, path or URL that the output writes."""
         return str(getattr(self, self.target))
 
     @property
     def database_name(self) -> str | None:
-        """The entry of `databases` that it writes to."""
+        """The entry of `databases` that the output writes to."""
         return self.to_table.partition(".")[0] if self.to_table else None
 
     @property
@@ -63,12 +63,12 @@ class Output(Part):
 
     @property
     def upserts(self) -> bool:
-        """Whether rows that the source lacks stay where they are."""
+        """Whether the output upserts by key, and so keeps the rows that the source lacks."""
         return bool(self.to_table and self.key)
 
     @property
     def mapping(self) -> "OutputMapping":
-        """It in the form that rows are staged by."""
+        """The output as a mapping, so that its rows are staged like those of a label."""
         return OutputMapping.model_construct(
             source=self.source,
             description=self.description,

@@ -1,4 +1,4 @@
-"""From a file, or from dicts, to a checked model with all of its faults at once."""
+"""Parses a file, or dicts, into a checked model, and reports all of its faults at once."""
 
 import copy
 from collections.abc import Iterator
@@ -39,7 +39,7 @@ def model_from(content: dict[str, Any], origin: str) -> Model:
 
 
 def parse_model(path: str | Path, data: str | Path | None = None) -> tuple[Model, list[Fault]]:
-    """The sound parts of the model in a file, and the faults of the rest."""
+    """The valid parts of the model in a file, and the faults of the rest."""
     content, locator, repeated = read_document(Path(path))
     if not isinstance(content, dict):
         raise ModelError(locator, [Fault((), "a model has `sources` or `databases`, and `nodes`.")])
@@ -68,7 +68,7 @@ def _build(content: dict[str, Any], locator: Locator, folder: Path, code: Path) 
 
 
 def _without_faulty(content: dict[str, Any], errors: list[ErrorDetails]) -> dict[str, Any]:
-    """The content less its faulty entries, so that the others can still be checked against each other."""
+    """The content without its faulty entries, so that the others can still be checked against each other."""
     valid = {section: copy.copy(entries) for section, entries in content.items()}
     for section, *rest in (error["loc"] for error in errors):
         entries = valid.get(str(section))
@@ -95,7 +95,7 @@ def _fault(error: ErrorDetails, content: Any) -> Fault:
 
 
 def _as_written(location: Place, content: Any) -> Place:
-    """A place without the levels that short forms leave out."""
+    """A place as the user wrote it, without the levels that short forms leave out."""
     place: list[str | int] = []
     for key in location:
         if (isinstance(content, dict) and key in content) or (isinstance(content, list) and isinstance(key, int)):

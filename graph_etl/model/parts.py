@@ -1,15 +1,15 @@
-"""What the parts of a model have in common."""
+"""The base class and the field types that the parts of a model share."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 
-MOST_SECONDS = 1_000_000  # Of a timeout. Sockets refuse far larger ones.
+MAX_SECONDS = 1_000_000  # The longest timeout. Sockets refuse far larger ones.
 
 
 class Part(BaseModel):
-    """A frozen piece of the model that knows all of its keys."""
+    """A frozen part of the model, which refuses unknown keys."""
 
     main_key: ClassVar[str] = ""  # The key whose value may stand alone for the whole part.
 
@@ -24,14 +24,14 @@ class Part(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _expand_short_form(cls, given: Any) -> Any:
-        """A known key with no value is not given, and a lone word stands for the part's main key."""
+        """Drop known keys that have no value, and take a lone string as the value of `main_key`."""
         if isinstance(given, dict):
             known = {field.alias or name for name, field in cls.model_fields.items()}
             return {key: value for key, value in given.items() if value is not None or key not in known}
         return {cls.main_key: given} if isinstance(given, str) and cls.main_key else given
 
     def given(self, *keys: str) -> list[str]:
-        """Those of these keys that the model spells out."""
+        """The keys among `keys` that the model sets explicitly."""
         return [key for key in keys if key in self.model_fields_set]
 
 
@@ -48,7 +48,7 @@ def _graph_name(text: str) -> str:
 
 
 def listed(given: Any) -> Any:
-    """One item may stand alone where a list is allowed."""
+    """Wrap a single item in a list, since one item may stand alone wherever a list is allowed."""
     return given if isinstance(given, list | tuple) else [given]
 
 
@@ -70,7 +70,7 @@ def shorthand(expand: Callable[[Any], Any], accepted: Any) -> BeforeValidator:
 
 
 def or_text(part: type[Part]) -> BeforeValidator:
-    """Tell the JSON Schema that a part's main key may stand for it."""
+    """Tell the JSON Schema that a string, the value of `main_key`, may stand for the part."""
     return shorthand(lambda given: given, str | part)
 
 

@@ -18,7 +18,7 @@ def host_labels(model: Model, label: str) -> list[str]:
 
 
 def sharing_entries(model: Model, entry: Entry) -> list[Entry]:
-    """An asset and the others that load the same entities, in the order in which their values win."""
+    """An entry and the others that load the same entities, in order of precedence."""
     if entry.kind != "node":
         return [other for other in model.loaded_entries if other.path[:2] == entry.path[:2]]
     labels = {entry.name, *host_labels(model, entry.name)}
@@ -41,5 +41,5 @@ def leading_mappings(model: Model, entry: Entry, mapping: Mapping) -> list[Mappi
 
 
 def only_adds_values(model: Model, entry: Entry, mapping: Mapping) -> bool:
-    """Whether a named mapping must make no entity, since the mappings without a name would remove it again."""
+    """Whether a named mapping may only update entities, since the unnamed mappings would delete any it created."""
     return any(other.delete or other.is_to_one for other in leading_mappings(model, entry, mapping))

@@ -137,6 +137,6 @@ class Cursor(Part):
 
     column: Name
     lag: Annotated[dt.timedelta | int, shorthand(_lag, str | int)] = 0
-    """How far behind the mark to read again, for rows that commit late."""
+    """How far behind the watermark to read again, for rows that commit late."""
 
     main_key = "column"

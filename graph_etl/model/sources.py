@@ -1,4 +1,4 @@
-"""How rows arrive."""
+"""Sources: where rows come from, and the settings of each kind."""
 
 import codecs
 import re
@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, NonNegativeInt, field_validator, model_validator
 
 from graph_etl.model.columns import Column
-from graph_etl.model.parts import MOST_SECONDS, Amount, Name, Names, Part, Values, or_text, shorthand
+from graph_etl.model.parts import MAX_SECONDS, Amount, Name, Names, Part, Values, or_text, shorthand
 from graph_etl.model.slices import PLACEHOLDER, Cursor, Partition
 
 _TABLE_KEYS = ("skip", "footer", "header")
@@ -16,7 +16,7 @@ _CSV_KEYS = ("separator", "encoding", "quote", *_TABLE_KEYS)
 
 
 class Pages(Part):
-    """One of: a link to the next page, a page number, an offset, or a cursor."""
+    """An API's pagination: by a link to the next page, a page number, an offset, or a cursor."""
 
     next: Name | None = None
     """The path to the next page's link in a reply; with `cursor`, to the next cursor."""
@@ -47,19 +47,19 @@ class Http(Part):
     """A JSON API."""
 
     url: Name = Field(repr=False)
-    """The first page."""
+    """The URL of the first page."""
     records: Name | None = None
     """The path to the rows in a reply, such as data.items. Without it, the reply is the list of rows."""
     headers: dict[Name, str] = {}
-    """Headers that are no secret."""
+    """Request headers that hold no secret."""
     headers_env: dict[Name, Name] = {}
     """For each secret header, the environment variable that holds its value."""
     pages: Pages | None = None
     """How to get the next page. Without it, a Link header is followed."""
-    timeout: Annotated[float, Field(gt=0, le=MOST_SECONDS)] = 60
+    timeout: Annotated[float, Field(gt=0, le=MAX_SECONDS)] = 60
     """Seconds to wait for the server."""
     retries: NonNegativeInt = 4
-    """How often to ask again after a timeout, a lost connection, or status 429 or 5xx."""
+    """How many times to retry after a timeout, a lost connection, or status 429 or 5xx."""
 
     main_key = "url"
 
@@ -76,7 +76,7 @@ class Origin:
     """Marks a key of `Source` as a kind of source."""
 
     reader: str  # As module:class, among the sources' modules.
-    keys: tuple[str, ...] = ()  # Those of its settings that only some kinds take.
+    keys: tuple[str, ...] = ()  # The keys that this kind takes and some other kinds do not.
     is_file: bool = False
 
 
@@ -95,7 +95,7 @@ class Transform(Part):
     call: Function
     """module:function. The module is looked for beside the model first."""
     batches: bool = False
-    """Call it for each batch of rows, so that the source need not fit in memory."""
+    """Call the function for each batch of rows, so that the source need not fit in memory."""
 
     main_key = "call"
 
@@ -109,7 +109,7 @@ class Database(Part):
     """The environment variable that holds the URL."""
     password_env: Name | None = None
     """The environment variable that holds the password."""
-    timeout: Annotated[int, Field(gt=0, le=MOST_SECONDS)] = 3600
+    timeout: Annotated[int, Field(gt=0, le=MAX_SECONDS)] = 3600
     """Seconds that a source or an output waits for the server's next answer."""
 
     main_key = "url"
@@ -160,7 +160,7 @@ class Source(Part):
     python: Annotated[Function | None, Origin("python.frames:FunctionReader")] = None
     """module:function that returns a DataFrame or an Arrow table, or yields them."""
     asset: Annotated[Name | None, Origin("python.frames:AssetReader")] = None
-    """The key of a Dagster asset whose value is such a table, with / between its parts."""
+    """The key of a Dagster asset whose value is a DataFrame or an Arrow table, with / between its parts."""
     transform: Annotated[Transform, or_text(Transform)] | None = None
     """module:function that cleans the rows as a pandas DataFrame."""
     separator: str | None = None
@@ -172,7 +172,7 @@ class Source(Part):
     decimal: Literal[".", ","] | None = None
     """The decimal mark, where the values do not show it."""
     skip: NonNegativeInt = 0
-    """Lines to pass over at the top of each file."""
+    """Lines to skip at the top of each file."""
     footer: NonNegativeInt | None = None
     """Rows to leave out at the end of each file, such as a total. Blank ones do not count."""
     header: Values | None = None
@@ -186,13 +186,13 @@ class Source(Part):
     row_number: Name | None = None
     """The name of a new column that numbers the rows from 1, for a source in which nothing else tells them apart."""
     on_invalid: Literal["fail", "skip"] = "fail"
-    """What an invalid row does to the assets that read it."""
+    """Whether an invalid row fails the assets that read it, or is skipped."""
     max_invalid: Amount | None = None
     """The count or share of rows that may be skipped."""
     partition: Partition | None = None
-    """Load in periods or by listed values."""
+    """Partition the source by time periods or by listed values."""
     cursor: Annotated[Cursor, or_text(Cursor)] | None = None
-    """Read only the rows that are new since the last load."""
+    """Load incrementally: read only the rows that are new or changed since the last load."""
 
     def given(self, *keys: str) -> list[str]:
         return [key for key in keys if {key, f"{key}_"} & self.model_fields_set]
@@ -204,17 +204,17 @@ class Source(Part):
 
     @property
     def location(self) -> str:
-        """The value of that key; for an API, its URL."""
+        """The source's path, table, query, function or asset key; for an API, its URL."""
         return self.http.url if self.http else self.json_ or getattr(self, self.kind)
 
     @property
     def functions(self) -> list[str]:
-        """The user's code that it runs, as module:function."""
+        """The user's functions that the source runs, as module:function."""
         return [name for name in (self.python, self.transform and self.transform.call) if name]
 
     @property
     def is_sliced(self) -> bool:
-        """Whether a run may read only a part of it."""
+        """Whether a run may read only a part of the source, by partition or cursor."""
         return bool(self.partition or self.cursor)
 
     @property

@@ -13,9 +13,10 @@ _WITHOUT_EFFECT: dict[str, Any] = {"description": True, "max_invalid": True, "ht
 
 
 def mapping_version(model: Model, mapping: Mapping, origin: str = "") -> str:
-    """Of a mapping, its source's settings and code, and the types and rules of that source's columns.
+    """A fingerprint of a mapping, its source's settings and code, and the types and rules of the source's columns.
 
-    An `origin` stands in place of how the model names the source's database.
+    An `origin` replaces the model's name for the source's database. Cursors are saved under this fingerprint, and
+    it hashes field names and depends on defaults, so changing either resets users' cursors.
     """
     source = model.source_of(mapping)
     named = {column for columns in mapping.named_columns().values() for column in columns}
@@ -35,7 +36,7 @@ def mapping_version(model: Model, mapping: Mapping, origin: str = "") -> str:
 
 
 def entry_version(model: Model, entry: Entry) -> str:
-    """Of all the mappings of an asset."""
+    """A fingerprint of all the mappings of an asset."""
     return digest(" ".join(mapping_version(model, mapping) for mapping in entry.mappings), 16)
 
 

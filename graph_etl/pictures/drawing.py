@@ -9,8 +9,8 @@ import pygraphviz
 from graph_etl.pictures.shape import LabelShape, LinkShape, Shape, count_text, display_name, property_lines
 
 # Beyond so many labels, their properties would leave no room to read anything.
-MOST_DETAILED = 30
-MOST_LINK_PROPERTIES = 3
+MAX_DETAILED = 30
+MAX_LINK_PROPERTIES = 3
 FONT = "Helvetica,Arial,sans-serif"
 INK, FAINT = "#1f2933", "#5f6b7a"
 COLOURS = ["#cfe3ff", "#d3f0d8", "#ffe2bf", "#e6dbff", "#ffd9df", "#cbeff0", "#f5efb8"]
@@ -37,7 +37,7 @@ def svg(shape: Shape) -> str:
     graph.graph_attr.update(rankdir="LR" if _is_small(shape) else "TB", nodesep="0.3", ranksep="0.35")
     graph.node_attr.update(shape="plain", fontname=FONT, fontsize="12", fontcolor=INK)
     graph.edge_attr.update(color=FAINT, fontname=FONT, fontsize="11", fontcolor=INK, arrowsize="0.8")
-    is_detailed = len(shape.labels) <= MOST_DETAILED
+    is_detailed = len(shape.labels) <= MAX_DETAILED
     for label, colour in zip(shape.labels, cycle(COLOURS)):
         graph.add_node(shape.node_id(label.name), label=_box(label, colour, is_detailed=is_detailed))
     for link in shape.links:
@@ -49,19 +49,19 @@ def svg(shape: Shape) -> str:
 
 
 def page(shape: Shape, title: str) -> str:
-    """A page that loads nothing and runs no script."""
+    """The picture as a self-contained HTML page without scripts."""
     return _PAGE.format(title=html.escape(title), font=FONT, ink=INK, svg=svg(shape))
 
 
 def markdown(shape: Shape) -> str:
-    """An image that needs no file, and in which no name can be taken for Markdown."""
+    """The picture as an inline Markdown image, in which no name can be taken for markup."""
     return (
         f"![Labels and relationship types](data:image/svg+xml;base64,{base64.b64encode(svg(shape).encode()).decode()})"
     )
 
 
 def _is_small(shape: Shape) -> bool:
-    """Boxes and captions are wide, so only a few fit side by side along their arrows."""
+    """Whether the picture can run left to right. Boxes and captions are wide, so only a few fit side by side."""
     return len(shape.labels) <= 6
 
 
@@ -78,7 +78,7 @@ def _box(label: LabelShape, colour: str, *, is_detailed: bool) -> str:
 
 
 def _caption(link: LinkShape, *, is_detailed: bool) -> str:
-    details = filter(None, (count_text(link), *(property_lines(link, MOST_LINK_PROPERTIES) if is_detailed else ())))
+    details = filter(None, (count_text(link), *(property_lines(link, MAX_LINK_PROPERTIES) if is_detailed else ())))
     lines = [
         _escape(display_name(link.type)),
         *(f'<font color="{FAINT}">{_escape(detail)}</font>' for detail in details),
@@ -87,5 +87,5 @@ def _caption(link: LinkShape, *, is_detailed: bool) -> str:
 
 
 def _escape(text: str) -> str:
-    """Graphviz expands backslashes even in its HTML, and its parser stumbles over closing brackets."""
+    """Escape text for Graphviz, which expands backslashes even in HTML labels and misparses closing brackets."""
     return html.escape(text).replace("\\", "\\\\").replace("]", "&#93;")

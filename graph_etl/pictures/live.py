@@ -10,7 +10,7 @@ from graph_etl.pictures.shape import LabelShape, LinkShape, Shape
 
 
 def live_shape(graph: Graph) -> Shape:
-    """Properties are those of a sample. A relationship counts once, under one label of each end."""
+    """The shape of a database. Properties are sampled. A relationship counts once, under one label of each end."""
     keys: dict[str, list[str]] = {}
     for constraint in catalog.constraints(graph):
         if constraint.entity == "node" and constraint.is_unique:

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from graph_etl.model.mappings import Mapping, RelationshipMapping
 from graph_etl.model.model import Model
 
-MOST_PROPERTIES = 8
+MAX_PROPERTIES = 8
 LONGEST_NAME = 60
 
 
 @dataclass(frozen=True)
 class LabelShape:
-    """The label '' stands for nodes that have none. With `takes_all`, a source's columns add to `properties`."""
+    """One label; '' stands for nodes without any. With `takes_all`, a source's columns add to `properties`."""
 
     name: str
     key: list[str]
@@ -23,7 +23,7 @@ class LabelShape:
 
 @dataclass(frozen=True)
 class LinkShape:
-    """One type between two labels."""
+    """One relationship type between two labels."""
 
     start: str
     type: str
@@ -35,18 +35,18 @@ class LinkShape:
 
 @dataclass(frozen=True)
 class Shape:
-    """Each end of a link is among the labels."""
+    """The labels and links of a picture. Both ends of every link are among the labels."""
 
     labels: list[LabelShape]
     links: list[LinkShape]
 
     def node_id(self, label: str) -> str:
-        """A name for a label that needs no escaping."""
+        """An identifier for a label that needs no escaping in Graphviz or Mermaid."""
         return f"n{[other.name for other in self.labels].index(label)}"
 
 
 def model_shape(model: Model) -> Shape:
-    """What a model loads. No source is opened."""
+    """The shape of what a model loads. No source is opened."""
     nodes: dict[str, list[Mapping]] = {}
     links: dict[tuple[str, str, str], list[Mapping]] = {}
     for entry in model.entries:
@@ -82,13 +82,13 @@ def display_name(name: str) -> str:
     return text if len(text) <= LONGEST_NAME else f"{text[: LONGEST_NAME - 1]}…"
 
 
-def property_lines(item: LabelShape | LinkShape, most: int = MOST_PROPERTIES) -> list[str]:
-    """The first properties, and a word on the others."""
+def property_lines(item: LabelShape | LinkShape, most: int = MAX_PROPERTIES) -> list[str]:
+    """The names of the first properties, followed by a note on those left out."""
     hidden = len(item.properties) - most if len(item.properties) > most + 1 else 0
     names = [display_name(name) for name in item.properties[: len(item.properties) - hidden]]
     return names + ([f"… {hidden} more"] if hidden else []) + (["… all columns"] if item.takes_all else [])
 
 
 def count_text(item: LabelShape | LinkShape) -> str:
-    """How many there are, if that is known."""
+    """The formatted count of nodes or relationships, or '' if it is unknown."""
     return "" if item.count is None else f"{item.count:,}"

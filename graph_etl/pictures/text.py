@@ -6,7 +6,7 @@ from graph_etl.pictures.shape import LabelShape, LinkShape, Shape, count_text, d
 
 
 def terminal(shape: Shape) -> str:
-    """Each label with the relationships that leave it."""
+    """The shape as plain text: each label with its outgoing relationships."""
     rows = []
     for label in shape.labels:
         key = f"key {', '.join(map(display_name, label.key))}" if label.key else ""
@@ -37,7 +37,7 @@ def _all_properties(item: LabelShape | LinkShape) -> str:
 
 
 def mermaid(shape: Shape) -> str:
-    """A flowchart."""
+    """The shape as a Mermaid flowchart."""
     lines = ["flowchart LR"]
     for label in shape.labels:
         key = [f"<u>{_escape(display_name(name))}</u>" for name in label.key]
@@ -55,7 +55,7 @@ def mermaid(shape: Shape) -> str:
 
 
 def _escape(text: str) -> str:
-    """Text in which Mermaid finds no syntax, HTML or Markdown.
+    """Escape text so that Mermaid finds no syntax, HTML or Markdown in it.
 
     >>> print(_escape('_a_b "<c>"'))
     #95;a_b #34;#60;c#62;#34;

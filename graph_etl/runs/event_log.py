@@ -19,7 +19,7 @@ OPEN_DATABASES = 8  # Each run has a database, and the UI reads any number of ru
 
 
 class OpenEventLog(SqliteEventLogStorage):
-    """Overrides only methods of Dagster's storage interface."""
+    """An event log that caches its connections. It overrides only methods of Dagster's storage interface."""
 
     def __init__(self, base_dir: str, inst_data: Any = None) -> None:
         self._engines: dict[str | None, sa.Engine] = {}  # The most recently used is last.

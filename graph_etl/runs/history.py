@@ -18,7 +18,7 @@ _STATUSES = {_Event.STEP_START: "running", _Event.STEP_SUCCESS: "success", _Even
 
 @dataclass(frozen=True)
 class PastRun:
-    """`seconds` is None until it ends."""
+    """One run in the history. `seconds` is None until the run ends."""
 
     id: str
     job: str
@@ -30,7 +30,7 @@ class PastRun:
 
 @dataclass
 class PastAsset:
-    """What became of an asset in a run. `rows` is how many it held afterwards."""
+    """An asset's result in one run. `rows` is the asset's row count after the run."""
 
     status: str
     seconds: float | None = None
@@ -41,7 +41,7 @@ class PastAsset:
 
 
 def past_runs(instance: dg.DagsterInstance, limit: int | None = None) -> list[PastRun]:
-    """Runs that held any of our assets, newest first. An instance may have other projects' too."""
+    """The runs that included any graph-etl asset, newest first. The instance may hold other projects' runs too."""
     return [
         PastRun(
             record.dagster_run.run_id,
@@ -56,7 +56,7 @@ def past_runs(instance: dg.DagsterInstance, limit: int | None = None) -> list[Pa
 
 
 def named_run(runs: list[PastRun], start: str) -> PastRun:
-    """The one whose id starts so."""
+    """The one run whose id starts with `start`."""
     found = [run for run in runs if start and run.id.startswith(start)]
     if len(found) != 1:
         cause = f"{len(found)} runs have ids that start with" if found else "No run has the id"
@@ -100,7 +100,7 @@ def total(assets: dict[str, PastAsset]) -> dict[str, int]:
 
 
 def _read_metadata(asset: PastAsset, metadata: dict[str, Any]) -> None:
-    """Of a range of partitions, one has the figures of the whole run. Users' assets give counters one by one."""
+    """Copy a materialization's counts. In a range of partitions, only the last has those of the whole run."""
     asset.counters |= {name: metadata[name] for name in COUNTERS if isinstance(metadata.get(name), int)}
     if "dagster/row_count" in metadata:
         counts = metadata.get("run_counts", metadata)

@@ -20,7 +20,7 @@ _SETTINGS = "telemetry:\n  enabled: false\nnux:\n  enabled: false\nrun_queue:\n 
 
 
 def dagster_home() -> Path:
-    """DAGSTER_HOME, or else a folder of ours, in which Dagster reports nothing home."""
+    """DAGSTER_HOME, or else a folder under GRAPH_ETL_HOME with Dagster's telemetry turned off."""
     if given := os.environ.get("DAGSTER_HOME"):
         return Path(given).expanduser().resolve()
     settings = home() / "dagster" / "dagster.yaml"
@@ -45,7 +45,7 @@ def dev_home() -> Path:
 
 @contextmanager
 def open_instance() -> Iterator[dg.DagsterInstance]:
-    """The instance for a command. It does not capture the terminal's output, which would break progress bars."""
+    """Open the Dagster instance for a command, without capturing output, which would break progress bars."""
     folder = dagster_home()
     # Dagster documents this path for dagster.yaml, and exports the class under no other.
     no_capture = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}

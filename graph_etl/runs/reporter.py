@@ -1,4 +1,4 @@
-"""Mirrors a run to REPORTER_DATABASE from a thread of its own, so that the load never waits for it."""
+"""Mirrors a run to REPORTER_DATABASE from a background thread, so that the load never waits for the mirror."""
 
 import datetime as dt
 import threading
@@ -23,7 +23,7 @@ CLOSING_SECONDS = 5
 
 
 class Reporter(Watcher):
-    """Keeps each task's latest state, which its thread sends. `needs` has all that lies upstream of each task."""
+    """Keeps each task's latest state for a background thread to send. `needs` maps a task to all its upstream."""
 
     def __init__(
         self, settings: Callable[[], Neo4jSettings], run: dg.DagsterRun, needs: Mapping[str, set[str]]
@@ -58,7 +58,7 @@ class Reporter(Watcher):
                 self._update(task, status=status)
 
     def close(self) -> str | None:
-        """Send the last state, without waiting long. Gives the reason if the mirror is incomplete."""
+        """Send the final state, with a short timeout. Returns the reason if the mirror is incomplete."""
         self._closing.set()
         self._thread.join(CLOSING_SECONDS)
         return self._problem or (f"It did not answer in {CLOSING_SECONDS} s." if self._thread.is_alive() else None)
@@ -83,7 +83,7 @@ class Reporter(Watcher):
                     graph = graph or self._open(connections)
                     self._send(graph)
                     self._problem = None
-                except Exception as error:  # Whatever it is, the load goes on and the next turn tries again.
+                except Exception as error:  # No error may stop the load. The next update retries.
                     self._problem = str(error) if isinstance(error, GraphEtlError) else f"{type(error).__name__}."
                 self._closing.wait(UPDATE_SECONDS)
 
@@ -106,7 +106,7 @@ class Reporter(Watcher):
 def mirrored(
     task_names: Mapping[str, str], settings: Callable[[], Neo4jSettings], context: dg.InitResourceContext
 ) -> Iterator[list[Watcher]]:
-    """The watcher that mirrors this process's part of a run, if one is wanted."""
+    """Yield the watcher that mirrors this process's part of a run, or none if REPORTER_DATABASE is not set."""
     run, instance = context.run, context.instance
     if not (mirror.mirror_database() and run and instance and run.execution_plan_snapshot_id):
         yield []
@@ -127,7 +127,7 @@ def mirrored(
 
 
 def _upstream_tasks(names: Mapping[str, str], step_deps: Mapping[str, Any], chosen: set[str]) -> dict[str, set[str]]:
-    """Those of the run's steps that are the model's, in order, each with all its upstream."""
+    """The task of each chosen step that has a name, in dependency order, with all of its upstream tasks."""
     above: dict[str, set[str]] = {}
     for step in TopologicalSorter(step_deps).static_order():
         above[step] = {ancestor for before in step_deps.get(step, ()) for ancestor in (before, *above[before])}

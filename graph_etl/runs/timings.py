@@ -24,11 +24,11 @@ class _Phase:
     name: str
     began: float
     done: int = 0
-    last_reports: dict[str, float] = field(default_factory=dict)  # When each thread last told of itself.
+    last_reports: dict[str, float] = field(default_factory=dict)  # The time of each thread's last report.
 
 
 class Timings(Watcher):
-    """A batch's time runs from its thread's last report, or else from the start of its phase."""
+    """Records durations. A batch is timed from its thread's last report, or else from the start of its phase."""
 
     def __init__(self, run: str) -> None:
         self.rows: list[tuple[object, ...]] = []
@@ -64,7 +64,7 @@ class Timings(Watcher):
 
 @contextmanager
 def timed(run: str) -> Iterator[list[Watcher]]:
-    """The watcher, if one is wanted. Each process writes a file of its own, at its end, so that no batch waits."""
+    """Yield a `Timings` if GRAPH_ETL_TIMINGS is set. Each process writes its file at the end, so no batch waits."""
     if not (folder := os.environ.get("GRAPH_ETL_TIMINGS")):
         yield []
         return

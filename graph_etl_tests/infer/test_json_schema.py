@@ -50,7 +50,7 @@ def complaints(text):
 
 def test_it_is_a_schema_with_descriptions():
     Draft7Validator.check_schema(VALIDATOR.schema)
-    assert "Lines to pass over" in VALIDATOR.schema["definitions"]["Source"]["properties"]["skip"]["description"]
+    assert "Lines to skip" in VALIDATOR.schema["definitions"]["Source"]["properties"]["skip"]["description"]
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("data/*/*.yaml")), ids=lambda path: path.parent.name)

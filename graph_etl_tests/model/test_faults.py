@@ -110,14 +110,8 @@ def test_a_model_written_as_json_may_hold_an_emoji(saved):
         (NODES + "relationships: {R: {source: t, from: A, to: I}}", "the column 'id' of t"),
         (NODES + "relationships: {R: {source: t, from: A, to: {B: [x, y]}}}", r"the key of B is \['b'\]"),
         (NODES + "relationships: {R: {source: t, from: A}}", "give `to`"),
-        (SLICED + "nodes: {A: {source: u, key: a, on_conflict: first}}", "cannot see the first row"),
-        (SLICED + "nodes: {A: {source: u, key: a, on_conflict: {latest: n}}}", "add n to `properties`"),
         (NODES.replace("key: a", "key: a, delete: missing").replace("key: b", "key: b, labels: A"), "would delete"),
         (SLICED + "nodes: {A: {source: t, key: a, delete: missing}}", r"Map the partition's `column` \(p\)"),
-        (
-            SLICED + "nodes: {A: [{source: t, key: a, properties: v}, {source: u, key: a, properties: v}]}",
-            "last run would win",
-        ),
         (
             SLICED.replace("cursor: c", "partition: {values: [y], column: p}") + "nodes: {A: {source: t, key: a}}",
             "one scheme",

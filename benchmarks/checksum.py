@@ -7,7 +7,7 @@ from neo4j import Driver
 from benchmarks import cypher
 from benchmarks.settings import CORES
 from benchmarks.shapes import Entity
-from graph_etl.threads import ahead
+from graph_etl.threads import map_ahead
 
 # A value as an integer, in SQL and in Cypher. Cypher has no hash function, so text counts by its length.
 _NUMBER = {
@@ -48,5 +48,5 @@ def of_graph(entity: Entity, driver: Driver) -> list[int]:
         f"{match} WHERE id(e) % {CORES} = $part WITH {ends}properties(e) AS e "
         f"RETURN {_aggregates(entity, values, _CYPHER)}"
     )
-    parts = ahead(lambda part: driver.execute_query(query, part=part).records[0], range(CORES), CORES)
+    parts = map_ahead(lambda part: driver.execute_query(query, part=part).records[0], range(CORES), CORES)
     return [sum(each) for each in zip(*parts, strict=True)]

@@ -5,6 +5,9 @@ import re
 
 LONGEST = 100
 _DEVICES = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)
+# Text that a spreadsheet would run, for both Python's `re` and Arrow.
+# Text that only has apostrophes before a formula gets one more too, so that taking one off is always right.
+FORMULA = r"(?s)^'*[ \t\r\n]*(?:=|[+@-].*(?:[A-Za-z][\w.]*\s*\(|[|!]))"
 
 
 def digest(text: str, length: int = 8) -> str:
@@ -23,10 +26,10 @@ def safe_name(name: str) -> str:
     return "_".join([*re.findall(r"\w+", name[:LONGEST], re.ASCII), digest(name)])
 
 
-def one_name(key: str, also: str = "(?!)") -> str:
+def escape_path_segment(key: str, also: str = "(?!)") -> str:
     r"""Escape a partition's key so that it stays one segment of a path. What `also` matches is escaped too.
 
-    >>> one_name("a b/c"), one_name(".."), one_name("a\\b?", "[?]")
+    >>> escape_path_segment("a b/c"), escape_path_segment(".."), escape_path_segment("a\\b?", "[?]")
     ('a b%2Fc', '%2E%2E', 'a%5Cb%3F')
     """
     return re.sub(
@@ -41,3 +44,12 @@ def printable(text: str) -> str:
     a\x1b[2J\rb
     """
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+
+
+def escape_formula(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula.
+
+    >>> print(*map(escape_formula, ["=1+1", "@SUM(A1)", "+49 (30) 1234", "@handle"]))
+    '=1+1 '@SUM(A1) +49 (30) 1234 @handle
+    """
+    return "'" + text if re.match(FORMULA, text) else text

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graph_etl.spreadsheets import FORMULA
+from graph_etl.safe_names import FORMULA
 from graph_etl.staging import sql
 from graph_etl.values.types import ValueType
 

@@ -15,7 +15,7 @@ from graph_etl.archive import cells
 from graph_etl.archive.folder import blocks_of
 from graph_etl.archive.manifest import Column, File
 from graph_etl.archive.tables import Cell, Sheet
-from graph_etl.spreadsheets import harmless
+from graph_etl.safe_names import escape_formula
 from graph_etl.staging import sql
 from graph_etl.staging.workspace import Workspace
 from graph_etl.values.types import BOOLEAN, INTEGER, STRING
@@ -47,7 +47,7 @@ def write_csv(workspace: Workspace, sheet: Sheet, path: Path, escape_formulas: b
     query = sheet.query([_csv_value(cell, escape_formulas) for cell in sheet.cells])
     options = r"FORMAT csv, HEADER false, NEW_LINE '\r\n', COMPRESSION none, USE_TMP_FILE false"
     ((rows,),) = workspace.apart(f"COPY ({query}) TO {sql.constant(str(path))} ({options})")
-    names = [harmless(cell.column.name) if escape_formulas else cell.column.name for cell in sheet.cells]
+    names = [escape_formula(cell.column.name) if escape_formulas else cell.column.name for cell in sheet.cells]
     header = ",".join(name if re.fullmatch(r"\w+", name) else '"' + name.replace('"', '""') + '"' for name in names)
     with path.open("rb") as stream:
         start = io.StringIO(stream.read(PREVIEW_BYTES).decode(errors="ignore"), newline="")

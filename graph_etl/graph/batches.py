@@ -12,7 +12,7 @@ Rows: TypeAlias = pa.RecordBatch | pa.Table
 class Batches(Protocol):
     """A thread-safe supply of batches, each of which goes to one writer."""
 
-    def turns(self) -> Iterator[Rows]:
+    def for_writer(self) -> Iterator[Rows]:
         """Yield batches to one writer, which asks for the next only when it has written the last."""
 
     def abandon(self) -> None:
@@ -26,7 +26,7 @@ class Stream:
         self._batches = batches
         self._lock = threading.Lock()
 
-    def turns(self) -> Iterator[Rows]:
+    def for_writer(self) -> Iterator[Rows]:
         while (rows := self._take()) is not None:
             yield rows
 
@@ -53,7 +53,7 @@ class Tiles:
         self._claimed: set[int] = set()
         self._changed = threading.Condition()
 
-    def turns(self) -> Iterator[Rows]:
+    def for_writer(self) -> Iterator[Rows]:
         while tile := self._take():
             yield self._fetch(tile.rows)
             with self._changed:

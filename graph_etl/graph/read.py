@@ -10,7 +10,7 @@ import pyarrow as pa
 from graph_etl.graph.connection import Graph, ServerError
 from graph_etl.graph.entities import Entities, Field, Nodes, Relationships, guard, label_test
 from graph_etl.graph.names import quote
-from graph_etl.threads import ahead
+from graph_etl.threads import map_ahead
 from graph_etl.values.types import BOOLEAN
 
 CHUNK_VALUES = 150_000
@@ -155,7 +155,7 @@ def read_columns(
 
     size = max(1, min(CHUNK_ROWS, CHUNK_VALUES // len(columns)))
     parts = (items[at : at + size] for items in selection.items for at in range(0, len(items), size))
-    for chunks in ahead(fetch, parts, graph.writers + 1 if selection.seeks else 1):
+    for chunks in map_ahead(fetch, parts, graph.writers + 1 if selection.seeks else 1):
         yield from (chunk for chunk in chunks if chunk[0])
 
 

@@ -20,7 +20,7 @@ from graph_etl.graph import read
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.entities import Entities, Field, Nodes
 from graph_etl.graph.names import OURS, is_ours
-from graph_etl.threads import ahead
+from graph_etl.threads import map_ahead
 from graph_etl.values.types import KINDS, STRING, ValueType
 
 EMPTY_LIST = ValueType("nothing", is_list=True)  # Fits any list type, so it has a boolean column of its own.
@@ -61,7 +61,7 @@ class Scan:
         for first in parts:  # Read alone, so that later chunks start with known columns and a fitting size.
             yield from map(self._table, self._read(first))
             break
-        for chunks in ahead(self._read, parts, self._graph.writers + 1):
+        for chunks in map_ahead(self._read, parts, self._graph.writers + 1):
             yield from map(self._table, chunks)
 
     def _parts(self) -> Iterator[Any]:

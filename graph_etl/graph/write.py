@@ -68,7 +68,7 @@ class Writer:
         def work(writer: int) -> None:
             try:
                 advance(0)  # The first batch's time starts here.
-                for rows in batches.turns():
+                for rows in batches.for_writer():
                     self._send(statement, rows, writer)
                     advance(len(rows))
             except BaseException:

@@ -9,13 +9,12 @@ from itertools import combinations
 from pathlib import Path
 from urllib.parse import unquote
 
-from graph_etl.model.code import module_file
 from graph_etl.model.faults import Fault
 from graph_etl.model.model import Model
 from graph_etl.model.outputs import Output
 from graph_etl.model.slices import PLACEHOLDER, Partition
-from graph_etl.model.sources import FILE_KINDS, Source
-from graph_etl.safe_names import one_name
+from graph_etl.model.sources import FILE_KINDS, Source, module_file
+from graph_etl.safe_names import escape_path_segment
 
 _LOCAL = re.compile("^(file|local)://")
 
@@ -135,8 +134,8 @@ def _files(model: Model, output: Output) -> list[str]:
 def file_location(model: Model, output: Output, key: str) -> str:
     """The path or URL of an output's file for a partition."""
     if "://" in output.location:
-        return output.location.replace(PLACEHOLDER, one_name(key, r"[?#]|::"))
-    return str(model.folder / output.location.replace(PLACEHOLDER, one_name(key)))
+        return output.location.replace(PLACEHOLDER, escape_path_segment(key, r"[?#]|::"))
+    return str(model.folder / output.location.replace(PLACEHOLDER, escape_path_segment(key)))
 
 
 def real_location(location: str) -> str:
@@ -174,7 +173,7 @@ def _globs(model: Model, source: Source) -> Iterator[tuple[str, str]]:
 def _key_patterns(partition: Partition | None) -> list[str]:
     if not partition:
         return [""]
-    return [glob.escape(one_name(key)) for key in partition.values] or ["[0-9][0-9][0-9][0-9]-*"]
+    return [glob.escape(escape_path_segment(key)) for key in partition.values] or ["[0-9][0-9][0-9][0-9]-*"]
 
 
 def _real_glob(start: str, pattern: str) -> str:

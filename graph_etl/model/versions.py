@@ -4,9 +4,9 @@ import json
 import re
 from typing import Any
 
-from graph_etl.model.code import module_file
 from graph_etl.model.mappings import Mapping
 from graph_etl.model.model import Entry, Model
+from graph_etl.model.sources import module_file
 from graph_etl.safe_names import digest
 
 _WITHOUT_EFFECT: dict[str, Any] = {"description": True, "max_invalid": True, "http": {"timeout", "retries"}}

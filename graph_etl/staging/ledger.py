@@ -12,9 +12,9 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from graph_etl.errors import GraphEtlError
+from graph_etl.safe_names import escape_formula
 from graph_etl.sources.headers import folded
 from graph_etl.sources.urls import is_url, public, scrubbed
-from graph_etl.spreadsheets import harmless
 from graph_etl.staging import sql
 from graph_etl.staging.outcome import COUNTS, Outcome, Reject
 from graph_etl.staging.staged_source import StagedSource
@@ -154,4 +154,4 @@ def _create_private(path: Path) -> None:
 
 
 def _cell(value: Any) -> str:
-    return harmless("" if value is None else text_of(value))
+    return escape_formula("" if value is None else text_of(value))

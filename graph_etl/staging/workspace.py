@@ -12,7 +12,7 @@ import pyarrow as pa
 from graph_etl.errors import GraphEtlError
 from graph_etl.scratch import scratch_folder
 from graph_etl.settings import positive_number
-from graph_etl.threads import ahead
+from graph_etl.threads import map_ahead
 
 MEMORY_MIB = 320
 MOST_MEMORY_MIB = 16 * 1024
@@ -68,7 +68,7 @@ class Workspace:
         gathered = _gathered(batches)
         first, name = next(gathered), self._register("TABLE", hint)
         self._take_in(f"CREATE TABLE {name} AS", first)
-        for _ in ahead(partial(self.append, name), gathered, 1):  # The next rows are made meanwhile.
+        for _ in map_ahead(partial(self.append, name), gathered, 1):  # The next rows are made meanwhile.
             pass
         return name
 

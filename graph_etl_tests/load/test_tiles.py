@@ -18,7 +18,9 @@ def handed_out(statement, pairs):
     seen = []
 
     def write(_statement, batches, _advance, _writers):
-        seen.append((type(batches), [(row["a"], row["b"]) for rows in batches.turns() for row in rows.to_pylist()]))
+        seen.append(
+            (type(batches), [(row["a"], row["b"]) for rows in batches.for_writer() for row in rows.to_pylist()])
+        )
 
     writer = SimpleNamespace(write=write, graph=SimpleNamespace(writers=2, settings=SimpleNamespace(batch_size=20)))
     values = ", ".join(map(str, random.Random(0).sample(pairs, len(pairs))))

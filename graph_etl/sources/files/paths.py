@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, TextIO
 
 from graph_etl.errors import GraphEtlError, nearest
-from graph_etl.safe_names import one_name
+from graph_etl.safe_names import escape_path_segment
 from graph_etl.scratch import scratch_folder
 from graph_etl.sources.changes import unchanged
 from graph_etl.sources.files.remote import Remote, download, expand
@@ -80,8 +80,8 @@ def find_files(request: Request) -> list[File]:
     folder, location = request.model.folder, os.path.expanduser(location)  # noqa: PTH111 (It leaves ~$a.xlsx alone.)
     member = None
     if (inside := re.fullmatch(r"(?i)(.+\.zip)/(.+)", location)) and not (folder / inside[1]).is_dir():
-        location, member = inside[1], request.filled(inside[2], one_name)
-    name = request.filled(location, one_name)
+        location, member = inside[1], request.filled(inside[2], escape_path_segment)
+    name = request.filled(location, escape_path_segment)
     paths = [folder / name] if os.path.isfile(folder / name) else _matching(request, location)  # noqa: PTH113
     if not paths:
         raise _nothing(name, folder)
@@ -131,4 +131,4 @@ def _nothing(name: str, folder: Path) -> GraphEtlError:
 
 
 def _one_pattern(key: str) -> str:
-    return glob.escape(one_name(key))
+    return glob.escape(escape_path_segment(key))

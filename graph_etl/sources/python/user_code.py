@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from graph_etl.errors import GraphEtlError, nearest
-from graph_etl.model.code import module_file
+from graph_etl.model.sources import module_file
 from graph_etl.safe_names import digest
 from graph_etl.sources.reader import Request
 

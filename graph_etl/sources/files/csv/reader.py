@@ -15,7 +15,7 @@ from graph_etl.sources.files.paths import find_files, utf8
 from graph_etl.sources.headers import without_blank_rows
 from graph_etl.sources.limits import check_columns
 from graph_etl.sources.reader import Reader, Refusal, Rows, numbered
-from graph_etl.threads import ahead
+from graph_etl.threads import map_ahead
 
 
 class CsvReader(Reader):
@@ -37,7 +37,7 @@ class CsvReader(Reader):
                 empty = pa.table([pa.array([], pa.string())] * len(header.names), header.names)
                 yield Rows(file.origin, empty, numbered(0, 0))
                 texts = blocks(stream, start, header.separator, self.source.quote, file.origin)
-                parsed = ahead(partial(self._parse, header=header, origin=file.origin), texts, 1)
+                parsed = map_ahead(partial(self._parse, header=header, origin=file.origin), texts, 1)
                 yield from without_footer(map(without_blank_rows, parsed), self.source.footer)
 
     def _top(self, stream: TextIO, origin: str) -> tuple[Header, Block]:

@@ -1,4 +1,4 @@
-"""What the assets of one model share within a run: the loader, and those who watch it."""
+"""What the assets of one model share within a run: the runner, and those who watch it."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -16,7 +16,7 @@ from graph_etl.settings import Neo4jSettings
 
 if TYPE_CHECKING:  # Loading definitions must not pay for Arrow, DuckDB and the driver.
     from graph_etl.pipeline.report import Watcher
-    from graph_etl.pipeline.runner import Loader
+    from graph_etl.pipeline.runner import Runner
     from graph_etl.staging.outcome import Outcome
     from graph_etl.staging.progress import Listener, Step
 
@@ -32,7 +32,7 @@ def resource_key(model: Model) -> str:
 class Run:
     """The state that assets share in one run and process, so that a source is read once however many use it."""
 
-    loader: "Loader"
+    runner: "Runner"
     watchers: Sequence["Watcher"]
     has_ended: bool = False
 
@@ -87,14 +87,14 @@ def run_resource(
 
     @dg.resource(description="Loads the model. It connects when an asset first needs Neo4j.")
     def run(context: dg.InitResourceContext) -> Iterator[Run]:
-        from graph_etl.outputs.target import OutputLoader
+        from graph_etl.pipeline.runner import Runner
         from graph_etl.runs.reporter import mirrored
         from graph_etl.runs.timings import timed
 
         run_id = context.run.run_id if context.run else None
         # Dagster makes resources again to read a run's results, and a step can outlast its run in Celery's queue.
         if context.run and context.run.is_finished:
-            yield Run(OutputLoader(model, None), (), has_ended=True)
+            yield Run(Runner(model, None), (), has_ended=True)
             return
         is_tagged = context.run and RUN_TAG.items() <= context.run.tags.items()  # Our own jobs are.
         if run_id and not is_tagged and context.instance and context.instance.has_run(run_id):
@@ -102,9 +102,9 @@ def run_resource(
         with (
             mirrored(_task_names(model), settings, context) as mirrors,
             timed(run_id or "") as timers,
-            OutputLoader(model, settings, run_id) as loader,
+            Runner(model, settings, run_id) as runner,
         ):
-            yield Run(loader, [*watchers, *mirrors, *timers])
+            yield Run(runner, [*watchers, *mirrors, *timers])
 
     return run
 

@@ -17,14 +17,14 @@ def plan(
 ) -> None:
     """Show what `load` would change, and write nothing."""
     from graph_etl.cli.summary import print_summary
-    from graph_etl.outputs.target import OutputLoader
     from graph_etl.pipeline.report import Report, plan_all
+    from graph_etl.pipeline.runner import Runner
     from graph_etl.settings import neo4j_settings
 
     checked, entries, window = shared.checked_selection(model, data, select, partition, full=full)
     settings = neo4j_settings()
-    with shared.progress_bars() as bars, OutputLoader(checked, lambda: settings) as loader:
-        plan_all(loader, entries, window, report := Report(bars))
+    with shared.progress_bars() as bars, Runner(checked, lambda: settings) as runner:
+        plan_all(runner, entries, window, report := Report(bars))
     samples = {name: outcome.samples for name, outcome in report.outcomes.items() if outcome.samples}
     for name, asset_samples in () if as_json else samples.items():
         click.secho(printable(name), bold=True)

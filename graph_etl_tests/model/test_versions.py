@@ -151,9 +151,9 @@ def load_models(folder):
         yield load_model(folder / "graph.yaml")
 
 
-def fingerprints(folder):
+def fingerprints(folder, prepare):
     return {
-        f"{entry} from {mapping.source}": mapping_version(loaded, mapping)
+        f"{entry} from {mapping.source}": mapping_version(prepare(loaded), mapping)
         for loaded in load_models(folder)
         for entry in loaded.loaded_entries
         for mapping in entry.mappings
@@ -161,7 +161,8 @@ def fingerprints(folder):
 
 
 def test_fingerprints_are_those_that_cursors_were_saved_under(tmp_path):
-    assert fingerprints(tmp_path) == FINGERPRINTS
+    assert fingerprints(tmp_path, lambda loaded: loaded) == FINGERPRINTS
+    assert fingerprints(tmp_path, model.Model.with_partitions_resolved) == FINGERPRINTS
 
 
 def keys_given(value):
@@ -183,9 +184,6 @@ def test_the_pinned_models_use_every_key(tmp_path):
         (name, cls) for cls in parts for name in cls.model_fields.keys() - getattr(cls.__base__, "model_fields", {})
     }
     given = {key for loaded in load_models(tmp_path) for key in keys_given(loaded.file)}
-    # `output` is no key of the file, and `replace` is newer than the fingerprints and no part of them.
-    assert declared - given == {
-        ("output", outputs.OutputMapping),
-        ("replace", outputs.Output),
-        ("replace", model.Export),
-    }
+    internal = {("output", outputs.OutputMapping), ("resolved_keys", slices.ResolvedPartition)}
+    # `replace` is newer than these fingerprints, and is no part of any.
+    assert declared - given == internal | {("replace", outputs.Output), ("replace", model.Export)}

@@ -1,4 +1,4 @@
-"""Asset checks. They read the load's own account, and never the graph a second time."""
+"""Asset checks. Their results come from the load's row counts, so the graph is not read a second time."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -22,15 +22,15 @@ _BLOCKING = ("rows_accounted_for", "cardinality")
 
 
 def check_specs(model: Model, entry: Entry, key: dg.AssetKey) -> list[dg.AssetCheckSpec]:
-    """Those checks that can fail for this entry."""
-    links = [each for each in entry.mappings if isinstance(each, RelationshipMapping)]
+    """The specs of the checks that can fail for an entry."""
+    links = [mapping for mapping in entry.mappings if isinstance(mapping, RelationshipMapping)]
     sources = [model.sources[name] for name in entry.sources]
     applies = {
         "cardinality": any(
-            each.cardinality != "many-to-many" and (each.cardinality or model.source_of(each).table) for each in links
+            link.cardinality != "many-to-many" and (link.cardinality or model.source_of(link).table) for link in links
         ),
-        "no_skipped_rows": any(each.on_missing_node == "skip" for each in links)
-        or any(each.on_invalid == "skip" or each.partition for each in sources),
+        "no_skipped_rows": any(link.on_missing_node == "skip" for link in links)
+        or any(source.on_invalid == "skip" or source.partition for source in sources),
         "nothing_only_in_graph": not entry.part and entry.kind != "output",
         "no_new_columns": entry.kind != "output",
     }
@@ -42,7 +42,7 @@ def check_specs(model: Model, entry: Entry, key: dg.AssetKey) -> list[dg.AssetCh
 
 
 def check_results(keys: set[dg.AssetCheckKey], outcome: "Outcome") -> Iterator[dg.AssetCheckResult]:
-    """The result of each of these checks."""
+    """The result of each selected check."""
     counts = outcome.counts
     skipped = counts["invalid"] + counts["missing_node"] + outcome.unpartitioned
     findings = {

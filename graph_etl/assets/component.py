@@ -13,6 +13,8 @@ from graph_etl.assets.build import build_definitions
 from graph_etl.assets.resource import Neo4jResource
 from graph_etl.assets.specs import GraphEtlTranslator, ModelPart
 from graph_etl.examples import MODEL_NAME, read_example
+from graph_etl.infer.saving import save_model
+from graph_etl.model.parse import load_model
 
 
 class ScaffoldOptions(BaseModel):
@@ -22,16 +24,13 @@ class ScaffoldOptions(BaseModel):
 
 
 class GraphEtlScaffolder(dg.Scaffolder[ScaffoldOptions]):
-    """Writes a component that loads at once."""
+    """Scaffolds a component that is ready to load."""
 
     @classmethod
     def get_scaffold_params(cls) -> type[ScaffoldOptions]:
         return ScaffoldOptions
 
     def scaffold(self, request: dg.ScaffoldRequest[ScaffoldOptions]) -> None:
-        from graph_etl.infer.saving import save_model
-        from graph_etl.model.parse import load_model
-
         if given := request.params.model:
             load_model(given)
         else:
@@ -56,14 +55,10 @@ class Neo4jOptions(dg.Model, dg.Resolvable):
     driver: dict[str, Any] | None = Field(None, description="The driver's options, such as connection_timeout.")
 
     def resource(self) -> Neo4jResource:
-        """It reads a secret only when a run needs it."""
+        """The resource with these options. Secrets are read only when a run needs them."""
         given = self.model_dump(exclude_none=True)
         secrets = {name.removesuffix("_env"): dg.EnvVar(given.pop(name)) for name in [*given] if name.endswith("_env")}
         return Neo4jResource(**given, **secrets)
-
-
-def _template_variables(part: ModelPart) -> dict[str, Any]:
-    return {"part": part}
 
 
 @dg.scaffold_with(GraphEtlScaffolder)
@@ -78,7 +73,7 @@ class GraphEtlComponent(dg.Component, dg.Resolvable):
     neo4j: Annotated[
         Neo4jOptions | None, dg.Resolver.default(description="The default is what the NEO4J_ variables name.")
     ] = None
-    translation: Annotated[TranslationFn[ModelPart] | None, TranslationFnResolver(_template_variables)] = None
+    translation: Annotated[TranslationFn[ModelPart] | None, TranslationFnResolver(lambda part: {"part": part})] = None
 
     @classmethod
     def get_spec(cls) -> dg.ComponentTypeSpec:

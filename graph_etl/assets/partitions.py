@@ -1,17 +1,18 @@
-"""The model's partitions as Dagster's, and a run's as the loader's window."""
+"""Converts between the model's partitions and Dagster's partition definitions and run tags."""
 
 from collections.abc import Sequence
 
 import dagster as dg
 
+from graph_etl.model.model import Model
 from graph_etl.model.slices import Partition
 
-ALL_PARTITIONS_TAG = "graph_etl/all_partitions"  # The run is no backfill, so cursors apply and move.
+ALL_PARTITIONS_TAG = "graph_etl/all_partitions"  # The run is not a backfill, so cursors apply and advance.
 FULL_TAG = "graph_etl/full"
 
 
 def partitions_definition(scheme: Partition) -> dg.PartitionsDefinition:
-    """The same keys as `scheme.keys()`: the period under way is among them."""
+    """Dagster partitions with the same keys as `scheme.keys()`, which include the current period."""
     if not scheme.every or not scheme.start:
         return dg.StaticPartitionsDefinition(list(scheme.values))
     weekday = scheme.start.isoweekday() % 7
@@ -28,6 +29,13 @@ def partitions_definition(scheme: Partition) -> dg.PartitionsDefinition:
 def range_tags(keys: Sequence[str]) -> dict[str, str]:
     """Tags that make one run of the partitions from the first key to the last."""
     return {"dagster/asset_partition_range_start": keys[0], "dagster/asset_partition_range_end": keys[-1]}
+
+
+def all_partitions_tags(model: Model) -> dict[str, str]:
+    """The tags of a run that covers all partitions and is not a backfill."""
+    if not model.partitions or not any(map(model.is_partitioned, model.loaded_entries)):
+        return {}
+    return range_tags(model.partitions.keys()) | {ALL_PARTITIONS_TAG: "true"}
 
 
 def run_partitions(context: dg.AssetExecutionContext) -> list[str]:

@@ -1,4 +1,4 @@
-"""Options and output that several commands have."""
+"""The options, selection and output that several commands share."""
 
 import gc
 import json
@@ -10,12 +10,30 @@ from typing import TYPE_CHECKING
 
 import click
 
-from graph_etl.cli.completion import asset_names
+from graph_etl.errors import GraphEtlError
 from graph_etl.safe_names import printable
-from graph_etl.settings import default_model
+from graph_etl.settings import default_model, read_dotenv
 
 if TYPE_CHECKING:
+    from graph_etl.model.model import Entry, Model
     from graph_etl.staging.progress import Listener, Step
+    from graph_etl.staging.window import Window
+
+
+def _complete_asset_name(context: click.Context, _option: click.Parameter, typed: str) -> list[str]:
+    """Shell completion for labels, types and outputs. A model with faults offers its valid entries."""
+    from graph_etl.model.parse import parse_model
+
+    read_dotenv()
+    try:
+        # While an option lacks its value, click leaves the arguments unparsed.
+        model, _ = parse_model(next(iter(context.args), context.params.get("model") or default_model()))
+    except GraphEtlError:
+        return []
+    prefix = "+" if typed.startswith("+") else ""
+    names = (prefix + "/".join(entry.path[1:]) for entry in model.loaded_entries)
+    return [name for name in names if name.startswith(typed)]
+
 
 model_argument = click.argument("model", type=click.Path(dir_okay=False, path_type=Path), default=default_model)
 data_option = click.option(
@@ -28,7 +46,7 @@ _select_option = click.option(
     "--select",
     multiple=True,
     metavar="NAME",
-    shell_complete=asset_names,
+    shell_complete=_complete_asset_name,
     help="Only this label, type or output. +NAME adds its upstream, NAME+ its downstream. May be repeated.",
 )
 _partition_option = click.option("--partition", metavar="KEY|A...B", help="One partition or a range. Default: all.")
@@ -42,15 +60,27 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def checked_selection(
+    path: Path, data: Path | None, names: Sequence[str], partition: str | None, *, full: bool
+) -> tuple["Model", list["Entry"], "Window"]:
+    """The validated model, the entries that `names` select, and the partitions to read."""
+    from graph_etl.model.lineage import select
+    from graph_etl.sources.validate import validate_model
+    from graph_etl.staging.window import Window
+
+    model = validate_model(path, data, names)
+    return model, select(model, names), Window.chosen(model, partition, full=full)
+
+
 def print_json(content: object) -> None:
-    """One object on standard output."""
+    """Print one JSON object on standard output."""
     click.echo(json.dumps(content, indent=2, default=str))
 
 
 def print_table(
     headers: Sequence[str], rows: Iterable[Sequence[object]], total: Sequence[object] | None = None
 ) -> None:
-    """A table on standard output, with numbers to the right. It is never cut to fit the terminal."""
+    """Print a table on standard output, with numbers aligned right. Lines are never cut to fit the terminal."""
     body = [list(row) for row in rows]
     is_number = [any(isinstance(row[n], int | float) for row in body) for n in range(len(headers))]
     lines = [[_cell(value) for value in row] for row in [headers, *body, *([total] if total else [])]]
@@ -66,12 +96,12 @@ def print_table(
 def _cell(value: object) -> str:
     if isinstance(value, int | float):
         return f"{value:,.2f}" if isinstance(value, float) else f"{value:,}"
-    return "".join(each if each.isprintable() else " " for each in ("" if value is None else str(value)))
+    return "".join(character if character.isprintable() else " " for character in ("" if value is None else str(value)))
 
 
 @contextmanager
 def progress_bars() -> Iterator[Callable[[str], "Listener"]]:
-    """Give a function from a name to the listener that shows its progress, if there is a terminal."""
+    """Yield a function from an asset's name to a listener that draws its progress bar, if there is a terminal."""
     gc.freeze()  # The imports are done. From here on, garbage holds batches, and must go soon.
     gc.set_threshold(700)
     if not sys.stderr.isatty():
@@ -98,8 +128,8 @@ def progress_bars() -> Iterator[Callable[[str], "Listener"]]:
 
 
 @contextmanager
-def whole_folder_or_nothing() -> Iterator[None]:
-    """Around work that changes a folder only at its end, so that Ctrl-C can say so."""
+def report_folder_unchanged() -> Iterator[None]:
+    """On Ctrl-C, say that the folder is unchanged. For work that changes a folder only at its end."""
     try:
         yield
     except KeyboardInterrupt:

@@ -1,4 +1,4 @@
-"""The closing account of `load` and `plan`."""
+"""The summary that `load`, `plan` and `bulk` print at their end."""
 
 from collections.abc import Collection, Mapping, Sequence
 from textwrap import indent
@@ -18,8 +18,8 @@ from graph_etl.staging.outcome import COUNTS, Outcome
 _ALWAYS_SHOWN = ("read", "created", "updated", "unchanged")
 
 
-def conclude(model: Model, entries: Sequence[Entry], report: Report, *, as_json: bool, **more: Any) -> None:
-    """Print the counts and all that went wrong, and exit with the status that fits. `more` goes into the JSON."""
+def print_summary(model: Model, entries: Sequence[Entry], report: Report, *, as_json: bool, **more: Any) -> None:
+    """Print the counts, warnings and errors, and exit with the worst error's status. `more` goes into the JSON."""
     skipped = _skipped(model, entries, report)
     outcomes = {str(entry): report.outcomes[str(entry)] for entry in entries if str(entry) in report.outcomes}
     for name, outcome in outcomes.items():
@@ -29,26 +29,26 @@ def conclude(model: Model, entries: Sequence[Entry], report: Report, *, as_json:
         failed = {name: str(error) for name, error in report.errors.items()}
         print_json({"assets": assets, "total": report.total, "failed": failed, "skipped": skipped, **more})
     else:
-        written = {name: each for name, each in outcomes.items() if name.startswith("output/")}
-        loaded = {name: each for name, each in outcomes.items() if name not in written}
+        written = {name: outcome for name, outcome in outcomes.items() if name.startswith("output/")}
+        loaded = {name: outcome for name, outcome in outcomes.items() if name not in written}
         _print_counts("asset", loaded, report.total)
         if loaded and written:
             click.echo()
         _print_counts("output", written, None)
-    _print_trouble(report, skipped)
+    _print_problems(report, skipped)
     if report.errors:
         click.get_current_context().exit(max(getattr(error, "exit_status", 1) for error in report.errors.values()))
 
 
 def shown_counts(counts: Collection[Mapping[str, int]]) -> list[str]:
-    """The names of the counts that deserve a column."""
-    return [name for name in COUNTS if name in _ALWAYS_SHOWN or any(each.get(name) for each in counts)]
+    """The names of the counts that get a column: the main ones, and any other that is not zero."""
+    return [name for name in COUNTS if name in _ALWAYS_SHOWN or any(row.get(name) for row in counts)]
 
 
 def _print_counts(title: str, outcomes: dict[str, Outcome], total: dict[str, int] | None) -> None:
-    names = shown_counts([each.counts for each in outcomes.values()])
-    rows = [[asset, *(each.counts[name] for name in names), each.seconds] for asset, each in outcomes.items()]
-    seconds = sum(each.seconds for each in outcomes.values())
+    names = shown_counts([outcome.counts for outcome in outcomes.values()])
+    rows = [[asset, *(outcome.counts[name] for name in names), outcome.seconds] for asset, outcome in outcomes.items()]
+    seconds = sum(outcome.seconds for outcome in outcomes.values())
     if rows:
         print_table([title, *names, "seconds"], rows, ["total", *map(total.get, names), seconds] if total else None)
 
@@ -75,7 +75,7 @@ def _skipped(model: Model, entries: Sequence[Entry], report: Report) -> dict[str
     return causes
 
 
-def _print_trouble(report: Report, skipped: dict[str, list[str]]) -> None:
+def _print_problems(report: Report, skipped: dict[str, list[str]]) -> None:
     for name, outcome in report.outcomes.items():
         for warning in outcome.warnings:
             log.warning(f"{name}: {warning}")

@@ -1,4 +1,4 @@
-"""What a database holds: its labels, types, constraints and indexes."""
+"""What a database holds: its labels, types, properties, constraints and indexes."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
@@ -10,6 +10,9 @@ from graph_etl.graph.names import OURS, is_ours
 from graph_etl.settings import log
 
 UNLABELLED = ""
+SAMPLE_SIZE = 1000
+LabelPair = list[list[str]]  # All labels of a relationship's start, and all of its end.
+_MATCH_UNLABELLED = "MATCH (e) WHERE size(labels(e)) = 0"
 SchemaPart = Literal["constraints", "indexes"]
 _RULES = {"UNIQUENESS": "unique", "KEY": "key", "EXISTENCE": "exists", "TYPE": "type"}
 
@@ -51,7 +54,7 @@ def relationship_types(graph: Graph) -> list[str]:
 
 
 def count_users_nodes(graph: Graph) -> int:
-    """The number of nodes, less those that hold our state."""
+    """The number of nodes, without those that hold graph-etl's state."""
     ours = [name for (name,) in graph.rows("CALL db.labels()") if is_ours(name)]
     only_ours = f"WHERE all(label IN labels(e) WHERE label STARTS WITH '{OURS}')"
     counts = [graph.rows(f"MATCH {Nodes(name).pattern} {only_ours} RETURN count(e)")[0][0] for name in ours]
@@ -62,9 +65,8 @@ def nodes_of(graph: Graph, label: str) -> read.Selection:
     """A label's nodes, or those without any."""
     if label != UNLABELLED:
         return read.everything(graph, Nodes(label))
-    bare = "size(labels(e)) = 0"
-    spans = read.id_spans(graph, f"MATCH (e) WHERE {bare}")
-    seek = f"{Nodes().by_id('IN range($low, $high)')} AND {bare}"
+    spans = read.id_spans(graph, _MATCH_UNLABELLED)
+    seek = f"{Nodes().by_id('IN range($low, $high)')} AND size(labels(e)) = 0"
     return read.Selection(Nodes(), seek, spans, lambda span: {"low": span[0], "high": span[-1]})
 
 
@@ -74,8 +76,47 @@ def end_labels(graph: Graph, name: str) -> set[str]:
     return {label for ends in found for end in ends for label in end or [UNLABELLED] if not is_ours(label)}
 
 
+def count_nodes(graph: Graph, label: str) -> int:
+    """The number of nodes with a label, or with none."""
+    return int(graph.rows(f"{_match_nodes(label)} RETURN count(e)")[0][0])
+
+
+def first_label_pair(graph: Graph, name: str) -> LabelPair:
+    """The labels at the ends of any one relationship of a type; no labels if the type has no relationship."""
+    found = graph.rows(f"MATCH {Relationships(name).pattern} RETURN labels(a), labels(b) LIMIT 1")
+    return list(found[0]) if found else [[], []]
+
+
+def count_label_pairs(graph: Graph, name: str) -> list[tuple[LabelPair, int]]:
+    """How many relationships of a type join each combination of labels."""
+    found = graph.rows(f"MATCH {Relationships(name).pattern} RETURN labels(a), labels(b), count(*)")
+    return [([start, end], count) for start, end, count in found]
+
+
+def node_properties(graph: Graph, label: str) -> list[str]:
+    """The property names in a sample of the nodes with a label, or with none."""
+    return _sample_properties(graph, _match_nodes(label))
+
+
+def relationship_properties(
+    graph: Graph, relationships: Relationships, pairs: list[LabelPair] | None = None
+) -> list[str]:
+    """The property names in a sample of relationships. With `pairs`, only those with exactly such ends count."""
+    where = " WHERE [labels(a), labels(b)] IN $pairs" if pairs else ""
+    return _sample_properties(graph, f"MATCH {relationships.pattern}{where}", pairs=pairs)
+
+
+def _match_nodes(label: str) -> str:
+    return _MATCH_UNLABELLED if label == UNLABELLED else f"MATCH {Nodes(label).pattern}"
+
+
+def _sample_properties(graph: Graph, match: str, **parameters: object) -> list[str]:
+    found = graph.rows(f"{match} WITH e LIMIT {SAMPLE_SIZE} UNWIND keys(e) AS name RETURN DISTINCT name", **parameters)
+    return sorted(name for (name,) in found if not is_ours(name))
+
+
 def schema(graph: Graph) -> Schema:
-    """All that this user may see of it."""
+    """The constraints and indexes that this user may list, less failed, built-in and constraints' own indexes."""
     found: dict[SchemaPart, list[Definition] | None] = {"constraints": _constraints(graph), "indexes": _indexes(graph)}
     return Schema(found["constraints"] or [], found["indexes"] or [], [name for name in found if found[name] is None])
 
@@ -85,14 +126,9 @@ def constraints(graph: Graph) -> list[Definition]:
     return _constraints(graph) or []
 
 
-def indexes(graph: Graph) -> list[Definition]:
-    """Users' indexes, less those that failed, that a constraint brings or that every database has."""
-    return _indexes(graph) or []
-
-
 def _constraints(graph: Graph) -> list[Definition] | None:
-    found = _shown(graph, "CONSTRAINTS", "propertyType", "propertyType, {}")
-    return found and [replace(each, type=_RULES.get(each.type.upper().rpartition("_")[2], each.type)) for each in found]
+    found = _show(graph, "CONSTRAINTS", "propertyType", "propertyType, {}")
+    return found and [replace(rule, type=_RULES.get(rule.type.upper().rpartition("_")[2], rule.type)) for rule in found]
 
 
 def _indexes(graph: Graph) -> list[Definition] | None:
@@ -101,10 +137,10 @@ def _indexes(graph: Graph) -> list[Definition] | None:
         "options, owningConstraint, state "
         "WHERE owningConstraint IS NULL AND NOT name =~ 'constraint_[0-9a-f]{6,8}' AND state <> 'FAILED'"
     )
-    return _shown(graph, "INDEXES", more, "null, coalesce(options.indexConfig, {})")
+    return _show(graph, "INDEXES", more, "null, coalesce(options.indexConfig, {})")
 
 
-def _shown(graph: Graph, what: str, yielded: str, returned: str) -> list[Definition] | None:
+def _show(graph: Graph, what: str, yielded: str, returned: str) -> list[Definition] | None:
     try:
         found = graph.rows(
             f"SHOW {what} YIELD name, type, entityType, labelsOrTypes, properties, {yielded} "
@@ -115,9 +151,9 @@ def _shown(graph: Graph, what: str, yielded: str, returned: str) -> list[Definit
             raise
         log.warning(f"This user may not run SHOW {what}, so they are left out.")
         return None
-    every = [Definition(*each) for each in found]
+    every = [Definition(*record) for record in found]
     return [
-        replace(each, config=dict(sorted(each.config.items())))
-        for each in every
-        if each.on and not any(map(is_ours, each.on + each.properties))
+        replace(definition, config=dict(sorted(definition.config.items())))
+        for definition in every
+        if definition.on and not any(map(is_ours, definition.on + definition.properties))
     ]

@@ -42,7 +42,7 @@ class Mixed(ValueType):
 
 
 def read_marker(graph: Graph) -> Marker | None:
-    """What a restore that did not finish left."""
+    """The marker of an unfinished restore, if there is one."""
     return next((Marker(*found) for found in graph.rows(f"MATCH {_MARKER} RETURN m.export, m.written")), None)
 
 
@@ -56,10 +56,10 @@ def check_no_restore(graph: Graph) -> None:
 
 
 def creation(definition: Definition) -> str:
-    """The statement that makes a constraint or index, less an index's options. Its name may be empty."""
+    """The statement that creates a constraint or index, without an index's options. The name may be empty."""
     on, values = "|".join(map(quote, definition.on)), [f"e.{quote(name)}" for name in definition.properties]
     pattern, listed = f"(e:{on})" if definition.entity == "node" else f"()-[e:{on}]-()", ", ".join(values)
-    start = f"{quote(definition.name)} " * bool(definition.name) + f"IF NOT EXISTS FOR {pattern}"
+    start = (f"{quote(definition.name)} " if definition.name else "") + f"IF NOT EXISTS FOR {pattern}"
     if definition.type in _REQUIREMENTS and re.fullmatch(r"[A-Z0-9<>()| ]*", definition.property_type or ""):
         required = f"{_REQUIREMENTS[definition.type]} {definition.property_type or ''}"
         return f"CREATE CONSTRAINT {start} REQUIRE ({listed}) {required}".rstrip()
@@ -72,22 +72,24 @@ def creation(definition: Definition) -> str:
 
 
 def create_all(graph: Graph, definitions: list[Definition]) -> list[str]:
-    """Make constraints and indexes, and wait for them. Gives a line for each that the server does not have then."""
+    """Create constraints and indexes, and wait for them. Returns a message for each that is still missing."""
     causes = {}
-    for each in definitions:
+    for definition in definitions:
         try:
-            options = " OPTIONS $options" * bool(each.config)
-            graph.rows(creation(each) + options, options={"indexConfig": each.config})
+            options = " OPTIONS $options" if definition.config else ""
+            graph.rows(creation(definition) + options, options={"indexConfig": definition.config})
         except GraphEtlError as error:
             if isinstance(error, ServerError) and not error.code:
                 raise
-            causes[each.name] = str(error)
-    present = list(map(_meaning, catalog.constraints(graph) + catalog.indexes(graph)))
+            causes[definition.name] = str(error)
+    schema = catalog.schema(graph)
+    present = list(map(_meaning, schema.constraints + schema.indexes))
     graph.rows("CALL db.awaitIndexes($seconds)", seconds=INDEX_SECONDS)
     return [
-        f"{each.name} ({each.type} on {each.on} {each.properties}): {causes.get(each.name, 'its name is taken.')}"
-        for each in definitions
-        if _meaning(each) not in present
+        f"{definition.name} ({definition.type} on {definition.on} {definition.properties}): "
+        f"{causes.get(definition.name, 'its name is taken.')}"
+        for definition in definitions
+        if _meaning(definition) not in present
     ]
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.local.cache import DOWNLOAD_AGAIN, cache_folder, locked
+from graph_etl.local.cache import DOWNLOAD_AGAIN, cache_folder, download_bar, locked
 
 LISTS = Path(__file__).parent
 VERSIONS = tuple(sorted(path.stem.removeprefix("neo4j-") for path in LISTS.glob("neo4j-*.txt")))
@@ -25,11 +25,11 @@ class Jar:
 
     @property
     def filename(self) -> str:
-        """Its name in the cache."""
+        """The jar's file name in the cache."""
         return self.coordinates.replace(":", "-") + ".jar"
 
     def matches(self, path: Path) -> bool:
-        """Whether the file is there and is this jar."""
+        """Whether a file exists and has this jar's checksum."""
         try:
             with path.open("rb") as file:
                 return hashlib.file_digest(file, "sha256").hexdigest() == self.sha256
@@ -37,7 +37,7 @@ class Jar:
             return False
 
 
-def listed(version: str) -> list[Jar]:
+def listed_jars(version: str) -> list[Jar]:
     """The jars of a Neo4j version, Browser among them."""
     lines = (LISTS / f"neo4j-{version}.txt").read_text().splitlines()
     return [Jar(coordinates, int(size), sha256) for coordinates, size, sha256 in map(str.split, lines)]
@@ -46,7 +46,7 @@ def listed(version: str) -> list[Jar]:
 def library(version: str) -> Path:
     """The folder that holds a version's jars, after fetching any that is absent or damaged."""
     folder = cache_folder() / f"neo4j-{version}"
-    jars = listed(version)
+    jars = listed_jars(version)
     if not all(jar.matches(folder / jar.filename) for jar in jars):
         with locked(folder):
             fetch(jars, folder, f"Neo4j {version}")
@@ -55,8 +55,6 @@ def library(version: str) -> Path:
 
 def fetch(jars: list[Jar], folder: Path, what: str) -> None:
     """Download the jars that the folder lacks. Each gets its name only once its checksum is right."""
-    from graph_etl.local.progress import download_bar  # slow to import, and seldom needed
-
     missing = [jar for jar in jars if not jar.matches(folder / jar.filename)]
     if not missing:
         return
@@ -73,13 +71,13 @@ def fetch(jars: list[Jar], folder: Path, what: str) -> None:
 
 
 def _fetch_one(jar: Jar, folder: Path) -> None:
-    from jgo.maven import MavenContext  # slow to import, and seldom needed
+    from jgo.maven import MavenContext  # Slow to import, and seldom needed.
 
     group, name, version, *classifier = jar.coordinates.split(":")
     maven = MavenContext(repo_cache=folder / "partial", local_repos=[], timeout=30)
     artifact = maven.project(group, name).at_version(version).artifact(*classifier)
     for _ in range(ATTEMPTS):
-        # jgo would take the stump of a broken download for the whole file.
+        # jgo would take a truncated download for the whole file.
         artifact.cached_path.unlink(missing_ok=True)
         try:
             path = artifact.resolve()

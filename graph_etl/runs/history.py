@@ -6,9 +6,9 @@ from typing import Any
 
 import dagster as dg
 
-from graph_etl.assets.run import RUN_TAG
 from graph_etl.errors import GraphEtlError, UsageError
 from graph_etl.graph.executing import COUNTERS
+from graph_etl.runs import RUN_TAG
 from graph_etl.staging.outcome import COUNTS
 
 CHANGES = ("created", "updated", "deleted")
@@ -18,7 +18,7 @@ _STATUSES = {_Event.STEP_START: "running", _Event.STEP_SUCCESS: "success", _Even
 
 @dataclass(frozen=True)
 class PastRun:
-    """`seconds` is None until it ends."""
+    """One run in the history. `seconds` is None until the run ends."""
 
     id: str
     job: str
@@ -30,7 +30,7 @@ class PastRun:
 
 @dataclass
 class PastAsset:
-    """What became of an asset in a run. `rows` is how many it held afterwards."""
+    """An asset's result in one run. `rows` is the asset's row count after the run."""
 
     status: str
     seconds: float | None = None
@@ -41,22 +41,22 @@ class PastAsset:
 
 
 def past_runs(instance: dg.DagsterInstance, limit: int | None = None) -> list[PastRun]:
-    """Runs that held any of our assets, newest first. An instance may have other projects' too."""
+    """The runs that included any graph-etl asset, newest first. The instance may hold other projects' runs too."""
     return [
         PastRun(
-            each.dagster_run.run_id,
-            each.dagster_run.job_name,
-            each.dagster_run.status.value.lower(),
-            dt.datetime.fromtimestamp(each.start_time or each.create_timestamp.timestamp(), dt.UTC),
-            each.end_time - each.start_time if each.end_time and each.start_time else None,
-            each.dagster_run.is_finished,
+            record.dagster_run.run_id,
+            record.dagster_run.job_name,
+            record.dagster_run.status.value.lower(),
+            dt.datetime.fromtimestamp(record.start_time or record.create_timestamp.timestamp(), dt.UTC),
+            record.end_time - record.start_time if record.end_time and record.start_time else None,
+            record.dagster_run.is_finished,
         )
-        for each in instance.get_run_records(dg.RunsFilter(tags=RUN_TAG), limit)
+        for record in instance.get_run_records(dg.RunsFilter(tags=RUN_TAG), limit)
     ]
 
 
 def named_run(runs: list[PastRun], start: str) -> PastRun:
-    """The one whose id starts so."""
+    """The one run whose id starts with `start`."""
     found = [run for run in runs if start and run.id.startswith(start)]
     if len(found) != 1:
         cause = f"{len(found)} runs have ids that start with" if found else "No run has the id"
@@ -76,7 +76,9 @@ def past_assets(instance: dg.DagsterInstance, run: PastRun) -> dict[str, PastAss
             assets[name] = PastAsset("skipped" if run.is_finished else "open")
             by_step.setdefault(event.step_key, []).append(name)
         if made := record.asset_materialization:
-            _take(assets[made.asset_key.to_user_string()], {key: each.value for key, each in made.metadata.items()})
+            _read_metadata(
+                assets[made.asset_key.to_user_string()], {key: entry.value for key, entry in made.metadata.items()}
+            )
         elif event.event_type in _STATUSES:
             seconds = record.timestamp - began.setdefault(event.step_key, record.timestamp)
             for asset in map(assets.__getitem__, by_step.get(event.step_key, ())):
@@ -93,12 +95,12 @@ def past_assets(instance: dg.DagsterInstance, run: PastRun) -> dict[str, PastAss
 
 def total(assets: dict[str, PastAsset]) -> dict[str, int]:
     """The counts summed over labels and types, as `load` sums them."""
-    summed = [each for name, each in assets.items() if name.split("/")[-2:-1] != ["output"]]
-    return {name: sum(each.counts.get(name, 0) for each in summed) for name in COUNTS}
+    summed = [asset for name, asset in assets.items() if name.split("/")[-2:-1] != ["output"]]
+    return {name: sum(asset.counts.get(name, 0) for asset in summed) for name in COUNTS}
 
 
-def _take(asset: PastAsset, metadata: dict[str, Any]) -> None:
-    """Of a range of partitions, one has the figures of the whole run. Users' assets give counters one by one."""
+def _read_metadata(asset: PastAsset, metadata: dict[str, Any]) -> None:
+    """Copy a materialization's counts. In a range of partitions, only the last has those of the whole run."""
     asset.counters |= {name: metadata[name] for name in COUNTERS if isinstance(metadata.get(name), int)}
     if "dagster/row_count" in metadata:
         counts = metadata.get("run_counts", metadata)

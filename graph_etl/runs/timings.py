@@ -24,28 +24,28 @@ class _Phase:
     name: str
     began: float
     done: int = 0
-    heard: dict[str, float] = field(default_factory=dict)  # When each thread last told of itself.
+    last_reports: dict[str, float] = field(default_factory=dict)  # The time of each thread's last report.
 
 
 class Timings(Watcher):
-    """A batch's time runs from its thread's last report, or else from the start of its phase."""
+    """Records durations. A batch is timed from its thread's last report, or else from the start of its phase."""
 
     def __init__(self, run: str) -> None:
         self.rows: list[tuple[object, ...]] = []
         self._run = run
         self._phases: dict[str, _Phase] = {}
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def advanced(self, asset: str, step: Step) -> None:
         now, thread = time.perf_counter(), threading.current_thread().name
-        with self._turn:
+        with self._lock:
             phase = self._phases.get(asset)
             if not phase or phase.name != step.phase or step.done < phase.done:
                 self._end_phase(asset)
                 phase = self._phases[asset] = _Phase(step.phase, now)
             if rows := step.done - phase.done:
-                self._add((asset, phase.name, "batch", thread, rows), phase.heard.get(thread, phase.began))
-            phase.done, phase.heard[thread] = step.done, now
+                self._add((asset, phase.name, "batch", thread, rows), phase.last_reports.get(thread, phase.began))
+            phase.done, phase.last_reports[thread] = step.done, now
 
     def finished(self, asset: str, outcome: Outcome) -> None:
         self._end_phase(asset)
@@ -64,7 +64,7 @@ class Timings(Watcher):
 
 @contextmanager
 def timed(run: str) -> Iterator[list[Watcher]]:
-    """The watcher, if one is wanted. Each process writes a file of its own, at its end, so that no batch waits."""
+    """Yield a `Timings` if GRAPH_ETL_TIMINGS is set. Each process writes its file at the end, so no batch waits."""
     if not (folder := os.environ.get("GRAPH_ETL_TIMINGS")):
         yield []
         return

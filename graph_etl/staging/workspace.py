@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from graph_etl.staging.database import StagingDatabase, open_database
 from graph_etl.staging.relation import Relation
-from graph_etl.threads import ahead
+from graph_etl.threads import map_ahead
 
 INSERT_BYTES = 16 * 2**20
 Query = Relation | str  # All rows of a relation, or a whole SQL statement.
@@ -54,7 +54,7 @@ class Workspace:
         first = next(coalesced)
         table = Relation(self._new_name("TABLE", hint), tuple(first.column_names))
         self._take_in(f"CREATE TABLE {table} AS", first)
-        for _ in ahead(partial(self.append, table), coalesced, 1):  # The next rows are made meanwhile.
+        for _ in map_ahead(partial(self.append, table), coalesced, 1):  # The next rows are made meanwhile.
             pass
         return table
 

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import graph_etl
-from graph_etl.sources.files.csv.header import records
+from graph_etl.sources.files.csv import records
 
 # Other packages may change what they like, so they are imported first.
 SCRIPT = """

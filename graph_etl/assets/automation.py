@@ -49,7 +49,7 @@ def file_sensors(model: Model, specs: dict[Path, dg.AssetSpec], job: Any) -> lis
     names = [name for name, location in files.items() if name in used and "://" not in location]
 
     def changed_files(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        from graph_etl.sources.files.fingerprints import file_stamps
+        from graph_etl.sources.files.paths import file_stamps
 
         before = json.loads(context.cursor or '{"seen": {}, "loaded": {}}')
         seen = {f"{name}\n{key or ''}": stamp for name in names for key, stamp in file_stamps(model, name).items()}

@@ -77,7 +77,7 @@ class Source(Part):
 
     description: str | None = None
     """Shown in Dagster."""
-    csv: Annotated[Name | None, Origin("files.csv.reader:CsvReader", _CSV_KEYS, is_file=True)] = None
+    csv: Annotated[Name | None, Origin("files.csv:CsvReader", _CSV_KEYS, is_file=True)] = None
     """A path, glob or URL of CSV files, compressed or not."""
     parquet: Annotated[Name | None, Origin("files.parquet:ParquetReader", is_file=True)] = None
     """A path, glob or URL of Parquet files."""
@@ -88,9 +88,7 @@ class Source(Part):
     """A path, glob or URL of JSON arrays or JSON Lines, compressed or not."""
     records: Name | None = None
     """The path to the rows in a JSON file that wraps them in an object, such as data.items."""
-    excel: Annotated[Name | None, Origin("files.excel.reader:ExcelReader", ("sheet", *_TABLE_KEYS), is_file=True)] = (
-        None
-    )
+    excel: Annotated[Name | None, Origin("files.excel:ExcelReader", ("sheet", *_TABLE_KEYS), is_file=True)] = None
     """A path, glob or URL of workbooks."""
     sheet: Name | None = None
     """The sheet to read, where several hold the model's columns."""

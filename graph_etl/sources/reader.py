@@ -1,10 +1,11 @@
-"""What each kind of source has to provide."""
+"""The interface of a reader: the request that it gets, and the batches and the result that it gives."""
 
 import datetime as dt
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -14,7 +15,7 @@ from graph_etl.graph.connection import Graph
 from graph_etl.model.faults import Place
 from graph_etl.model.model import Model
 from graph_etl.model.slices import PLACEHOLDER
-from graph_etl.model.sources import Source
+from graph_etl.model.sources import KINDS, Source
 from graph_etl.sources.limits import FIRST_BATCH_ROWS, batch_rows
 
 # For each column, the type that its values showed, and their decimal mark or whether `day` or `month` comes first.
@@ -170,3 +171,10 @@ def in_batches(fetch: Callable[[int], Sequence[Any]], as_rows: Callable[[Any, pa
 def locate(origin: str, line: int, has_lines: bool) -> str:
     """A row's place as messages give it. An origin that ends with () is a function's result, which has no lines."""
     return f"{origin}:{line}" if has_lines and not origin.endswith("()") else f"{origin} row {line}"
+
+
+def open_reader(request: Request) -> Reader:
+    """The reader for a request. It has opened nothing yet."""
+    # By name, so that a model pays only for the libraries that it uses.
+    reader: type[Reader] = resolve_name(f"{__package__}.{KINDS[request.source.kind].reader}")
+    return reader(request)

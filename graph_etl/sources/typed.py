@@ -15,9 +15,8 @@ from graph_etl.model.columns import Column
 from graph_etl.model.faults import Fault, ModelError
 from graph_etl.sources.column import SourceColumn
 from graph_etl.sources.headers import folded, matches, missing_columns, respelled, tidied
-from graph_etl.sources.kinds import open_reader
 from graph_etl.sources.limits import MOST_FIELD_BYTES, check_columns
-from graph_etl.sources.reader import NothingThere, Request, Rows, Spellings, locate, numbered
+from graph_etl.sources.reader import NothingThere, Request, Rows, Spellings, locate, numbered, open_reader
 from graph_etl.values.convert import Converted, each_distinct, point
 from graph_etl.values.source_types import as_text, from_arrow, text_of
 from graph_etl.values.types import INTEGER, ValueType

@@ -11,9 +11,8 @@ from graph_etl.model.lineage import select
 from graph_etl.model.model import Model
 from graph_etl.model.parse import parse_model
 from graph_etl.sources.headers import missing_columns
-from graph_etl.sources.kinds import open_reader
 from graph_etl.sources.python.user_code import UserFunction
-from graph_etl.sources.reader import NothingThere, Request
+from graph_etl.sources.reader import NothingThere, Request, open_reader
 
 
 def _check_sources(model: Model, names: Iterable[str]) -> tuple[list[Fault], list[Fault]]:

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from graph_etl.sources.files.csv import blocks as csv_blocks
+from graph_etl.sources.files import csv as csv_files
 from graph_etl_tests.sources.reading import failure, read, read_file
 
 CLEAN = 'id,town,price\n007,Köln,1234.5\n7,"up\n\ndown\n",\n'
@@ -28,13 +28,13 @@ SAVED = {
 @pytest.mark.parametrize("form", SAVED)
 @pytest.mark.parametrize("block", [2**20, 40])
 def test_files_as_people_save_them(form, block, monkeypatch):
-    monkeypatch.setattr(csv_blocks, "BLOCK_CHARACTERS", block)
+    monkeypatch.setattr(csv_files, "BLOCK_CHARACTERS", block)
     found = read_file(SAVED[form], **SETTINGS)
     assert (found.rows, found.invalid) == (ROWS, {})
 
 
 def test_lines_count_titles_blank_rows_and_quoted_breaks(monkeypatch):
-    monkeypatch.setattr(csv_blocks, "BLOCK_CHARACTERS", 1)
+    monkeypatch.setattr(csv_files, "BLOCK_CHARACTERS", 1)
     found = read_file('id,note\r1,"a\r\rb"\r\r2,x,y\r3,z\r')
     assert found.places == [("t.csv", 2), ("t.csv", 7)]
     assert found.invalid == {6: "3 fields under 2 headers. Quote each field that holds ','."}
@@ -82,7 +82,7 @@ def test_what_settles_a_point_before_three_zeros(column, other, settings, number
 
 
 def test_rows_are_numbered_across_blocks(monkeypatch):
-    monkeypatch.setattr(csv_blocks, "BLOCK_CHARACTERS", 1)
+    monkeypatch.setattr(csv_files, "BLOCK_CHARACTERS", 1)
     found = read_file("v\na\na\nb\n", key="n", row_number="n")
     assert (found.column("n"), found.kinds) == ([1, 2, 3], {"v": "string", "n": "integer"})
     assert "has a column 'n' already" in failure(read_file, "N\na\n", key="n", row_number="n")
@@ -90,13 +90,13 @@ def test_rows_are_numbered_across_blocks(monkeypatch):
 
 
 def test_one_row_settles_day_or_month_for_the_whole_column(monkeypatch):
-    monkeypatch.setattr(csv_blocks, "BLOCK_CHARACTERS", 1)
+    monkeypatch.setattr(csv_files, "BLOCK_CHARACTERS", 1)
     found = read_file("day\n03/04/2024\n25/04/2024\n", key="day", columns={"day": "date"})
     assert found.column("day") == ["2024-04-03", "2024-04-25"]
 
 
 def test_skip_header_and_footer(monkeypatch):
-    monkeypatch.setattr(csv_blocks, "BLOCK_CHARACTERS", 1)
+    monkeypatch.setattr(csv_files, "BLOCK_CHARACTERS", 1)
     content = "a;a\n1;2\nTotal;2\n\n(1 row)\n"
     assert read_file(content, skip=1, header=["id", "n"], footer=2).rows == [{"id": "1", "n": "2"}]
     assert read_file("id,n\nTotal,2\n", footer=0).column("id") == ["Total"]

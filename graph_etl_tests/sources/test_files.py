@@ -10,8 +10,7 @@ import pytest
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.parse import load_model
-from graph_etl.sources.kinds import open_reader
-from graph_etl.sources.reader import NothingThere, Request
+from graph_etl.sources.reader import NothingThere, Request, open_reader
 from graph_etl_tests.sources.reading import failure, read, read_file, save_model
 
 CSV = b"id,name\n1,Oak\n"

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from graph_etl.sources.files import excel as excel_files
 from graph_etl.sources.files import json as json_files
-from graph_etl.sources.files.excel import formulas as excel_formulas
 from graph_etl_tests.sources.reading import failure, read, read_file
 
 BIG = 2**53 + 1
@@ -178,7 +178,7 @@ def rewrite(old, new, part="xl/worksheets/sheet1.xml"):
 
 @pytest.mark.parametrize("block", [2**20, 50])
 def test_a_formula_that_was_never_calculated_is_not_an_empty_cell(block, monkeypatch):
-    monkeypatch.setattr(excel_formulas, "BLOCK_BYTES", block)
+    monkeypatch.setattr(excel_files, "BLOCK_BYTES", block)
     table = [[], ["id", "n", "other"], [1, "=1+1", 1], [2, None, "=2>1"], [3, 5, 1], [], ["=B5+1"]]
     source = workbook(Notes=[["=1"]] * 9, S=[[None, *row] for row in table])
     found = read(source, properties=["n"])

@@ -16,8 +16,7 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.model.parse import model_from
 from graph_etl.sources.files import json as json_files
 from graph_etl.sources.json_values import DECODER, quick_values
-from graph_etl.sources.kinds import open_reader
-from graph_etl.sources.reader import Request
+from graph_etl.sources.reader import Request, open_reader
 from graph_etl.values.convert import Converter
 from graph_etl.values.durations import duration_text, parse_duration
 from graph_etl.values.numbers import Numerals

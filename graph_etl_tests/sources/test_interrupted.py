@@ -17,8 +17,7 @@ import sqlalchemy as sa
 
 from graph_etl.model.parse import load_model
 from graph_etl.sources.files import remote
-from graph_etl.sources.kinds import open_reader
-from graph_etl.sources.reader import Request
+from graph_etl.sources.reader import Request, open_reader
 from graph_etl.sources.sql import connection as databases
 from graph_etl_tests.sources.reading import execute, failure, read, save_model
 from graph_etl_tests.sources.test_files import PACKERS

@@ -13,7 +13,7 @@ import pytest
 
 from graph_etl.model.parse import load_model
 from graph_etl.model.versions import entry_version
-from graph_etl.sources.files.csv import blocks as csv_blocks
+from graph_etl.sources.files import csv as csv_files
 from graph_etl.sources.validate import validate_model
 from graph_etl_tests.sources.reading import execute, failure, read, read_file, save_model
 
@@ -102,7 +102,7 @@ def test_a_rebuilt_index_is_never_taken_for_lines(body, places, dropped):
 
 
 def test_batches_are_transformed_one_by_one(monkeypatch):
-    monkeypatch.setattr(csv_blocks, "BLOCK_CHARACTERS", 3)
+    monkeypatch.setattr(csv_files, "BLOCK_CHARACTERS", 3)
     code("def run(frame): return frame.assign(size=len(frame))")
     content = "id\n" + "1\n" * 9
     assert set(read_file(content, transform="clean:run").column("size")) == {9}

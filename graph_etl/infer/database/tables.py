@@ -10,8 +10,7 @@ from graph_etl.infer.arranging import arrange
 from graph_etl.infer.database.address import Address
 from graph_etl.infer.database.catalog import Columns, Declared, ForeignKey, read_catalog
 from graph_etl.infer.database.checks import Checks
-from graph_etl.infer.database.queries import Reading
-from graph_etl.infer.database.sources import Sources
+from graph_etl.infer.database.sources import Reading, Sources
 from graph_etl.infer.draft import SECRET, Draft, Item, Reference, Table
 from graph_etl.infer.names import KEY_WORDS, Namer, is_id, looks_secret, stem, thing, words
 from graph_etl.infer.probing import probe

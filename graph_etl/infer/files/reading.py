@@ -9,7 +9,7 @@ from graph_etl.infer.files.column_types import Guess, fits, guess_types
 from graph_etl.infer.files.sources import Found, mend_layout
 from graph_etl.infer.names import looks_secret
 from graph_etl.infer.probing import blamed, probe
-from graph_etl.sources.kinds import open_reader
+from graph_etl.sources.reader import open_reader
 from graph_etl.staging.ledger import plural
 from graph_etl.staging.staged_source import StagedSource, stage_source
 from graph_etl.staging.workspace import Workspace

@@ -18,7 +18,7 @@ from graph_etl.infer.probing import first_sentence, probe
 from graph_etl.sources.files.footers import TotalRow
 from graph_etl.sources.files.json import JsonReader
 from graph_etl.sources.files.paths import find_files, path_hint
-from graph_etl.sources.kinds import open_reader
+from graph_etl.sources.reader import open_reader
 from graph_etl.sources.urls import is_url, public
 
 _KINDS = {

@@ -14,8 +14,7 @@ from graph_etl.archive import cells
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.lock import still_busy, wait_seconds
 from graph_etl.safe_names import digest
-from graph_etl.sources.sql.connection import column_name
-from graph_etl.sources.sql.timeouts import AnswerTimer
+from graph_etl.sources.sql.connection import AnswerTimer, column_name
 from graph_etl.staging import sql
 from graph_etl.values.types import FLOAT, STRING, ValueType
 

@@ -1,4 +1,4 @@
-"""Paths, globs and URLs as open streams."""
+"""Finds a source's files from its path, glob or URL, and opens them."""
 
 import glob
 import io
@@ -8,13 +8,14 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TextIO
 
 from graph_etl.errors import GraphEtlError, nearest
-from graph_etl.safe_names import one_name
+from graph_etl.model.model import Model
+from graph_etl.safe_names import digest, one_name
 from graph_etl.scratch import scratch_folder
 from graph_etl.sources.changes import unchanged
 from graph_etl.sources.files.remote import Remote, download, expand
@@ -132,3 +133,15 @@ def _nothing(name: str, folder: Path) -> GraphEtlError:
 
 def _one_pattern(key: str) -> str:
     return glob.escape(one_name(key))
+
+
+def file_stamps(model: Model, name: str) -> dict[str | None, str]:
+    """A mark of the names, sizes and times of a source's local files; one for each partition that has its own."""
+    source = model.sources[name]
+    stamps: dict[str | None, str] = {}
+    for key in source.partition.keys() if source.partition and source.is_split else [None]:
+        with suppress(NothingThere, FileNotFoundError):
+            files = find_files(Request(model, name, key))
+            states = ((file.origin, file.location.stat()) for file in files if isinstance(file.location, Path))
+            stamps[key] = digest(repr([(origin, state.st_size, state.st_mtime_ns) for origin, state in states]), 16)
+    return stamps

@@ -12,8 +12,8 @@ import pyarrow as pa
 from psycopg.pq import Format
 from psycopg.types import TypeInfo
 
+from graph_etl.sources.sql.connection import AnswerTimer
 from graph_etl.sources.sql.session import Fetch, Session, SqlColumn, decimal_type
-from graph_etl.sources.sql.timeouts import AnswerTimer
 from graph_etl.values.types import ValueType
 
 _LOADED = {

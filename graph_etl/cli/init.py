@@ -33,8 +33,8 @@ def init(inputs: tuple[str, ...], example: str | None, schemas: tuple[str, ...],
     if example:
         written, first_step = copy_example(example, out), ""
     else:
+        from graph_etl.infer.draft import render
         from graph_etl.infer.inputs import draft_for
-        from graph_etl.infer.rendering import render
 
         draft = draft_for(inputs, out.resolve().parent, schemas)
         written, first_step = save_model(out, render(draft), {}), draft.first_step

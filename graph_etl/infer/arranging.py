@@ -51,11 +51,11 @@ def arrange(draft: Draft, tables: Sequence[Table]) -> None:
     """Fill in the draft's nodes and relationships."""
     labels, namer = dict[Table, str](), Namer()
     nodes = [table for table in tables if not table.is_join]
-    for table in (each for each in nodes if not each.same_as):
+    for table in (table for table in nodes if not table.same_as):
         plain = label_of(thing(table.name))
         labels[table] = namer.name(plain, label_of(words(table.schema or "")) + plain)
     labels |= {table: labels[table.same_as] for table in nodes if table.same_as}
-    for table in sorted(nodes, key=lambda each: bool(each.same_as)):
+    for table in sorted(nodes, key=lambda node: bool(node.same_as)):
         draft.nodes.setdefault(labels[table], []).append(Item({"source": table.source, **_fields(table)}, table.notes))
     types: dict[tuple[str, str], Namer] = {}
 
@@ -73,16 +73,16 @@ def arrange(draft: Draft, tables: Sequence[Table]) -> None:
             notes = [*table.notes, start.note, end.note]
             add(names, start, end, Item({"source": table.source, **_fields(table)}, notes))
             continue
-        for each in table.references:
-            content = {"source": each.source or table.source, "cardinality": "many-to-one"}
-            names = type_names(each.role, thing(each.target.name))
-            add(names, Reference(table.key, table, (), ""), each, Item(content, [each.note]))
+        for reference in table.references:
+            content = {"source": reference.source or table.source, "cardinality": "many-to-one"}
+            names = type_names(reference.role, thing(reference.target.name))
+            add(names, Reference(table.key, table, (), ""), reference, Item(content, [reference.note]))
 
 
 def _join(table: Table) -> tuple[tuple[str, ...], Reference, Reference]:
     """`film_actor` reads Film HAS_ACTOR Actor. A name that says more than its ends, such as `follows`, is kept."""
     name, (start, end) = thing(table.name), table.references
-    first, second = (thing(each.target.name) for each in (start, end))
+    first, second = (thing(ref.target.name) for ref in (start, end))
     if name[: len(second)] == second and name[: len(first)] != first:
         start, end = end, start
     said = {thing(word)[0] for word in name} - {*first, *second, "to", "has", "x", "line", "link", "map"}
@@ -100,7 +100,7 @@ def _fields(table: Table) -> dict[str, Any]:
 
     key_names = (table.same_as or table).key
     key = [field(column, name) for column, name in zip(table.key, key_names, strict=True)]
-    properties = [field(each, namer.name(each) if each in key_names else each) for each in table.properties]
+    properties = [field(column, namer.name(column) if column in key_names else column) for column in table.properties]
     given = {"key": key and _alone(key), "properties": properties}
     return {name: value for name, value in given.items() if value}
 
@@ -119,7 +119,7 @@ def type_names(role: Words, target: Words, *, is_to_one: bool = True) -> tuple[s
     bare = role[: -len(target)] if len(role) > len(target) and role[-len(target) :] == target else role
     is_phrase = len(role) > 1 and (role[0] in ("from", "to") or bare[-1] in _PREPOSITIONS)
     whole = role if is_phrase else ("has", *role)
-    return tuple("_".join(each).upper() for each in (_readable(bare, target, is_to_one) or whole, whole))
+    return tuple("_".join(parts).upper() for parts in (_readable(bare, target, is_to_one) or whole, whole))
 
 
 def _readable(role: Words, target: Words, is_to_one: bool) -> Words | None:

@@ -18,7 +18,7 @@ _SQLITE_START = b"SQLite format 3\0"
 
 def draft_for(inputs: Sequence[str], folder: Path, schemas: Sequence[str] = ()) -> Draft:
     """The model for one database or for some files, to be saved in `folder`."""
-    urls = [url for each in inputs if (url := _database_url(each))]
+    urls = [url for given in inputs if (url := _database_url(given))]
     if urls and len(inputs) > 1:
         raise UsageError("Give one database, or only files. For both, write two models and join their sections.")
     if urls:

@@ -134,6 +134,11 @@ class Model:
         return self.file.name or Path(self.locator.file).name
 
     @property
+    def databases(self) -> dict[str, Database]:
+        """The SQL databases by name."""
+        return self.file.databases
+
+    @property
     def loaded_entries(self) -> list[Entry]:
         """The entries that have a source, and the outputs."""
         return [entry for entry in (*self.entries, *self.outputs) if not entry.is_external]

@@ -94,7 +94,7 @@ def _partition_field(layout: EntityFields, builder: MappedRows, output: Output) 
         return layout.named(feed.stored_as(partition.column))
     if layout.named(PARTITION_COLUMN):
         cause = f"the table gets a column {PARTITION_COLUMN}, and the source has one. Rename it under `columns`."
-        raise feed.source.request.model.error(feed.place, cause)
+        raise feed.source.request.error(feed.place, cause)
     layout.add(PARTITION_COLUMN, STRING, [feed])
     builder.selected[layout.values[-1].column] = f"{sql.constant(partition.keys())}[turn + 1]"
     return layout.values[-1]
@@ -109,7 +109,7 @@ def _scope(layout: EntityFields, builder: MappedRows) -> dict[Field, object]:
         try:
             scope[stored] = literal(text, stored.kind)
         except ValueError as error:
-            raise feed.source.request.model.error((*feed.place, "scope", name), str(error)) from None
+            raise feed.source.request.error((*feed.place, "scope", name), str(error)) from None
         found, wanted = (
             sql.ordered(v, stored.kind) for v in (builder.selected[stored.column], sql.constant(scope[stored]))
         )

@@ -92,7 +92,9 @@ class OutputLoader(Loader):
             self._count_untaken([feed], outcome)
             if has_state:
                 is_backfill = window.partitions is not None
-                outcome.marks = state.marks if is_backfill else next_marks(self.workspace, [feed], state, {})
+                outcome.marks = (
+                    state.marks if is_backfill else next_marks(self.model, self.workspace, [feed], state, {})
+                )
                 rows = replace(rows, spellings=next_spellings(self.model, [feed], state))
             if writes:
                 self.progress.start("writing", outcome.counts["created"])

@@ -170,7 +170,7 @@ class Loader:
         for feed in feeds:
             if (name := feed.source.request.name) not in self._checked_sources:
                 self._checked_sources.add(name)
-                rows, warning = untaken_rows(self.workspace, feed)
+                rows, warning = untaken_rows(self.model, self.workspace, feed)
                 outcome.untaken |= {name: rows} if rows else {}
                 outcome.warnings += [warning] if warning else []
 
@@ -224,7 +224,7 @@ class Loader:
         )
         is_backfill = job.window.partitions is not None
         own = claims.updated(
-            marks=state.marks if is_backfill else next_marks(self.workspace, feeds, state, job.waiting),
+            marks=state.marks if is_backfill else next_marks(self.model, self.workspace, feeds, state, job.waiting),
             spellings=next_spellings(self.model, feeds, state),
         )
         return job.memory.claimed(claims, (name for each in changes for name in each.losses)), own

@@ -1,13 +1,11 @@
 """One column of a source, in two passes: see all of it, then type it."""
 
-from functools import cached_property
-
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.columns import Column
-from graph_etl.sources.reader import Reader
+from graph_etl.sources.reader import Request
 from graph_etl.values.convert import Converted, Converter, kind_of
 from graph_etl.values.numbers import Numerals
 from graph_etl.values.rules import apply_rules
@@ -20,14 +18,14 @@ from graph_etl.values.types import ValueType
 class SourceColumn:
     """Gives one type and one spelling to all batches of a column."""
 
-    def __init__(self, name: str, reader: Reader, declared: Column, *, is_used: bool = True) -> None:
+    def __init__(self, name: str, request: Request, declared: Column, *, is_used: bool = True) -> None:
         """A column that is not used is only carried along as text, for the rejects. It makes no row invalid."""
         self.name = name
         self._declared = declared if is_used else Column(type="string")
         self._is_used = is_used
-        self._reader = reader
+        self._request = request
         self._natural: set[str] = set()
-        self._settled_type, settled_spelling = reader.request.spellings.get(name, ("", ""))
+        self._settled_type, settled_spelling = request.spellings.get(name, ("", ""))
         self._evidence = Evidence(settled_spelling)
         self._first_by_zoned: dict[bool, str] = {}
 
@@ -49,7 +47,7 @@ class SourceColumn:
             array, locate = lists.flatten(), lambda item: locate_row(rows[item].as_py())
         if declared.item_type in ("date", "datetime"):
             self._evidence.weigh_dates(array, locate)
-        elif not self._reader.source.decimal:
+        elif not self._request.source.decimal:
             self._evidence.weigh_numbers(array, locate, are_whole=declared.item_type == "integer")
 
     def convert(self, array: pa.Array, natural: str, locate: Locate) -> Converted:
@@ -60,35 +58,30 @@ class SourceColumn:
         try:
             values, broken = apply_rules(values, self.kind, self._declared)
         except ValueError as error:
-            request = self._reader.request
-            raise request.model.error((*request.place, "columns", self.name), str(error)) from None
-        return Converted(values, {row: f"{self.name} {reason}" for row, reason in (broken | faults).items()})
+            raise self._request.error((*self._request.place, "columns", self.name), str(error)) from None
+        return Converted(values, broken | faults)
 
-    @cached_property
-    def spelling(self) -> tuple[str, str]:
-        """What the values settled that the model leaves open, as `Spellings` describes it."""
+    def settle(self, *, suggests_decimal_comma: bool) -> None:
+        """Between the passes: infer the type and the spelling that the model leaves open, and keep them as `spelling`."""
         declared, natural = self._declared, common_type(self._natural)
         # Whole numbers beside earlier fractions are floats. Whether numbers are text takes all rows to tell.
         if self._settled_type and (wider := common_type({natural, self._settled_type})) != "string":
             natural = wider
         if declared.item_type in ("date", "datetime"):
             written = self._evidence.first_part(self.name)
-        elif self._reader.source.decimal:
+        elif self._request.source.decimal:
             written = ""
         else:
-            written = self._evidence.decimal_mark(self.name, point_is_usual=not self._reader.suggests_decimal_comma)
-        return "" if declared.item_type or natural == "null" else natural, written
-
-    @cached_property
-    def _converter(self) -> Converter:
-        declared, (natural, written) = self._declared, self.spelling
+            written = self._evidence.decimal_mark(self.name, point_is_usual=not suggests_decimal_comma)
+        natural = "" if declared.item_type or natural == "null" else natural
+        self.spelling = natural, written
         type_name: str = declared.type or natural or "null"
         if declared.type == "list":
             type_name = f"list:{declared.of or (natural[5:] if natural.startswith('list:') else 'string')}"
         is_date = declared.item_type in ("date", "datetime")
         calendar = Calendar(declared.format, declared.timezone, written != "month" if is_date else None)
-        mark = self._reader.source.decimal or ("" if is_date else written) or "."
-        return Converter(type_name, calendar, Numerals(mark), declared.separator)
+        mark = self._request.source.decimal or ("" if is_date else written) or "."
+        self._converter = Converter(type_name, calendar, Numerals(mark), declared.separator)
 
     def _note_zones(self, values: pa.Array, locate: Locate) -> None:
         is_list = pa.types.is_list(values.type)

@@ -1,7 +1,7 @@
 """Rows from the graph itself."""
 
 import datetime as dt
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from itertools import islice
 from types import NoneType
@@ -16,8 +16,8 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.graph.connection import ServerError
 from graph_etl.sources.reader import Reader, Rows, in_batches
 from graph_etl.sources.records import from_columns, transposed
-from graph_etl.values.durations import duration_text
 from graph_etl.values.source_types import Coordinates, DateText, DateTimeText, DurationText, TimeText
+from graph_etl.values.temporals import duration_text
 
 FETCHED_ROWS = 5000
 
@@ -25,7 +25,7 @@ FETCHED_ROWS = 5000
 class CypherReader(Reader):
     """The `cypher` source."""
 
-    def read(self) -> Iterator[Rows]:
+    def read(self) -> Generator[Rows, None, None]:
         if not self.request.graph:
             raise GraphEtlError(f"{self.request.name} reads the graph, so it needs Neo4j.")
         database = self.request.graph()
@@ -46,7 +46,7 @@ class CypherReader(Reader):
         def as_rows(batch: list[neo4j.Record], lines: pa.Array) -> Rows:
             # A Record's own iterator is slow, since it looks for broken values. `_plain` does that here.
             columns = transposed(map(tuple.__iter__, batch), len(names))
-            columns = [self._column(*each) for each in zip(names, columns, strict=True)]
+            columns = [self._column(*column) for column in zip(names, columns, strict=True)]
             return from_columns(self.source, self.request.name, names, columns, lines)
 
         return in_batches(lambda size: list(islice(records, size)), as_rows)
@@ -67,7 +67,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(_plain, value))
     if isinstance(value, dict):
-        return {key: _plain(each) for key, each in value.items()}
+        return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, spatial.Point):
         return Coordinates([float(value.srid or 0), *value])
     if isinstance(value, time.Duration):

@@ -6,10 +6,10 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graph_etl.errors import GraphEtlError, nearest
+from graph_etl.errors import nearest
 from graph_etl.model.faults import Fault
 from graph_etl.sources.limits import check_columns
-from graph_etl.sources.reader import Request, Rows
+from graph_etl.sources.reader import DuplicateColumn, Request, Rows
 
 SEARCHED_RECORDS = 100
 
@@ -56,7 +56,7 @@ def missing_columns(request: Request, header: Sequence[str], origin: str | None 
     found, known = matches(header, request.columns), [name.strip() for name in header]
     return [
         Fault(place, f"{origin or request.name} has no column {name!r}. {nearest(name, known)}")
-        for place, name in request.named
+        for place, name in request.column_uses
         if name not in found
     ]
 
@@ -74,7 +74,7 @@ def tidied(rows: Rows) -> Rows:
             types.setdefault(name, rows.types[given])
         first = columns.setdefault(name, values)
         if first is not values and (row := _first_difference(first, values)) is not None:
-            raise GraphEtlError(
+            raise DuplicateColumn(
                 f"{rows.origin}:{rows.lines[row]}: the two columns called {name!r} hold {first[row].as_py()!r} "
                 f"and {values[row].as_py()!r}. Give them different names: for a file, with `skip` and `header`."
             )

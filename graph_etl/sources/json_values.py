@@ -35,7 +35,7 @@ def quick_values(texts: list[str]) -> list[Any]:
     # This parser keeps the last of two equal keys. No key was lost if there are as many as the text can hold.
     unseen = _most_keys("".join(texts))
     for nested in levels(values):
-        unseen -= sum(len(each) for each in nested if type(each) is dict)
+        unseen -= sum(len(value) for value in nested if type(value) is dict)
         if not unseen:
             break
     return [] if unseen else values

@@ -2,53 +2,93 @@
 
 import datetime as dt
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import pyarrow as pa
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.connection import Graph
-from graph_etl.model.faults import Place
+from graph_etl.model.faults import Fault, Locator, ModelError, Place
 from graph_etl.model.model import Model
 from graph_etl.model.slices import PLACEHOLDER
-from graph_etl.model.sources import KINDS, Source
+from graph_etl.model.sources import KINDS, Database, Source
 from graph_etl.sources.limits import FIRST_BATCH_ROWS, batch_rows
 
-# For each column, the type that its values showed, and their decimal mark or whether `day` or `month` comes first.
-# Either is '' where the model or the values left nothing to settle.
+# For each column: its inferred type, and its decimal mark or whether `day` or `month` comes first.
+# Either is '' where nothing had to be inferred.
 Spellings = dict[str, tuple[str, str]]
+FaultCode = Literal["bad_value", "malformed_row", "error_cell", "uncalculated_formula", "no_partition"]
 
 
-class Refusal(NamedTuple):
-    """A row that cannot be put under the header, and why."""
+class RowFault(NamedTuple):
+    """One thing that is wrong with a row. Code decides by `code` and `column`; `cause` is only for people."""
+
+    code: FaultCode
+    cause: str
+    column: str | None = None
+    value: str | None = None  # The error in a spreadsheet's cell, such as #N/A.
+
+    def __str__(self) -> str:
+        return self.cause if self.column is None else f"{self.column} {self.cause}"
+
+
+class InvalidRow(NamedTuple):
+    """A row that cannot be loaded, with its fields as they were read."""
 
     line: int
-    reason: str
+    faults: list[RowFault]
     fields: dict[str, object]
+
+    @property
+    def reason(self) -> str:
+        """All the row's faults, as messages and the rejects file give them."""
+        return " ".join(map(str, self.faults))
 
 
 @dataclass(frozen=True)
 class Rows:
-    """A batch as the source gave it.
-
-    `lines` has each row's line or number in `origin`, which must hold no secret. `types` names the type
-    of those columns whose Arrow type does not show it, such as text that is a `decimal` or a `list:date`.
-    """
+    """A batch of untyped rows. `origin` names their file, URL or table in messages, so it must hold no secret."""
 
     origin: str
     table: pa.Table
-    lines: pa.Array
+    lines: pa.Array  # Each row's line or number in `origin`.
+    # The source type of columns whose Arrow type does not show it, such as text that is a `decimal` or a `list:date`.
     types: dict[str, str] = field(default_factory=dict)
-    refused: list[Refusal] = field(default_factory=list)
+    invalid: list[InvalidRow] = field(default_factory=list)  # These are not in `table`.
     partition: str | None = None
+    # The types that columns take unless the model gives one, where values may arrive as another, as in SQLite.
+    default_types: Mapping[str, str] = field(default_factory=dict)
 
 
-class NothingThere(GraphEtlError):
-    """No file or page has this name."""
+@dataclass(frozen=True)
+class ReadResult:
+    """What a reader learned about its source as a whole."""
+
+    primary_key: tuple[str, ...] = ()
+    unread_columns: Sequence[str] = ()  # Columns that the source has and the request did not need.
+    unpartitioned: int = 0  # Rows in no partition that were counted but not read.
+    is_bounded: bool = False  # Whether rows outside the request's bounds were left out.
+    suggests_decimal_comma: bool = False  # Whether a file's separator suggests that 1.234 may mean 1234.
+
+
+class SourceNotFound(GraphEtlError):
+    """No file or page has the source's name."""
+
+
+class EmptyFile(GraphEtlError):
+    """A file has no content, not even a header."""
+
+
+class WrongEncoding(GraphEtlError):
+    """A file is not text in the source's `encoding`."""
+
+
+class DuplicateColumn(GraphEtlError):
+    """Two columns have the same name and different values."""
 
 
 @dataclass(frozen=True)
@@ -63,96 +103,101 @@ class Bounds:
 
 @dataclass(frozen=True)
 class Request:
-    """A source of a model, and what the model needs of it.
+    """All that a reader needs to know of the model and of the run.
 
-    A reader may leave out the rows whose value is not null and lies outside all `bounds`. If it does, and there
-    are `all_partitions`, it refuses the first that lie outside these too as `unplaced`, and counts the rest of
-    them in `unpartitioned`. `spellings` are those of the source's other rows, when only some are read.
+    A reader may leave out the rows whose value is not null and lies outside all `bounds`. If it does, and
+    `all_partitions` is given, it reports the first rows outside those with `no_partition_fault`, and counts the rest in
+    `ReadResult.unpartitioned`.
     """
 
-    model: Model
     name: str
+    source: Source
+    place: Place  # Where the source is declared, or else first used.
+    locator: Locator
+    folder: Path  # Where relative paths start.
+    code_folder: Path
+    databases: Mapping[str, Database]
+    column_uses: Sequence[tuple[Place, str]] = ()  # Each column that the source must have, and where it is named.
+    needs_all: bool = True  # Whether columns that the model does not name are loaded too.
+    key_columns: frozenset[str] | None = None  # None if any column may become a key.
+    order_matters: bool = False  # Whether a mapping settles conflicts by a rule, which may go by the rows' order.
     partition: str | None = None
     bounds: tuple[Bounds, ...] = ()
     all_partitions: Bounds | None = None
     graph: Callable[[], Graph] | None = None
     upstream: Mapping[str, Any] = field(default_factory=dict)
-    spellings: Spellings = field(default_factory=dict)
+    spellings: Spellings = field(default_factory=dict)  # Of the source's other rows, when only some are read.
 
-    @property
-    def source(self) -> Source:
-        """The source's settings."""
-        return self.model.sources[self.name]
-
-    def filled(self, location: str, escape: Callable[[str], str]) -> str:
-        """A path or URL with the partition's key in it, escaped so that it stays one name."""
-        return location if self.partition is None else location.replace(PLACEHOLDER, escape(self.partition))
-
-    @property
-    def place(self) -> Place:
-        """Where the source is declared, or else first used."""
-        if self.name in self.model.file.sources:
-            return ("sources", self.name)
-        return (*next(self.model.mappings_of(self.name))[0], "source")
-
-    @cached_property
-    def named(self) -> list[tuple[Place, str]]:
-        """Each column that the source must have, and where the model says so."""
-        columns = self.source.columns
-        made = {name for name, column in columns.items() if column.latitude} | {self.source.row_number}
-        named: list[tuple[Place, str]] = [
-            ((*self.place, "columns", name), part)
-            for name, column in columns.items()
-            for part in (column.latitude or name, column.longitude or name)
-        ]
-        for key, part in (("partition", self.source.partition), ("cursor", self.source.cursor)):
-            named += [((*self.place, key), part.column)] if part and part.column else []
-        for place, mapping in self.model.mappings_of(self.name):
-            named += [((*place, key), n) for key, names in mapping.named_columns().items() for n in names]
-        return [each for each in named if each[1] not in made]
+    @classmethod
+    def of(cls, model: Model, name: str) -> Self:
+        """The request for all the rows of one of a model's sources."""
+        source, mappings = model.sources[name], [mapping for _, mapping in model.mappings_of(name)]
+        place = ("sources", name) if name in model.file.sources else (*next(model.mappings_of(name))[0], "source")
+        return cls(
+            name,
+            source,
+            place,
+            model.locator,
+            model.folder,
+            model.code_folder,
+            model.databases,
+            column_uses=_column_uses(model, name, place),
+            needs_all=any(mapping.properties is None for mapping in mappings),
+            key_columns=frozenset(column for mapping in mappings for column in mapping.identity_columns),
+            order_matters=any(mapping.on_conflict.rule != "fail" for mapping in mappings),
+        )
 
     @property
     def columns(self) -> list[str]:
-        """The names of those columns."""
-        return list(dict.fromkeys(name for _, name in self.named))
+        """The names of the columns that the source must have."""
+        return list(dict.fromkeys(name for _, name in self.column_uses))
 
-    @property
-    def needs_all(self) -> bool:
-        """Whether columns that the model does not name are loaded too."""
-        return any(mapping.properties is None for _, mapping in self.model.mappings_of(self.name))
+    def with_partition(self, location: str, escape: Callable[[str], str]) -> str:
+        """A path or URL with the partition's key filled in, escaped so that the key stays one name."""
+        return location if self.partition is None else location.replace(PLACEHOLDER, escape(self.partition))
+
+    def error(self, place: Place, cause: str) -> ModelError:
+        """The error for a fault in the model that only showed once the source was read."""
+        return ModelError(self.locator, [Fault(place, cause)])
+
+
+def _column_uses(model: Model, name: str, place: Place) -> list[tuple[Place, str]]:
+    source = model.sources[name]
+    derived = {point for point, column in source.columns.items() if column.latitude} | {source.row_number}
+    uses: list[tuple[Place, str]] = [
+        ((*place, "columns", declared), part)
+        for declared, column in source.columns.items()
+        for part in (column.latitude or declared, column.longitude or declared)
+    ]
+    for key, setting in (("partition", source.partition), ("cursor", source.cursor)):
+        uses += [((*place, key), setting.column)] if setting and setting.column else []
+    for start, mapping in model.mappings_of(name):
+        uses += [((*start, key), column) for key, columns in mapping.named_columns().items() for column in columns]
+    return [(where, column) for where, column in uses if column not in derived]
 
 
 class Reader(ABC):
-    """Reads one source once."""
+    """Reads one kind of source. A reader keeps no state: what it learns is the result of `read`."""
 
     has_lines = False  # Whether `Rows.lines` are lines of a file, and not row numbers.
     has_header = True  # Whether each batch has all the columns, and not only those that its rows use.
-    ignores_spaces = False  # Whether spaces around a key are layout, as in CSV and Excel.
+    ignores_spaces = False  # Whether spaces around a key are only layout, as in CSV and Excel.
 
     def __init__(self, request: Request) -> None:
-        self.request = request
-        self.source = request.source
-        self.primary_key: tuple[str, ...] = ()
-        self.unread_columns: list[str] = []  # Those that the source has, and that were not asked for.
-        self.unpartitioned = 0
-        self.is_bounded = False  # Whether rows outside the request's bounds were left out.
-        # Types that columns take unless the model gives one, though their values arrive as another, as in SQLite.
-        self.default_types: dict[str, str] = {}
-        # Set for a file whose layout suggests that 1.234 may be a thousand and more.
-        self.suggests_decimal_comma = False
+        self.request, self.source = request, request.source
 
     def header(self) -> list[str] | None:
         """The column names, if they can be had without reading the rows."""
         return None
 
     @abstractmethod
-    def read(self) -> Iterator[Rows]:
-        """The rows in batches of bounded size; an empty batch if there are none."""
+    def read(self) -> Generator[Rows, None, ReadResult | None]:
+        """Yield at least one batch, each of bounded size. Then return what was learned, if anything."""
 
 
-def unplaced(column: str | None) -> str:
-    """The reason for a row that lies in no partition. Such a row is skipped, and is not invalid."""
-    return f"{column} puts the row in no partition."
+def no_partition_fault(column: str | None) -> RowFault:
+    """The fault of a row that lies in no partition. Such a row is counted as filtered, and not as invalid."""
+    return RowFault("no_partition", "puts the row in no partition.", column)
 
 
 def numbered(first: int, rows: int) -> pa.Array:

@@ -60,7 +60,7 @@ def levels(values: Iterable[Any]) -> Iterator[list[Any]]:
     """The dicts and lists among the values, then those within them, and so on."""
     while nested := [value for value in values if isinstance(value, _NESTED)]:
         yield nested
-        values = chain.from_iterable(each.values() if isinstance(each, dict) else each for each in nested)
+        values = chain.from_iterable(value.values() if isinstance(value, dict) else value for value in nested)
 
 
 def _is_too_deep(values: Sequence[Any]) -> bool:

@@ -2,7 +2,7 @@
 
 import pickle
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pkgutil import resolve_name
 from typing import IO
@@ -16,12 +16,26 @@ from graph_etl.model.faults import Fault, ModelError
 from graph_etl.sources.column import SourceColumn
 from graph_etl.sources.headers import folded, matches, missing_columns, respelled, tidied
 from graph_etl.sources.limits import MOST_FIELD_BYTES, check_columns
-from graph_etl.sources.reader import NothingThere, Request, Rows, Spellings, locate, numbered, open_reader
+from graph_etl.sources.reader import (
+    InvalidRow,
+    Reader,
+    ReadResult,
+    Request,
+    RowFault,
+    Rows,
+    SourceNotFound,
+    Spellings,
+    locate,
+    numbered,
+    open_reader,
+)
 from graph_etl.values.convert import Converted, each_distinct, point
-from graph_etl.values.source_types import as_text, from_arrow, text_of
+from graph_etl.values.source_types import as_text, from_arrow
 from graph_etl.values.types import INTEGER, ValueType
 
 SPOOL_BYTES = 16 * 2**20
+# Imported by name, as the readers are, so that only a model with a transform pays for pandas.
+TRANSFORMER = "graph_etl.sources.python.transform:Transformer"
 
 
 @dataclass(frozen=True)
@@ -32,8 +46,7 @@ class TypedRows:
     partition: str | None
     table: pa.Table
     lines: pa.Array
-    reasons: pa.Array
-    fields: pa.Array
+    invalid: dict[int, InvalidRow]  # By position in `table`.
 
 
 class TypedSource:
@@ -44,8 +57,9 @@ class TypedSource:
         self.request = request
         self.partitions = list(partitions)
         self.reader = open_reader(request)
+        self.result = ReadResult()  # Of all partitions together. Final once the first batch was given.
         self.dropped = 0  # Rows that the transform took out.
-        self._numbered = 0
+        self._numbered = 0  # Rows that have their `row_number`.
         self._columns: dict[str, SourceColumn] = {}
         self._points = {name: column for name, column in request.source.columns.items() if column.latitude}
 
@@ -53,7 +67,9 @@ class TypedSource:
     def kinds(self) -> dict[str, ValueType]:
         """Each column's kind, in the order of the batches' columns. Final once all were read."""
         made, number = dict.fromkeys(self._points, ValueType("point")), self.request.source.row_number
-        return {name: each.kind for name, each in self._columns.items()} | made | ({number: INTEGER} if number else {})
+        return (
+            {name: column.kind for name, column in self._columns.items()} | made | ({number: INTEGER} if number else {})
+        )
 
     @property
     def spellings(self) -> Spellings:
@@ -68,7 +84,9 @@ class TypedSource:
                 _put(spool, self._surveyed(rows))
                 advance(len(rows.lines))
                 count += len(rows.lines)
-            self._add_unseen(has_rows=count > 0)
+            self._add_unseen(rows.default_types, has_rows=count > 0)
+            for column in self._columns.values():
+                column.settle(suggests_decimal_comma=self.result.suggests_decimal_comma)
             end = spool.tell()
             spool.seek(0)
             while spool.tell() < end:
@@ -76,26 +94,25 @@ class TypedSource:
 
     def _read(self) -> Iterator[Rows]:
         """A partition that has no file is left out of `partitions`, unless none has one."""
-        if not self.partitions:
-            yield from self._transformed()
-        for key in list(self.partitions):
-            self.reader.request = replace(self.request, partition=key)
+        for key in self.partitions or [None]:
+            reader = open_reader(replace(self.request, partition=key))
+            batches = map(self._natural, self._keeping_result(reader))
+            if self.request.source.transform:
+                batches = map(self._natural, self._transformed(reader, batches))
             try:
-                yield from (replace(rows, partition=key) for rows in self._transformed())
-            except NothingThere:
-                self.partitions.remove(key)
+                yield from (replace(rows, partition=key) for rows in batches)
+            except SourceNotFound:
+                self.partitions = [other for other in self.partitions if other != key]
                 if not self.partitions:
                     raise
 
-    def _transformed(self) -> Iterator[Rows]:
-        batches = map(self._natural, self.reader.read())
-        if not self.request.source.transform:
-            yield from batches
-            return
-        # By name, as the readers are, so that only a model with a transform pays for pandas.
-        transform = resolve_name("graph_etl.sources.python.transform:Transformer")(self.reader)
-        yield from map(self._natural, transform.apply(batches))
-        self.dropped += transform.dropped
+    def _keeping_result(self, reader: Reader) -> Iterator[Rows]:
+        result = (yield from reader.read()) or ReadResult()
+        is_suggested = result.suggests_decimal_comma or self.result.suggests_decimal_comma
+        self.result = replace(result, suggests_decimal_comma=is_suggested)
+
+    def _transformed(self, reader: Reader, batches: Iterator[Rows]) -> Iterator[Rows]:
+        self.dropped += yield from resolve_name(TRANSFORMER)(reader).apply(batches)
 
     def _natural(self, rows: Rows) -> Rows:
         """The rows in the forms of `natural.py`, with the type of every column."""
@@ -114,37 +131,37 @@ class TypedSource:
         request, names = self.request, rows.table.column_names
         has_header = self.reader.has_header and (names or len(rows.lines))
         if has_header and (faults := missing_columns(request, names, rows.origin)):
-            raise ModelError(request.model.locator, faults)
+            raise ModelError(request.locator, faults)
         if (number := request.source.row_number) and folded(number) in map(folded, names):
             cause = f"{rows.origin} has a column {number!r} already. Choose another name."
-            raise request.model.error((*request.place, "row_number"), cause)
+            raise request.error((*request.place, "row_number"), cause)
         rows = respelled(rows, request.columns)
         for name in rows.table.column_names:
-            self._column(name).survey(rows.table[name].combine_chunks(), rows.types[name], self._locator(rows))
+            column = self._column(name, rows.default_types)
+            column.survey(rows.table[name].combine_chunks(), rows.types[name], self._locator(rows))
         check_columns(len(self._columns), rows.origin)
         return rows
 
-    def _add_unseen(self, *, has_rows: bool) -> None:
+    def _add_unseen(self, defaults: Mapping[str, str], *, has_rows: bool) -> None:
         """Where each row has only its own keys, a column that none has is a mistake unless the model allows it."""
         request, columns = self.request, self.request.source.columns
-        optional = [name for name, each in columns.items() if each.given("required") and not each.required]
+        optional = [name for name, column in columns.items() if column.given("required") and not column.required]
         if has_rows and (faults := missing_columns(request, [*self._columns, *optional])):
             hint = " If every row may lack it, give the column `required: false`."
             hint += " If the rows lie within an object, set `records`." * (request.source.kind == "json")
-            raise ModelError(request.model.locator, [Fault(each.place, each.cause + hint) for each in faults])
+            raise ModelError(request.locator, [Fault(fault.place, fault.cause + hint) for fault in faults])
         for name in request.columns:
-            self._column(name)
+            self._column(name, defaults)
 
-    def _column(self, name: str) -> SourceColumn:
+    def _column(self, name: str, defaults: Mapping[str, str]) -> SourceColumn:
         if name not in self._columns:
             is_used = self.request.needs_all or name in self.request.columns or not self.request.columns
-            self._columns[name] = SourceColumn(name, self.reader, self._declared(name), is_used=is_used)
+            self._columns[name] = SourceColumn(name, self.request, self._declared(name, defaults), is_used=is_used)
         return self._columns[name]
 
-    def _declared(self, name: str) -> Column:
-        is_coordinate = any(name in (each.latitude, each.longitude) for each in self._points.values())
+    def _declared(self, name: str, defaults: Mapping[str, str]) -> Column:
+        is_coordinate = any(name in (declared.latitude, declared.longitude) for declared in self._points.values())
         column = Column() if name in self._points else self.request.source.columns.get(name, Column())
-        defaults = self.reader.default_types
         default = "float" if is_coordinate else defaults.get(matches(list(defaults), [name]).get(name, name))
         return column.model_copy(update={"type": default}) if default and not column.type else column
 
@@ -169,38 +186,29 @@ class TypedSource:
             for name, column in self._columns.items()
         }
         for name, column in self._points.items():
-            converted[name] = _points(
-                name, converted[str(column.latitude)].values, converted[str(column.longitude)].values
-            )
+            converted[name] = _points(converted[str(column.latitude)].values, converted[str(column.longitude)].values)
         if number := self.request.source.row_number:
             converted[number] = Converted(numbered(self._numbered + 1, len(rows.lines)), {})
             self._numbered += len(rows.lines)
-        table = pa.table({name: each.values for name, each in converted.items()})
-        reasons: dict[int, list[str]] = {}
-        for each in converted.values():
-            for row, reason in each.faults.items():
-                reasons.setdefault(row, []).append(reason)
-        return _with_invalid(rows, table, reasons)
+        return _typed_rows(rows, converted)
 
 
-def _with_invalid(rows: Rows, table: pa.Table, reasons: dict[int, list[str]]) -> TypedRows:
-    """Invalid rows stay, since their other values may still say which partition or key they belong to."""
-    if not reasons and not rows.refused:
-        nothing = pa.nulls(len(table), pa.string())
-        return TypedRows(rows.origin, rows.partition, table, rows.lines, nothing, nothing)
-    fields = dict(zip(reasons, rows.table.take(pa.array(reasons, pa.int64())).to_pylist(), strict=True))
-    for row, refusal in enumerate(rows.refused, len(rows.lines)):
-        reasons[row], fields[row] = [refusal.reason], refusal.fields
-    table = pa.concat_tables([table, pa.Table.from_pylist([{}] * len(rows.refused), table.schema)])
-    every = range(len(rows.lines) + len(rows.refused))  # A table without columns has no length.
-    return TypedRows(
-        rows.origin,
-        rows.partition,
-        table,
-        pa.concat_arrays([rows.lines, pa.array([refusal.line for refusal in rows.refused], pa.int64())]),
-        pa.array([" ".join(reasons[row]) if row in reasons else None for row in every], pa.string()),
-        pa.array([text_of(fields[row]) if row in fields else None for row in every], pa.string()),
-    )
+def _typed_rows(rows: Rows, columns: dict[str, Converted]) -> TypedRows:
+    """Invalid rows stay in the table, since their other values may still say which partition or key they belong to."""
+    table, lines = pa.table({name: column.values for name, column in columns.items()}), rows.lines
+    faults: dict[int, list[RowFault]] = {}
+    for name, column in columns.items():
+        for row, cause in column.faults.items():
+            faults.setdefault(row, []).append(RowFault("bad_value", cause, name))
+    invalid = dict(enumerate(rows.invalid, len(lines)))
+    if faults:
+        positions = pa.array(faults, pa.int64())
+        found = zip(faults, lines.take(positions).to_pylist(), rows.table.take(positions).to_pylist(), strict=True)
+        invalid |= {row: InvalidRow(line, faults[row], fields) for row, line, fields in found}
+    if rows.invalid:
+        table = pa.concat_tables([table, pa.Table.from_pylist([{}] * len(rows.invalid), table.schema)])
+        lines = pa.concat_arrays([lines, pa.array([row.line for row in rows.invalid], pa.int64())])
+    return TypedRows(rows.origin, rows.partition, table, lines, dict(sorted(invalid.items())))
 
 
 def _put(spool: IO[bytes], rows: Rows) -> None:
@@ -210,7 +218,7 @@ def _put(spool: IO[bytes], rows: Rows) -> None:
         raise GraphEtlError(f"Staging failed: {error.strerror}. Point TMPDIR at a disk with more room.") from None
 
 
-def _points(name: str, latitudes: pa.Array, longitudes: pa.Array) -> Converted:
+def _points(latitudes: pa.Array, longitudes: pa.Array) -> Converted:
     def place(pair: str) -> list[float] | None:
         parts = pair.split(",")
         if any(parts) and not all(parts):
@@ -218,5 +226,4 @@ def _points(name: str, latitudes: pa.Array, longitudes: pa.Array) -> Converted:
         return point(*map(float, parts)) if all(parts) else None
 
     pairs = pc.binary_join_element_wise(as_text(latitudes), as_text(longitudes), ",", null_handling="replace")
-    values, faults = each_distinct(pairs, place, ValueType("point").arrow)
-    return Converted(values, {row: f"{name} {reason}" for row, reason in faults.items()})
+    return each_distinct(pairs, place, ValueType("point").arrow)

@@ -12,25 +12,7 @@ from graph_etl.model.model import Model
 from graph_etl.model.parse import parse_model
 from graph_etl.sources.headers import missing_columns
 from graph_etl.sources.python.user_code import UserFunction
-from graph_etl.sources.reader import NothingThere, Request, open_reader
-
-
-def _check_sources(model: Model, names: Iterable[str]) -> tuple[list[Fault], list[Fault]]:
-    """The columns that the model names in vain, and the sources that cannot be read now."""
-    faults, unreadable = [], []
-    for name in names:
-        request = Request(model, name)
-        try:
-            header = _header(request)
-            if request.source.transform:  # The model names the columns that come out of it.
-                header = None
-                UserFunction(request, "transform", request.source.transform.call)
-            faults += [] if header is None else missing_columns(request, header)
-        except ModelError as error:
-            faults += error.faults
-        except GraphEtlError as error:
-            unreadable.append(Fault(request.place, str(error)))
-    return faults, unreadable
+from graph_etl.sources.reader import Request, SourceNotFound, open_reader
 
 
 def validate_model(path: Path, data: Path | None = None, loading: Sequence[str] | None = None) -> Model:
@@ -43,10 +25,20 @@ def validate_model(path: Path, data: Path | None = None, loading: Sequence[str] 
     names: Iterable[str] = model.sources
     if loading is not None and not faults:
         names = dict.fromkeys(name for entry in select(model, loading) for name in entry.sources)
-    missing, unreadable = _check_sources(model, names)
-    unreadable = unreadable if loading is None else []
-    if faults or missing:
-        raise ModelError(model.locator, faults + missing + unreadable)
+    unreadable = []
+    for request in (Request.of(model, name) for name in names):
+        try:
+            header = _header(request)
+            if request.source.transform:  # The model names the columns that the transform returns.
+                UserFunction(request, "transform", request.source.transform.call)
+            elif header is not None:
+                faults += missing_columns(request, header)
+        except ModelError as error:
+            faults += error.faults
+        except GraphEtlError as error:
+            unreadable += [Fault(request.place, str(error))] if loading is None else []
+    if faults:
+        raise ModelError(model.locator, faults + unreadable)
     if unreadable:
         raise GraphEtlError("\n".join(map(model.locator.describe, unreadable)))
     return model
@@ -57,6 +49,6 @@ def _header(request: Request) -> list[str] | None:
     partition = request.source.partition
     *earlier, last = partition.keys() if partition and request.source.is_split else [None]
     for key in earlier:
-        with suppress(NothingThere):
+        with suppress(SourceNotFound):
             return open_reader(replace(request, partition=key)).header()
     return open_reader(replace(request, partition=last)).header()

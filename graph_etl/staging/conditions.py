@@ -16,7 +16,7 @@ def kept(feed: MappingInput) -> str:
         try:
             conditions.append(_meets(feed, name, condition))
         except ValueError as error:
-            raise feed.source.request.model.error((*feed.place, "where", name), str(error)) from None
+            raise feed.source.request.error((*feed.place, "where", name), str(error)) from None
     return sql.every(conditions)
 
 

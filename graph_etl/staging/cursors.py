@@ -48,12 +48,11 @@ def slice_after_mark(model: Model, mapping: Mapping, state: AssetState, rows: Sl
 
 
 def next_marks(
-    workspace: Workspace, feeds: list[MappingInput], state: AssetState, waiting: Lookup[int, list[str]]
+    model: Model, workspace: Workspace, feeds: list[MappingInput], state: AssetState, waiting: Lookup[int, list[str]]
 ) -> dict[str, Mark]:
     """The marks to save once the changes are written. `waiting` has, by mapping, the rows that lack an end."""
     marks = {}
     for feed in (feed for feed in feeds if feed.settings.cursor and feed.lent is None):
-        model = feed.source.request.model
         value = _next_value(workspace, feed, waiting.get(feed.number))
         if value is None and feed.since is not None and (saved := _saved_mark(model, feed.mapping, state)):
             marks[mark_name(model, feed.mapping)] = saved
@@ -73,15 +72,15 @@ def _next_value(workspace: Workspace, feed: MappingInput, waiting: list[str] | N
     assert cursor
     if cursor.column not in source.filled:
         return None
-    model, place = source.request.model, (*source.request.place, "cursor")
+    place = (*source.request.place, "cursor")
     kind, value = source.kinds[cursor.column], source.ordered(cursor.column)
     is_time = kind.scalar in sql.MOMENTS
     if kind.is_list or not (is_time or kind.scalar in ("integer", "float")):
         cause = f"{cursor.column} is a {kind}. Under `columns`, type it as datetime, date, integer or float."
-        raise model.error(place, cause)
+        raise source.request.error(place, cause)
     if cursor.lag and is_time != isinstance(cursor.lag, dt.timedelta):
         cause = f"{cursor.column} is a {kind}, so `lag` is {'a time such as 10m' if is_time else 'a plain number'}."
-        raise model.error(place, cause)
+        raise source.request.error(place, cause)
     # One row stamped in the future must not hide all that come before its time.
     now = dt.datetime.now(dt.UTC).replace(tzinfo=None) - FURTHEST_OFFSET * (kind.scalar != "zoned_datetime")
     is_past = f"{value} <= {sql.constant(now)}" if is_time else f"isfinite({value})"

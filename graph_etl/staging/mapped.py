@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from graph_etl.graph.entities import Field
 from graph_etl.model.parts import allowed
 from graph_etl.sources.limits import MOST_LISTED_ROWS
-from graph_etl.sources.reader import unplaced
+from graph_etl.sources.reader import no_partition_fault
 from graph_etl.staging import sql
 from graph_etl.staging.conditions import kept
 from graph_etl.staging.conversions import Target, conversions
@@ -128,14 +128,12 @@ class MappedRows:
         }
         if latest in feed.source.filled and feed.kind(str(latest)) == STRING:
             cause = f"{latest} is text, in which 9 comes after 10. Under `columns`, give it its type."
-            raise feed.source.request.model.error((*feed.place, "on_conflict"), cause)
+            raise feed.source.request.error((*feed.place, "on_conflict"), cause)
         why = f"coalesce({sql.listed(['s.reason', *self._faults])})"
         exploded = feed.mapping.explode
         is_unlisted = f"s.{feed.source.column(exploded)} IS NULL" if exploded else "false"
-        partition = feed.source.request.source.partition
-        is_unplaced = f"s.reason = {sql.constant(unplaced(partition.column))}" if partition else "false"
         status = (
-            f"CASE WHEN {is_unplaced} THEN {IN_NO_PARTITION} WHEN s.reason IS NOT NULL THEN {INVALID} "
+            f"CASE WHEN s.fault_code = 'no_partition' THEN {IN_NO_PARTITION} WHEN s.reason IS NOT NULL THEN {INVALID} "
             f"WHEN NOT {sql.every(self._conditions)} THEN {FILTERED} "
             f"WHEN turn IS NULL THEN {IN_NO_PARTITION} "
             f"WHEN {why} IS NOT NULL AND NOT {is_unlisted} THEN {INVALID} "
@@ -181,7 +179,7 @@ class MappedRows:
         # Those without a value come first, since no other `start` or `values` would take them in.
         ledger.reject(
             source,
-            f"SELECT row, {sql.constant(unplaced(partition.column))} AS why FROM {source.rows} "
+            f"SELECT row, {sql.constant(str(no_partition_fault(partition.column)))} AS why FROM {source.rows} "
             f"SEMI JOIN (SELECT row FROM {rows} WHERE status = {IN_NO_PARTITION}) USING (row) "
             f"ORDER BY reason IS NOT NULL OR {source.column(partition.column)} IS NOT NULL, row "
             f"LIMIT {MOST_LISTED_ROWS}",
@@ -199,7 +197,7 @@ def exploded(feed: MappingInput, rows: str) -> str:
         return rows
     if not source.kinds[name].is_list:
         cause = f"{name} is a {source.kinds[name]}. Under `columns`, give it `type: list`."
-        raise source.request.model.error((*feed.place, "explode"), cause)
+        raise source.request.error((*feed.place, "explode"), cause)
     column = source.column(name)
     items = f"CASE WHEN reason IS NULL AND len({column}) > 0 THEN {column} ELSE [NULL] END"
     return f"(SELECT * REPLACE (unnest({items}) AS {column}) FROM {rows})"

@@ -42,7 +42,7 @@ class SourceCache:
             try:
                 request = replace(self._request(name, rows), spellings=spellings)
                 result = stage_source(self.workspace, request, rows.partitions, self.advance)
-                result.is_partial &= not rows.is_all_of(source)
+                result = replace(result, is_partial=False) if rows.is_all_of(source) else result
             except GraphEtlError as error:
                 result = error
             reads.append(_Read(rows, spellings, result))
@@ -51,7 +51,7 @@ class SourceCache:
         return result
 
     def _request(self, name: str, rows: Slice) -> Request:
-        request = Request(self.model, name, graph=self.graph, upstream=self.upstream)
+        request = replace(Request.of(self.model, name), graph=self.graph, upstream=self.upstream)
         source, partition = request.source, request.source.partition
         if source.cursor and rows.since is not None:
             unmarked = [bounds(partition, rows.unmarked)] if partition and rows.unmarked else []

@@ -1,7 +1,7 @@
 """A source's typed rows in the workspace, read once however many assets use them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,33 +12,40 @@ from graph_etl.sources.typed import TypedRows, TypedSource
 from graph_etl.staging import sql
 from graph_etl.staging.window import NO_PARTITION
 from graph_etl.staging.workspace import Workspace
+from graph_etl.values.source_types import text_of
 from graph_etl.values.types import STRING, ValueType
 
-_FLAWS = pa.schema([("row", pa.int64()), ("reason", pa.string()), ("fields", pa.string())])
+# The columns that only an invalid row fills. `reason` tells all its faults, and the `fault_` columns are its first.
+_FAULT_COLUMNS = ("reason", "fields", "fault_code", "fault_cause", "fault_column", "fault_value")
+_INVALID_ROWS = pa.schema([("row", pa.int64()), *((name, pa.string()) for name in _FAULT_COLUMNS)])
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class StagedSource:
-    """`rows` has `row`, `origin`, `line`, `turn` (the partition's number), `reason`, `fields`, `c0`, `c1`..."""
+    """A source's typed rows in the workspace, and what reading them showed.
+
+    `rows` has `row`, `origin`, `line`, `turn` (the partition's number), the `_FAULT_COLUMNS`, and `c0`, `c1`...
+    """
 
     request: Request
-    rows: str = ""
-    kinds: dict[str, ValueType] = field(default_factory=dict)
-    header: list[str] = field(default_factory=list)
-    origins: list[str] = field(default_factory=list)
-    partitions: list[str] = field(default_factory=list)
-    primary_key: set[str] = field(default_factory=set)
-    filled: set[str] = field(default_factory=set)
-    padded: set[str] = field(default_factory=set)
-    spellings: Spellings = field(default_factory=dict)
-    is_partial: bool = False  # Whether the source may have rows in its partitions that were not read.
-    has_lines: bool = False
-    unpartitioned: int = 0
-    dropped: int = 0
+    rows: str
+    kinds: dict[str, ValueType]
+    header: list[str]  # All the source's columns, also those that were not read.
+    origins: list[str]  # The files, URLs or tables that the column `origin` numbers.
+    partitions: list[str]
+    primary_key: set[str]
+    filled: set[str]  # The columns that have a value in some row.
+    padded: set[str]  # The key columns that have spaces to trim.
+    spellings: Spellings
+    is_partial: bool  # Whether the source may have rows in its partitions that were not read.
+    has_lines: bool
+    suggests_decimal_comma: bool
+    unpartitioned: int  # Rows in no partition that were counted but not read.
+    dropped: int  # Rows that the transform took out.
 
     def column(self, name: str) -> str:
         """The staged name of a column."""
-        return f"c{list(self.kinds).index(name)}"
+        return _staged_name(self.kinds, name)
 
     def ordered(self, name: str) -> str:
         """A column in the form that sorts and compares."""
@@ -54,68 +61,85 @@ def stage_source(
 ) -> StagedSource:
     """Read a source into the workspace. `partitions` matter if each has a path of its own."""
     typed = TypedSource(request, partitions if request.source.is_split else ())
-    staged = StagedSource(request)
-    flaws = workspace.keep(workspace.store("flaws", [_FLAWS.empty_table()]))
-    batches = _flaws_set_aside(typed.batches(advance), lambda found: workspace.append(flaws, found))
-    table = workspace.keep(workspace.store("source", _batches(typed, batches, staged)))
-    reader, staged.kinds = typed.reader, typed.kinds
-    staged.header = [*staged.kinds, *reader.unread_columns]
-    staged.partitions = typed.partitions if request.source.is_split else list(partitions)
-    staged.has_lines, staged.unpartitioned = reader.has_lines, reader.unpartitioned
-    staged.dropped, staged.spellings = typed.dropped, typed.spellings
-    staged.is_partial = reader.is_bounded or request.source.is_split
-    found = matches(reader.primary_key, staged.kinds)
-    staged.primary_key = set(found) if set(found.values()) == set(reader.primary_key) else set()
-    rows = f"(SELECT rowid AS row, *, NULL::VARCHAR AS reason, NULL::VARCHAR AS fields FROM {table})"
-    if workspace.count(flaws):
-        rows = f"(FROM (SELECT rowid AS row, * FROM {table}) LEFT JOIN {flaws} USING (row))"
-    staged.rows = f"(SELECT * {_placed(staged)} FROM {rows})"
-    return staged
+    invalid = workspace.keep(workspace.store("invalid", [_INVALID_ROWS.empty_table()]))
+    stager = _Stager(typed, lambda rows: workspace.append(invalid, rows))
+    table = workspace.keep(workspace.store("source", map(stager.table, typed.batches(advance))))
+    no_faults = sql.listed(f"NULL::VARCHAR AS {name}" for name in _FAULT_COLUMNS)
+    rows = f"(SELECT rowid AS row, *, {no_faults} FROM {table})"
+    if workspace.count(invalid):
+        rows = f"(FROM (SELECT rowid AS row, * FROM {table}) LEFT JOIN {invalid} USING (row))"
+    result, kinds = typed.result, typed.kinds
+    key = matches(result.primary_key, kinds)
+    return StagedSource(
+        request=request,
+        rows=f"(SELECT * {_partition_sql(request, kinds, stager.filled)} FROM {rows})",
+        kinds=kinds,
+        header=[*kinds, *result.unread_columns],
+        origins=stager.origins,
+        partitions=typed.partitions if request.source.is_split else list(partitions),
+        primary_key=set(key) if set(key.values()) == set(result.primary_key) else set(),
+        filled=stager.filled,
+        padded=stager.padded,
+        spellings=typed.spellings,
+        is_partial=result.is_bounded or request.source.is_split,
+        has_lines=typed.reader.has_lines,
+        suggests_decimal_comma=result.suggests_decimal_comma,
+        unpartitioned=result.unpartitioned,
+        dropped=typed.dropped,
+    )
 
 
-def _flaws_set_aside(batches: Iterable[TypedRows], save: Callable[[pa.Table], None]) -> Iterator[TypedRows]:
-    """Few rows are invalid, so the others get no room for a reason."""
-    first = 0
-    for rows in batches:
-        if rows.reasons.null_count < len(rows.lines):
-            found = pa.table([pa.arange(first, first + len(rows.lines)), rows.reasons, rows.fields], schema=_FLAWS)
-            save(found.filter(rows.reasons.is_valid()))
-        first += len(rows.lines)
-        yield rows
+class _Stager:
+    """Turns typed batches into the staged table's, and notes their origins and which columns are filled or padded.
 
+    Few rows are invalid, so their faults go to a table of their own, through `save_invalid`.
+    """
 
-def _batches(typed: TypedSource, batches: Iterable[TypedRows], staged: StagedSource) -> Iterator[pa.Table]:
-    request, partition = typed.request, typed.request.source.partition
-    turns = {key: number for number, key in enumerate(partition.keys())} if typed.partitions and partition else {}
-    keys = {name for _, each in request.model.mappings_of(request.name) for name in each.identity_columns}
-    for rows in batches:
-        if staged.origins[-1:] != [rows.origin]:
-            staged.origins.append(rows.origin)
+    def __init__(self, typed: TypedSource, save_invalid: Callable[[pa.Table], None]) -> None:
+        self.origins, self.filled, self.padded = list[str](), set[str](), set[str]()
+        self._typed, self._save_invalid, self._count = typed, save_invalid, 0
+        partition = typed.request.source.partition
+        self._numbers = {key: n for n, key in enumerate(partition.keys())} if typed.partitions and partition else {}
+
+    def table(self, rows: TypedRows) -> pa.Table:
+        if rows.invalid:
+            records = [
+                (self._count + n, row.reason, text_of(row.fields), *row.faults[0]) for n, row in rows.invalid.items()
+            ]
+            self._save_invalid(pa.table(list(zip(*records, strict=True)), schema=_INVALID_ROWS))
+        self._count += len(rows.lines)
+        if self.origins[-1:] != [rows.origin]:
+            self.origins.append(rows.origin)
+        keys = self._typed.request.key_columns
         for name, values in zip(rows.table.column_names, rows.table.columns, strict=True):
             if values.null_count < len(values):
-                staged.filled.add(name)
-            if name in keys and typed.reader.ignores_spaces and _is_padded(values):
-                staged.padded.add(name)
-        constants = {"origin": len(staged.origins) - 1, "turn": turns.get(rows.partition or "", NO_PARTITION)}
+                self.filled.add(name)
+            if (keys is None or name in keys) and self._typed.reader.ignores_spaces and _is_padded(values):
+                self.padded.add(name)
+        constants = {"origin": len(self.origins) - 1, "turn": self._numbers.get(rows.partition or "", NO_PARTITION)}
         columns = {name: pa.repeat(pa.scalar(value, pa.int32()), len(rows.lines)) for name, value in constants.items()}
         columns |= {f"c{number}": values for number, values in enumerate(rows.table.columns)}
-        yield pa.table({"line": rows.lines, **columns})
+        return pa.table({"line": rows.lines, **columns})
+
+
+def _staged_name(kinds: dict[str, ValueType], name: str) -> str:
+    return f"c{list(kinds).index(name)}"
 
 
 def _is_padded(values: pa.ChunkedArray) -> bool:
     return values.type == STRING.arrow and not pc.utf8_trim_whitespace(values).equals(values)
 
 
-def _placed(staged: StagedSource) -> str:
-    """SQL that sets each row's partition from its column."""
-    request, partition = staged.request, staged.request.source.partition
-    if not partition or partition.column not in staged.kinds:
+def _partition_sql(request: Request, kinds: dict[str, ValueType], filled: set[str]) -> str:
+    """SQL that sets each row's partition from its column, or checks that column where each partition has a file."""
+    partition = request.source.partition
+    if not partition or partition.column not in kinds:
         return ""
     try:
-        number = sql.partition_number(staged.column(partition.column), staged.kinds[partition.column], partition)
+        number = sql.partition_number(_staged_name(kinds, partition.column), kinds[partition.column], partition)
     except ValueError as error:
-        if partition.column in staged.filled:
-            raise request.model.error((*request.place, "partition"), str(error)) from None
+        if partition.column in filled:
+            raise request.error((*request.place, "partition"), str(error)) from None
         number = "NULL::INTEGER"  # With no value to go by, the column has no type.
     if not request.source.is_split:
         return f"REPLACE ({number} AS turn)"

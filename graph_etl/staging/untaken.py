@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from graph_etl.model.model import Model
 from graph_etl.staging import sql
 from graph_etl.staging.conditions import kept
 from graph_etl.staging.ledger import SHOWN_ROWS, described, plural
@@ -17,10 +18,10 @@ class Untaken(NamedTuple):
     warning: str | None
 
 
-def untaken_rows(workspace: Workspace, feed: MappingInput) -> Untaken:
+def untaken_rows(model: Model, workspace: Workspace, feed: MappingInput) -> Untaken:
     """The valid rows of a feed's slice that meet no mapping's `where`."""
     source, name = feed.source, feed.source.request.name
-    everyone = [MappingInput(0, place, mapping, source) for place, mapping in source.request.model.mappings_of(name)]
+    everyone = [MappingInput(0, place, mapping, source) for place, mapping in model.mappings_of(name)]
     if not all(each.mapping.where for each in everyone):
         return Untaken(0, None)
     rows = f"(FROM {source.rows} WHERE {feed.part_sql} IS NOT NULL AND reason IS NULL AND turn IS NOT NULL)"

@@ -10,10 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graph_etl.values import numbers, temporals
-from graph_etl.values.durations import parse_duration
 from graph_etl.values.numbers import Numerals
 from graph_etl.values.source_types import HALF_A_PAIR, SURROGATE, as_text, text_of, with_items
-from graph_etl.values.temporals import Calendar
+from graph_etl.values.temporals import Calendar, parse_duration
 from graph_etl.values.types import ValueType
 
 WGS_84 = 4326

@@ -17,8 +17,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graph_etl.values.durations import duration_text
 from graph_etl.values.numbers import holds_any
+from graph_etl.values.temporals import duration_text
 
 EXACT_IN_FLOAT = 2**53
 SURROGATE = re.compile("[\ud800-\udfff]")
@@ -109,9 +109,9 @@ def from_python(values: Sequence[Any], classes: set[type] | None = None) -> tupl
         if not set(map(type, items)) & {list, tuple, dict, np.ndarray}:
             shape = pa.array([None if value is None else [None] * len(value) for value in values], pa.list_(pa.null()))
             return _as_list(shape, *from_python(items))
-    if any(issubclass(each, np.generic) for each in types):
+    if any(issubclass(cls, np.generic) for cls in types):
         return from_python([_plain(value) if isinstance(value, np.generic) else value for value in values])
-    names = {next((_TYPE_NAMES[base] for base in each.__mro__ if base in _TYPE_NAMES), "string") for each in types}
+    names = {next((_TYPE_NAMES[base] for base in cls.__mro__ if base in _TYPE_NAMES), "string") for cls in types}
     return pa.array([None if value is None else text_of(value) for value in values], pa.string()), common_type(names)
 
 

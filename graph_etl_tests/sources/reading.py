@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
@@ -37,14 +37,14 @@ def save_model(source, key="id", properties="all", url=None, folder=Path(), **ma
 
 def read(source, partitions=(), request=None, **model):
     """The valid rows and their places, and the reason for each invalid row by its line."""
-    typed = TypedSource(Request(load_model(save_model(source, **model)), "s", **(request or {})), partitions)
+    typed = TypedSource(
+        replace(Request.of(load_model(save_model(source, **model)), "s"), **(request or {})), partitions
+    )
     rows, places, invalid = [], [], {}
     for batch in typed.batches():
-        for row, line, reason in zip(
-            *(each.to_pylist() for each in (batch.table, batch.lines, batch.reasons)), strict=True
-        ):
-            if reason:
-                invalid[line] = reason
+        for position, (row, line) in enumerate(zip(batch.table.to_pylist(), batch.lines.to_pylist(), strict=True)):
+            if position in batch.invalid:
+                invalid[line] = batch.invalid[position].reason
             else:
                 rows.append(row)
                 places.append((batch.origin, line))

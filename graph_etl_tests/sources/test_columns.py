@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graph_etl.values.convert import Converter, kind_of
-from graph_etl.values.durations import duration_text
+from graph_etl.values.temporals import duration_text
 from graph_etl.values.types import ValueType
 from graph_etl_tests.sources.reading import read_file
 

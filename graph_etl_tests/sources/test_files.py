@@ -10,7 +10,7 @@ import pytest
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.parse import load_model
-from graph_etl.sources.reader import NothingThere, Request, open_reader
+from graph_etl.sources.reader import Request, SourceNotFound, open_reader
 from graph_etl_tests.sources.reading import failure, read, read_file, save_model
 
 CSV = b"id,name\n1,Oak\n"
@@ -54,7 +54,7 @@ def test_a_zip_archive_with_several_files_needs_one_named():
 @pytest.mark.parametrize("change", ["append", "replace"])
 def test_a_file_that_changes_while_it_is_read_is_an_error(change):
     Path("t.csv").write_bytes(CSV)
-    batches = open_reader(Request(load_model(save_model({"csv": "t.csv"})), "s")).read()
+    batches = open_reader(Request.of(load_model(save_model({"csv": "t.csv"})), "s")).read()
     next(batches)
     if change == "replace":
         Path("new").write_bytes(CSV)
@@ -90,7 +90,7 @@ def test_a_url_shows_no_secret(serve):
         with pytest.raises(GraphEtlError, match=name) as caught:
             read({"csv": private.format(name)})
         assert "sw0rd" not in str(caught.value)
-        assert isinstance(caught.value, NothingThere) == (name == "gone.csv")
+        assert isinstance(caught.value, SourceNotFound) == (name == "gone.csv")
 
 
 def test_a_glob_on_another_file_system(tmp_path):
@@ -98,5 +98,5 @@ def test_a_glob_on_another_file_system(tmp_path):
     fsspec.filesystem("memory").pipe({f"{root}/{name}.csv": CSV for name in ("b1", "a1", "c")})
     assert read({"csv": f"{root}/*1.csv"}).places == [(f"{root}/a1.csv", 2), (f"{root}/b1.csv", 2)]
     assert len(read({"csv": f"{root}/[c].csv"}).rows) == 1
-    with pytest.raises(NothingThere):
+    with pytest.raises(SourceNotFound):
         read({"csv": f"{root}/d.csv"})

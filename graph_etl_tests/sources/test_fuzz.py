@@ -18,9 +18,8 @@ from graph_etl.sources.files import json as json_files
 from graph_etl.sources.json_values import DECODER, quick_values
 from graph_etl.sources.reader import Request, open_reader
 from graph_etl.values.convert import Converter
-from graph_etl.values.durations import duration_text, parse_duration
 from graph_etl.values.numbers import Numerals
-from graph_etl.values.temporals import Calendar
+from graph_etl.values.temporals import Calendar, duration_text, parse_duration
 from graph_etl_tests.sources.reading import read_file
 
 EXAMPLES = 100
@@ -143,7 +142,7 @@ def test_json_files_have_the_same_rows_and_lines_either_way(monkeypatch):
     def outcome(parser):
         monkeypatch.setattr(json_files, "quick_values", parser)
         try:
-            return repr([(r.table.to_pylist(), r.lines.to_pylist(), r.refused) for r in reader.read()])
+            return repr([(r.table.to_pylist(), r.lines.to_pylist(), r.invalid) for r in reader.read()])
         except GraphEtlError as error:
             return str(error)
 
@@ -151,7 +150,7 @@ def test_json_files_have_the_same_rows_and_lines_either_way(monkeypatch):
         text = between.join(json.dumps(each, indent=indent).replace("NaN", "null") for each in objects)
         return f"[{text}]" if "," in between else text
 
-    reader = open_reader(Request(model, "s"))
+    reader = open_reader(Request.of(model, "s"))
     between = st.sampled_from([",", ",\n", "\r\n, ", "\n", "\r\n\r\n"])
     texts = st.builds(written, st.lists(OBJECTS, min_size=4, max_size=6), st.sampled_from([None, 1]), between)
 

@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.sources.reader import NothingThere
+from graph_etl.sources.reader import SourceNotFound
 from graph_etl_tests.sources.reading import failure, read
 
 ITEMS = [{"id": number} for number in range(5)]
@@ -88,7 +88,7 @@ def test_only_a_missing_first_page_is_nothing_there(serve):
     for path in ("/a", "/b"):
         with pytest.raises(GraphEtlError, match="404") as caught:
             read(api(server, path))
-        assert isinstance(caught.value, NothingThere) == (path == "/b")
+        assert isinstance(caught.value, SourceNotFound) == (path == "/b")
 
 
 def test_retries_wait_as_long_as_the_server_asks(serve, monkeypatch):

@@ -16,7 +16,7 @@ import pytest
 import sqlalchemy as sa
 
 from graph_etl.model.parse import load_model
-from graph_etl.sources.files import remote
+from graph_etl.sources.files import paths
 from graph_etl.sources.reader import Request, open_reader
 from graph_etl.sources.sql import connection as databases
 from graph_etl_tests.sources.reading import execute, failure, read, save_model
@@ -41,7 +41,7 @@ def url(request):
 
 
 def started(source, **model):
-    batches = open_reader(Request(load_model(save_model(source, **model)), "s")).read()
+    batches = open_reader(Request.of(load_model(save_model(source, **model)), "s")).read()
     next(batches)
     return batches
 
@@ -150,7 +150,7 @@ def zipped(content):
 def test_a_compressed_file_is_refused_wherever_it_is_cut(suffix):
     packed = PACKERS.get(suffix, zipped)(b'{"id": 1}\n{"id": 2}\n')
     path, source = Path(name := f"t.jsonl.{suffix}"), {"json": name}
-    request = Request(load_model(save_model(source)), "s")
+    request = Request.of(load_model(save_model(source)), "s")
     for end in range(len(packed)):
         path.write_bytes(packed[:end])
         assert failure(list, open_reader(request).read()).startswith(f"{name} cannot be read")
@@ -159,7 +159,7 @@ def test_a_compressed_file_is_refused_wherever_it_is_cut(suffix):
 
 
 def test_a_download_that_stalls_or_ends_within_a_chunk_fails(serve, monkeypatch):
-    monkeypatch.setattr(remote, "SILENT_SECONDS", 0.2)
+    monkeypatch.setattr(paths, "SILENT_SECONDS", 0.2)
     over = threading.Event()
 
     def answer(request):

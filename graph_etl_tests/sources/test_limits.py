@@ -28,7 +28,7 @@ for path in sys.argv[1:]:
     sizes = [0]
     try:
         note = lambda _: sizes.append(psutil.Process().memory_info().rss)
-        result = sum(len(rows.lines) for rows in TypedSource(Request(load_model(path), "s")).batches(note))
+        result = sum(len(rows.lines) for rows in TypedSource(Request.of(load_model(path), "s")).batches(note))
     except GraphEtlError as error:
         result = str(error)
     print(json.dumps([result, max(sizes) >> 20]))

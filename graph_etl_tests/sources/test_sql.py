@@ -61,7 +61,7 @@ def test_rows_left_out_that_are_in_no_partition_are_listed_or_counted(url, monke
     monkeypatch.setattr(sql, "MOST_LISTED_ROWS", 2)
     source = QUERY | {"partition": {"every": "month", "start": "2024-03-01", "end": "2024-04-01", "column": "at"}}
     found = read(source, url=url, request={"bounds": (MARCH,), "all_partitions": MARCH})
-    assert (found.column("id"), found.typed.reader.unpartitioned) == ([3, 4, 6], 1)
+    assert (found.column("id"), found.typed.result.unpartitioned) == ([3, 4, 6], 1)
     assert list(found.invalid.values()) == ["at puts the row in no partition."] * 2
 
 
@@ -95,7 +95,7 @@ def test_sqlite_times_in_other_spellings_or_zones_are_never_left_out(tmp_path):
 def test_a_table_is_read_only_for_the_columns_in_use(url):
     found = read(TABLE, properties=["Region"], url=url)
     assert list(found.kinds) == ["id", "Region"]
-    assert found.typed.reader.unread_columns == ["at", "day", "weight", "code"]
+    assert found.typed.result.unread_columns == ["at", "day", "weight", "code"]
     assert "Did you mean 'region'?" in failure(read, TABLE, properties=["regoin"], url=url)
     assert "Did you mean 'events'?" in failure(read, {"table": "db.event"}, url=url)
 

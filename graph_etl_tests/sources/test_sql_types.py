@@ -189,7 +189,7 @@ def test_dvdrental(dvdrental_url):
     payments = read({"table": "db.payment"}, key="payment_id", url=dvdrental_url)
     assert (len(payments.rows), round(sum(payments.column("amount")), 2)) == (16049, 67416.51)
     assert payments.kinds["payment_date"] == "local_datetime"
-    assert payments.typed.reader.primary_key == ("payment_id",)
+    assert payments.typed.result.primary_key == ("payment_id",)
     tables = ["actor", "address", "category", "city", "country", "customer", "film", "language", "staff", "store"]
     found = {name: read({"table": f"db.{name}"}, key=f"{name}_id", url=dvdrental_url) for name in tables}
     assert [len(each.rows) for each in found.values()] == [200, 603, 16, 600, 109, 599, 1000, 6, 2, 2]

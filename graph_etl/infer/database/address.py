@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from graph_etl.errors import UsageError
 from graph_etl.infer.names import looks_secret, words
+from graph_etl.model.sources import Database
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,11 @@ class Address:
     url: str = field(repr=False)
     entry: dict[str, str]
     first_step: str = ""
+
+    @property
+    def databases(self) -> dict[str, Database]:
+        """The database as a request names it, with its whole URL."""
+        return {self.name: Database(url=self.url)}
 
 
 def find_address(given: str, folder: Path, variable: str | None = None) -> Address:

@@ -65,7 +65,7 @@ def read_catalog(connection: sa.Connection, chosen: Sequence[str], draft: Draft)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", sa.exc.SAWarning)  # Unknown types and indexes on expressions.
         for schema in _schemas(inspector, chosen):
-            tables |= {(schema, each.name): each for each in _tables(inspector, schema) if each.name != MARKS_TABLE}
+            tables |= {(schema, found.name): found for found in _tables(inspector, schema) if found.name != MARKS_TABLE}
             declared_keys |= inspector.get_multi_foreign_keys(schema)
             for view in _views(inspector, schema):
                 draft.leave_out(qualified(schema, view), "it is a view. To load it, name it as a source, with a key")
@@ -78,7 +78,11 @@ def read_catalog(connection: sa.Connection, chosen: Sequence[str], draft: Draft)
             _link(
                 table,
                 key,
-                [each for each in tables.values() if each.schema == _own(inspector, key["referred_schema"])],
+                [
+                    candidate
+                    for candidate in tables.values()
+                    if candidate.schema == _own(inspector, key["referred_schema"])
+                ],
                 draft,
             )
     return list(tables.values())
@@ -112,7 +116,7 @@ def _tables(inspector: sa.Inspector, schema: str | None) -> Iterator[Declared]:
             and None not in index["column_names"]
             and not any(option.endswith("_where") for option in index.get("dialect_options", ()))
         ]
-        types = {each["name"]: each["type"] for each in columns}
+        types = {column["name"]: column["type"] for column in columns}
         yield Declared(schema, place[1], types, tuple(primary[place]["constrained_columns"]), sorted(unique, key=len))
 
 
@@ -123,7 +127,7 @@ def _views(inspector: sa.Inspector, schema: str | None) -> list[str]:
 
 def _link(table: Declared, key: ReflectedForeignKeyConstraint, tables: list[Declared], draft: Draft) -> None:
     what = f"The foreign key {table}({', '.join(key['constrained_columns'])})"
-    by_name = {each.name: each for each in tables}
+    by_name = {candidate.name: candidate for candidate in tables}
     if not (target := by_name.get(_spelled([key["referred_table"]], by_name)[0])):
         missing = qualified(key["referred_schema"], key["referred_table"])
         draft.leave_out(what, f"{missing} is not among the tables read. For another schema, add --schema")
@@ -131,14 +135,14 @@ def _link(table: Declared, key: ReflectedForeignKeyConstraint, tables: list[Decl
     columns = _spelled(key["constrained_columns"], table.types)
     referred = _spelled(key["referred_columns"], target.types) or target.primary_key
     if len(referred) != len(columns) or not any(
-        set(each) <= set(referred) <= set(target.types) for each in target.keys
+        set(unique) <= set(referred) <= set(target.types) for unique in target.keys
     ):
         draft.leave_out(what, f"it refers to no unique columns of {target}")
     elif not any(
-        (each.columns, each.target, each.referred) == (columns, target, referred) for each in table.foreign_keys
+        (known.columns, known.target, known.referred) == (columns, target, referred) for known in table.foreign_keys
     ):
         table.foreign_keys.append(ForeignKey(columns, target, referred))
-        table.foreign_keys.sort(key=lambda each: [list(table.types).index(name) for name in each.columns])
+        table.foreign_keys.sort(key=lambda foreign_key: [list(table.types).index(name) for name in foreign_key.columns])
 
 
 def _spelled(names: Iterable[str], known: Iterable[str]) -> Columns:

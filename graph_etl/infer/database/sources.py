@@ -1,6 +1,6 @@
 """Writes the source for a database table: the table's name where that is enough, else a query."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,7 @@ from graph_etl.infer.database.catalog import Columns, Declared, ForeignKey
 from graph_etl.infer.database.checks import matching
 from graph_etl.infer.draft import Draft, Item
 from graph_etl.infer.names import Namer, source_name
-from graph_etl.infer.probing import blamed, first_sentence, probe
+from graph_etl.infer.probing import first_sentence, probe
 from graph_etl.sources.typed import TypedSource
 
 _ORDERED = (sa.String, sa.Integer, sa.Numeric, sa.Float, sa.Boolean, sa.Date, sa.DateTime, sa.Time, sa.Uuid)
@@ -90,9 +90,9 @@ class Sources:
     def reading(self, table: Declared, columns: list[str], doubtful: Sequence[str]) -> Reading:
         """How these columns of a table can be read with no row refused. Only the `doubtful` ones are tried."""
         reading = Reading(table, columns)
-        reading.as_text = self._refused(reading, doubtful)
-        reading.cast = set(self._refused(reading, list(reading.as_text)))
-        for name, why in self._refused(reading, sorted(reading.cast)).items():
+        reading.as_text = self._invalid_columns(reading, doubtful)
+        reading.cast = set(self._invalid_columns(reading, list(reading.as_text)))
+        for name, why in self._invalid_columns(reading, sorted(reading.cast)).items():
             self._draft.leave_out(f"{table}.{name}", f"it cannot be read, even as text. {why}")
             reading.columns.remove(name)
             reading.cast.remove(name)
@@ -118,8 +118,21 @@ class Sources:
         self._draft.sources[name] = Item(content, notes, remarks)
         return name
 
-    def _refused(self, reading: Reading, columns: Sequence[str]) -> dict[str, str]:
-        return refused(self._address, lambda some: self._content(reading, some, {})[0], columns)
+    def _invalid_columns(self, reading: Reading, columns: Sequence[str]) -> dict[str, str]:
+        """Read these columns as a load would. For each column that has an invalid value, give the cause."""
+        if not columns:
+            return {}
+        request = probe("rows", self._content(reading, columns, {})[0], columns, self._address.databases)
+        causes: dict[str, str] = {}
+        try:
+            for fault in (row.faults[0] for rows in TypedSource(request).batches() for row in rows.invalid.values()):
+                causes.setdefault(str(fault.column), first_sentence(fault.cause))
+        except GraphEtlError as error:
+            if len(columns) == 1:
+                return {columns[0]: first_sentence(str(error))}
+            return {name: why for column in columns for name, why in self._invalid_columns(reading, [column]).items()}
+        # Only each row's first fault was taken.
+        return causes and causes | self._invalid_columns(reading, [name for name in columns if name not in causes])
 
     def _content(
         self, reading: Reading, columns: Sequence[str], joins: Mapping[ForeignKey, Reading]
@@ -141,22 +154,3 @@ def _own_type(declared: Any) -> str | None:
     if isinstance(declared, sa.Numeric) and declared.scale == 0:
         return "integer"
     return next((ours for theirs, ours in _DECLARED if isinstance(declared, theirs)), None)
-
-
-def refused(
-    address: Address, source_for: Callable[[Sequence[str]], dict[str, Any]], columns: Sequence[str]
-) -> dict[str, str]:
-    """For each of these columns that has a value which does not load, why it does not."""
-    if not columns:
-        return {}
-    request = probe("rows", source_for(columns), columns, {address.name: {"url": address.url}})
-    faults: dict[str, str] = {}
-    try:
-        for rows in TypedSource(request).batches():
-            faults = blamed(rows.reasons.drop_null().to_pylist(), columns) | faults
-    except GraphEtlError as error:
-        if len(columns) == 1:
-            return {columns[0]: first_sentence(str(error))}
-        return {name: why for each in columns for name, why in refused(address, source_for, [each]).items()}
-    # A row names only its first fault.
-    return faults and faults | refused(address, source_for, [name for name in columns if name not in faults])

@@ -22,9 +22,9 @@ def draft_database(address: Address, schemas: Sequence[str] = ()) -> Draft:
     """The model for a database, or for some of its schemas."""
     heading = f"Written by graph-etl init from the database {address.name}. It is yours to edit and rename."
     draft = Draft(heading, databases={address.name: Item(dict(address.entry))}, first_step=address.first_step)
-    model = probe("any", {"table": f"{address.name}.any"}, (), {address.name: {"url": address.url}}).model
-    timeout = model.file.databases[address.name].timeout
-    with connect(database_url(model, address.name), address.name, timeout=timeout) as connection:
+    request = probe("any", {"table": f"{address.name}.any"}, (), address.databases)
+    timeout = address.databases[address.name].timeout
+    with connect(database_url(request, address.name), address.name, timeout=timeout) as connection:
         tables = _Tables(Checks(connection), Sources(address, connection.dialect, draft), draft)
         arrange(draft, tables.decide(read_catalog(connection, schemas, draft)))
     if not draft.nodes:

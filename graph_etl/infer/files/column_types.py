@@ -12,7 +12,6 @@ from graph_etl.infer.names import KEY_WORDS, has_role, is_id, thing, words
 from graph_etl.infer.probing import first_sentence
 from graph_etl.model.columns import Column
 from graph_etl.sources.column import SourceColumn
-from graph_etl.sources.reader import Reader
 from graph_etl.staging import sql
 from graph_etl.staging.staged_source import StagedSource
 from graph_etl.staging.workspace import Workspace
@@ -49,7 +48,7 @@ class Guess(NamedTuple):
 
 
 def guess_types(
-    workspace: Workspace, staged: StagedSource, reader: Reader, files: Collection[str]
+    workspace: Workspace, staged: StagedSource, files: Collection[str]
 ) -> tuple[dict[str, Guess], list[str]]:
     """A guess for each text column and each float that is an id, and the words that mean missing."""
     ids = [name for name in staged.kinds if _may_be_id(name, files)]
@@ -60,8 +59,8 @@ def guess_types(
         column = staged.column(name)
         rows = f"SELECT {column} FROM {staged.rows} WHERE {column}"
         used[name] = {word for (word,) in workspace.rows(f"SELECT DISTINCT * FROM ({rows} IN ({among}))")}
-        guesses[name] = _guess(name, reader, workspace, f"{rows} NOT IN ({among})", may_be_id=name in ids)
-    for name in (each for each in ids if str(staged.kinds[each]) == "float"):
+        guesses[name] = _guess(name, staged, workspace, f"{rows} NOT IN ({among})", may_be_id=name in ids)
+    for name in (column for column in ids if str(staged.kinds[column]) == "float"):
         column = staged.column(name)
         is_whole = f"{column} = floor({column}) AND abs({column}) < {EXACT_IN_FLOAT}"
         if workspace.value(f"SELECT bool_and({is_whole}) FROM {staged.rows}"):
@@ -87,7 +86,7 @@ def _may_be_id(column: str, files: Collection[str]) -> bool:
     return is_id(column, KEY_WORDS) or has_role(column) or words(column) in map(thing, files)
 
 
-def _guess(name: str, reader: Reader, workspace: Workspace, rows: str, *, may_be_id: bool) -> Guess:
+def _guess(name: str, staged: StagedSource, workspace: Workspace, rows: str, *, may_be_id: bool) -> Guess:
     def values(query: str) -> Iterator[pa.Array]:
         for batch in workspace.batches(query):
             texts = pc.utf8_trim_whitespace(batch[0].cast(pa.string()))
@@ -96,7 +95,7 @@ def _guess(name: str, reader: Reader, workspace: Workspace, rows: str, *, may_be
     sample = pa.concat_arrays([pa.array([], pa.string()), *values(f"{rows} LIMIT {SAMPLE_ROWS}")])
     if not len(sample):
         return Guess()
-    has_own_types = reader.source.kind != "csv"
+    has_own_types = staged.request.source.kind != "csv"
     if pc.all(pc.utf8_is_decimal(sample)).as_py() and not has_own_types:
         if zeros := workspace.rows(f"FROM ({rows}) t(v) WHERE regexp_matches(v, '^0[0-9]') LIMIT 1"):
             return Guess("string", f"a code: {shown(zeros[0][0])} has a leading zero")
@@ -105,9 +104,9 @@ def _guess(name: str, reader: Reader, workspace: Workspace, rows: str, *, may_be
     doubt, distinct = "", None
     for type_name in _candidates(name, has_own_types):
         shape = _ID_SHAPE if may_be_id and type_name == "integer" else _SHAPES[type_name]
-        if _objection(name, type_name, shape, reader, lambda: [sample], is_sample=True) is None:
+        if _objection(name, type_name, shape, staged, lambda: [sample], is_sample=True) is None:
             distinct = distinct or workspace.table("distinct", f"SELECT DISTINCT * FROM ({rows}) ORDER BY 1")
-            objection = _objection(name, type_name, shape, reader, lambda: values(f"FROM {distinct}"))  # noqa: B023
+            objection = _objection(name, type_name, shape, staged, lambda: values(f"FROM {distinct}"))  # noqa: B023
             if objection is None:
                 return Guess(type_name, f"every value reads as one, such as {shown(sample[0].as_py())}")
             doubt = doubt or f"not {type_name}: {objection}"
@@ -124,10 +123,10 @@ def _candidates(name: str, has_own_types: bool) -> list[str]:
 
 
 def _objection(
-    name: str, type_name: str, shape: str, reader: Reader, batches: Batches, *, is_sample: bool = False
+    name: str, type_name: str, shape: str, staged: StagedSource, batches: Batches, *, is_sample: bool = False
 ) -> str | None:
     """Why not all values are of a type. A sample may be too small to show how they are spelled."""
-    column, seen = SourceColumn(name, reader, Column.model_validate(type_name)), set[str]()
+    column, seen = SourceColumn(name, staged.request, Column.model_validate(type_name)), set[str]()
     for texts in batches():
         if (row := pc.index(_is_shaped(texts, type_name, shape), False).as_py()) >= 0:
             return f"it has {shown(texts[row].as_py())}"
@@ -137,9 +136,10 @@ def _objection(
     if type_name == "boolean" and not is_sample and not (seen in _PAIRS or seen <= _PAIRS[0]):
         return f"it has {', '.join(sorted(seen))}"
     try:
+        column.settle(suggests_decimal_comma=staged.suggests_decimal_comma)
         for texts in batches():
             if faults := column.convert(texts, "string", lambda _: "").faults:
-                return first_sentence(next(iter(faults.values())).removeprefix(f"{name} "))
+                return first_sentence(next(iter(faults.values())))
     except GraphEtlError as error:
         return None if is_sample else re.sub(r" at (?=\.)", " elsewhere", str(error).removeprefix(f": {name} "))
     return None

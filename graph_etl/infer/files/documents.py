@@ -43,14 +43,14 @@ def find_rows(document: dict[str, Any], name: str, origin: str, *, has_peers: bo
 def _parts(value: Any, path: _Path) -> Iterator[tuple[_Path, Any]]:
     """What lies within the objects that only wrap other things."""
     if isinstance(value, dict) and value and len(path) < MOST_LEVELS and not _is_keyed(value):
-        for key, each in value.items():
-            yield from _parts(each, (*path, key))
+        for key, child in value.items():
+            yield from _parts(child, (*path, key))
     else:
         yield path, value
 
 
 def _is_table(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(each, dict) for each in value)
+    return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
 
 
 def _is_keyed(value: Any) -> bool:
@@ -58,8 +58,8 @@ def _is_keyed(value: Any) -> bool:
     if not isinstance(value, dict) or len(value) < 2:
         return False
     if all(re.search(r"\d", key) for key in value):  # Sheet1 and Sheet2 are names if their columns differ.
-        return len({frozenset(each[0]) for each in value.values() if _is_table(each)}) < len(value)
-    if not all(isinstance(each, dict) for each in value.values()):
+        return len({frozenset(rows[0]) for rows in value.values() if _is_table(rows)}) < len(value)
+    if not all(isinstance(child, dict) for child in value.values()):
         return False
     return not all(map(_wraps, set.intersection(*map(set, value.values()))))
 
@@ -81,8 +81,8 @@ def _is_row(document: dict[str, Any], has_peers: bool) -> bool:
     """For an object with neither an id nor a list of rows."""
     if not _plain_keys(document):
         return has_peers and not _is_keyed(document)
-    inner = (each for value in document.values() for each in (value if isinstance(value, list) else [value]))
-    return has_peers or not (_is_keyed(document) or any(isinstance(each, dict | list) for each in inner))
+    inner = (item for value in document.values() for item in (value if isinstance(value, list) else [value]))
+    return has_peers or not (_is_keyed(document) or any(isinstance(member, dict | list) for member in inner))
 
 
 def _name(path: _Path, otherwise: str) -> str:
@@ -105,4 +105,4 @@ def _is_column(value: Any) -> bool:
     """A list, or an object with the numbers of the rows as its keys."""
     if isinstance(value, dict):
         return all(key.isdecimal() for key in value)
-    return isinstance(value, list) and not any(isinstance(each, dict) for each in value)
+    return isinstance(value, list) and not any(isinstance(item, dict) for item in value)

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from graph_etl.infer.files.sources import Found
 from graph_etl.infer.names import is_measure
@@ -27,11 +26,10 @@ class Profile:
         self.kinds = staged.kinds
         self._workspace, self._staged = workspace, staged
         self._distinct: dict[frozenset[str], int] = {}
-        self._rows = staged.rows
         self._whole_row = f"hash({sql.listed(map(staged.column, columns))})"
         self.rows: int = workspace.count(staged.rows)
         counts = workspace.rows(
-            f"SELECT {sql.listed(f'count({self._value(name)})' for name in columns)} FROM {self._rows}"
+            f"SELECT {sql.listed(f'count({self._value(name)})' for name in columns)} FROM {self._staged.rows}"
         )
         self.filled: dict[str, int] = dict(zip(columns, counts[0], strict=True))
 
@@ -42,7 +40,7 @@ class Profile:
         texts = [name for name in names if str(self.kinds[name]) == "string"]
         longest = sql.listed(["0", *(f"max(strlen({self._value(name)}))" for name in texts)])
         sizes = dict(
-            zip(texts, self._workspace.rows(f"SELECT {longest} FROM {self._rows} LIMIT 1")[0][1:], strict=True)
+            zip(texts, self._workspace.rows(f"SELECT {longest} FROM {self._staged.rows} LIMIT 1")[0][1:], strict=True)
         )
         return [name for name in names if sizes.get(name, 0) <= MOST_KEY_BYTES]
 
@@ -72,7 +70,7 @@ class Profile:
         """How many different rows there are beyond one for each value of a column."""
         if self.is_key(key) or self.distinct(key) == self.filled[key]:
             return 0
-        rows = f"SELECT DISTINCT {self._whole_row} FROM {self._rows} WHERE {self._value(key)} IS NOT NULL"
+        rows = f"SELECT DISTINCT {self._whole_row} FROM {self._staged.rows} WHERE {self._value(key)} IS NOT NULL"
         return self._workspace.count(f"({rows})") - self.distinct(key)
 
     def decided_by(self, key: str, columns: Sequence[str], sparse: Iterable[str] = ()) -> list[str]:
@@ -87,14 +85,14 @@ class Profile:
             f"CASE WHEN any_value({by} IS NULL) THEN count({raw[name]}) > 0 ELSE min({value}) <> max({value}) END"
             for name, value in hashes.items()
         )
-        groups = f"SELECT {broken} FROM {self._rows} GROUP BY hash({by})"
+        groups = f"SELECT {broken} FROM {self._staged.rows} GROUP BY hash({by})"
         found = self._workspace.rows(f"SELECT bool_or(COLUMNS(*)) FROM ({groups})")[0]
         return [name for name, is_broken in zip(hashes, found, strict=True) if not is_broken]
 
     def found_in(self, column: str, other: "Profile", key: str) -> tuple[int, int]:
         """How many of a column's different values another file's key has, and how many are not of the key's type."""
-        values = f"SELECT DISTINCT {self._value(column)} AS v FROM {self._rows} WHERE v IS NOT NULL"
-        keys, refused = f"SELECT {other._value(key)} AS v FROM {other._rows}", 0  # noqa: SLF001
+        values = f"SELECT DISTINCT {self._value(column)} AS v FROM {self._staged.rows} WHERE v IS NOT NULL"
+        keys, refused = f"SELECT {other._value(key)} AS v FROM {other._staged.rows}", 0  # noqa: SLF001
         with self._workspace.scratch():
             if self.kinds[column] != other.kinds[key]:
                 converter, given = Converter(type_of(other.kinds[key])), self.kinds[column]
@@ -102,16 +100,16 @@ class Profile:
                     converter.convert(batch[0].cast(given.arrow), type_of(given))
                     for batch in self._workspace.batches(values)
                 ]
-                refused = sum(len(each.faults) for each in batches)
+                refused = sum(len(result.faults) for result in batches)
                 values = (
-                    f"FROM {self._workspace.store('converted', (pa.table({'v': each.values}) for each in batches))}"
+                    f"FROM {self._workspace.store('converted', (pa.table({'v': result.values}) for result in batches))}"
                 )
             return self._workspace.count(f"({values}) SEMI JOIN ({keys}) USING (v)"), refused
 
     def _count(self, name: frozenset[str], value: str, condition: str) -> int:
         if name not in self._distinct:
             self._distinct[name] = self._workspace.count(
-                f"(SELECT DISTINCT {value} FROM {self._rows} WHERE {condition})"
+                f"(SELECT DISTINCT {value} FROM {self._staged.rows} WHERE {condition})"
             )
         return self._distinct[name]
 
@@ -120,19 +118,4 @@ class Profile:
         column, kind = self._staged.column(name), self.kinds[name]
         if str(kind) != "string":
             return self._staged.ordered(name) if str(kind) == "zoned_datetime" else column
-        return f"nullif(trim({column}, {_SPACES}), '')" if name in self._padded else f"nullif({column}, '')"
-
-    @cached_property
-    def _padded(self) -> set[str]:
-        texts = [name for name in self.columns if str(self.kinds[name]) == "string"]
-        if not texts or not {"csv", "excel"} & set(self.found.item.content):
-            return set()
-        batches = self._workspace.batches(
-            f"SELECT {sql.listed(map(self._staged.column, texts))} FROM {self._rows}", is_scan=True
-        )
-        return {
-            name
-            for batch in batches
-            for name, values in zip(texts, batch.columns, strict=True)
-            if not pc.utf8_trim_whitespace(values).equals(values)
-        }
+        return f"nullif(trim({column}, {_SPACES}), '')" if name in self._staged.padded else f"nullif({column}, '')"

@@ -1,6 +1,5 @@
 """Reads a file whole, settles the settings of its source, and stages its typed rows."""
 
-import re
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -8,7 +7,8 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.infer.files.column_types import Guess, fits, guess_types
 from graph_etl.infer.files.sources import Found, mend_layout
 from graph_etl.infer.names import looks_secret
-from graph_etl.infer.probing import blamed, probe
+from graph_etl.infer.probing import first_sentence, probe
+from graph_etl.sources.files.excel import NEVER_CALCULATED
 from graph_etl.sources.reader import open_reader
 from graph_etl.staging.ledger import plural
 from graph_etl.staging.staged_source import StagedSource, stage_source
@@ -19,14 +19,12 @@ def read_file(workspace: Workspace, found: Found, files: Collection[str]) -> Sta
     """The rows as a load will see them, given the settings that this adds to the source. `files` names all sources."""
     item = found.item
     staged = _with_layout(workspace, found)
-    reader = open_reader(staged.request)
-    if "csv" in item.content:
-        next(reader.read())  # The separator tells it which decimal mark is likely.
     with workspace.scratch():
-        guesses, nulls = guess_types(workspace, staged, reader, files)
+        guesses, nulls = guess_types(workspace, staged, files)
     if _lacks_header(found, guesses):
         item.notes.append("The first line looks like a row, so the columns are named here.")
-        item.content["header"] = [f"column_{number}" for number in range(1, len(reader.header() or ()) + 1)]
+        header = open_reader(staged.request).header() or ()
+        item.content["header"] = [f"column_{number}" for number in range(1, len(header) + 1)]
         return read_file(workspace, found, files)
     if missing := sorted({*nulls, *item.content.get("nulls", ())}):
         item.content["nulls"] = missing
@@ -36,7 +34,7 @@ def read_file(workspace: Workspace, found: Found, files: Collection[str]) -> Sta
         _declare(found, name, guess)
     if nulls or any(guess.type != "string" for guess in guesses.values()):
         staged = _stage(workspace, found)
-    while faults := _refused_values(workspace, found, staged):
+    while faults := _invalid_columns(workspace, found, staged):
         for name, why in faults.items():
             _declare(found, name, Guess("string", f"as text, since {why}"))
         staged = _stage(workspace, found)
@@ -78,23 +76,19 @@ def _with_layout(workspace: Workspace, found: Found) -> StagedSource:
 
 def _error_cells(workspace: Workspace, staged: StagedSource) -> set[str]:
     """The errors that make a sheet's rows invalid. A formula that was never calculated has a value that we lack."""
-    errors = set()
-    first = "arg_min(origin, row), arg_min(line, row)"
-    query = f"SELECT reason, {first} FROM {staged.rows} WHERE reason IS NOT NULL GROUP BY reason ORDER BY min(row)"
-    for reason, origin, line in workspace.rows(query):
-        if match := re.match(r"(?s).* is a formula that was never calculated\.", reason):
-            fix = "Open the file in a spreadsheet, save it, and run init again."
-            raise GraphEtlError(f"{staged.place(origin, line)}: {match[0]} {fix}")
-        if match := re.match(r"(?s).* is the error (\S+)\. Correct it", reason):
-            errors.add(match[1])
-    return errors - set(staged.request.source.nulls)
+    first = f"SELECT origin, line, fault_column FROM {staged.rows} WHERE fault_code = 'uncalculated_formula'"
+    for origin, line, column in workspace.rows(f"{first} ORDER BY row LIMIT 1"):
+        fix = "Open the file in a spreadsheet, save it, and run init again."
+        raise GraphEtlError(f"{staged.place(origin, line)}: {column} {NEVER_CALCULATED} {fix}")
+    errors = workspace.rows(f"SELECT DISTINCT fault_value FROM {staged.rows} WHERE fault_code = 'error_cell'")
+    return {error for (error,) in errors} - set(staged.request.source.nulls)
 
 
 def _lacks_header(found: Found, guesses: dict[str, Guess]) -> bool:
     """Years make fair headers, but not for the first column."""
     typed = {name: guess.type for name, guess in guesses.items() if guess.type != "string"}
     may_lack = "csv" in found.item.content and "header" not in found.item.content
-    return may_lack and next(iter(guesses), None) in typed and all(fits(*each) for each in typed.items())
+    return may_lack and next(iter(guesses), None) in typed and all(fits(*column) for column in typed.items())
 
 
 def _declare(found: Found, name: str, guess: Guess) -> None:
@@ -102,10 +96,13 @@ def _declare(found: Found, name: str, guess: Guess) -> None:
     found.item.remarks[name] = guess.evidence
 
 
-def _refused_values(workspace: Workspace, found: Found, staged: StagedSource) -> dict[str, str]:
+def _invalid_columns(workspace: Workspace, found: Found, staged: StagedSource) -> dict[str, str]:
     """Values whose own type the graph lacks, such as a long decimal. A workbook's faults are its error cells."""
     content = found.item.content
     if "csv" in content or "excel" in content:
         return {}
-    reasons = workspace.rows(f"SELECT DISTINCT reason FROM {staged.rows} WHERE reason IS NOT NULL LIMIT 1000")
-    return blamed((reason for (reason,) in reasons), set(staged.kinds) - set(content.get("columns", ())))
+    causes = workspace.rows(
+        f"SELECT fault_column, arg_min(fault_cause, row) FROM {staged.rows} WHERE fault_code = 'bad_value' "
+        "GROUP BY fault_column ORDER BY min(row)"
+    )
+    return {column: first_sentence(cause) for column, cause in causes if column not in content.get("columns", ())}

@@ -18,7 +18,7 @@ from graph_etl.infer.probing import first_sentence, probe
 from graph_etl.sources.files.footers import TotalRow
 from graph_etl.sources.files.json import JsonReader
 from graph_etl.sources.files.paths import find_files, path_hint
-from graph_etl.sources.reader import open_reader
+from graph_etl.sources.reader import DuplicateColumn, WrongEncoding, open_reader
 from graph_etl.sources.urls import is_url, public
 
 _KINDS = {
@@ -47,7 +47,7 @@ class Found:
             is_far = Path(path).is_absolute() and not whole.is_relative_to(folder)
             path = Path(path if is_far else os.path.relpath(whole, folder)).as_posix()
         return replace(
-            self.item, content=dict([(kind, path), *sorted(settings, key=lambda each: each[0] == "columns")])
+            self.item, content=dict([(kind, path), *sorted(settings, key=lambda setting: setting[0] == "columns")])
         )
 
 
@@ -73,7 +73,7 @@ def find_sources(inputs: Sequence[str], draft: Draft) -> Iterator[Found]:
 
 def mend_layout(found: Found, error: GraphEtlError) -> bool:
     """Add the setting that the reader asked for, if the file itself shows what it must be."""
-    content, said = found.item.content, str(error)
+    content = found.item.content
     if isinstance(error, TotalRow):
         try:
             _check_same_footer(found)
@@ -82,13 +82,13 @@ def mend_layout(found: Found, error: GraphEtlError) -> bool:
                 return True
             raise other from None
         content["footer"] = error.footer
-        found.item.notes.append(f"{said.rpartition(' Set `')[0]} If it is data, set footer to 0.")
+        found.item.notes.append(f"{error.cause} If it is data, set footer to 0.")
         return True
-    if "`encoding`" in said and content.get("encoding") != "latin-1":
+    if isinstance(error, WrongEncoding) and content.get("encoding") != "latin-1":
         content["encoding"] = "latin-1" if "encoding" in content else "cp1252"
-        found.item.notes.append(f"The encoding is a guess: {first_sentence(said)}.")
+        found.item.notes.append(f"The encoding is a guess: {first_sentence(str(error))}.")
         return True
-    if "`skip` and `header`" in said and "header" not in content:
+    if isinstance(error, DuplicateColumn) and "header" not in content:
         reader, namer = open_reader(probe(found.name, content)), Namer()
         content["skip"] = next(rows.lines[0].as_py() for rows in reader.read() if len(rows.lines)) - 1
         content["header"] = [namer.name(name.strip() or "column") for name in reader.header() or ()]
@@ -145,15 +145,15 @@ def _paths(given: str) -> list[str]:
         return [given]
     path = Path(given)
     if path.is_dir():
-        inside = [each for each in sorted(path.iterdir()) if each.is_file() and _kind(each.name, "")]
-        found = [str(each) for each in inside if each.name[0] not in ".~" and not each.name.endswith(".schema.json")]
+        inside = [file for file in sorted(path.iterdir()) if file.is_file() and _kind(file.name, "")]
+        found = [str(file) for file in inside if file.name[0] not in ".~" and not file.name.endswith(".schema.json")]
     else:
-        is_there = path.exists() or any(each.suffix.lower() == ".zip" and each.is_file() for each in path.parents)
+        is_there = path.exists() or any(parent.suffix.lower() == ".zip" and parent.is_file() for parent in path.parents)
         found = [given] if is_there else sorted(glob.glob(given, recursive=True))  # noqa: PTH207
     if not found:
         hint = "It holds no CSV, Parquet, JSON or Excel file." if path.is_dir() else path_hint(path)
         raise UsageError(f"There is nothing to read at {given}. {hint}")
-    return [os.path.normpath(each) for each in found]
+    return [os.path.normpath(file) for file in found]
 
 
 def _kind(path: str, otherwise: str = "csv") -> str:
@@ -191,9 +191,9 @@ def _sheets(path: str, draft: Draft) -> list[str]:
     with find_files(probe("file", {"excel": path}))[0].open(seekable=True) as stream:
         try:
             with CalamineWorkbook.from_filelike(stream) as workbook:
-                sheets = [each for each in workbook.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+                sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         except CalamineError:
             return []  # The reader says what is wrong.
-    for sheet in (each for each in sheets if each.visible != SheetVisibleEnum.Visible):
+    for sheet in (candidate for candidate in sheets if candidate.visible != SheetVisibleEnum.Visible):
         draft.leave_out(f"{path}[{sheet.name}]", "the sheet is hidden")
-    return [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
+    return [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]

@@ -6,13 +6,13 @@ from pathlib import Path
 from graph_etl.errors import GraphEtlError
 from graph_etl.infer.arranging import arrange
 from graph_etl.infer.draft import SECRET, Draft, Table
-from graph_etl.infer.files.folding import unfold
 from graph_etl.infer.files.profile import Profile
 from graph_etl.infer.files.reading import is_secret, read_file, skip_invalid
-from graph_etl.infer.files.references import Subject, find_references, own_key
+from graph_etl.infer.files.references import Subject, find_references, own_key, unfold
 from graph_etl.infer.files.sources import find_sources
 from graph_etl.infer.names import CODE_WORDS, Namer, is_id, is_ordinal, source_name, thing
 from graph_etl.sources import headers
+from graph_etl.sources.reader import EmptyFile
 from graph_etl.staging.ledger import plural
 from graph_etl.staging.workspace import Workspace
 
@@ -25,15 +25,15 @@ def draft_files(inputs: Sequence[str], folder: Path) -> Draft:
     draft = Draft("Written by graph-etl init from every row of its files. Each guess has its evidence: check them.")
     with Workspace() as workspace:
         profiles = list(_profiles(workspace, inputs, draft))
-        keys = [own_key(each, profiles) for each in profiles]
+        keys = [own_key(profile, profiles) for profile in profiles]
         subjects = [
-            Subject(each, Table(each.found.name, each.source, (key,) if key else ()))
-            for each, key in zip(profiles, keys, strict=True)
+            Subject(profile, Table(profile.found.name, profile.source, (key,) if key else ()))
+            for profile, key in zip(profiles, keys, strict=True)
         ]
         for subject in subjects:
             find_references(subject, subjects)
         tables = {subject: tables_of(subject) for subject in subjects}
-    draft.sources = {each.source: each.found.seen_from(folder) for each in profiles}
+    draft.sources = {profile.source: profile.found.seen_from(folder) for profile in profiles}
     _share_labels(tables)
     arrange(draft, [table for found in tables.values() for table in found])
     if not draft.nodes:
@@ -45,10 +45,8 @@ def _profiles(workspace: Workspace, inputs: Sequence[str], draft: Draft) -> Iter
     namer, sources = Namer(), list(find_sources(inputs, draft))
     for found in sources:
         try:
-            staged = read_file(workspace, found, [each.name for each in sources])
-        except GraphEtlError as error:
-            if " is empty. " not in str(error):
-                raise
+            staged = read_file(workspace, found, [source.name for source in sources])
+        except EmptyFile:
             draft.leave_out(found.shown, "it is empty")
             continue
         hidden = [name for name, kind in staged.kinds.items() if is_secret(name, str(kind))]
@@ -74,7 +72,7 @@ def _share_labels(tables: dict[Subject, list[Table]]) -> None:
         if table is not subject.table and len(table.key) == 1 and not table.is_join and not table.name.endswith("_line")
     ]
     first: dict[tuple[str, ...], Table] = {}
-    for _, table in sorted(folded, key=lambda each: each[0]):
+    for _, table in sorted(folded, key=lambda pair: pair[0]):
         if (leader := first.setdefault(thing(table.name), table)) is not table:
             table.same_as = leader
 
@@ -93,7 +91,7 @@ def tables_of(subject: Subject) -> list[Table]:
     has_own_key = bool(table.key)
     if not has_own_key:
         _choose_key(profile, table)
-    key = [*(each.columns[0] for each in references if table.is_join), *table.key]
+    key = [*(reference.columns[0] for reference in references if table.is_join), *table.key]
     if has_own_key or (key and profile.is_key(*key)):
         _note_key(profile, table, key)
     else:
@@ -124,7 +122,7 @@ def _has_mistakes(profile: Profile, table: Table) -> bool:
 
 def _choose_key(profile: Profile, table: Table) -> None:
     """Two references make a relationship. Other rows are nodes, told apart by as few columns as will do."""
-    linked = [each.columns[0] for each in table.references]
+    linked = [reference.columns[0] for reference in table.references]
     filled = [name for name in profile.identifying if profile.filled[name] == profile.rows]
     rest = [name for name in table.properties if name in filled and name not in linked and not profile.is_measure(name)]
     if linked:  # Beside references, an integer is an amount unless its name says otherwise.

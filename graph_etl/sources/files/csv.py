@@ -9,7 +9,7 @@ import io
 import re
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple, TextIO
@@ -22,13 +22,29 @@ from graph_etl.sources.files.footers import without_footer
 from graph_etl.sources.files.paths import count_lines, find_files, utf8
 from graph_etl.sources.headers import SEARCHED_RECORDS, header_rank, without_blank_rows
 from graph_etl.sources.limits import MOST_COLUMNS, MOST_RECORD_CHARACTERS, check_columns
-from graph_etl.sources.reader import Reader, Refusal, Rows, numbered
+from graph_etl.sources.reader import EmptyFile, InvalidRow, Reader, ReadResult, RowFault, Rows, numbered
 from graph_etl.threads import ahead
 
 SEPARATORS = ",;\t|"
 _FIELD_LIMIT_LOCK = threading.Lock()
 BLOCK_CHARACTERS = 4 * 2**20
 LINE_BREAK = re.compile(r"\r\n|\r|\n")
+
+
+class Header(NamedTuple):
+    """The column names, and how many lines they and all above them take."""
+
+    names: list[str]
+    separator: str
+    lines: int
+
+
+class Block(NamedTuple):
+    """Whole records."""
+
+    text: str
+    first_line: int
+    lines: int
 
 
 class CsvReader(Reader):
@@ -42,16 +58,18 @@ class CsvReader(Reader):
         with file.text(self.source.encoding) as stream:
             return self._top(stream, file.origin)[0].names
 
-    def read(self) -> Iterator[Rows]:
+    def read(self) -> Generator[Rows, None, ReadResult]:
+        separators = set()
         for file in find_files(self.request):
             with file.text(self.source.encoding) as stream:
                 header, start = self._top(stream, file.origin)
-                self.suggests_decimal_comma |= header.separator == ";"
+                separators.add(header.separator)
                 empty = pa.table([pa.array([], pa.string())] * len(header.names), header.names)
                 yield Rows(file.origin, empty, numbered(0, 0))
                 texts = blocks(stream, start, header.separator, self.source.quote, file.origin)
                 parsed = ahead(partial(self._parse, header=header, origin=file.origin), texts, 1)
                 yield from without_footer(map(without_blank_rows, parsed), self.source.footer)
+        return ReadResult(suggests_decimal_comma=";" in separators)
 
     def _top(self, stream: TextIO, origin: str) -> tuple[Header, Block]:
         """The header, and the text that was read beyond it."""
@@ -67,7 +85,7 @@ class CsvReader(Reader):
             separator = find_separator(text, separators, source.quote, len(source.header))
             return Header(list(source.header), separator, 0), Block(text, source.skip + 1, 0)
         if not (header := find_header(text, separators, source.quote, self.request.columns)):
-            raise GraphEtlError(f"{origin} is empty. It needs at least a header.")
+            raise EmptyFile(f"{origin} is empty. It needs at least a header.")
         check_columns(len(header.names), origin)
         rest = LINE_BREAK.split(text, header.lines)[-1]
         return header, Block(rest, source.skip + header.lines + 1, 0)
@@ -95,15 +113,15 @@ class CsvReader(Reader):
         ).rename_columns(header.names)
         if len(table) == block.lines:
             return Rows(origin, table, numbered(block.first_line, block.lines))
-        lines, refused = _lines_and_ragged_rows(block, header, quote)
+        lines, invalid = _lines_and_ragged_rows(block, header, quote)
         if len(lines) != len(table):
             raise GraphEtlError(f"{origin}:{block.first_line}: the rows from here on can be read in two ways.")
-        return Rows(origin, table, pa.array(lines, pa.int64()), refused=refused)
+        return Rows(origin, table, pa.array(lines, pa.int64()), invalid=invalid)
 
 
-def _lines_and_ragged_rows(block: Block, header: Header, quote: str) -> tuple[list[int], list[Refusal]]:
+def _lines_and_ragged_rows(block: Block, header: Header, quote: str) -> tuple[list[int], list[InvalidRow]]:
     """For a block in which a row is not a line: the first line of each row that fits, and the others."""
-    lines, refused, line = [], [], block.first_line
+    lines, invalid, line = [], [], block.first_line
     for fields, lines_read in records(block.text, header.separator, quote):
         if len(fields) in (0, len(header.names)):
             lines.append(line)
@@ -113,19 +131,11 @@ def _lines_and_ragged_rows(block: Block, header: Header, quote: str) -> tuple[li
                 if len(fields) > len(header.names)
                 else "Add the missing ones."
             )
-            reason = f"{len(fields)} fields under {len(header.names)} headers. {fix}"
+            fault = RowFault("malformed_row", f"{len(fields)} fields under {len(header.names)} headers. {fix}")
             names = [*header.names, *(f"column_{n + 1}" for n in range(len(header.names), len(fields)))]
-            refused.append(Refusal(line, reason, dict(zip(names, fields, strict=False))))
+            invalid.append(InvalidRow(line, [fault], dict(zip(names, fields, strict=False))))
         line = block.first_line + lines_read
-    return lines, refused
-
-
-class Header(NamedTuple):
-    """The column names, and how many lines they and all above them take."""
-
-    names: list[str]
-    separator: str
-    lines: int
+    return lines, invalid
 
 
 def records(text: str, separator: str, quote: str) -> Iterator[tuple[list[str], int]]:
@@ -140,20 +150,22 @@ def find_header(text: str, separators: str, quote: str, wanted: Sequence[str]) -
     candidates = []
     for separator in separators:
         top = [
-            each for each in islice(records(text, separator, quote), SEARCHED_RECORDS) if any(map(str.strip, each[0]))
+            record
+            for record in islice(records(text, separator, quote), SEARCHED_RECORDS)
+            if any(map(str.strip, record[0]))
         ]
         width = _usual_width([fields for fields, _ in top])
         for fields, lines in top:
             found, is_filled = header_rank(fields[: MOST_COLUMNS + 1], wanted, width)
             rank = (found, len(fields) == width and is_filled, width, -lines)
             candidates.append((rank, Header(fields, separator, lines)))
-    return max(candidates, key=lambda each: each[0])[1] if candidates else None
+    return max(candidates, key=lambda candidate: candidate[0])[1] if candidates else None
 
 
 def find_separator(text: str, separators: str, quote: str, columns: int) -> str:
     """For a file without a header: the separator that gives its records this many fields."""
     for separator in separators:
-        if _usual_width([each for each, _ in islice(records(text, separator, quote), SEARCHED_RECORDS)]) == columns:
+        if _usual_width([fields for fields, _ in islice(records(text, separator, quote), SEARCHED_RECORDS)]) == columns:
             return separator
     return separators[0]
 
@@ -171,14 +183,6 @@ def _next_record(reader: Iterator[list[str]]) -> list[str] | None:
 def _usual_width(top: list[list[str]]) -> int:
     widths = Counter(len(fields) for fields in top if fields)
     return max(widths, key=lambda width: (widths[width], width), default=0)
-
-
-class Block(NamedTuple):
-    """Whole records."""
-
-    text: str
-    first_line: int
-    lines: int
 
 
 def read_lines(stream: TextIO, origin: str) -> str:

@@ -3,8 +3,9 @@
 import re
 import zipfile
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import reduce
 from itertools import chain, islice, repeat
 from typing import IO, Any, NamedTuple
@@ -18,12 +19,13 @@ from graph_etl.sources.files.footers import LAST_ROWS, check_last_rows
 from graph_etl.sources.files.paths import find_files
 from graph_etl.sources.headers import SEARCHED_RECORDS, header_rank, matches, needed, without_blank_rows
 from graph_etl.sources.limits import BATCH_ROWS, check_columns, check_expansion
-from graph_etl.sources.reader import Reader, Refusal, Rows
+from graph_etl.sources.reader import EmptyFile, InvalidRow, Reader, RowFault, Rows
 from graph_etl.sources.records import from_columns, transposed
 from graph_etl.values.source_types import EXACT_IN_FLOAT
 
 BLOCK_BYTES = 2**20
 ROOT_BYTES = 1024
+NEVER_CALCULATED = "is a formula that was never calculated."
 # A formula and its saved value, with x: for the sheet's prefix. An XML parser would take longer than the whole read.
 _FORMULA = rb"<x:f\b[^<>]*+(?:(?<=/)>|>[^<]*+</x:f>)\s*+(?:<x:(?:v|is)\b[^<>]*+>\s*+([^<]*+))?"
 _IS_TEXT = re.compile(rb"""\bt=["'](?:str|inlineStr)["']""")
@@ -34,9 +36,6 @@ class _Uncalculated:
     """Stands for a formula without a value, and is treated like an error cell."""
 
     value = "#UNCALCULATED"
-
-
-_Formulas = dict[int, list[int]]
 
 
 class _Table(NamedTuple):
@@ -56,7 +55,7 @@ class ExcelReader(Reader):
         with file.open(seekable=True) as stream, self._table(stream, file.origin) as table:
             return table.names
 
-    def read(self) -> Iterator[Rows]:
+    def read(self) -> Generator[Rows, None, None]:
         for file in find_files(self.request):
             with file.open(seekable=True) as stream, self._table(stream, file.origin) as (sheet, names, above):
                 origin = f"{file.origin}[{sheet.name}]"
@@ -80,18 +79,18 @@ class ExcelReader(Reader):
     def _best(self, workbook: CalamineWorkbook, origin: str) -> _Table:
         """The sheet that the source names, or else the one visible sheet that has most of the model's columns."""
         titles = [
-            each.name
-            for each in workbook.sheets_metadata
-            if each.typ == SheetTypeEnum.WorkSheet and each.visible == SheetVisibleEnum.Visible
+            sheet.name
+            for sheet in workbook.sheets_metadata
+            if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
         ]
         wanted = self.source.sheet
         if wanted and not (titles := list(matches(workbook.sheet_names, [wanted]).values())):
             cause = f"{origin} has no sheet {wanted!r}. {nearest(wanted, workbook.sheet_names)}"
-            raise self.request.model.error((*self.request.place, "sheet"), cause)
+            raise self.request.error((*self.request.place, "sheet"), cause)
         sheets = (workbook.get_sheet_by_name(title, load_merged_cells=False) for title in titles)
         tables = [table for sheet in sheets if (table := self._find_header(sheet, origin))]
         if not tables:
-            raise GraphEtlError(f"{origin} is empty. It needs at least a header.")
+            raise EmptyFile(f"{origin} is empty. It needs at least a header.")
         found = [len(matches(table.names, self.request.columns)) for table in tables]
         best = [table for table, count in zip(tables, found, strict=True) if count == max(found)]
         if len(best) > 1:
@@ -117,7 +116,7 @@ class ExcelReader(Reader):
     def _end(self, records: Iterator[list[Any]], origin: str, above: int) -> int | None:
         """The number of the last row above the footer, which must go before its text decides a column's type."""
         footer = self.source.footer
-        filled = (each for each in enumerate(records) if not _is_blank(each[1]))
+        filled = (record for record in enumerate(records) if not _is_blank(record[1]))
         last = deque(filled, LAST_ROWS if footer is None else footer)
         if footer is None:
             check_last_rows([(row + 1, list(map(_shown, cells))) for row, cells in last if row >= above], origin)
@@ -125,7 +124,7 @@ class ExcelReader(Reader):
 
     def _rows(self, origin: str, names: list[str], records: list[list[Any]], first: int) -> Rows:
         columns = transposed(records, len(names))
-        used, errors = needed(self.request, names)[0], {}
+        used, faults = needed(self.request, names)[0], {}
         for name, cells in zip(names, columns, strict=True):
             classes = set(map(type, cells))
             if float in classes:  # A workbook has no integers, so whole numbers stand for them.
@@ -139,24 +138,22 @@ class ExcelReader(Reader):
                 if isinstance(cell, CellError):
                     cells[row] = None if cell.value in self.source.nulls else cell.value
                     if cells[row] and name in used:
-                        errors[row] = f"{name} is the error {cell.value}. Correct it, or list it under `nulls`."
+                        cause = f"is the error {cell.value}. Correct it, or list it under `nulls`."
+                        faults[row] = RowFault("error_cell", cause, name, cell.value)
             for row, cell in enumerate(cells if _Uncalculated in classes else ()):
                 if isinstance(cell, _Uncalculated):
                     cells[row] = cell.value if name in used and cell.value not in self.source.nulls else None
                     if cells[row]:
-                        errors[row] = (
-                            f"{name} is a formula that was never calculated. "
-                            f"Save the file from a spreadsheet, or list '{cell.value}' under `nulls`."
-                        )
-        refused = [
-            Refusal(first + row, reason, {name: cells[row] for name, cells in zip(names, columns, strict=True)})
-            for row, reason in sorted(errors.items())
+                        fix = f"Save the file from a spreadsheet, or list '{cell.value}' under `nulls`."
+                        faults[row] = RowFault("uncalculated_formula", f"{NEVER_CALCULATED} {fix}", name)
+        invalid = [
+            InvalidRow(first + row, [fault], {name: cells[row] for name, cells in zip(names, columns, strict=True)})
+            for row, fault in sorted(faults.items())
         ]
-        kept = [row for row in range(len(records)) if row not in errors]
-        columns = [[cells[row] for row in kept] for cells in columns] if errors else columns
+        kept = [row for row in range(len(records)) if row not in faults]
+        columns = [[cells[row] for row in kept] for cells in columns] if faults else columns
         rows = from_columns(self.source, origin, names, columns, pa.array([first + row for row in kept], pa.int64()))
-        rows.refused.extend(refused)
-        return rows
+        return replace(rows, invalid=invalid)
 
 
 def _records(sheet: CalamineSheet) -> Iterator[list[Any]]:
@@ -165,7 +162,7 @@ def _records(sheet: CalamineSheet) -> Iterator[list[Any]]:
     return (cells[-width:] for cells in sheet.iter_rows(preserve_errors=True, empty_as_none=True))
 
 
-def _marked(sheet: CalamineSheet, formulas: _Formulas) -> Iterator[list[Any]]:
+def _marked(sheet: CalamineSheet, formulas: dict[int, list[int]]) -> Iterator[list[Any]]:
     """The same with the formulas that have no value. Rows that hold nothing else may lie past the sheet's end."""
     if not formulas or not sheet.start or not sheet.end:
         return _records(sheet)
@@ -176,7 +173,7 @@ def _marked(sheet: CalamineSheet, formulas: _Formulas) -> Iterator[list[Any]]:
         return [_Uncalculated() if n in columns else cell for n, cell in enumerate(cells)] if columns else cells
 
     records = chain(_records(sheet), repeat([None] * width, max(formulas) - sheet.end[0]))
-    return (marked(*each) for each in enumerate(records))
+    return (marked(*record) for record in enumerate(records))
 
 
 def _is_blank(cells: list[Any]) -> bool:
@@ -222,16 +219,16 @@ def uncalculated(stream: IO[bytes], sheet: str, origin: str) -> dict[int, list[i
 
 
 def _part(archive: zipfile.ZipFile, workbook: ElementTree.Element, sheet: str) -> str:
-    entry = next(each for each in workbook.iterfind("{*}sheets/{*}sheet") if each.get("name") == sheet)
+    entry = next(element for element in workbook.iterfind("{*}sheets/{*}sheet") if element.get("name") == sheet)
     link = next(value for name, value in entry.items() if name.endswith("}id"))
     links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
+    target = next(element.attrib["Target"] for element in links if element.get("Id") == link)
     return target[1:] if target.startswith("/") else f"xl/{target}"
 
 
 def _without_value(part: IO[bytes], workbook: ElementTree.Element) -> list[bytes]:
     """Some writers save 0 for every formula, and ask for the workbook to be calculated when it is opened."""
-    may_be_stand_ins = any(each.get("fullCalcOnLoad") in ("1", "true") for each in workbook.iterfind("{*}calcPr"))
+    may_be_stand_ins = any(element.get("fullCalcOnLoad") in ("1", "true") for element in workbook.iterfind("{*}calcPr"))
     root = re.search(rb"<(\w+:)worksheet\b", part.read(ROOT_BYTES))
     prefix, empty, zeros = root[1] if root else b"", list[bytes](), list[bytes]()
     formula = re.compile(_FORMULA.replace(b"x:", prefix))

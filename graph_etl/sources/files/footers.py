@@ -21,7 +21,9 @@ _FIGURE = re.compile(r"([A-Z]{3} )?[\W\d]+( [A-Z]{3})?|=.+|#[A-Z][A-Z/0]+[!?]?")
 class TotalRow(GraphEtlError):
     """A table ends with a total. `footer` counts the rows from there on."""
 
-    footer = 1
+    def __init__(self, cause: str, fix: str, footer: int) -> None:
+        super().__init__(f"{cause} {fix}")
+        self.cause, self.footer = cause, footer
 
 
 def check_last_rows(last: Sequence[tuple[int, Sequence[Any]]], origin: str) -> None:
@@ -31,8 +33,7 @@ def check_last_rows(last: Sequence[tuple[int, Sequence[Any]]], origin: str) -> N
         if _is_sum(fields, _TOTAL):
             what, them = ("the last row", "it") if footer == 1 else (f"the first of the last {footer} rows", "them")
             fix = f"Set `footer: {footer}` to leave {them} out, or 0 to load {them}."
-            error = TotalRow(f"{origin}:{line}: {what} looks like a total. {fix}")
-            error.footer = footer
+            error = TotalRow(f"{origin}:{line}: {what} looks like a total.", fix, footer)
         elif not _is_sum(fields, _BELOW_A_TOTAL) and not _is_note(fields):
             break
     if error:
@@ -47,15 +48,15 @@ def without_footer(batches: Iterable[Rows], footer: int | None) -> Iterator[Rows
         while sum(map(_count, held)) - _count(held[0]) >= (LAST_ROWS if footer is None else footer or 1):
             yield held.popleft()
     if footer:
-        lines = [line for rows in held for line in (*rows.lines.to_pylist(), *(each.line for each in rows.refused))]
+        lines = [line for rows in held for line in (*rows.lines.to_pylist(), *(row.line for row in rows.invalid))]
         end = min(sorted(lines)[-footer:], default=0)
         yield from (_above(rows, end) for rows in held)
         return
     if footer is None:
-        last = [each for rows in held for each in _last_rows(rows)]
+        last = [row for rows in held for row in _last_rows(rows)]
         if any(_is_sum(fields, _TOTAL) for _, fields in last):  # A ragged total is refused, and passes for nothing.
-            last += [(each.line, list(each.fields.values())) for rows in held for each in rows.refused[-LAST_ROWS:]]
-            check_last_rows(sorted(last, key=lambda each: each[0])[-LAST_ROWS:], held[0].origin)
+            last += [(row.line, list(row.fields.values())) for rows in held for row in rows.invalid[-LAST_ROWS:]]
+            check_last_rows(sorted(last, key=lambda row: row[0])[-LAST_ROWS:], held[0].origin)
     yield from held
 
 
@@ -72,7 +73,7 @@ def _is_note(fields: Sequence[Any]) -> bool:
 
 
 def _filled(fields: Sequence[Any]) -> list[str]:
-    return [str(each).strip() for each in fields if each is not None and str(each).strip()]
+    return [str(field).strip() for field in fields if field is not None and str(field).strip()]
 
 
 def _last_rows(rows: Rows) -> Iterator[tuple[int, Sequence[Any]]]:
@@ -82,9 +83,9 @@ def _last_rows(rows: Rows) -> Iterator[tuple[int, Sequence[Any]]]:
 
 
 def _count(rows: Rows) -> int:
-    return len(rows.lines) + len(rows.refused)
+    return len(rows.lines) + len(rows.invalid)
 
 
 def _above(rows: Rows, end: int) -> Rows:
-    keep, refused = pc.less(rows.lines, end), [each for each in rows.refused if each.line < end]
-    return replace(rows, table=rows.table.filter(keep), lines=rows.lines.filter(keep), refused=refused)
+    keep, invalid = pc.less(rows.lines, end), [row for row in rows.invalid if row.line < end]
+    return replace(rows, table=rows.table.filter(keep), lines=rows.lines.filter(keep), invalid=invalid)

@@ -1,7 +1,8 @@
 """JSON Lines and JSON arrays, streamed, each row with its line."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from functools import cached_property
 from itertools import accumulate, chain, compress, count, repeat
 from typing import Any, TextIO
 
@@ -11,7 +12,7 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.sources.files.paths import count_lines, find_files, utf8
 from graph_etl.sources.json_values import DECODER, FAILURES, complaint, quick_values, rows_at
 from graph_etl.sources.limits import BATCH_ROWS, MOST_DOCUMENT_BYTES, MOST_RECORD_CHARACTERS
-from graph_etl.sources.reader import Reader, Refusal, Rows, numbered
+from graph_etl.sources.reader import EmptyFile, InvalidRow, Reader, RowFault, Rows, numbered
 from graph_etl.sources.records import from_objects
 
 BLOCK_CHARACTERS = 2**20
@@ -25,17 +26,21 @@ class JsonReader(Reader):
 
     has_header = False
 
+    @cached_property
+    def has_lines(self) -> bool:  # type: ignore[override]
+        """Rows under `records` are numbered, since their document is parsed whole."""
+        return not self.source.records
+
     def header(self) -> None:
         with find_files(self.request)[0].open():
             return None
 
-    def read(self) -> Iterator[Rows]:
-        self.has_lines = not self.source.records
+    def read(self) -> Generator[Rows, None, None]:
         for file in find_files(self.request):
             with file.text(self.source.encoding) as stream:
                 scanner = _Scanner(stream, file.origin, self.source.encoding)
                 if not scanner.text.strip() and not re.search(r"(?i)\.(jsonl|ndjson)\b", file.origin):
-                    raise GraphEtlError(f"{file.origin} is empty. JSON with no rows is [], or an empty .jsonl file.")
+                    raise EmptyFile(f"{file.origin} is empty. JSON with no rows is [], or an empty .jsonl file.")
                 yield from self._within(scanner) if self.source.records else self._streamed(scanner)
 
     def only_object(self) -> dict[str, Any] | None:
@@ -72,7 +77,7 @@ class JsonReader(Reader):
             fits = list(map(isinstance, objects, repeat(dict)))
             kept = pa.array(list(compress(places, fits)), pa.int64())
             rows = from_objects(self.source, origin, list(compress(objects, fits)), kept)
-            rows.refused.extend(_refusal(places[row], objects[row]) for row, fit in enumerate(fits) if not fit)
+            rows.invalid.extend(_invalid_row(places[row], objects[row]) for row, fit in enumerate(fits) if not fit)
             yield rows
 
 
@@ -130,7 +135,7 @@ class _Scanner:
         first, between = self.line, count_lines(comma[0])
         self._move(len(self.text) - len(rest) - len(comma[0]))
         is_flat = self.line - first == between * len(objects)  # No object has a line break in it.
-        steps = [between] * len(objects) if is_flat else [count_lines(each) + between for each in insides]
+        steps = [between] * len(objects) if is_flat else [count_lines(inside) + between for inside in insides]
         return list(accumulate(steps[:-1], initial=first + between)), objects
 
     def _next(self) -> str:
@@ -194,12 +199,13 @@ def _decoded(lines: list[str], first: int) -> _Run:
     return numbers, quick_values(texts) or list(map(_line_value, numbers, texts))
 
 
-def _refusal(line: int, value: Any) -> Refusal:
-    return value if isinstance(value, Refusal) else Refusal(line, "this is not a JSON object.", {"json": value})
+def _invalid_row(line: int, value: Any) -> InvalidRow:
+    fault = RowFault("malformed_row", "this is not a JSON object.")
+    return value if isinstance(value, InvalidRow) else InvalidRow(line, [fault], {"json": value})
 
 
 def _line_value(line: int, text: str) -> Any:
     try:
         return DECODER.decode(text)
     except FAILURES as error:
-        return Refusal(line, f"this line {complaint(error)}", {"json": text})
+        return InvalidRow(line, [RowFault("malformed_row", f"this line {complaint(error)}")], {"json": text})

@@ -1,6 +1,6 @@
 """Parquet files, with their own types."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 
 import pyarrow as pa
@@ -10,7 +10,7 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.sources.files.paths import File, find_files
 from graph_etl.sources.headers import needed
 from graph_etl.sources.limits import batch_rows, check_columns, check_expansion
-from graph_etl.sources.reader import Reader, Rows, numbered
+from graph_etl.sources.reader import Reader, ReadResult, Rows, numbered
 
 
 class ParquetReader(Reader):
@@ -20,19 +20,20 @@ class ParquetReader(Reader):
         with _opened(find_files(self.request)[0]) as parquet:
             return list(parquet.schema_arrow.names)
 
-    def read(self) -> Iterator[Rows]:
+    def read(self) -> Generator[Rows, None, ReadResult]:
         for file in find_files(self.request):
             with _opened(file) as parquet:
                 schema, first = parquet.schema_arrow, 1
                 check_columns(len(schema), file.origin)
                 # pandas saves an index that has no name under this one.
                 names = [name for name in schema.names if not name.startswith("__index_level_")]
-                names, self.unread_columns = needed(self.request, names)
+                names, unread = needed(self.request, names)
                 empty = pa.schema([field for field in schema if field.name in names]).empty_table()
                 yield Rows(file.origin, empty, numbered(first, 0))
                 for batch in parquet.iter_batches(_batch_rows(parquet.metadata, file), columns=names):
                     yield Rows(file.origin, pa.table(batch), numbered(first, len(batch)))
                     first += len(batch)
+        return ReadResult(unread_columns=unread)
 
 
 @contextmanager

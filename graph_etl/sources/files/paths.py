@@ -9,19 +9,23 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, TextIO
+from typing import IO, Any, NamedTuple, TextIO
+from urllib.parse import quote
+
+import fsspec
 
 from graph_etl.errors import GraphEtlError, nearest
 from graph_etl.model.model import Model
 from graph_etl.safe_names import digest, one_name
 from graph_etl.scratch import scratch_folder
-from graph_etl.sources.changes import unchanged
-from graph_etl.sources.files.remote import Remote, download, expand
+from graph_etl.sources.changes import changed, unchanged
 from graph_etl.sources.files.unpack import FAILURES, unpacked
-from graph_etl.sources.reader import NothingThere, Request
-from graph_etl.sources.urls import is_url, is_web, one_segment
+from graph_etl.sources.reader import Request, SourceNotFound, WrongEncoding
+from graph_etl.sources.urls import is_url, is_web, one_segment, public, scrubbed
+
+SILENT_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ class File:
             try:
                 yield text
             except UnicodeError:
-                raise GraphEtlError(f"{self.origin} is not {encoding} text. Set `encoding`.") from None
+                raise WrongEncoding(f"{self.origin} is not {encoding} text. Set `encoding`.") from None
 
     @contextmanager
     def _local(self) -> Iterator[Path]:
@@ -76,13 +80,13 @@ def find_files(request: Request) -> list[File]:
     """The files that a source names, in name order."""
     location = request.source.location
     if is_url(location):
-        remotes = expand(request.filled(location, one_segment if is_web(location) else _one_pattern))
-        return [File(each.name, each) for each in remotes]
-    folder, location = request.model.folder, os.path.expanduser(location)  # noqa: PTH111 (It leaves ~$a.xlsx alone.)
+        remotes = expand(request.with_partition(location, one_segment if is_web(location) else _one_pattern))
+        return [File(remote.name, remote) for remote in remotes]
+    folder, location = request.folder, os.path.expanduser(location)  # noqa: PTH111 (It leaves ~$a.xlsx alone.)
     member = None
     if (inside := re.fullmatch(r"(?i)(.+\.zip)/(.+)", location)) and not (folder / inside[1]).is_dir():
-        location, member = inside[1], request.filled(inside[2], one_name)
-    name = request.filled(location, one_name)
+        location, member = inside[1], request.with_partition(inside[2], one_name)
+    name = request.with_partition(location, one_name)
     paths = [folder / name] if os.path.isfile(folder / name) else _matching(request, location)  # noqa: PTH113
     if not paths:
         raise _nothing(name, folder)
@@ -94,7 +98,7 @@ def utf8(text: str, origin: str, first_line: int, encoding: str | None) -> bytes
     try:
         return text.encode()
     except UnicodeEncodeError as error:
-        raise GraphEtlError(
+        raise WrongEncoding(
             f"{origin}:{first_line + count_lines(text[: error.start])}: the byte "
             f"0x{ord(text[error.start]) & 0xFF:02X} is not {encoding or 'UTF-8'}. Save the file as UTF-8, or set the "
             "source's `encoding`: Excel on Windows mostly writes cp1252."
@@ -118,8 +122,8 @@ def path_hint(path: Path) -> str:
 
 def _matching(request: Request, location: str) -> list[Path]:
     """Like a shell, this passes over hidden files. ~$ starts the lock file of an open workbook."""
-    folder = request.model.folder
-    names = glob.glob(request.filled(location, _one_pattern), root_dir=folder, recursive=True)  # noqa: PTH207
+    folder = request.folder
+    names = glob.glob(request.with_partition(location, _one_pattern), root_dir=folder, recursive=True)  # noqa: PTH207
     paths = sorted({folder / name for name in names})
     return [path for path in paths if not path.is_dir() and not path.name.startswith("~$")]
 
@@ -128,7 +132,7 @@ def _nothing(name: str, folder: Path) -> GraphEtlError:
     path = folder / name
     if os.path.isdir(path):  # noqa: PTH112 (Path's own raises for a name that is too long.)
         return GraphEtlError(f"{name} is a folder. Name its files, such as {name.rstrip('/')}/*.")
-    return NothingThere(f"No file matches {name!r} in {folder}. {path_hint(path)}")
+    return SourceNotFound(f"No file matches {name!r} in {folder}. {path_hint(path)}")
 
 
 def _one_pattern(key: str) -> str:
@@ -137,11 +141,65 @@ def _one_pattern(key: str) -> str:
 
 def file_stamps(model: Model, name: str) -> dict[str | None, str]:
     """A mark of the names, sizes and times of a source's local files; one for each partition that has its own."""
-    source = model.sources[name]
+    request, source = Request.of(model, name), model.sources[name]
     stamps: dict[str | None, str] = {}
     for key in source.partition.keys() if source.partition and source.is_split else [None]:
-        with suppress(NothingThere, FileNotFoundError):
-            files = find_files(Request(model, name, key))
+        with suppress(SourceNotFound, FileNotFoundError):
+            files = find_files(replace(request, partition=key))
             states = ((file.origin, file.location.stat()) for file in files if isinstance(file.location, Path))
             stamps[key] = digest(repr([(origin, state.st_size, state.st_mtime_ns) for origin, state in states]), 16)
     return stamps
+
+
+class Remote(NamedTuple):
+    """A file at a URL, or the one at `path` among those that the URL matches. `name` holds no secret."""
+
+    name: str
+    url: str
+    path: str | None = None
+
+
+def expand(url: str) -> list[Remote]:
+    """The files that a URL names, in name order. The web has no listings, and so no globs."""
+    if is_web(url) or not glob.has_magic(public(url)):
+        return [Remote(public(url), url)]
+    with _explained(url):
+        system, pattern = fsspec.core.url_to_fs(url, skip_instance_cache=True)
+        paths = sorted(path for path, about in system.glob(pattern, detail=True).items() if about["type"] == "file")
+    if not paths:
+        raise SourceNotFound(f"No file matches {public(url)}.")
+    return [Remote(public(system.unstrip_protocol(path.lstrip("/"))), url, path) for path in paths]
+
+
+def download(file: Remote, target: str) -> None:
+    """Copy a file to a local path."""
+    with _explained(file.url):
+        if is_web(file.url):
+            _web().get_file(quote(file.url, safe="%/:?#[]@!$&'()*+,;="), target)
+            return
+        system, path = fsspec.core.url_to_fs(file.url, skip_instance_cache=True, use_listings_cache=False)
+        size = system.size(path := file.path or path)
+        system.get_file(path, target)
+        if not size == system.size(path) == Path(target).stat().st_size:
+            raise changed(file.name)
+
+
+def _web() -> Any:
+    import aiohttp  # It is slow to import, and other file systems do without it.
+
+    timeout = aiohttp.ClientTimeout(total=None, sock_connect=SILENT_SECONDS, sock_read=SILENT_SECONDS)
+    # `encoded` leaves the URL as it is, which a signed one needs.
+    return fsspec.filesystem("http", encoded=True, client_kwargs={"timeout": timeout, "trust_env": True})
+
+
+@contextmanager
+def _explained(url: str) -> Iterator[None]:
+    try:
+        yield
+    except GraphEtlError:
+        raise
+    except FileNotFoundError:
+        raise SourceNotFound(f"There is no file at {public(url)}.") from None
+    except Exception as error:  # Each file system has its own.
+        said = scrubbed(str(error), url) or type(error).__name__
+        raise GraphEtlError(f"{public(url)} cannot be read: {said}") from None

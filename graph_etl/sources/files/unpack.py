@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from graph_etl.errors import GraphEtlError, nearest
 from graph_etl.sources.limits import check_expansion
-from graph_etl.sources.reader import NothingThere
+from graph_etl.sources.reader import SourceNotFound
 
 FAILURES = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {
@@ -40,10 +40,10 @@ def unpacked(packed: IO[bytes], suffix: str, member: str | None, origin: str) ->
 
 def _member(archive: zipfile.ZipFile, wanted: str | None, origin: str) -> IO[bytes]:
     # macOS adds a hidden twin of each file.
-    names = [each.filename for each in archive.infolist() if not each.is_dir()]
+    names = [info.filename for info in archive.infolist() if not info.is_dir()]
     names = [name for name in names if not PurePosixPath(name).name.startswith(".")]
     if wanted and wanted not in names:
-        raise NothingThere(f"There is no {origin}. {nearest(wanted, names)}")
+        raise SourceNotFound(f"There is no {origin}. {nearest(wanted, names)}")
     if not wanted and len(names) != 1:
         example = f"{origin}/{names[0] if names else 'name'}"
         raise GraphEtlError(f"{origin} holds {len(names)} files. Name one of a local archive like this: {example}")

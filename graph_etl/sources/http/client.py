@@ -14,7 +14,7 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.model.http import Http
 from graph_etl.sources.json_values import DECODER, FAILURES, complaint, quick_values
 from graph_etl.sources.limits import MOST_DOCUMENT_BYTES
-from graph_etl.sources.reader import NothingThere
+from graph_etl.sources.reader import SourceNotFound
 from graph_etl.sources.urls import public, scrubbed
 
 MOST_REDIRECTS = 10
@@ -28,7 +28,9 @@ class _UrlRedactor(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         if isinstance(record.args, tuple):
-            record.args = tuple(public(str(each)) if isinstance(each, httpx.URL) else each for each in record.args)
+            record.args = tuple(
+                public(str(argument)) if isinstance(argument, httpx.URL) else argument for argument in record.args
+            )
         return True
 
 
@@ -54,7 +56,7 @@ class Api:
         self._secrets = secret_headers(settings)
 
     def get(self, url: httpx.URL) -> Reply:
-        """A page. Status 404 raises NothingThere."""
+        """A page. Status 404 raises SourceNotFound."""
         attempts = self._settings.retries + 1
         retrying = Retrying(
             retry=retry_if_exception_type(_Passing), wait=_wait, stop=stop_after_attempt(attempts), reraise=True
@@ -104,7 +106,7 @@ class Api:
                 f"{said} " + ("Check `headers_env`." if is_home else "Only the first host gets secrets.")
             )
         if not response.is_success:
-            raise NothingThere(said) if status == 404 else GraphEtlError(said)
+            raise SourceNotFound(said) if status == 404 else GraphEtlError(said)
 
 
 def secret_headers(settings: Http) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """A JSON API, page by page. Where it is unclear whether all pages were seen, the read fails."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from itertools import count
 from typing import Any
 
@@ -12,7 +12,7 @@ from graph_etl.model.http import Http, Pages
 from graph_etl.sources.http.client import Api, Reply, secret_headers
 from graph_etl.sources.json_values import ABSENT, lookup, rows_at
 from graph_etl.sources.limits import BATCH_ROWS
-from graph_etl.sources.reader import NothingThere, Reader, Rows, numbered
+from graph_etl.sources.reader import Reader, Rows, SourceNotFound, numbered
 from graph_etl.sources.records import from_objects
 from graph_etl.sources.urls import one_segment, public
 from graph_etl.values.source_types import text_of
@@ -31,15 +31,15 @@ class HttpReader(Reader):
         assert self.source.http
         secret_headers(self.source.http)
 
-    def read(self) -> Iterator[Rows]:
+    def read(self) -> Generator[Rows, None, None]:
         settings = self.source.http
         assert settings
-        text = self.request.filled(settings.url, one_segment)
+        text = self.request.with_partition(settings.url, one_segment)
         try:
             url = httpx.URL(text)
         except httpx.InvalidURL:
             cause = "this is no valid URL. Percent-encode special characters in a password."
-            raise self.request.model.error((*self.request.place, "http"), cause) from None
+            raise self.request.error((*self.request.place, "http"), cause) from None
         held: Page = []
         first = 1
         with httpx.Client() as client:
@@ -71,7 +71,7 @@ class _Pager:
         for number in count(1):
             try:
                 rows = self._rows(self._api.get(self._url.copy_set_param(parameter, position)))
-            except NothingThere:
+            except SourceNotFound:
                 if number == 1:
                     raise
                 return
@@ -102,8 +102,8 @@ class _Pager:
                     raise GraphEtlError(f"The pages of {self._origin} never end, as of page {number}. Check `pages`.")
                 seen.add(hash(url))
                 reply = self._api.get(url)
-            except (NothingThere, httpx.InvalidURL) as error:
-                said = error if isinstance(error, NothingThere) else "its link is no URL."
+            except (SourceNotFound, httpx.InvalidURL) as error:
+                said = error if isinstance(error, SourceNotFound) else "its link is no URL."
                 raise GraphEtlError(f"Page {number} of {self._origin} is missing: {said} Check `pages`.") from None
 
     def _token(self, reply: Reply, pages: Pages) -> str | None:

@@ -1,6 +1,6 @@
 """DataFrames and Arrow tables as rows: from the user's function, or from an upstream asset."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import Any
 
 import pandas as pd
@@ -22,7 +22,7 @@ _END = object()
 class AssetReader(Reader):
     """The `asset` source."""
 
-    def read(self) -> Iterator[Rows]:
+    def read(self) -> Generator[Rows, None, None]:
         if self.request.name not in self.request.upstream:
             raise GraphEtlError(
                 f"{self.request.name} reads the Dagster asset {self.source.asset}, which only Dagster can hand over. "
@@ -40,7 +40,7 @@ class FunctionReader(Reader):
     def header(self) -> None:
         UserFunction(self.request, "python", self.source.location)
 
-    def read(self) -> Iterator[Rows]:
+    def read(self) -> Generator[Rows, None, None]:
         function = UserFunction(self.request, "python", self.source.location)
         tables = iter(_tables(function()))
 

@@ -1,6 +1,6 @@
 """The user's pandas function, between reading and typing."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
@@ -32,16 +32,18 @@ class Transformer:
         assert reader.source.transform
         self._reader, self._in_batches = reader, reader.source.transform.batches
         self._function = UserFunction(reader.request, "transform", reader.source.transform.call)
-        self._given = 0
-        self.dropped = 0
+        self._given = self._dropped = 0
+        self._default_types: dict[str, str] = {}
 
-    def apply(self, batches: Iterable[Rows]) -> Iterator[Rows]:
+    def apply(self, batches: Iterable[Rows]) -> Generator[Rows, None, int]:
         """Rows that could not be read pass by the function. It sees no empty batch, unless there is no other."""
         held: list[Rows] = []
         was_called = False
-        for rows in batches:
-            if rows.refused:
-                yield Rows(rows.origin, pa.table({}), numbered(0, 0), refused=rows.refused)
+        for number, rows in enumerate(batches):
+            if not number:
+                self._default_types = dict(rows.default_types)
+            if rows.invalid:
+                yield Rows(rows.origin, pa.table({}), numbered(0, 0), invalid=rows.invalid)
             if self._in_batches and len(rows.lines):
                 yield from self._call([rows])
                 was_called = True
@@ -49,17 +51,18 @@ class Transformer:
                 held.append(rows)
         if not was_called and any(rows.types or len(rows.lines) for rows in held):
             yield from self._call(held)
-        yield Rows(self._function.origin, pa.table({}), numbered(0, 0))
+        yield Rows(self._function.origin, pa.table({}), numbered(0, 0), default_types=self._default_types)
+        return self._dropped
 
     def _call(self, batches: list[Rows]) -> Iterator[Rows]:
         count = sum(len(rows.lines) for rows in batches)
         columns = {name: _joined(batches, name) for name in dict.fromkeys(n for rows in batches for n in rows.types)}
-        frame = pd.DataFrame({name: _series(*each) for name, each in columns.items()}, index=pd.RangeIndex(count))
+        frame = pd.DataFrame({name: _series(*column) for name, column in columns.items()}, index=pd.RangeIndex(count))
         result = self._function(frame.rename_axis(ROW))
         if not isinstance(result, pd.DataFrame):
             raise GraphEtlError(f"{self._function.origin} returned {type(result).__name__}. Return a DataFrame.")
         result, positions = _apart(result, count)
-        self.dropped += max(0, count - len(result if positions is None else np.unique(positions)))
+        self._dropped += max(0, count - len(result if positions is None else np.unique(positions)))
         for origin, start, lines in self._places(batches, positions, len(result)):
             part = result.iloc[start : start + len(lines)]
             yield self._retyped(frame_rows(self._reader.source, origin, part, lines), columns)
@@ -88,7 +91,7 @@ class Transformer:
 
     def _retyped(self, rows: Rows, before: dict[str, tuple[pa.Array, str]]) -> Rows:
         """A column keeps a type that pandas cannot show, as long as it holds only values that it had."""
-        arrays, defaults = [], self._reader.default_types
+        arrays, defaults = [], self._default_types
         for name, column in zip(rows.table.column_names, rows.table.columns, strict=True):
             array, natural = before.get(name, (None, "null"))
             if natural.endswith("point") and rows.types[name] == natural.replace("point", "list:float"):
@@ -105,7 +108,7 @@ class Transformer:
             ):
                 column = pc.if_else(pc.equal(column, ""), None, column)
             arrays.append(column)
-        return replace(rows, table=pa.table(arrays, rows.table.column_names))
+        return replace(rows, table=pa.table(arrays, rows.table.column_names), default_types=dict(defaults))
 
 
 def _joined(batches: list[Rows], name: str) -> tuple[pa.Array, str]:

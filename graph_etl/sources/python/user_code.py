@@ -25,19 +25,19 @@ class UserFunction:
 
     def __init__(self, request: Request, key: str, name: str) -> None:
         self.origin = f"{name}()"
-        self._request, self._name, self._folder = request, name, request.model.code_folder
+        self._request, self._name, self._folder = request, name, request.code_folder
         module_name, _, function = name.partition(":")
         beside = module_file(name, self._folder)
         if not beside and module_name not in sys.modules and not module_file(name):
             known = [path.stem for path in self._folder.glob("*.py")]
             cause = f"there is no module {module_name!r} beside the model or installed. {nearest(module_name, known)}"
-            raise request.model.error((*request.place, key), cause)
+            raise request.error((*request.place, key), cause)
         with self.running():
             module = importlib.import_module(f"{self._package(beside)}.{module_name}" if beside else module_name)
         if not callable(getattr(module, function, None)):
-            known = [each for each, value in vars(module).items() if callable(value)]
+            known = [attribute for attribute, value in vars(module).items() if callable(value)]
             cause = f"{module_name} has no function {function!r}. {nearest(function, known)}"
-            raise request.model.error((*request.place, key), cause)
+            raise request.error((*request.place, key), cause)
         self._function = getattr(module, function)
 
     def __call__(self, *arguments: Any) -> Any:

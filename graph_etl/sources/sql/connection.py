@@ -15,6 +15,7 @@ import sqlalchemy as sa
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.model import Model
+from graph_etl.sources.reader import Request
 from graph_etl.sources.urls import without
 
 CONNECT_SECONDS = 10
@@ -39,9 +40,9 @@ _TIMEOUT_OPTIONS = {"pymysql": ("read_timeout", "write_timeout"), "pymssql": ("t
 _SECRET_KEY = re.compile("pass|pwd|secret|token|key|odbc_connect", re.IGNORECASE)
 
 
-def database_url(model: Model, name: str) -> sa.URL:
+def database_url(owner: Model | Request, name: str) -> sa.URL:
     """The URL of an entry of `databases`, with its password and with a SQLite path made absolute."""
-    database = model.file.databases[name]
+    database = owner.databases[name]
 
     def variable(key: str) -> str:
         if not (value := os.environ.get(getattr(database, key))):
@@ -51,13 +52,13 @@ def database_url(model: Model, name: str) -> sa.URL:
     try:
         url = sa.make_url(database.url or variable("url_env"))
     except (sa.exc.ArgumentError, ValueError):
-        raise model.error(("databases", name), "the URL must look like postgresql://user@host/database.") from None
+        raise owner.error(("databases", name), "the URL must look like postgresql://user@host/database.") from None
     # An @ in a password ends it early, and the rest would show up in errors as a host or a database.
     if url.password is not None and "@" in f"{url.host}{url.database or url.query}":
-        raise model.error(("databases", name), "write an @ in the password as %40, or use `password_env`.")
+        raise owner.error(("databases", name), "write an @ in the password as %40, or use `password_env`.")
     url = url.set(drivername=_DEFAULT_DRIVERS.get(url.drivername, url.drivername))
     if url.get_backend_name() == "sqlite" and url.database:
-        return url.set(database=str(model.folder / url.database))
+        return url.set(database=str(owner.folder / url.database))
     return url.set(password=variable("password_env")) if database.password_env else url
 
 

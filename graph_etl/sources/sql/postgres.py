@@ -87,7 +87,7 @@ class PostgresSession(Session):
     def by_column(self, records: Sequence[Any], columns: list[SqlColumn]) -> list[Any]:
         if any(column.arrow is None or column.mend for column in columns):
             return super().by_column(records, columns)
-        return list(pa.array(records, pa.struct((str(n), each.arrow) for n, each in enumerate(columns))).flatten())
+        return list(pa.array(records, pa.struct((str(n), column.arrow) for n, column in enumerate(columns))).flatten())
 
     @contextmanager
     def _declared(self, statement: str) -> Iterator[list[SqlColumn]]:

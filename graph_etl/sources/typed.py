@@ -94,7 +94,7 @@ class TypedSource:
 
     def _read(self) -> Iterator[Rows]:
         """A partition that has no file is left out of `partitions`, unless none has one."""
-        for key in self.partitions or [None]:
+        for key in self.partitions or (None,):
             reader = open_reader(replace(self.request, partition=key))
             batches = map(self._natural, self._keeping_result(reader))
             if self.request.source.transform:

@@ -2,16 +2,20 @@
 
 import datetime as dt
 from contextlib import suppress
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from graph_etl.model.parse import load_model
+from graph_etl.sources.reader import Request
+from graph_etl.sources.typed import TypedSource
 from graph_etl.values.convert import Converter, kind_of
 from graph_etl.values.temporals import duration_text
 from graph_etl.values.types import ValueType
-from graph_etl_tests.sources.reading import read_file
+from graph_etl_tests.sources.reading import read_file, save_model
 
 INVALID = object()
 BERLIN = {"type": "datetime", "timezone": "Europe/Berlin"}
@@ -150,3 +154,14 @@ def test_our_text_is_the_servers_so_that_a_reload_rewrites_nothing(graph, scalar
     assert not faults
     rows = graph.rows(f"UNWIND $texts AS text RETURN toString({kind.encode('text')})", texts=ours.to_pylist())
     assert [(text, row[0]) for text, row in zip(ours.to_pylist(), rows, strict=True) if text != row[0]] == []
+
+
+def test_a_fault_has_a_code_and_a_column_even_where_one_name_starts_another():
+    Path("t.csv").write_text("id,n,n 'x'\n1,x,y\n2,3\n")
+    source = {"csv": "t.csv", "columns": {"n": "integer", "n 'x'": "date"}}
+    batches = TypedSource(Request.of(load_model(save_model(source)), "s")).batches()
+    invalid = [row for batch in batches for row in batch.invalid.values()]
+    assert {row.line: [(fault.code, fault.column) for fault in row.faults] for row in invalid} == {
+        2: [("bad_value", "n"), ("bad_value", "n 'x'")],
+        3: [("malformed_row", None)],
+    }

@@ -28,6 +28,14 @@ from graph_etl.sources.urls import is_url, is_web, one_segment, public, scrubbed
 SILENT_SECONDS = 60
 
 
+class Remote(NamedTuple):
+    """A file at a URL, or the one at `path` among those that the URL matches. `name` holds no secret."""
+
+    name: str
+    url: str
+    path: str | None = None
+
+
 @dataclass(frozen=True)
 class File:
     """One file of a source. `origin` is its name in messages, and `member` its name in a zip archive."""
@@ -149,14 +157,6 @@ def file_stamps(model: Model, name: str) -> dict[str | None, str]:
             states = ((file.origin, file.location.stat()) for file in files if isinstance(file.location, Path))
             stamps[key] = digest(repr([(origin, state.st_size, state.st_mtime_ns) for origin, state in states]), 16)
     return stamps
-
-
-class Remote(NamedTuple):
-    """A file at a URL, or the one at `path` among those that the URL matches. `name` holds no secret."""
-
-    name: str
-    url: str
-    path: str | None = None
 
 
 def expand(url: str) -> list[Remote]:

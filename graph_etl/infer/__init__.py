@@ -1,1 +1,1 @@
-"""A model from a database or from files."""
+"""Infers a model from a database or from files, for `graph-etl init`."""

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from graph_etl.graph.names import is_ours
-from graph_etl.infer.draft import Draft, Item, Reference, Table
-from graph_etl.infer.names import Namer, label_of, thing, words
+from graph_etl.infer.draft import DraftItem, ModelDraft, Reference, Table
+from graph_etl.infer.names import Namer, label_of, singular, words
 
 Words = tuple[str, ...]
 _PREPOSITIONS = ("by", "to", "of", "in", "for", "from", "with", "via", "at", "on")
@@ -47,19 +47,21 @@ _PLACES = {
 }
 
 
-def arrange(draft: Draft, tables: Sequence[Table]) -> None:
+def arrange(draft: ModelDraft, tables: Sequence[Table]) -> None:
     """Fill in the draft's nodes and relationships."""
     labels, namer = dict[Table, str](), Namer()
     nodes = [table for table in tables if not table.is_join]
     for table in (table for table in nodes if not table.same_as):
-        plain = label_of(thing(table.name))
+        plain = label_of(singular(table.name))
         labels[table] = namer.name(plain, label_of(words(table.schema or "")) + plain)
     labels |= {table: labels[table.same_as] for table in nodes if table.same_as}
     for table in sorted(nodes, key=lambda node: bool(node.same_as)):
-        draft.nodes.setdefault(labels[table], []).append(Item({"source": table.source, **_fields(table)}, table.notes))
+        draft.nodes.setdefault(labels[table], []).append(
+            DraftItem({"source": table.source, **_fields(table)}, table.notes)
+        )
     types: dict[tuple[str, str], Namer] = {}
 
-    def add(names: Sequence[str], start: Reference, end: Reference, item: Item) -> None:
+    def add(names: Sequence[str], start: Reference, end: Reference, item: DraftItem) -> None:
         pair = labels[start.target], labels[end.target]
         ends = {"from": {pair[0]: _alone(start.columns)}, "to": {pair[1]: _alone(end.columns)}}
         skip = {"on_missing_node": "skip"} if start.is_dangling or end.is_dangling else {}
@@ -71,24 +73,27 @@ def arrange(draft: Draft, tables: Sequence[Table]) -> None:
         if table.is_join:
             names, start, end = _join(table)
             notes = [*table.notes, start.note, end.note]
-            add(names, start, end, Item({"source": table.source, **_fields(table)}, notes))
+            add(names, start, end, DraftItem({"source": table.source, **_fields(table)}, notes))
             continue
         for reference in table.references:
             content = {"source": reference.source or table.source, "cardinality": "many-to-one"}
-            names = type_names(reference.role, thing(reference.target.name))
-            add(names, Reference(table.key, table, (), ""), reference, Item(content, [reference.note]))
+            names = type_names(reference.role, singular(reference.target.name))
+            add(names, Reference(table.key, table, (), ""), reference, DraftItem(content, [reference.note]))
 
 
 def _join(table: Table) -> tuple[tuple[str, ...], Reference, Reference]:
-    """`film_actor` reads Film HAS_ACTOR Actor. A name that says more than its ends, such as `follows`, is kept."""
-    name, (start, end) = thing(table.name), table.references
-    first, second = (thing(ref.target.name) for ref in (start, end))
+    """The type names, start and end of a join table.
+
+    `film_actor` becomes Film HAS_ACTOR Actor. A name that says more than its ends, such as `follows`, is kept.
+    """
+    name, (start, end) = singular(table.name), table.references
+    first, second = (singular(ref.target.name) for ref in (start, end))
     if name[: len(second)] == second and name[: len(first)] != first:
         start, end = end, start
-    said = {thing(word)[0] for word in name} - {*first, *second, "to", "has", "x", "line", "link", "map"}
+    said = {singular(word)[0] for word in name} - {*first, *second, "to", "has", "x", "line", "link", "map"}
     if said:
         return ("_".join(words(table.name) or name).upper(),), start, end
-    return type_names(end.role, thing(end.target.name), is_to_one=False), start, end
+    return type_names(end.role, singular(end.target.name), is_to_one=False), start, end
 
 
 def _fields(table: Table) -> dict[str, Any]:
@@ -110,7 +115,7 @@ def _alone(items: Sequence[Any]) -> Any:
 
 
 def type_names(role: Words, target: Words, *, is_to_one: bool = True) -> tuple[str, ...]:
-    """The most readable name, and then one that says the whole role, for when two references would share the first.
+    """Names for a relationship type: the most readable, then one with the whole role in case the first is taken.
 
     >>> type_names(("created", "by", "user"), ("user",)), type_names((), ("city",))
     (('CREATED_BY', 'CREATED_BY_USER'), ('IN_CITY', 'HAS_CITY'))
@@ -134,6 +139,6 @@ def _readable(role: Words, target: Words, is_to_one: bool) -> Words | None:
 
 
 def _parted(role: Words) -> Words:
-    """PostgreSQL makes `createdby` of CreatedBy."""
+    """Split a role such as `createdby`, which PostgreSQL makes of CreatedBy, into its words."""
     joined = re.fullmatch(r"(\w{3,}ed|reports|belongs)(by|to)", role[0])
     return (*joined.groups(), *role[1:]) if joined else role

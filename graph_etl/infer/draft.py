@@ -20,8 +20,8 @@ _yaml.default_flow_style, _yaml.width = True, sys.maxsize
 
 
 @dataclass
-class Item:
-    """One database, source or mapping. `notes` stand above it, and `remarks` beside its `columns`."""
+class DraftItem:
+    """One database, source or mapping. `notes` are comments above it, and `remarks` comments beside its `columns`."""
 
     content: dict[str, Any]
     notes: list[str] = field(default_factory=list)
@@ -29,31 +29,31 @@ class Item:
 
 
 @dataclass
-class Draft:
-    """`first_step` is what users must do before the model loads."""
+class ModelDraft:
+    """A model before it is written. `first_step` is what users must do before the model loads."""
 
     heading: str
-    databases: dict[str, Item] = field(default_factory=dict)
-    sources: dict[str, Item] = field(default_factory=dict)
-    nodes: dict[str, list[Item]] = field(default_factory=dict)
-    relationships: dict[str, list[Item]] = field(default_factory=dict)
+    databases: dict[str, DraftItem] = field(default_factory=dict)
+    sources: dict[str, DraftItem] = field(default_factory=dict)
+    nodes: dict[str, list[DraftItem]] = field(default_factory=dict)
+    relationships: dict[str, list[DraftItem]] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)
     first_step: str = ""
 
     def leave_out(self, what: str, why: str) -> None:
-        """Record what the graph will not have."""
+        """Record a table, column or key that the model leaves out, and why."""
         self.left_out.append(f"{what}: {why}.")
 
     @property
     def summary(self) -> str:
-        """What was found, for the terminal."""
+        """A line for the terminal that counts what was found and what was left out."""
         found = f"Found {plural(len(self.nodes), 'label')} and {plural(len(self.relationships), 'relationship type')}."
         return found + f" Left out: {len(self.left_out)}; the top of the model says what and why." * bool(self.left_out)
 
 
 @dataclass(eq=False)
 class Reference:
-    """Columns that hold the key of another table, in that key's order. `source` is given if not the table's own."""
+    """Columns that hold another table's key, in that key's order. `source` is set if it is not the table's own."""
 
     columns: tuple[str, ...]
     target: "Table"
@@ -81,7 +81,7 @@ class Table:
     same_as: "Table | None" = None
 
 
-def render(draft: Draft) -> str:
+def render(draft: ModelDraft) -> str:
     """The text of the model file."""
     lines = list(_comments([draft.heading], ""))
     if draft.left_out:
@@ -98,7 +98,7 @@ def render(draft: Draft) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _entry(name: str, items: list[Item]) -> Iterator[str]:
+def _entry(name: str, items: list[DraftItem]) -> Iterator[str]:
     if len(items) == 1:
         yield from _comments(items[0].notes, "  ")
     yield f"  {_flow(name)}:"
@@ -111,7 +111,7 @@ def _entry(name: str, items: list[Item]) -> Iterator[str]:
         yield from [f"    - {first.lstrip()}", *rest]
 
 
-def _keys(item: Item, indent: str) -> Iterator[str]:
+def _keys(item: DraftItem, indent: str) -> Iterator[str]:
     for key, value in item.content.items():
         if key == "columns":
             yield f"{indent}{key}:"
@@ -139,7 +139,7 @@ def _wrapped(start: str, items: list[str]) -> Iterator[str]:
 
 
 def _flow(value: Any) -> str:
-    """A value on one line, in a form that also holds inside a list."""
+    """A value as YAML on one line, in a form that is also valid inside a list."""
     text = io.StringIO()
     if isinstance(value, dict):
         _yaml.dump(_quoted(value), text)
@@ -166,5 +166,5 @@ def _comments(notes: Iterable[str], indent: str) -> Iterator[str]:
 
 
 def _visible(text: str) -> str:
-    """Text in which no line break can end a comment."""
+    """Escape unprintable characters, so that no line break can end a comment."""
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)

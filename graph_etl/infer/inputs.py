@@ -1,4 +1,4 @@
-"""Tells a database from files among the arguments of `init`."""
+"""Decides whether the arguments of `init` are a database or files."""
 
 import os
 import re
@@ -10,13 +10,13 @@ import fsspec
 from graph_etl.errors import UsageError
 from graph_etl.infer.database.address import find_address
 from graph_etl.infer.database.tables import draft_database
-from graph_etl.infer.draft import Draft
+from graph_etl.infer.draft import ModelDraft
 from graph_etl.infer.files.tables import draft_files
 
 _SQLITE_START = b"SQLite format 3\0"
 
 
-def draft_for(inputs: Sequence[str], folder: Path, schemas: Sequence[str] = ()) -> Draft:
+def draft_for(inputs: Sequence[str], folder: Path, schemas: Sequence[str] = ()) -> ModelDraft:
     """The model for one database or for some files, to be saved in `folder`."""
     urls = [url for given in inputs if (url := _database_url(given))]
     if urls and len(inputs) > 1:

@@ -1,4 +1,4 @@
-"""What users' names for tables and columns suggest, and the names made from them."""
+"""Reads meaning from the names of tables and columns, and makes labels and source names from them."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -23,7 +23,7 @@ _CREDENTIAL = re.compile(
     r"|(access|auth|api|refresh)?token|(api|access|private|secret|encryption|signing|session|auth)_?key"
     r"|(recovery|backup)_code|pin(?=$|_hash)|connection_string)s?(hash|salt)?\d*($|_)"
 )
-# These say something about a credential, and are none.
+# A column that ends with one of these words describes a credential, and does not hold one.
 _ABOUT = ("id", "at", "on", "date", "time", "count", "type", "name", "expires", "expiry", "length", "required", "used")
 
 
@@ -38,10 +38,10 @@ def words(name: str) -> tuple[str, ...]:
 
 
 @cache
-def thing(name: str) -> tuple[str, ...]:
-    """The words for one row of a table.
+def singular(name: str) -> tuple[str, ...]:
+    """A table's name as words, in the singular.
 
-    >>> thing("order_categories"), thing("campus"), thing("People")
+    >>> singular("order_categories"), singular("campus"), singular("People")
     (('order', 'category'), ('campus',), ('person',))
     """
     *first, last = words(name) or ("table",)
@@ -56,7 +56,7 @@ def is_id(column: str, endings: Sequence[str] = ID_WORDS) -> bool:
 
 
 def stem(column: str) -> tuple[str, ...]:
-    """What a column identifies or refers to.
+    """A column's words without `id`, `code` and the like: what the column identifies or refers to.
 
     >>> stem("original_language_id"), stem("id_user"), stem("id")
     (('original', 'language'), ('user',), ())
@@ -103,17 +103,17 @@ def looks_secret(column: str, *, is_number: bool = False) -> bool:
 
 
 def label_of(parts: Iterable[str]) -> str:
-    """Words as a label."""
+    """Join words into a label, in PascalCase."""
     return "".join(part.capitalize() for part in parts)
 
 
 def source_name(name: str) -> str:
-    """A table's or a file's name as a source's."""
+    """A source's name for a table or a file, in snake_case."""
     return "_".join(words(name)) or "rows"
 
 
 class Namer:
-    """Hands out names that differ in more than their case, since files are named after them."""
+    """Makes names unique, ignoring case, since files are named after them."""
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self._taken = {name.casefold() for name in taken}

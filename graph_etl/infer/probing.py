@@ -24,5 +24,5 @@ def probe(
 
 
 def first_sentence(message: str) -> str:
-    """The fault in a message, without the advice that follows it."""
+    """Shorten a message for a comment in the model, by leaving out the advice that follows the cause."""
     return message.partition(". ")[0].rstrip(".")

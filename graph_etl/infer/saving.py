@@ -1,4 +1,4 @@
-"""Writes a new model and what goes beside it, over no other file."""
+"""Writes a new model and the files beside it, and never overwrites a file."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -9,7 +9,7 @@ from graph_etl.model.json_schema import EDITOR_LINE, SCHEMA_NAME, json_schema
 
 
 def refuse_taken(paths: Iterable[Path]) -> None:
-    """Raise if any of these exists."""
+    """Raise if any of these paths exists."""
     if taken := [str(path) for path in paths if os.path.lexists(path)]:
         raise UsageError(f"{', '.join(taken)} would be overwritten. Choose another place: --out new/graph.yaml")
 

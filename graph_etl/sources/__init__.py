@@ -1,1 +1,1 @@
-"""Rows in: one module for each kind of source, and the types and rules of columns."""
+"""Reads rows as Arrow: one reader for each kind of source, then the types and rules of columns."""

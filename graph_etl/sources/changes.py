@@ -1,4 +1,4 @@
-"""A file that is replaced or rewritten while it is read."""
+"""Detects a file that is replaced or rewritten while it is read."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,23 +7,23 @@ from pathlib import Path
 from graph_etl.errors import GraphEtlError
 
 
-def changed(origin: str) -> GraphEtlError:
-    """The error for such a file."""
+def changed_error(origin: str) -> GraphEtlError:
+    """The error for a file that changed while it was read."""
     return GraphEtlError(f"{origin} changed while it was read. Run again once it is complete.")
 
 
 @contextmanager
-def unchanged(path: Path, origin: str) -> Iterator[None]:
-    """Fails if the file is not the same at the end. A half-written file explains any other fault too."""
+def fail_if_changed(path: Path, origin: str) -> Iterator[None]:
+    """Fail if the file changes within the block. That replaces any other error, which a half-written file explains."""
     before = _version(path)
     try:
         yield
     except Exception:
         if _version(path) == before:
             raise
-        raise changed(origin) from None
+        raise changed_error(origin) from None
     if _version(path) != before:
-        raise changed(origin)
+        raise changed_error(origin)
 
 
 def _version(path: Path) -> tuple[int, ...]:

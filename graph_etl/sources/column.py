@@ -1,4 +1,4 @@
-"""One column of a source, in two passes: see all of it, then type it."""
+"""Types one column of a source in two passes: survey all its values, then convert them."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -6,12 +6,12 @@ import pyarrow.compute as pc
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.columns import Column
 from graph_etl.sources.reader import Request
-from graph_etl.values.convert import Converted, Converter, kind_of
-from graph_etl.values.numbers import Numerals
+from graph_etl.values.convert import Converted, Converter, stored_type
+from graph_etl.values.numbers import NumberParser
 from graph_etl.values.rules import apply_rules
 from graph_etl.values.source_types import common_type
-from graph_etl.values.spelling import Evidence, Locate
-from graph_etl.values.temporals import HAS_OFFSET, Calendar, shapes
+from graph_etl.values.spelling import Locate, SpellingEvidence
+from graph_etl.values.temporals import HAS_OFFSET, TemporalParser, shapes
 from graph_etl.values.types import ValueType
 
 
@@ -19,30 +19,34 @@ class SourceColumn:
     """Gives one type and one spelling to all batches of a column."""
 
     def __init__(self, name: str, request: Request, declared: Column, *, is_used: bool = True) -> None:
-        """A column that is not used is only carried along as text, for the rejects. It makes no row invalid."""
+        """A column that the model does not use is kept as text, for the rejects file. It makes no row invalid."""
         self.name = name
         self._declared = declared if is_used else Column(type="string")
         self._is_used = is_used
         self._request = request
-        self._natural: set[str] = set()
+        self._source_types: set[str] = set()
         self._settled_type, settled_spelling = request.spellings.get(name, ("", ""))
-        self._evidence = Evidence(settled_spelling)
+        self._evidence = SpellingEvidence(settled_spelling)
         self._first_by_zoned: dict[bool, str] = {}
 
     @property
     def kind(self) -> ValueType:
-        """What the values are stored as. Whether times are zoned shows as they are converted."""
+        """The type that the values are stored as. Whether times are zoned is known only once they are converted."""
         zoned = True in self._first_by_zoned or (not self._first_by_zoned and bool(self._declared.timezone))
-        return kind_of(self._converter.type, zoned=zoned)
+        return stored_type(self._converter.type, zoned=zoned)
 
-    def survey(self, array: pa.Array, natural: str, locate: Locate) -> None:
-        """First pass: note the types that arrive, and how text is spelled."""
-        self._natural.add(natural)
+    def survey(self, array: pa.Array, source_type: str, locate: Locate) -> None:
+        """First pass: note the batch's source type, and how its text spells numbers and dates."""
+        self._source_types.add(source_type)
         declared = self._declared
-        if natural != "string" or declared.format or declared.item_type not in ("integer", "float", "date", "datetime"):
+        if (
+            source_type != "string"
+            or declared.format
+            or declared.item_type not in ("integer", "float", "date", "datetime")
+        ):
             return
         if declared.type == "list":
-            lists = Converter("list:string", separator=declared.separator).split(array, natural)[0].values
+            lists = Converter("list:string", separator=declared.separator).split(array, source_type)[0].values
             rows, locate_row = lists.value_parent_indices(), locate
             array, locate = lists.flatten(), lambda item: locate_row(rows[item].as_py())
         if declared.item_type in ("date", "datetime"):
@@ -50,9 +54,9 @@ class SourceColumn:
         elif not self._request.source.decimal:
             self._evidence.weigh_numbers(array, locate, are_whole=declared.item_type == "integer")
 
-    def convert(self, array: pa.Array, natural: str, locate: Locate) -> Converted:
-        """Second pass: the typed and checked values."""
-        values, faults = self._converter.convert(array, natural if self._is_used else "string")
+    def convert(self, array: pa.Array, source_type: str, locate: Locate) -> Converted:
+        """Second pass: convert a batch's values, and apply the column's rules."""
+        values, faults = self._converter.convert(array, source_type if self._is_used else "string")
         if self._converter.type.endswith("time"):
             self._note_zones(values, locate)
         try:
@@ -62,26 +66,26 @@ class SourceColumn:
         return Converted(values, broken | faults)
 
     def settle(self, *, suggests_decimal_comma: bool) -> None:
-        """Between the passes: infer the type and the spelling that the model leaves open, and keep them as `spelling`."""
-        declared, natural = self._declared, common_type(self._natural)
-        # Whole numbers beside earlier fractions are floats. Whether numbers are text takes all rows to tell.
-        if self._settled_type and (wider := common_type({natural, self._settled_type})) != "string":
-            natural = wider
+        """Between the passes: infer the type and spelling that the model leaves open, and set `spelling`."""
+        declared, source_type = self._declared, common_type(self._source_types)
+        # Integers widen to the floats of an earlier slice. Only a whole read may widen numbers to text.
+        if self._settled_type and (wider := common_type({source_type, self._settled_type})) != "string":
+            source_type = wider
         if declared.item_type in ("date", "datetime"):
             written = self._evidence.first_part(self.name)
         elif self._request.source.decimal:
             written = ""
         else:
             written = self._evidence.decimal_mark(self.name, point_is_usual=not suggests_decimal_comma)
-        natural = "" if declared.item_type or natural == "null" else natural
-        self.spelling = natural, written
-        type_name: str = declared.type or natural or "null"
+        source_type = "" if declared.item_type or source_type == "null" else source_type
+        self.spelling = source_type, written
+        type_name: str = declared.type or source_type or "null"
         if declared.type == "list":
-            type_name = f"list:{declared.of or (natural[5:] if natural.startswith('list:') else 'string')}"
+            type_name = f"list:{declared.of or (source_type[5:] if source_type.startswith('list:') else 'string')}"
         is_date = declared.item_type in ("date", "datetime")
-        calendar = Calendar(declared.format, declared.timezone, written != "month" if is_date else None)
+        temporal_parser = TemporalParser(declared.format, declared.timezone, written != "month" if is_date else None)
         mark = self._request.source.decimal or ("" if is_date else written) or "."
-        self._converter = Converter(type_name, calendar, Numerals(mark), declared.separator)
+        self._converter = Converter(type_name, temporal_parser, NumberParser(mark), declared.separator)
 
     def _note_zones(self, values: pa.Array, locate: Locate) -> None:
         is_list = pa.types.is_list(values.type)

@@ -1,4 +1,4 @@
-"""Rows from the graph itself."""
+"""Reads rows from the graph itself, with a Cypher query."""
 
 import datetime as dt
 from collections.abc import Generator, Iterator
@@ -61,7 +61,7 @@ class CypherReader(Reader):
 
 
 def _plain(value: Any) -> Any:
-    """One of the driver's values, without loss, as one that `from_python` knows."""
+    """Convert a Neo4j driver's value, without loss, to one that `from_python` knows."""
     if isinstance(value, NoneType | str | int | float | bytes):
         return value
     if isinstance(value, list):
@@ -84,7 +84,7 @@ def _plain(value: Any) -> Any:
 
 
 def _datetime(value: time.DateTime) -> str:
-    """The driver has the right instant, but its offsets know no summer time after 2037."""
+    """A datetime as ISO text. The offset is worked out anew, since the driver's zones lack summer time after 2037."""
     moment: dt.datetime = value.to_native().replace(microsecond=0)
     name = getattr(moment.tzinfo, "zone", None)
     if name:

@@ -15,7 +15,7 @@ SEARCHED_RECORDS = 100
 
 
 def folded(name: str) -> str:
-    """A name without what people vary in headers.
+    """Normalize a column name's case and spaces, for comparing.
 
     >>> folded(" Order  ID ")
     'order_id'
@@ -24,7 +24,7 @@ def folded(name: str) -> str:
 
 
 def matches(header: Sequence[str], wanted: Iterable[str]) -> dict[str, str]:
-    """For each wanted column that the header has, its name there. An exact name wins over a loose one."""
+    """Map each wanted column that the header has to its name in the header. An exact match wins over a loose one."""
     loose: dict[str, set[str]] = {}
     for name in header:
         loose.setdefault(folded(name), set()).add(name)
@@ -38,12 +38,12 @@ def matches(header: Sequence[str], wanted: Iterable[str]) -> dict[str, str]:
 
 
 def header_rank(fields: Sequence[str], wanted: Iterable[str], width: int) -> tuple[int, bool]:
-    """How well a record would do as the header of a table of this width. A title fills few of its fields."""
+    """Rank a record as the header of a table of this width. A title ranks low, since it fills few fields."""
     return len(matches(fields, wanted)), sum(1 for field in fields if field.strip()) * 2 > width
 
 
-def needed(request: Request, header: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The columns to read, and the others. If one is missing all are read, so that the error can offer them."""
+def split_needed(request: Request, header: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Split a header into the columns to read and the rest. If one is missing, all are read for the error's hint."""
     found = matches(header, request.columns)
     if request.needs_all or request.source.transform or len(found) < len(request.columns) or not found:
         return list(header), []
@@ -61,8 +61,8 @@ def missing_columns(request: Request, header: Sequence[str], origin: str | None 
     ]
 
 
-def tidied(rows: Rows) -> Rows:
-    """The rows with trimmed names, a name for each column that has values, and each name once."""
+def normalize_header(rows: Rows) -> Rows:
+    """Trim the column names, name the unnamed columns that have values, and merge duplicate columns."""
     check_columns(rows.table.num_columns, rows.origin)
     columns: dict[str, pa.ChunkedArray] = {}
     types: dict[str, str] = {}
@@ -86,8 +86,8 @@ def _first_difference(first: pa.ChunkedArray, second: pa.ChunkedArray) -> int | 
     return next((row for row, (one, other) in enumerate(pairs) if str(one) != str(other)), None)
 
 
-def respelled(rows: Rows, wanted: Iterable[str]) -> Rows:
-    """The rows with the wanted columns under the model's spelling, or spellings."""
+def rename_to_model(rows: Rows, wanted: Iterable[str]) -> Rows:
+    """Rename the wanted columns to the model's spelling. A column that the model spells in two ways is copied."""
     found = matches(rows.table.column_names, wanted)
     spellings = [
         (new, old) for old in rows.table.column_names for new in [name for name in found if found[name] == old] or [old]
@@ -97,7 +97,7 @@ def respelled(rows: Rows, wanted: Iterable[str]) -> Rows:
 
 
 def without_blank_rows(rows: Rows) -> Rows:
-    """The rows of a file less those that hold nothing but spaces."""
+    """Drop the rows that hold nothing but spaces."""
     candidates = pa.arange(0, len(rows.lines))
     for column in rows.table.columns:
         values = column if len(candidates) == len(column) else column.take(candidates)

@@ -1,4 +1,4 @@
-"""JSON text as values, and the rows within a document."""
+"""Parses JSON text, and finds the rows within a document."""
 
 import json
 from typing import Any
@@ -10,7 +10,7 @@ from graph_etl.errors import GraphEtlError, nearest
 from graph_etl.sources.records import TOO_DEEP, levels
 
 ABSENT: Any = object()
-FAILURES = (ValueError, RecursionError)
+JSON_ERRORS = (ValueError, RecursionError)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -26,8 +26,8 @@ DECODER = json.JSONDecoder(
 )
 
 
-def quick_values(texts: list[str]) -> list[Any]:
-    """What `DECODER` gives for each text, in a third of the time; or nothing, if any of them needs its care."""
+def parse_fast(texts: list[str]) -> list[Any]:
+    """Parse texts three times as fast as `DECODER`. Gives [] if any is invalid or may repeat a key."""
     try:
         values = [from_json(text, allow_inf_nan=False, cache_strings="keys") for text in texts]
     except (ValueError, TypeError):
@@ -42,14 +42,14 @@ def quick_values(texts: list[str]) -> list[Any]:
 
 
 def _most_keys(text: str) -> int:
-    """A key's colon follows a quote or white space, which those in times and URLs do not."""
+    """An upper bound on the keys in JSON text: the colons after a quote or white space, unlike those in URLs."""
     octets = np.frombuffer(text.encode(), np.uint8)
     before = octets[np.flatnonzero(octets == ord(":")) - 1]
     return int(np.count_nonzero((before == ord('"')) | (before <= ord(" "))))
 
 
-def complaint(error: Exception) -> str:
-    """One of `FAILURES` as the end of a sentence."""
+def describe_json_error(error: Exception) -> str:
+    """Describe one of `JSON_ERRORS`, as the end of a sentence."""
     if isinstance(error, RecursionError):
         return TOO_DEEP
     if isinstance(error, json.JSONDecodeError):
@@ -75,7 +75,7 @@ def lookup(document: Any, path: str) -> Any:
 
 
 def rows_at(document: Any, path: str | None, origin: str) -> list[dict[str, Any]]:
-    """The list of objects at `records`."""
+    """The list of objects at a path in a document, or at its top."""
     rows = lookup(document, path) if path else document
     if path and rows is None:
         return []

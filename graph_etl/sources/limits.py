@@ -1,4 +1,4 @@
-"""The sizes past which input is refused. docs/limits.md states them."""
+"""Limits on the size of input, which docs/limits.md states, and the size of batches."""
 
 from graph_etl.errors import GraphEtlError
 
@@ -9,7 +9,7 @@ MOST_LEVELS = 200
 MOST_DOCUMENT_BYTES = 256 * 2**20
 FREE_DECOMPRESSED_BYTES = 128 * 2**20
 MOST_EXPANSION = 250
-MOST_LISTED_ROWS = 1000  # Of those in no partition, which may be all the years before the first one.
+MOST_LISTED_ROWS = 1000  # The rejects file lists at most so many rows in no partition, as there may be years of them.
 
 BATCH_BYTES = 8 * 2**20
 BATCH_ROWS = 10_000
@@ -17,13 +17,13 @@ FIRST_BATCH_ROWS = 20  # Until the size of the rows is known.
 
 
 def check_columns(count: int, origin: str) -> None:
-    """Refuse a source that is too wide."""
+    """Raise if a source has too many columns."""
     if count > MOST_COLUMNS:
         raise GraphEtlError(f"{origin} has over {MOST_COLUMNS:,} columns. Check that its header or keys are names.")
 
 
 def check_expansion(packed: int, unpacked: int, origin: str) -> None:
-    """Refuse a file that grows far more than data does."""
+    """Raise if a file decompresses to far more than real data does, as a zip bomb would."""
     if unpacked > FREE_DECOMPRESSED_BYTES + MOST_EXPANSION * packed:
         raise GraphEtlError(
             f"{origin} decompresses to over {MOST_EXPANSION} times its size. If you trust it, save it uncompressed."

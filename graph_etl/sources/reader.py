@@ -93,7 +93,7 @@ class DuplicateColumn(GraphEtlError):
 
 @dataclass(frozen=True)
 class Bounds:
-    """Values of a column: from `low` up to but without `high`, or among `values`. Times are naive, in UTC."""
+    """A filter on a column: from `low` up to but without `high`, or among `values`. Times are naive, in UTC."""
 
     column: str
     low: dt.datetime | int | float | None = None
@@ -206,7 +206,7 @@ def numbered(first: int, rows: int) -> pa.Array:
 
 
 def in_batches(fetch: Callable[[int], Sequence[Any]], as_rows: Callable[[Any, pa.Array], Rows]) -> Iterator[Rows]:
-    """A result's records, numbered, in batches whose size follows that of the rows so far. At least one batch."""
+    """Fetch a result as at least one batch of numbered rows. The width of the rows so far sets each batch's size."""
     first, size = 1, FIRST_BATCH_ROWS
     while (records := fetch(size)) or first == 1:
         yield (rows := as_rows(records, numbered(first, len(records))))
@@ -219,7 +219,7 @@ def locate(origin: str, line: int, has_lines: bool) -> str:
 
 
 def open_reader(request: Request) -> Reader:
-    """The reader for a request. It has opened nothing yet."""
-    # By name, so that a model pays only for the libraries that it uses.
+    """Make the reader for a request's kind of source. No file or connection is opened yet."""
+    # Imported by name, so that a model pays only for the libraries that it uses.
     reader: type[Reader] = resolve_name(f"{__package__}.{KINDS[request.source.kind].reader}")
     return reader(request)

@@ -1,4 +1,4 @@
-"""Rows that arrive as Python objects: from JSON, a workbook, a driver or a DataFrame."""
+"""Builds batches from Python objects, as JSON, workbooks, drivers and DataFrames give them."""
 
 import datetime as dt
 import re
@@ -14,28 +14,28 @@ from graph_etl.model.sources import Source
 from graph_etl.sources.headers import matches
 from graph_etl.sources.limits import MOST_LEVELS, check_columns
 from graph_etl.sources.reader import Rows
-from graph_etl.values.numbers import EITHER
-from graph_etl.values.source_types import HALF_A_PAIR, SURROGATE, from_arrow, from_python, text_of
+from graph_etl.values.numbers import AMBIGUOUS_MARK
+from graph_etl.values.source_types import LONE_SURROGATE, SURROGATE, from_arrow, from_python, text_of
 
 TOO_DEEP = f"has over {MOST_LEVELS} levels of nesting."
 _NESTED = (dict, list)
 
 
 def from_objects(source: Source, origin: str, objects: Sequence[dict[str, Any]], lines: pa.Array) -> Rows:
-    """A column for each key that any of the objects has."""
+    """A batch with a column for each key that any of the objects has."""
     names = list(dict.fromkeys(chain.from_iterable(objects)))
     check_columns(len(names), origin)
     return from_columns(source, origin, names, [list(map(dict.get, objects, repeat(name))) for name in names], lines)
 
 
 def transposed(records: Iterable[Iterable[Any]], width: int) -> list[Any]:
-    """Rows as columns. Unlike `zip`, this makes no object per row for the garbage collector to walk."""
+    """Turn rows into columns. Unlike `zip`, this makes no object per row for the garbage collector to walk."""
     cells = list(chain.from_iterable(records))
     return [cells[start::width] for start in range(width)]
 
 
 def from_columns(source: Source, origin: str, names: list[str], columns: list[Any], lines: pa.Array) -> Rows:
-    """A sequence of values, or an Arrow array, for each name."""
+    """A batch from a sequence of values, or an Arrow array, for each name."""
     declared = {name: source.columns[ours] for ours, name in matches(names, source.columns).items()}
     arrays, types = [], {}
     for name, values in zip(names, columns, strict=True):
@@ -45,19 +45,19 @@ def from_columns(source: Source, origin: str, names: list[str], columns: list[An
             row = next(row for row, value in enumerate(values) if _is_too_deep([value]))
             raise GraphEtlError(f"{origin}:{lines[row]}: {name} {TOO_DEEP}")
         if str in classes and classes & {float, dt.date, dt.datetime} and name in declared:
-            values = [_like_the_text(value, declared[name], source.decimal or ".") for value in values]
+            values = [_spelled_like_text(value, declared[name], source.decimal or ".") for value in values]
             classes = set(map(type, values))
         try:
             array, types[name] = from_arrow(values) if is_arrow else from_python(values, classes)
         except UnicodeEncodeError:
             row = next(row for row, value in enumerate(values) if SURROGATE.search(text_of(value)))
-            raise GraphEtlError(f"{origin}:{lines[row]}: {name} {HALF_A_PAIR}") from None
+            raise GraphEtlError(f"{origin}:{lines[row]}: {name} {LONE_SURROGATE}") from None
         arrays.append(array)
     return Rows(origin, pa.table(arrays, [name.encode(errors="replace").decode() for name in names]), lines, types)
 
 
 def levels(values: Iterable[Any]) -> Iterator[list[Any]]:
-    """The dicts and lists among the values, then those within them, and so on."""
+    """Yield the dicts and lists among the values, level by level of nesting."""
     while nested := [value for value in values if isinstance(value, _NESTED)]:
         yield nested
         values = chain.from_iterable(value.values() if isinstance(value, dict) else value for value in nested)
@@ -67,9 +67,9 @@ def _is_too_deep(values: Sequence[Any]) -> bool:
     return any(islice(levels(values), MOST_LEVELS, None))
 
 
-def _like_the_text(value: Any, column: Column, mark: str) -> Any:
-    """A number or date among text, spelled so that the column's rules for text cannot misread it."""
+def _spelled_like_text(value: Any, column: Column, mark: str) -> Any:
+    """Spell a number or date that stands among text so that the column's `decimal` or `format` reads it right."""
     if isinstance(value, float) and column.type in ("integer", "float"):
         text = text_of(value)
-        return (text + "0" if re.match(EITHER.format(mark="."), text) else text).replace(".", mark)
+        return (text + "0" if re.match(AMBIGUOUS_MARK.format(mark="."), text) else text).replace(".", mark)
     return value.strftime(column.format) if isinstance(value, dt.date) and "%" in (column.format or "") else value  # type: ignore[arg-type]

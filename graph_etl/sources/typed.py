@@ -1,4 +1,4 @@
-"""Any source as typed batches and refused rows."""
+"""Reads any source as batches of typed rows, with the faults of the invalid ones."""
 
 import pickle
 import tempfile
@@ -14,7 +14,7 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.model.columns import Column
 from graph_etl.model.faults import Fault, ModelError
 from graph_etl.sources.column import SourceColumn
-from graph_etl.sources.headers import folded, matches, missing_columns, respelled, tidied
+from graph_etl.sources.headers import folded, matches, missing_columns, normalize_header, rename_to_model
 from graph_etl.sources.limits import MOST_FIELD_BYTES, check_columns
 from graph_etl.sources.reader import (
     InvalidRow,
@@ -40,7 +40,7 @@ TRANSFORMER = "graph_etl.sources.python.transform:Transformer"
 
 @dataclass(frozen=True)
 class TypedRows:
-    """A batch in its staged form. An invalid row has a reason, and its fields as they came, in JSON."""
+    """A batch in its staged form. `table` and `lines` include the invalid rows."""
 
     origin: str
     partition: str | None
@@ -50,10 +50,10 @@ class TypedRows:
 
 
 class TypedSource:
-    """Reads a source once into a spool, since a column's type and spelling may show only in its last row."""
+    """Reads a source once into a temporary file, since a column's type and spelling may show only in its last row."""
 
     def __init__(self, request: Request, partitions: Sequence[str] = ()) -> None:
-        """`partitions` are those to read of a source that has a path or URL for each."""
+        """`partitions` are the keys to read, for a source that has a path or URL for each partition."""
         self.request = request
         self.partitions = list(partitions)
         self.reader = open_reader(request)
@@ -65,7 +65,7 @@ class TypedSource:
 
     @property
     def kinds(self) -> dict[str, ValueType]:
-        """Each column's kind, in the order of the batches' columns. Final once all were read."""
+        """Each column's type, in the order of the batches' columns. Final once all batches were taken."""
         made, number = dict.fromkeys(self._points, ValueType("point")), self.request.source.row_number
         return (
             {name: column.kind for name, column in self._columns.items()} | made | ({number: INTEGER} if number else {})
@@ -73,15 +73,15 @@ class TypedSource:
 
     @property
     def spellings(self) -> Spellings:
-        """What the rows settled of the columns that are in use. Final once all were read."""
+        """The types and spellings that were inferred from the rows. Final once the first batch was taken."""
         return {name: column.spelling for name, column in self._columns.items() if any(column.spelling)}
 
     def batches(self, advance: Callable[[int], None] = lambda _: None) -> Iterator[TypedRows]:
-        """At least one batch. `advance` hears of rows as they are read."""
+        """Yield at least one batch. `advance` is called with the number of rows as they are read."""
         with tempfile.SpooledTemporaryFile(SPOOL_BYTES) as spool:
             count = 0
             for rows in self._read():
-                _put(spool, self._surveyed(rows))
+                _spool(spool, self._surveyed(rows))
                 advance(len(rows.lines))
                 count += len(rows.lines)
             self._add_unseen(rows.default_types, has_rows=count > 0)
@@ -93,12 +93,12 @@ class TypedSource:
                 yield self._typed(pickle.load(spool))
 
     def _read(self) -> Iterator[Rows]:
-        """A partition that has no file is left out of `partitions`, unless none has one."""
+        """Yield the untyped rows. A partition without a file is taken out of `partitions`; if none is left, raise."""
         for key in self.partitions or (None,):
             reader = open_reader(replace(self.request, partition=key))
-            batches = map(self._natural, self._keeping_result(reader))
+            batches = map(self._normalized, self._keeping_result(reader))
             if self.request.source.transform:
-                batches = map(self._natural, self._transformed(reader, batches))
+                batches = map(self._normalized, self._transformed(reader, batches))
             try:
                 yield from (replace(rows, partition=key) for rows in batches)
             except SourceNotFound:
@@ -114,9 +114,9 @@ class TypedSource:
     def _transformed(self, reader: Reader, batches: Iterator[Rows]) -> Iterator[Rows]:
         self.dropped += yield from resolve_name(TRANSFORMER)(reader).apply(batches)
 
-    def _natural(self, rows: Rows) -> Rows:
-        """The rows in the forms of `natural.py`, with the type of every column."""
-        rows, arrays, types = tidied(rows), {}, {}
+    def _normalized(self, rows: Rows) -> Rows:
+        """Bring a batch into the forms of `values/source_types.py`, with the source type of every column."""
+        rows, arrays, types = normalize_header(rows), {}, {}
         for name in rows.table.column_names:
             array = rows.table[name].combine_chunks()
             array, types[name] = (array, rows.types[name]) if name in rows.types else from_arrow(array)
@@ -135,7 +135,7 @@ class TypedSource:
         if (number := request.source.row_number) and folded(number) in map(folded, names):
             cause = f"{rows.origin} has a column {number!r} already. Choose another name."
             raise request.error((*request.place, "row_number"), cause)
-        rows = respelled(rows, request.columns)
+        rows = rename_to_model(rows, request.columns)
         for name in rows.table.column_names:
             column = self._column(name, rows.default_types)
             column.survey(rows.table[name].combine_chunks(), rows.types[name], self._locator(rows))
@@ -143,7 +143,7 @@ class TypedSource:
         return rows
 
     def _add_unseen(self, defaults: Mapping[str, str], *, has_rows: bool) -> None:
-        """Where each row has only its own keys, a column that none has is a mistake unless the model allows it."""
+        """Add the model's columns that no row had, as in JSON. They are an error unless `required: false`."""
         request, columns = self.request, self.request.source.columns
         optional = [name for name, column in columns.items() if column.given("required") and not column.required]
         if has_rows and (faults := missing_columns(request, [*self._columns, *optional])):
@@ -211,7 +211,7 @@ def _typed_rows(rows: Rows, columns: dict[str, Converted]) -> TypedRows:
     return TypedRows(rows.origin, rows.partition, table, lines, dict(sorted(invalid.items())))
 
 
-def _put(spool: IO[bytes], rows: Rows) -> None:
+def _spool(spool: IO[bytes], rows: Rows) -> None:
     try:
         pickle.dump(rows, spool, pickle.HIGHEST_PROTOCOL)
     except OSError as error:

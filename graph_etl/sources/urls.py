@@ -1,4 +1,4 @@
-"""URLs in messages, which show neither credentials nor a query string."""
+"""Recognizes URLs, and redacts their credentials and query strings for messages."""
 
 import re
 from urllib.parse import quote, unquote
@@ -8,7 +8,7 @@ _USER = re.compile(r"(?<=://)(?:[^/?#]*|[^/?#@:]*:(?!\d*[/?#]).*?)@")
 
 
 def is_url(location: str) -> bool:
-    """Whether a location is more than a path."""
+    """Whether a location is a URL, and not a path."""
     return bool(re.match(r"[A-Za-z][\w+.-]+://", location))
 
 
@@ -18,7 +18,7 @@ def is_web(location: str) -> bool:
 
 
 def public(url: str) -> str:
-    """What may be shown of a URL.
+    """A URL without its login, query string and fragment.
 
     >>> public("https://me:s/3@example.org/a.csv?token=x"), public("https://example.org:8443/@me/a.csv")
     ('https://example.org/a.csv', 'https://example.org:8443/@me/a.csv')
@@ -27,13 +27,13 @@ def public(url: str) -> str:
 
 
 def scrubbed(text: str, url: str) -> str:
-    """What a library said about a URL, on one line and without its secrets."""
+    """A library's message about a URL, on one line and without the URL's secrets."""
     text = re.sub(r"[\w+]+://[^\s'\"]+", lambda found: public(found[0]), text.replace(url, public(url)))
     passwords = [user[:-1].partition(":")[2] for user in _USER.findall(url)]
-    return without(text, [*passwords, url.partition("?")[2]])
+    return redact_secrets(text, [*passwords, url.partition("?")[2]])
 
 
-def without(text: str, secrets: list[str]) -> str:
+def redact_secrets(text: str, secrets: list[str]) -> str:
     """Text on one line, with each secret hidden whether it is percent-encoded or not."""
     forms = {form for secret in secrets if secret for form in (secret, unquote(secret), quote(secret, safe=""))}
     for form in sorted(forms, key=len, reverse=True):
@@ -41,6 +41,6 @@ def without(text: str, secrets: list[str]) -> str:
     return " ".join(text.split())
 
 
-def one_segment(key: str) -> str:
-    """A partition's key for a URL's path or query."""
+def escape_segment(key: str) -> str:
+    """Escape a partition's key so that it stays one segment of a URL's path or query."""
     return quote(key, safe="") if key.strip(".") else key.replace(".", "%2E")

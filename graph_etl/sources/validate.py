@@ -1,4 +1,4 @@
-"""A model against the columns that its sources have."""
+"""Checks a model against the columns that its sources have."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -16,7 +16,7 @@ from graph_etl.sources.reader import Request, SourceNotFound, open_reader
 
 
 def validate_model(path: Path, data: Path | None = None, loading: Sequence[str] | None = None) -> Model:
-    """The model in a file, or all that is wrong with it and with its sources' headers at once.
+    """Load a model, or raise with all the faults of the model and of its sources' headers at once.
 
     `loading` is a run's selection. Then only its sources count, and one that cannot be read now is no fault of the
     model: it fails only the assets that use it.
@@ -45,7 +45,7 @@ def validate_model(path: Path, data: Path | None = None, loading: Sequence[str] 
 
 
 def _header(request: Request) -> list[str] | None:
-    """For a source with a path per partition, that of the first partition that is there."""
+    """A source's header. Where each partition has a path, the header of the first partition that has a file."""
     partition = request.source.partition
     *earlier, last = partition.keys() if partition and request.source.is_split else [None]
     for key in earlier:

@@ -1,4 +1,4 @@
-"""A source's typed rows in the workspace, read once however many assets use them."""
+"""Stages a source's typed rows in the workspace."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""One column of a batch to one type, with a reason for each value that does not fit."""
+"""Converts a column of a batch to one type, with the cause for each value that does not fit."""
 
 import json
 from collections.abc import Callable
@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graph_etl.values import numbers, temporals
-from graph_etl.values.numbers import Numerals
-from graph_etl.values.source_types import HALF_A_PAIR, SURROGATE, as_text, text_of, with_items
-from graph_etl.values.temporals import Calendar, parse_duration
+from graph_etl.values.numbers import NumberParser
+from graph_etl.values.source_types import LONE_SURROGATE, SURROGATE, as_text, text_of, with_items
+from graph_etl.values.temporals import TemporalParser, parse_duration
 from graph_etl.values.types import ValueType
 
 WGS_84 = 4326
@@ -21,14 +21,14 @@ _OUTSIDE = "is outside the years 1 to 9999."
 
 
 class Converted(NamedTuple):
-    """Values in their staged form, and by row what is wrong with those that became null."""
+    """Values in their staged form. `faults` has the cause, by row, for each value that is invalid."""
 
     values: pa.Array
     faults: dict[int, str]
 
 
-def kind_of(type_name: str, *, zoned: bool = False) -> ValueType:
-    """The stored kind for one of the model's types."""
+def stored_type(type_name: str, *, zoned: bool = False) -> ValueType:
+    """The stored type for one of the model's types."""
     item = type_name.removeprefix("list:")
     if item in ("time", "datetime"):
         return ValueType(f"{'zoned' if zoned else 'local'}_{item}", item != type_name)
@@ -36,12 +36,12 @@ def kind_of(type_name: str, *, zoned: bool = False) -> ValueType:
 
 
 def type_of(kind: ValueType) -> str:
-    """The model's type for a stored kind."""
+    """The model's type for a stored type."""
     return "list:" * kind.is_list + kind.scalar.rpartition("_")[2]
 
 
 def shown(value: object) -> str:
-    """A value for a message, cut if it is long."""
+    """A value's repr for a message, cut if it is long."""
     text = repr(value)
     return text if len(text) <= SHOWN_CHARACTERS else text[:SHOWN_CHARACTERS] + "..."
 
@@ -51,63 +51,71 @@ class Converter:
     """Reads values as one type, such as `integer` or `list:date`."""
 
     type: str
-    calendar: Calendar = field(default_factory=Calendar)
-    numerals: Numerals = field(default_factory=Numerals)
+    temporal_parser: TemporalParser = field(default_factory=TemporalParser)
+    number_parser: NumberParser = field(default_factory=NumberParser)
     separator: str | None = None
 
-    def convert(self, array: pa.Array, natural: str = "string") -> Converted:
-        """`array` is in one of the forms of `natural.py`, and `natural` is the type that it came with."""
+    def convert(self, array: pa.Array, source_type: str = "string") -> Converted:
+        """Convert an array that is in one of the forms of `source_types.py`, and arrived as `source_type`."""
         if self.type.startswith("list:"):
-            return self._lists(array, natural)
+            return self._lists(array, source_type)
         if self.type in ("string", "null"):
-            is_temporal = natural in ("time", "datetime")  # These keep their text if it is no time, as infinity.
+            is_temporal = source_type in ("time", "datetime")  # These keep their text if it is no time, as infinity.
             return Converted(
-                pc.coalesce(Converter(natural).convert(array)[0], array) if is_temporal else as_text(array), {}
+                pc.coalesce(Converter(source_type).convert(array)[0], array) if is_temporal else as_text(array), {}
             )
-        if not pa.types.is_string(array.type) and array.type == kind_of(self.type).arrow and natural != "list:float":
+        if (
+            not pa.types.is_string(array.type)
+            and array.type == stored_type(self.type).arrow
+            and source_type != "list:float"
+        ):
             return Converted(array, {})
-        if natural in ("integer", "float", "decimal") and self.numerals != Numerals():
-            return Converter(self.type, self.calendar).convert(array, natural)
-        if natural in ("date", "time", "datetime") and self.calendar.format:
-            return Converter(self.type, Calendar(timezone=self.calendar.timezone)).convert(array, natural)
+        if source_type in ("integer", "float", "decimal") and self.number_parser != NumberParser():
+            return Converter(self.type, self.temporal_parser).convert(array, source_type)
+        if source_type in ("date", "time", "datetime") and self.temporal_parser.format:
+            return Converter(self.type, TemporalParser(timezone=self.temporal_parser.timezone)).convert(
+                array, source_type
+            )
         texts = as_text(array)
         one, whole = self._parsers()
         with suppress(pa.ArrowInvalid):
             if whole and (values := whole(texts)) is not None:
                 return Converted(values, {})
-        return each_distinct(texts, lambda text: one(text.strip()) if text.strip() else None, kind_of(self.type).arrow)
+        return each_distinct(
+            texts, lambda text: one(text.strip()) if text.strip() else None, stored_type(self.type).arrow
+        )
 
     def _parsers(self) -> tuple[Callable[[str], Any], Callable[[pa.Array], pa.Array | None] | None]:
-        """What reads one value, and what may read a tidy column at once."""
-        calendar, numerals = self.calendar, self.numerals
-        is_plain = not (calendar.format or calendar.timezone)
+        """The parser for one value, and a vectorized fast path for a whole column, if the type has one."""
+        temporal_parser, number_parser = self.temporal_parser, self.number_parser
+        is_plain = not (temporal_parser.format or temporal_parser.timezone)
         parsers: dict[str, Any] = {
-            "integer": (numerals.integer, numbers.plain_integers),
-            "float": (numerals.float, numbers.plain_floats if numerals.mark == "." else None),
+            "integer": (number_parser.integer, numbers.plain_integers),
+            "float": (number_parser.float, numbers.plain_floats if number_parser.mark == "." else None),
             "decimal": (numbers.exact_float, numbers.short_decimals),
             "boolean": (numbers.boolean, None),
-            "date": (calendar.date, temporals.iso_dates if is_plain else None),
-            "time": (calendar.time, temporals.iso_times if is_plain else None),
-            "datetime": (calendar.datetime, temporals.iso_datetimes if is_plain else None),
+            "date": (temporal_parser.date, temporals.iso_dates if is_plain else None),
+            "time": (temporal_parser.time, temporals.iso_times if is_plain else None),
+            "datetime": (temporal_parser.datetime, temporals.iso_datetimes if is_plain else None),
             "duration": (parse_duration, None),
             "point": (_point, None),
             "bytes": (_hexadecimal, None),
         }
         return parsers[self.type]  # type: ignore[no-any-return]
 
-    def split(self, array: pa.Array, natural: str) -> tuple[Converted, str]:
-        """A column as lists whose items are not typed yet, and the type that those came with."""
-        if pa.types.is_list(array.type) and natural != "point":
-            return Converted(array, {}), natural.removeprefix("list:")
+    def split(self, array: pa.Array, source_type: str) -> tuple[Converted, str]:
+        """Split a column into lists of untyped items. Also gives the items' source type."""
+        if pa.types.is_list(array.type) and source_type != "point":
+            return Converted(array, {}), source_type.removeprefix("list:")
         return each_distinct(as_text(array), self._items, pa.list_(pa.string())), "string"
 
-    def _lists(self, array: pa.Array, natural: str) -> Converted:
-        (lists, faults), item_natural = self.split(array, natural)
-        item = Converter(self.type.removeprefix("list:"), self.calendar, self.numerals)
-        values, item_faults = item.convert(lists.flatten(), item_natural)
+    def _lists(self, array: pa.Array, source_type: str) -> Converted:
+        (lists, faults), item_source_type = self.split(array, source_type)
+        item = Converter(self.type.removeprefix("list:"), self.temporal_parser, self.number_parser)
+        values, item_faults = item.convert(lists.flatten(), item_source_type)
         for position in pc.indices_nonzero(values.is_null()).to_pylist():
             item_faults.setdefault(position, "null cannot be stored in a list.")
-        return Converted(with_items(lists, values), by_row(lists, item_faults) | faults)
+        return Converted(with_items(lists, values), faults_by_row(lists, item_faults) | faults)
 
     def _items(self, text: str) -> list[str] | None:
         if not text.strip():
@@ -122,7 +130,7 @@ class Converter:
             raise ValueError("is not a JSON array. Give the column a `separator`.")
         texts = [text_of(item).strip() for item in items if item is not None]
         if SURROGATE.search("".join(texts)):
-            raise ValueError(HALF_A_PAIR)
+            raise ValueError(LONE_SURROGATE)
         return list(filter(None, texts))
 
 
@@ -141,8 +149,8 @@ def each_distinct(array: pa.Array, parse: Callable[[Any], Any], arrow: pa.DataTy
     return Converted(pa.array(values, arrow).take(encoded.indices), faults)
 
 
-def by_row(lists: pa.Array, item_faults: dict[int, str]) -> dict[int, str]:
-    """Faults of the flattened items as faults of their lists."""
+def faults_by_row(lists: pa.Array, item_faults: dict[int, str]) -> dict[int, str]:
+    """Turn the faults of flattened items into faults of the rows whose lists hold them."""
     if not item_faults:
         return {}
     rows = with_items(lists, lists.flatten()).value_parent_indices()
@@ -150,18 +158,18 @@ def by_row(lists: pa.Array, item_faults: dict[int, str]) -> dict[int, str]:
 
 
 def literal(text: str, kind: ValueType, timezone: str | None = None) -> Any:
-    """A value that the model spells out, in the staged form of a column's kind. May raise ValueError."""
+    """Convert a value that the model spells out to the staged form of a column's type. May raise ValueError."""
     if kind.scalar in ("integer", "float") and not text.strip().lstrip("+-").isdecimal():
         kind = ValueType("float")
-    calendar = Calendar(timezone=(timezone or "UTC") if kind.scalar == "zoned_datetime" else None)
-    values, faults = Converter(type_of(kind.item), calendar).convert(pa.array([text], pa.string()))
+    temporal_parser = TemporalParser(timezone=(timezone or "UTC") if kind.scalar == "zoned_datetime" else None)
+    values, faults = Converter(type_of(kind.item), temporal_parser).convert(pa.array([text], pa.string()))
     if faults:
         raise ValueError(faults[0])
     return values[0].as_py()
 
 
 def point(latitude: float, longitude: float) -> list[float]:
-    """A place on the earth in its staged form."""
+    """A WGS 84 point in its staged form."""
     if not (-90 <= latitude <= 90 and -180 <= longitude <= 180):
         raise ValueError("is off the earth: latitude runs from -90 to 90, and longitude from -180 to 180.")
     return [WGS_84, longitude, latitude]

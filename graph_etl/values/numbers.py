@@ -1,4 +1,4 @@
-"""Numbers and booleans as people write them."""
+"""Parses numbers and booleans as people write them."""
 
 import math
 import re
@@ -8,10 +8,12 @@ from decimal import Decimal, InvalidOperation
 import pyarrow as pa
 import pyarrow.compute as pc
 
-# A value that could be a thousand and more, or one and a bit.
-EITHER = r"^[+−-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$"  # noqa: RUF001
+# A value such as 1.234, whose mark could be the decimal mark or the thousands mark.
+AMBIGUOUS_MARK = r"^[+−-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$"  # noqa: RUF001
 # Values in which a mark can only be the decimal one: it follows another mark, or the other one repeats.
-PROOF = r"^[+−-]?(?:[\d\pZ'’{other}]*[{mark}]\d+(?:[eE][+-]?\d+)?|\d+(?:[{other}]\d{{2,3}}){{1,}}[{other}]\d{{3}})$"  # noqa: RUF001
+DECIMAL_MARK_PROOF = (
+    r"^[+−-]?(?:[\d\pZ'’{other}]*[{mark}]\d+(?:[eE][+-]?\d+)?|\d+(?:[{other}]\d{{2,3}}){{1,}}[{other}]\d{{3}})$"  # noqa: RUF001
+)
 
 _BOOLEANS = {
     word: value
@@ -28,16 +30,16 @@ _NUMBERS = {
 
 
 @dataclass(frozen=True)
-class Numerals:
-    """How one column spells numbers."""
+class NumberParser:
+    """Parses the numbers of a column that has this decimal mark."""
 
     mark: str = "."
 
     def integer(self, text: str) -> int:
-        """A whole number of 64 bits. An exponent is refused: it is how spreadsheets ruin long ids."""
+        """Parse a 64-bit integer. An exponent is invalid, since that is how spreadsheets ruin long ids."""
         whole, fraction, exponent = self._parts(text, "an integer")
         if fraction.strip("0") or exponent:
-            may_be_grouped = re.match(EITHER.format(mark=self.mark), text)
+            may_be_grouped = re.match(AMBIGUOUS_MARK.format(mark=self.mark), text)
             hint = f" If {self.mark!r} marks thousands, set the source's `decimal`." if may_be_grouped else ""
             raise ValueError(f"is not an integer. Correct it, or use the type `float`.{hint}")
         if len(whole) > 40 or not -(2**63) <= int(whole) < 2**63:
@@ -45,7 +47,7 @@ class Numerals:
         return int(whole)
 
     def float(self, text: str) -> float:
-        """The nearest float."""
+        """Parse a number to the nearest float."""
         if _WORDS.fullmatch(text):
             return float(text)
         if math.isinf(number := float("{}.{}{}".format(*self._parts(text, "a number")))):
@@ -60,8 +62,8 @@ class Numerals:
 
 
 def exact_float(text: str) -> float:
-    """A decimal as a float that prints as the same number."""
-    number = Numerals().float(text)
+    """Parse a decimal to a float, or raise ValueError if that would lose digits."""
+    number = NumberParser().float(text)
     try:
         exact = Decimal(text)
     except InvalidOperation:
@@ -72,7 +74,7 @@ def exact_float(text: str) -> float:
 
 
 def boolean(text: str) -> bool:
-    """True or false, in any of the usual words."""
+    """Parse true or false, in any of the usual words."""
     if text.lower() in _BOOLEANS:
         return _BOOLEANS[text.lower()]
     if re.search(r"\d{4}", text):  # Such as the time of deletion, in the untyped column of `delete: {when}`.
@@ -81,18 +83,18 @@ def boolean(text: str) -> bool:
 
 
 def plain_integers(texts: pa.Array) -> pa.Array | None:
-    """What `Numerals.integer` gives for a column of bare digits, without a step per value."""
+    """The fast path of `NumberParser.integer`, for a column of bare digits."""
     return None if holds_any(texts, b"xX") else texts.cast(pa.int64())  # Arrow would read 0x10.
 
 
 def plain_floats(texts: pa.Array) -> pa.Array | None:
-    """What `Numerals.float` gives for a column with a decimal point and no grouping."""
+    """The fast path of `NumberParser.float`, for a column with a decimal point and no grouping."""
     numbers = texts.cast(pa.float64())
     return numbers if pc.all(pc.is_finite(numbers), min_count=0).as_py() else None
 
 
 def short_decimals(texts: pa.Array) -> pa.Array | None:
-    """What `exact_float` gives where no value has over 15 digits, which every float keeps."""
+    """The fast path of `exact_float`, where no value has over the 15 digits that every float keeps."""
     is_short = _longest(texts) <= 100 and _longest(pc.ascii_trim(texts, "0.-")) <= 15
     return plain_floats(texts) if is_short and not holds_any(texts, b"eE") else None
 
@@ -102,6 +104,6 @@ def _longest(texts: pa.Array) -> int:
 
 
 def holds_any(texts: pa.Array, characters: bytes) -> bool:
-    """A quick test that may also say yes for text that is no longer in the column."""
+    """Whether a text column may hold any of these bytes. For a slice, the whole buffer is searched."""
     data = bytes(texts.buffers()[2] or b"")
     return any(character in data for character in characters)

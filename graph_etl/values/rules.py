@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graph_etl.model.columns import Column
-from graph_etl.values.convert import Converted, by_row, each_distinct, literal, shown
+from graph_etl.values.convert import Converted, each_distinct, faults_by_row, literal, shown
 from graph_etl.values.source_types import as_text, with_items
 from graph_etl.values.temporals import in_utc
 from graph_etl.values.types import ValueType
@@ -17,7 +17,7 @@ UNORDERED = ("duration", "point", "bytes", "zoned_time")
 
 
 def apply_rules(values: pa.Array, kind: ValueType, column: Column) -> Converted:
-    """Rules on a list apply to its items. A rule that does not suit the kind raises ValueError."""
+    """Clean and check values, or the items of lists. A rule that does not suit the type raises ValueError."""
     if not column.given("trim", "case", "required", "min", "max", "pattern", "one_of"):
         return Converted(values, {})
     items = _cleaned(values.flatten() if kind.is_list else values, kind, column)
@@ -25,7 +25,7 @@ def apply_rules(values: pa.Array, kind: ValueType, column: Column) -> Converted:
     for broken, reason in _checks(items, kind.item, column):
         rows = pc.indices_nonzero(pc.and_(broken, items.is_valid()))
         faults |= {row: f"{shown(items[row].as_py())} {reason}" for row in rows.to_pylist()}
-    values, faults = (with_items(values, items), by_row(values, faults)) if kind.is_list else (items, faults)
+    values, faults = (with_items(values, items), faults_by_row(values, faults)) if kind.is_list else (items, faults)
     if column.required:
         faults |= dict.fromkeys(pc.indices_nonzero(values.is_null()).to_pylist(), "is empty, but `required`.")
     return Converted(values, faults)
@@ -61,7 +61,7 @@ def _checks(values: pa.Array, kind: ValueType, column: Column) -> Iterator[tuple
 
 
 def _comparable(values: pa.Array, kind: ValueType) -> pa.Array:
-    """ISO text sorts as time does, once it is in one zone."""
+    """Values in a form that sorts. Zoned datetimes move to UTC, where their ISO text sorts by time."""
     if kind.scalar != "zoned_datetime":
         return values
     instants = each_distinct(values, lambda text: in_utc(text).removesuffix("Z"), pa.string()).values

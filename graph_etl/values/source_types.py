@@ -1,7 +1,7 @@
-"""Values that arrive with a type of their own, brought into the few forms that typing starts from.
+"""Normalizes values that arrive with a type of their own, their source type, into a few Arrow forms.
 
-Those are text, int64, float64, booleans, bytes and lists of them. Temporals and decimals become text, and
-the name of their type goes beside it.
+The forms are text, int64, float64, booleans, bytes and lists of them. Temporals and decimals become text, and
+the name of their source type goes beside the array.
 """
 
 import datetime as dt
@@ -22,11 +22,11 @@ from graph_etl.values.temporals import duration_text
 
 EXACT_IN_FLOAT = 2**53
 SURROGATE = re.compile("[\ud800-\udfff]")
-HALF_A_PAIR = "holds half of a Unicode surrogate pair."
+LONE_SURROGATE = "holds half of a Unicode surrogate pair."
 
 
 class DateText(str):
-    """ISO text that is known to be a date. This and the next four hold what Python's own types cannot."""
+    """ISO text that is known to be a date. The `Text` classes hold values that Python's own types cannot."""
 
 
 class TimeText(str):
@@ -88,7 +88,7 @@ def common_type(names: set[str]) -> str:
 
 
 def from_python(values: Sequence[Any], classes: set[type] | None = None) -> tuple[pa.Array, str]:
-    """A column of Python objects of these classes, and its type. Integers never pass through a float."""
+    """Normalize Python objects, of these `classes` if known, and give their source type. Integers stay exact."""
     types = (classes or set(map(type, values))) - {NoneType}
     if not types:
         return pa.nulls(len(values), pa.string()), "null"
@@ -116,7 +116,7 @@ def from_python(values: Sequence[Any], classes: set[type] | None = None) -> tupl
 
 
 def _plain(value: np.generic) -> Any:
-    """NumPy's own `item` makes integers of times in nanoseconds, and 0.10000000149 of a float32 0.1."""
+    """A NumPy scalar as Python's. `item` would make an integer of a time, and 0.10000000149 of a float32 0.1."""
     if isinstance(value, np.datetime64 | np.timedelta64):
         return pa.array(np.array([value]))[0].as_py()
     return float(str(value)) if isinstance(value, np.floating) else value.item()
@@ -129,7 +129,7 @@ def _as_list(lists: pa.Array, items: pa.Array, item_type: str) -> tuple[pa.Array
 
 
 def from_arrow(array: pa.Array) -> tuple[pa.Array, str]:
-    """An Arrow column of any type, and its type."""
+    """Normalize an Arrow column of any type, and give its source type."""
     of, types = array.type, pa.types
     if types.is_dictionary(of):
         return from_arrow(array.dictionary_decode())
@@ -162,14 +162,14 @@ def from_arrow(array: pa.Array) -> tuple[pa.Array, str]:
 
 
 def with_items(lists: pa.Array, items: pa.Array) -> pa.Array:
-    """Lists of the same lengths that hold other items."""
+    """Replace the flattened items of lists, keeping each list's length."""
     lengths = pc.list_value_length(lists).fill_null(0).cast(pa.int32())
     offsets = pa.concat_arrays([pa.array([0], pa.int32()), pc.cumulative_sum(lengths)])
     return pa.ListArray.from_arrays(offsets, items, mask=lists.is_null())
 
 
 def as_text(array: pa.Array) -> pa.Array:
-    """One of our forms as text that reads back as the same value."""
+    """A normalized column as text that parses back to the same values."""
     if pa.types.is_floating(array.type):  # Whole numbers without an exponent, as an id may be among them.
         whole = pc.and_(pc.equal(pc.floor(array), array), pc.less(pc.abs(array), EXACT_IN_FLOAT))
         integers = pc.if_else(whole, array, 0.0).cast(pa.int64())

@@ -1,4 +1,4 @@
-"""Works out from a whole column what one value cannot show: the decimal mark, and day or month first."""
+"""Infers from a whole column what one value cannot show: the decimal mark, and whether day or month comes first."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -7,17 +7,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.values.numbers import EITHER, PROOF, holds_any
+from graph_etl.values.numbers import AMBIGUOUS_MARK, DECIMAL_MARK_PROOF, holds_any
 from graph_etl.values.temporals import DAY_AND_MONTH, shapes
 
 Locate = Callable[[int], str]
 
 
 @dataclass
-class Evidence:
-    """The first value that proves each reading, and the first that fits both, with their places.
+class SpellingEvidence:
+    """For each spelling, the first value that proves it and the first that is ambiguous, with their places.
 
-    `settled` is the reading of the column's other rows, if only some are read. It decides where these prove none.
+    `settled` is the spelling of the column's other rows, if only some are read. It applies where these prove none.
     """
 
     settled: str = ""
@@ -30,8 +30,10 @@ class Evidence:
             return
         texts = pc.utf8_trim_whitespace(texts)
         for mark, other in (".,", ",."):
-            either = pc.match_substring_regex(texts, EITHER.format(mark=mark))
-            proof = pc.and_not(pc.match_substring_regex(texts, PROOF.format(mark=mark, other=other)), either)
+            either = pc.match_substring_regex(texts, AMBIGUOUS_MARK.format(mark=mark))
+            proof = pc.and_not(
+                pc.match_substring_regex(texts, DECIMAL_MARK_PROOF.format(mark=mark, other=other)), either
+            )
             _note(self.doubts, mark, either, texts, locate)
             _note(self.proofs, mark, proof, texts, locate)
             if are_whole and mark == ".":  # However usual the point is, few would write the integer 1 as 1.000.
@@ -71,6 +73,6 @@ class Evidence:
         return next(iter(self.proofs), self.settled)
 
 
-def _note(found: dict[str, tuple[str, str]], reading: str, mask: pa.Array, texts: pa.Array, locate: Locate) -> None:
-    if reading not in found and (row := pc.index(mask, True).as_py()) >= 0:
-        found[reading] = locate(row), texts[row].as_py()
+def _note(found: dict[str, tuple[str, str]], spelling: str, mask: pa.Array, texts: pa.Array, locate: Locate) -> None:
+    if spelling not in found and (row := pc.index(mask, True).as_py()) >= 0:
+        found[spelling] = locate(row), texts[row].as_py()

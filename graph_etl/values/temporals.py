@@ -52,27 +52,27 @@ _AVERAGE_MONTH_SECONDS = 2_629_746
 
 
 @dataclass(frozen=True)
-class Calendar:
-    """How one column spells dates and times."""
+class TemporalParser:
+    """Parses the dates and times of a column that has these settings."""
 
     format: str | None = None
     timezone: str | None = None
     day_first: bool | None = None
 
     def date(self, text: str) -> str:
-        """A date. Only midnight may be dropped from it."""
+        """Parse a date. Without a `format`, a time other than midnight is invalid."""
         moment, nanoseconds = self._moment(text, "date")
         if not self.format and (moment.time() != dt.time() or nanoseconds):
             raise ValueError("has a time of day, which a date would lose. Use `datetime`, or give a `format`.")
         return moment.date().isoformat()
 
     def time(self, text: str) -> str:
-        """A time of day, with its offset if it has one."""
+        """Parse a time of day, with its offset if it has one."""
         moment, nanoseconds = self._moment(text, "time") if self.format else _with_time(_EPOCH.date(), text)
         return _iso(moment, nanoseconds).partition("T")[2]
 
     def datetime(self, text: str) -> str:
-        """A date with a time, zoned if it has an offset or the column a `timezone`."""
+        """Parse a datetime. The result is zoned if the text has an offset or the column has a `timezone`."""
         moment, nanoseconds = self._moment(text, "datetime")
         if self.timezone and not moment.tzinfo:
             moment = moment.replace(tzinfo=ZoneInfo(self.timezone))
@@ -114,7 +114,7 @@ class Calendar:
 
 
 def shapes(texts: pa.Array) -> pa.Array:
-    """The distinct values once each digit is 0. Finding these few costs far less than a pattern for every value.
+    """The distinct values, with each digit replaced by 0. Matching these few is far cheaper than matching all.
 
     >>> shapes(pa.array(["1.5", None, "2.7", "a12"])).to_pylist()
     ['0.0', 'a00']
@@ -126,13 +126,13 @@ def shapes(texts: pa.Array) -> pa.Array:
 
 
 def iso_dates(texts: pa.Array) -> pa.Array | None:
-    """The same column if every value is a valid ISO date."""
+    """The fast path of `TemporalParser.date`, for a column of valid ISO dates."""
     texts.cast(pa.date32())
     return texts if _all_match(shapes(texts), f"^{_ISO_DATE}$") and not _has_year_zero(texts) else None
 
 
 def iso_datetimes(texts: pa.Array) -> pa.Array | None:
-    """What `Calendar.datetime` gives for a column in ISO form, without a step per value."""
+    """The fast path of `TemporalParser.datetime`, for a column in ISO form."""
     if not _all_match(found := shapes(texts), _ISO_DATETIME) or _has_year_zero(texts):
         return None
     is_tidy = found.to_pylist() == [_ISO_SECONDS]
@@ -158,13 +158,13 @@ def iso_datetimes(texts: pa.Array) -> pa.Array | None:
 
 
 def iso_times(texts: pa.Array) -> pa.Array | None:
-    """What `Calendar.time` gives for a column in ISO form."""
+    """The fast path of `TemporalParser.time`, for a column in ISO form."""
     moments = iso_datetimes(pc.binary_replace_slice(texts, 0, 0, "2000-01-01T"))
     return None if moments is None else pc.binary_replace_slice(moments, 0, 11, "")
 
 
 def in_utc(text: str) -> str:
-    """A zoned datetime of ours as the same instant in UTC."""
+    """Move a staged datetime to UTC."""
     moment, nanoseconds = _with_time(dt.date.fromisoformat(text[:10]), text[11:])
     return _iso(moment.astimezone(dt.UTC) if moment.tzinfo else moment.replace(tzinfo=dt.UTC), nanoseconds)
 
@@ -178,7 +178,7 @@ def _zone_name(text: str, moment: dt.datetime) -> str:
 
 
 def _has_year_zero(texts: pa.Array) -> bool:
-    """Arrow takes the year 0, which no calendar of ours has."""
+    """Whether any date is in the year 0, which Arrow accepts and Python does not."""
     return bool(pc.any(pc.starts_with(texts, "0000")).as_py())
 
 
@@ -240,7 +240,7 @@ def _iso(moment: dt.datetime, nanoseconds: int) -> str:
 
 
 def parse_duration(text: str) -> str:
-    """ISO 8601 or H:MM:SS in the form that Neo4j prints.
+    """Parse ISO 8601 or H:MM:SS. As in Neo4j, months, days and seconds never turn into one another.
 
     >>> parse_duration("36:00:01.50"), parse_duration("P14M2W")
     ('PT36H1.5S', 'P1Y2M14D')
@@ -259,7 +259,7 @@ def parse_duration(text: str) -> str:
 
 
 def duration_text(months: int, days: int, nanoseconds: int) -> str:
-    """The text that Cypher's `toString` gives."""
+    """A duration as the text that Cypher's `toString` gives."""
     years, months = _signed_divmod(months, 12)
     hours, nanoseconds = _signed_divmod(nanoseconds, 3600 * 10**9)
     minutes, nanoseconds = _signed_divmod(nanoseconds, 60 * 10**9)

@@ -60,7 +60,7 @@ class ValueType:
 
     @classmethod
     def of_cypher(cls, value_type: str) -> "ValueType | None":
-        """The kind that Cypher's `valueType` names, if it is one of ours.
+        """The type that Cypher's `valueType` names, or None if graph-etl does not support it.
 
         >>> print(ValueType.of_cypher("LIST<ZONED TIME NOT NULL> NOT NULL"))
         list<zoned_time>
@@ -83,7 +83,7 @@ class ValueType:
 
     @property
     def item(self) -> "ValueType":
-        """The kind of a list's items."""
+        """The type of a list's items."""
         return ValueType(self.scalar)
 
     def encode(self, staged: str) -> str:
@@ -91,14 +91,14 @@ class ValueType:
         return self._apply(_SCALARS[self.scalar].encode, staged)
 
     def decode(self, stored: str) -> str:
-        """Cypher that gives the staged form of a stored value, and never that form for another kind."""
+        """Cypher that gives the staged form of a stored value. A value of another type never has that form."""
         scalar = _SCALARS[self.scalar]
         if scalar.decode == "{0}" and not self.is_list:
             return stored  # The client sees these types for itself, at less cost.
         return f"CASE WHEN {stored} IS :: {self.cypher} THEN {self._apply(scalar.decode, stored)} ELSE false END"
 
     def to_arrow(self, decoded: Sequence[Any]) -> tuple[pa.Array, pa.Array | None]:
-        """What `decode` gave as an array, and a mask of the values of another kind, which become null."""
+        """The results of `decode` as an array, and a mask of the values of another type, which become null."""
         fitting = {list if self.is_list else _SCALARS[self.scalar].python, NoneType}
         if set(map(type, decoded)) <= fitting:
             return pa.array(decoded, self.arrow), None

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from graph_etl.model.parse import load_model
 from graph_etl.sources.reader import Request
 from graph_etl.sources.typed import TypedSource
-from graph_etl.values.convert import Converter, kind_of
+from graph_etl.values.convert import Converter, stored_type
 from graph_etl.values.temporals import duration_text
 from graph_etl.values.types import ValueType
 from graph_etl_tests.sources.reading import read_file, save_model
@@ -150,7 +150,7 @@ def test_our_text_is_the_servers_so_that_a_reload_rewrites_nothing(graph, scalar
 
     gather()
     name = scalar.rpartition("_")[2]
-    ours, faults = Converter(name).convert(pa.array(texts, kind_of(name).arrow))
+    ours, faults = Converter(name).convert(pa.array(texts, stored_type(name).arrow))
     assert not faults
     rows = graph.rows(f"UNWIND $texts AS text RETURN toString({kind.encode('text')})", texts=ours.to_pylist())
     assert [(text, row[0]) for text, row in zip(ours.to_pylist(), rows, strict=True) if text != row[0]] == []

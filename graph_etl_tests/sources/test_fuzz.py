@@ -15,11 +15,11 @@ from hypothesis import strategies as st
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.parse import model_from
 from graph_etl.sources.files import json as json_files
-from graph_etl.sources.json_values import DECODER, quick_values
+from graph_etl.sources.json_values import DECODER, parse_fast
 from graph_etl.sources.reader import Request, open_reader
 from graph_etl.values.convert import Converter
-from graph_etl.values.numbers import Numerals
-from graph_etl.values.temporals import Calendar, duration_text, parse_duration
+from graph_etl.values.numbers import NumberParser
+from graph_etl.values.temporals import TemporalParser, duration_text, parse_duration
 from graph_etl_tests.sources.reading import read_file
 
 EXAMPLES = 100
@@ -28,14 +28,14 @@ MOMENTS = ["0001-01-01T00:00+01:00", "9999-12-31 23:59:59.999999999-18:00[UTC]",
 CASES = {
     "integer": (Converter("integer"), ["-1 234", "9223372036854775807"]),
     "float": (Converter("float"), ["1,234.5e-3", "-inf"]),
-    "comma": (Converter("float", numerals=Numerals(",")), ["1.234,5"]),
+    "comma": (Converter("float", numerals=NumberParser(",")), ["1.234,5"]),
     "decimal": (Converter("decimal"), ["1,234.5", "0.1e5"]),
-    "date": (Converter("date", Calendar(day_first=True)), ["25/04/2024", "20240425", "Thu, 25 Apr 2024"]),
+    "date": (Converter("date", TemporalParser(day_first=True)), ["25/04/2024", "20240425", "Thu, 25 Apr 2024"]),
     "time": (Converter("time"), ["14:30:05,25+02", "12 am"]),
-    "datetime": (Converter("datetime", Calendar(timezone="Europe/Berlin")), [*MOMENTS, "0001-01-01"]),
-    "pattern": (Converter("datetime", Calendar("%Y-%m-%d %z")), ["0001-01-01 +17:00:01", "2024-04-25 +2359"]),
-    "epoch": (Converter("datetime", Calendar("epoch_seconds")), ["-62135596800", "1.5e9"]),
-    "excel": (Converter("date", Calendar("excel_days")), ["45407,5", "2958465"]),
+    "datetime": (Converter("datetime", TemporalParser(timezone="Europe/Berlin")), [*MOMENTS, "0001-01-01"]),
+    "pattern": (Converter("datetime", TemporalParser("%Y-%m-%d %z")), ["0001-01-01 +17:00:01", "2024-04-25 +2359"]),
+    "epoch": (Converter("datetime", TemporalParser("epoch_seconds")), ["-62135596800", "1.5e9"]),
+    "excel": (Converter("date", TemporalParser("excel_days")), ["45407,5", "2958465"]),
     "duration": (Converter("duration"), ["-P1Y2M3W4DT5H6M7.5S", "36:00:01.5"]),
     "point": (Converter("point"), ["(50.9, 6.9)"]),
     "bytes": (Converter("bytes"), ["0x00ff"]),
@@ -78,8 +78,8 @@ def test_a_damaged_value_is_refused_in_our_words_or_reads_back_the_same(name):
 def test_numbers_in_each_spelling(digits, scale, group):
     number, swapped = Decimal(digits).scaleb(-scale), str.maketrans(".,", ",.")
     whole, text = f"{digits:,}".replace(",", group), f"{number:,f}".replace(",", group)
-    assert Numerals().integer(whole) == Numerals(",").integer(whole.translate(swapped)) == digits
-    assert Numerals().float(text) == Numerals(",").float(text.translate(swapped)) == float(number)
+    assert NumberParser().integer(whole) == NumberParser(",").integer(whole.translate(swapped)) == digits
+    assert NumberParser().float(text) == NumberParser(",").float(text.translate(swapped)) == float(number)
 
 
 @settings(max_examples=EXAMPLES)
@@ -89,11 +89,11 @@ def test_numbers_in_each_spelling(digits, scale, group):
     st.sampled_from(["T%H:%M:%S", " %I:%M:%S %p", "T%H%M%S", ", %H:%M:%S.000"]),
 )
 def test_datetimes_in_each_spelling(moment, day, time):
-    calendar = Calendar(day_first=day.startswith("%d"))
+    calendar = TemporalParser(day_first=day.startswith("%d"))
     assert calendar.datetime(moment.strftime(day + time)) == moment.isoformat(timespec="seconds")
     assert calendar.date(moment.strftime(day)) == moment.date().isoformat()
     seconds = (moment - dt.datetime(1970, 1, 1)) // dt.timedelta(seconds=1)
-    assert Calendar("epoch_seconds").datetime(str(seconds)) == moment.isoformat(timespec="seconds") + "Z"
+    assert TemporalParser("epoch_seconds").datetime(str(seconds)) == moment.isoformat(timespec="seconds") + "Z"
 
 
 @settings(max_examples=EXAMPLES)
@@ -127,20 +127,20 @@ JSON_NOISE = [*'{}[],:"\\ \n\r-0e.', '"a":1,', '"a" :2,', '"\\u0061"\n:3,']
 @example('{"a": [{"b": 1, "\\u0062": 2}], "c": "10:30"}')
 @example('{"a": -0, "b": 1e999, "c": 0.1e1, "d": 18446744073709551617}')
 def test_the_quick_json_parser_agrees_with_the_careful_one(text):
-    if values := quick_values([text]):
+    if values := parse_fast([text]):
         assert repr(values) == repr([DECODER.decode(text)])
 
 
 def test_ordinary_json_takes_the_quick_way():
     row = {"at": "2024-01-01T10:30", "url": "https://example.org", "n": 2**70, "more": [{"a": {"b": None}}]}
-    assert quick_values([json.dumps(row), json.dumps(row, indent=1)]) == [row, row]
+    assert parse_fast([json.dumps(row), json.dumps(row, indent=1)]) == [row, row]
 
 
 def test_json_files_have_the_same_rows_and_lines_either_way(monkeypatch):
     model = model_from({"sources": {"s": {"json": "t.json"}}, "nodes": {"N": {"source": "s", "key": "a"}}}, "model")
 
     def outcome(parser):
-        monkeypatch.setattr(json_files, "quick_values", parser)
+        monkeypatch.setattr(json_files, "parse_fast", parser)
         try:
             return repr([(r.table.to_pylist(), r.lines.to_pylist(), r.invalid) for r in reader.read()])
         except GraphEtlError as error:
@@ -158,7 +158,7 @@ def test_json_files_have_the_same_rows_and_lines_either_way(monkeypatch):
     @given(texts | damaged(texts, JSON_NOISE))
     def check(text):
         Path("t.json").write_bytes(text.encode())
-        assert outcome(quick_values) == outcome(lambda _: [])
+        assert outcome(parse_fast) == outcome(lambda _: [])
 
     check()
 

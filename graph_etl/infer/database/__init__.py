@@ -1,1 +1,1 @@
-"""A model from the catalog and the rows of a SQL database."""
+"""Infers a model from the catalog and the rows of a SQL database."""

@@ -1,4 +1,4 @@
-"""How a model names a database without holding its password."""
+"""Decides how a model names a database without holding its password."""
 
 import os
 import re
@@ -15,7 +15,10 @@ from graph_etl.model.sources import Database
 
 @dataclass(frozen=True)
 class Address:
-    """`url` is for `init` alone, and `entry` for the model. `first_step` says what users have yet to set."""
+    """A database's address. `url` may hold a password and is only for `init`; `entry` goes into the model.
+
+    `first_step` tells users which variable they have yet to set.
+    """
 
     name: str
     url: str = field(repr=False)
@@ -71,7 +74,7 @@ def _parsed(given: str, variable: str | None) -> sa.URL:
 
 
 def _variables_with(value: str) -> Iterator[str]:
-    """The shell has expanded `$NAME` by now, so only the value shows which variable was meant."""
+    """The environment variables that hold a value. The shell has expanded `$NAME`, so only the value shows the name."""
     return (name for name in sorted(os.environ) if os.environ[name] == value and name != "_")
 
 

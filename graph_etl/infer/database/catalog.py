@@ -1,4 +1,4 @@
-"""What a database declares: tables, columns, keys and foreign keys."""
+"""Reads what a database declares: tables, columns, keys and foreign keys."""
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from sqlalchemy.engine.interfaces import ReflectedForeignKeyConstraint
 
 from graph_etl.errors import UsageError, nearest
-from graph_etl.infer.draft import Draft
+from graph_etl.infer.draft import ModelDraft
 from graph_etl.sources.sql.connection import MARKS_TABLE
 
 Columns = tuple[str, ...]
@@ -20,16 +20,16 @@ _PARTITIONS = """
 
 @dataclass(eq=False)
 class ForeignKey:
-    """`columns` refer to the `referred` columns of `target`."""
+    """A foreign key, whose `columns` refer to the `referred` columns of `target`."""
 
     columns: Columns
-    target: "Declared"
+    target: "CatalogTable"
     referred: Columns
 
 
 @dataclass(eq=False)
-class Declared:
-    """One table. `schema` is None for the connection's own."""
+class CatalogTable:
+    """A table as the catalog declares it. `schema` is None for the connection's default schema."""
 
     schema: str | None
     name: str
@@ -48,7 +48,7 @@ class Declared:
 
     @property
     def rows(self) -> sa.TableClause:
-        """The table, for a query."""
+        """The table as a SQLAlchemy clause."""
         return sa.table(self.name, *map(sa.column, self.types), schema=self.schema)
 
 
@@ -57,10 +57,10 @@ def qualified(schema: str | None, name: str) -> str:
     return f"{schema}.{name}" if schema else name
 
 
-def read_catalog(connection: sa.Connection, chosen: Sequence[str], draft: Draft) -> list[Declared]:
+def read_catalog(connection: sa.Connection, chosen: Sequence[str], draft: ModelDraft) -> list[CatalogTable]:
     """The tables of the chosen schemas, or else of all that belong to the database."""
     inspector = sa.inspect(connection)
-    tables: dict[tuple[str | None, str], Declared] = {}
+    tables: dict[tuple[str | None, str], CatalogTable] = {}
     declared_keys: dict[tuple[str | None, str], list[ReflectedForeignKeyConstraint]] = {}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", sa.exc.SAWarning)  # Unknown types and indexes on expressions.
@@ -104,7 +104,7 @@ def _schemas(inspector: sa.Inspector, chosen: Sequence[str]) -> list[str | None]
     return sorted({_own(inspector, name) for name in chosen or known}, key=lambda name: name or "")
 
 
-def _tables(inspector: sa.Inspector, schema: str | None) -> Iterator[Declared]:
+def _tables(inspector: sa.Inspector, schema: str | None) -> Iterator[CatalogTable]:
     primary, indexes = inspector.get_multi_pk_constraint(schema), inspector.get_multi_indexes(schema)
     if inspector.dialect.name == "sqlite":  # Its own indexes are surer than SQLAlchemy's reading of the DDL.
         indexes = inspector.get_multi_indexes(schema, include_auto_indexes=True)
@@ -117,7 +117,9 @@ def _tables(inspector: sa.Inspector, schema: str | None) -> Iterator[Declared]:
             and not any(option.endswith("_where") for option in index.get("dialect_options", ()))
         ]
         types = {column["name"]: column["type"] for column in columns}
-        yield Declared(schema, place[1], types, tuple(primary[place]["constrained_columns"]), sorted(unique, key=len))
+        yield CatalogTable(
+            schema, place[1], types, tuple(primary[place]["constrained_columns"]), sorted(unique, key=len)
+        )
 
 
 def _views(inspector: sa.Inspector, schema: str | None) -> list[str]:
@@ -125,7 +127,9 @@ def _views(inspector: sa.Inspector, schema: str | None) -> list[str]:
     return inspector.get_view_names(schema) + (inspector.get_materialized_view_names(schema) if has_stored else [])
 
 
-def _link(table: Declared, key: ReflectedForeignKeyConstraint, tables: list[Declared], draft: Draft) -> None:
+def _link(
+    table: CatalogTable, key: ReflectedForeignKeyConstraint, tables: list[CatalogTable], draft: ModelDraft
+) -> None:
     what = f"The foreign key {table}({', '.join(key['constrained_columns'])})"
     by_name = {candidate.name: candidate for candidate in tables}
     if not (target := by_name.get(_spelled([key["referred_table"]], by_name)[0])):
@@ -146,6 +150,6 @@ def _link(table: Declared, key: ReflectedForeignKeyConstraint, tables: list[Decl
 
 
 def _spelled(names: Iterable[str], known: Iterable[str]) -> Columns:
-    """SQLite gives a foreign key's names in the case that they were typed in."""
+    """Match names to the known ones, ignoring case. SQLite gives a foreign key's names as they were typed."""
     by_folded = {name.casefold(): name for name in known}
     return tuple(name if name in known else by_folded.get(name.casefold(), name) for name in names)

@@ -1,26 +1,26 @@
-"""Asks a database whether its rows keep the promises of its catalog."""
+"""Checks whether a database's rows satisfy the keys and types that its catalog declares."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
 
-from graph_etl.infer.database.catalog import Columns, Declared, ForeignKey
+from graph_etl.infer.database.catalog import CatalogTable, Columns, ForeignKey
 from graph_etl.staging.mapped import MOST_INDEXED_BYTES
 
 FLOAT_DIGITS = 15
 _ALWAYS_LOAD = (sa.Boolean, sa.Float, sa.Uuid, sa.JSON)
 
 
-class Checks:
-    """Counts that the server works out."""
+class RowChecks:
+    """Checks of a table's rows, which run as counting queries on the server."""
 
     def __init__(self, connection: sa.Connection) -> None:
         self._connection = connection
         self._dialect = connection.dialect.name
 
-    def unreadable(self, table: Declared) -> str | None:
-        """Why a table cannot be read, as for want of a privilege."""
+    def unreadable(self, table: CatalogTable) -> str | None:
+        """Why a table cannot be read, such as a missing privilege, or None if it can."""
         try:
             self._connection.execute(sa.select(table.rows).where(sa.false())).close()
         except sa.exc.DBAPIError as error:
@@ -30,8 +30,8 @@ class Checks:
             return str(error.orig).splitlines()[0]
         return None
 
-    def doubtful(self, table: Declared, columns: Sequence[str]) -> list[str]:
-        """The columns that may hold a value which a load refuses. The others need not be fetched."""
+    def doubtful(self, table: CatalogTable, columns: Sequence[str]) -> list[str]:
+        """The columns that may hold a value which is invalid in a load. The others need not be fetched."""
         rows = table.rows
         tests = {name: test for name in columns if (test := self._doubt(rows.c[name], table.types[name])) is not None}
         if not tests:
@@ -55,8 +55,8 @@ class Checks:
             return ~is_near | (sa.extract("month", value) * sa.extract("day", value) == 0)
         return value.is_not(None)
 
-    def unfit(self, table: Declared, key: Columns) -> str | None:
-        """Why these columns cannot tell a table's rows apart in a graph."""
+    def unfit(self, table: CatalogTable, key: Columns) -> str | None:
+        """Why these columns cannot be a table's key in a graph, or None if they can."""
         rows = table.rows
         tests: list[Any] = [rows.c[name].is_(None) for name in key]
         for name in key:
@@ -69,13 +69,13 @@ class Checks:
         repeated = sa.select(sa.literal(1).label("one")).group_by(*by).having(sa.func.count() > 1)
         return "repeats" if self._count(repeated.select_from(rows).subquery()) else None
 
-    def dangling(self, table: Declared, key: ForeignKey) -> int:
+    def dangling(self, table: CatalogTable, key: ForeignKey) -> int:
         """How many rows refer to a row that is not there."""
         child, parent = table.rows.alias("child"), key.target.rows.alias("parent")
         is_given = [child.c[name].is_not(None) for name in key.columns]
         return self._count(child, *is_given, ~sa.exists().where(matching(key, child, parent)))
 
-    def is_respelled(self, table: Declared, key: ForeignKey) -> bool:
+    def is_respelled(self, table: CatalogTable, key: ForeignKey) -> bool:
         """Whether a reference matches only by the server's collation, as 'de' does 'DE'."""
         child, parent = table.rows.alias("child"), key.target.rows.alias("parent")
         exact: Any = sa.Text if self._dialect == "postgresql" else sa.LargeBinary

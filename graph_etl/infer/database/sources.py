@@ -8,28 +8,28 @@ import sqlalchemy as sa
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.infer.database.address import Address
-from graph_etl.infer.database.catalog import Columns, Declared, ForeignKey
+from graph_etl.infer.database.catalog import CatalogTable, Columns, ForeignKey
 from graph_etl.infer.database.checks import matching
-from graph_etl.infer.draft import Draft, Item
+from graph_etl.infer.draft import DraftItem, ModelDraft
 from graph_etl.infer.names import Namer, source_name
 from graph_etl.infer.probing import first_sentence, probe
 from graph_etl.sources.typed import TypedSource
 
 _ORDERED = (sa.String, sa.Integer, sa.Numeric, sa.Float, sa.Boolean, sa.Date, sa.DateTime, sa.Time, sa.Uuid)
-Found = tuple[str, dict[ForeignKey, Columns]]
+SourceAndAliases = tuple[str, dict[ForeignKey, Columns]]
 # A query's result may not show these types, though its table declares them.
 _DECLARED: list[tuple[Any, str]] = [(sa.Boolean, "boolean"), (sa.DateTime, "datetime"), (sa.Date, "date")]
 
 
 @dataclass(eq=False)
-class Reading:
-    """How a table is read.
+class ReadPlan:
+    """How a table is to be read.
 
-    `as_text` has the columns that load only as text, with the reason, and `cast` those of them that the server
-    has to convert. `number` names the made-up key of a table that has none.
+    `as_text` has the columns that load only as text, with the cause, and `cast` those of them that the server
+    has to convert. `number` names the surrogate key of a table that has no key.
     """
 
-    table: Declared
+    table: CatalogTable
     columns: list[str]
     key: Columns = ()
     number: str | None = None
@@ -42,7 +42,7 @@ class Reading:
         return "." not in f"{self.table.schema}{self.table.name}"
 
     def rows(self, alias: str) -> sa.FromClause:
-        """The table, with its made-up key."""
+        """The table under an alias, with its surrogate key if it needs one."""
         rows = self.table.rows
         if not self.number:
             return rows.alias(alias)
@@ -54,7 +54,7 @@ class Reading:
         return sa.select(rows, sa.func.row_number().over(order_by=order).label(self.number)).subquery(alias)
 
     def value(self, rows: sa.FromClause, column: str) -> sa.ColumnElement[Any]:
-        """A column as reading the table would give it."""
+        """A column's expression, which gives the same values as a `table` source would."""
         if column in self.cast:
             return sa.cast(rows.c[column], sa.String)
         is_padded = isinstance(self.table.types.get(column), sa.CHAR | sa.NCHAR)
@@ -62,11 +62,11 @@ class Reading:
 
 
 def query(
-    dialect: sa.Dialect, reading: Reading, columns: Sequence[str], joins: Mapping[ForeignKey, Reading]
+    dialect: sa.Dialect, plan: ReadPlan, columns: Sequence[str], joins: Mapping[ForeignKey, ReadPlan]
 ) -> tuple[str, dict[ForeignKey, Columns]]:
-    """SQL for some columns and for the keys of the rows that `joins` refer to, and the names that it gives those."""
-    rows = joined = reading.rows("t")
-    selected = {name: reading.value(rows, name) for name in columns}
+    """SQL for some columns and for the keys of the rows that `joins` refer to. Also gives those keys' aliases."""
+    rows = joined = plan.rows("t")
+    selected = {name: plan.value(rows, name) for name in columns}
     namer, names = Namer(columns), {}
     for number, (key, target) in enumerate(joins.items(), 1):
         parent = target.rows(f"t{number}")
@@ -80,49 +80,49 @@ def query(
     return text.replace(" \nFROM ", "\nFROM "), names
 
 
-class Sources:
-    """A table that loads as it is needs no entry under `sources`."""
+class SourceDrafter:
+    """Adds the sources of a database's tables to a draft. A table that loads as it is needs no entry."""
 
-    def __init__(self, address: Address, dialect: sa.Dialect, draft: Draft) -> None:
+    def __init__(self, address: Address, dialect: sa.Dialect, draft: ModelDraft) -> None:
         self._address, self._dialect, self._draft = address, dialect, draft
         self._namer = Namer()
 
-    def reading(self, table: Declared, columns: list[str], doubtful: Sequence[str]) -> Reading:
-        """How these columns of a table can be read with no row refused. Only the `doubtful` ones are tried."""
-        reading = Reading(table, columns)
-        reading.as_text = self._invalid_columns(reading, doubtful)
-        reading.cast = set(self._invalid_columns(reading, list(reading.as_text)))
-        for name, why in self._invalid_columns(reading, sorted(reading.cast)).items():
+    def plan(self, table: CatalogTable, columns: list[str], doubtful: Sequence[str]) -> ReadPlan:
+        """Plan how to read these columns so that no row is invalid. Only the `doubtful` columns are tried."""
+        plan = ReadPlan(table, columns)
+        plan.as_text = self._invalid_columns(plan, doubtful)
+        plan.cast = set(self._invalid_columns(plan, list(plan.as_text)))
+        for name, why in self._invalid_columns(plan, sorted(plan.cast)).items():
             self._draft.leave_out(f"{table}.{name}", f"it cannot be read, even as text. {why}")
-            reading.columns.remove(name)
-            reading.cast.remove(name)
-        return reading
+            plan.columns.remove(name)
+            plan.cast.remove(name)
+        return plan
 
-    def for_table(self, reading: Reading, joins: Mapping[ForeignKey, Reading]) -> Found:
+    def for_table(self, plan: ReadPlan, joins: Mapping[ForeignKey, ReadPlan]) -> SourceAndAliases:
         """The name of the source for a table's rows, and its columns for the keys that `joins` find."""
-        columns = [*filter(None, [reading.number]), *reading.columns]
-        content, names = self._content(reading, columns, joins)
+        columns = [*filter(None, [plan.number]), *plan.columns]
+        content, names = self._content(plan, columns, joins)
         if list(content) == ["table"]:
             return content["table"], names
-        return self._add(reading, str(reading.table), content, bool(joins)), names
+        return self._add(plan, str(plan.table), content, bool(joins)), names
 
-    def for_reference(self, reading: Reading, key: ForeignKey, target: Reading) -> Found:
-        """The same for a source that pairs the key of each row with that of the row that it refers to."""
-        content, names = self._content(reading, reading.key, {key: target})
-        return self._add(reading, f"{reading.table} {key.columns[0]}", content, has_joins=True), names
+    def for_reference(self, plan: ReadPlan, key: ForeignKey, target: ReadPlan) -> SourceAndAliases:
+        """The name of a source that pairs each row's key with its target's key, and its columns for the latter."""
+        content, names = self._content(plan, plan.key, {key: target})
+        return self._add(plan, f"{plan.table} {key.columns[0]}", content, has_joins=True), names
 
-    def _add(self, reading: Reading, name: str, content: dict[str, Any], has_joins: bool) -> str:
+    def _add(self, plan: ReadPlan, name: str, content: dict[str, Any], has_joins: bool) -> str:
         name = self._namer.name(source_name(name))
-        remarks = {column: f"as text, since {why}" for column, why in reading.as_text.items()}
+        remarks = {column: f"as text, since {why}" for column, why in plan.as_text.items()}
         notes = ["The reference does not hold the label's key as it is, so a join looks that up."] * has_joins
-        self._draft.sources[name] = Item(content, notes, remarks)
+        self._draft.sources[name] = DraftItem(content, notes, remarks)
         return name
 
-    def _invalid_columns(self, reading: Reading, columns: Sequence[str]) -> dict[str, str]:
+    def _invalid_columns(self, plan: ReadPlan, columns: Sequence[str]) -> dict[str, str]:
         """Read these columns as a load would. For each column that has an invalid value, give the cause."""
         if not columns:
             return {}
-        request = probe("rows", self._content(reading, columns, {})[0], columns, self._address.databases)
+        request = probe("rows", self._content(plan, columns, {})[0], columns, self._address.databases)
         causes: dict[str, str] = {}
         try:
             for fault in (row.faults[0] for rows in TypedSource(request).batches() for row in rows.invalid.values()):
@@ -130,20 +130,20 @@ class Sources:
         except GraphEtlError as error:
             if len(columns) == 1:
                 return {columns[0]: first_sentence(str(error))}
-            return {name: why for column in columns for name, why in self._invalid_columns(reading, [column]).items()}
+            return {name: why for column in columns for name, why in self._invalid_columns(plan, [column]).items()}
         # Only each row's first fault was taken.
-        return causes and causes | self._invalid_columns(reading, [name for name in columns if name not in causes])
+        return causes and causes | self._invalid_columns(plan, [name for name in columns if name not in causes])
 
     def _content(
-        self, reading: Reading, columns: Sequence[str], joins: Mapping[ForeignKey, Reading]
+        self, plan: ReadPlan, columns: Sequence[str], joins: Mapping[ForeignKey, ReadPlan]
     ) -> tuple[dict[str, Any], dict[ForeignKey, Columns]]:
-        types = {name: "string" for name in columns if name in reading.as_text}
-        content: dict[str, Any] = {"table": f"{self._address.name}.{reading.table}"}
+        types = {name: "string" for name in columns if name in plan.as_text}
+        content: dict[str, Any] = {"table": f"{self._address.name}.{plan.table}"}
         names: dict[ForeignKey, Columns] = {}
-        if joins or reading.number or reading.cast or not reading.has_plain_name:
-            text, names = query(self._dialect, reading, columns, joins)
+        if joins or plan.number or plan.cast or not plan.has_plain_name:
+            text, names = query(self._dialect, plan, columns, joins)
             content = {"database": self._address.name, "query": text}
-            types = {name: own for name in columns if (own := _own_type(reading.table.types.get(name)))} | types
+            types = {name: own for name in columns if (own := _own_type(plan.table.types.get(name)))} | types
             for key, target in joins.items():
                 pairs = zip(names[key], target.key, strict=True)
                 types |= {alias: "string" for alias, name in pairs if name in target.as_text}

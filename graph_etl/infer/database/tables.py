@@ -1,4 +1,4 @@
-"""Decides what each table of a database becomes."""
+"""Drafts the model for a database, by deciding which tables become nodes and which become relationships."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -8,59 +8,59 @@ import sqlalchemy as sa
 from graph_etl.errors import GraphEtlError
 from graph_etl.infer.arranging import arrange
 from graph_etl.infer.database.address import Address
-from graph_etl.infer.database.catalog import Columns, Declared, ForeignKey, read_catalog
-from graph_etl.infer.database.checks import Checks
-from graph_etl.infer.database.sources import Reading, Sources
-from graph_etl.infer.draft import SECRET, Draft, Item, Reference, Table
-from graph_etl.infer.names import KEY_WORDS, Namer, is_id, looks_secret, stem, thing, words
+from graph_etl.infer.database.catalog import CatalogTable, Columns, ForeignKey, read_catalog
+from graph_etl.infer.database.checks import RowChecks
+from graph_etl.infer.database.sources import ReadPlan, SourceDrafter
+from graph_etl.infer.draft import SECRET, DraftItem, ModelDraft, Reference, Table
+from graph_etl.infer.names import KEY_WORDS, Namer, is_id, looks_secret, singular, stem, words
 from graph_etl.infer.probing import probe
 from graph_etl.sources.sql.connection import connect, database_url
 from graph_etl.staging.ledger import plural
 
 
-def draft_database(address: Address, schemas: Sequence[str] = ()) -> Draft:
+def draft_database(address: Address, schemas: Sequence[str] = ()) -> ModelDraft:
     """The model for a database, or for some of its schemas."""
     heading = f"Written by graph-etl init from the database {address.name}. It is yours to edit and rename."
-    draft = Draft(heading, databases={address.name: Item(dict(address.entry))}, first_step=address.first_step)
+    draft = ModelDraft(heading, databases={address.name: DraftItem(dict(address.entry))}, first_step=address.first_step)
     request = probe("any", {"table": f"{address.name}.any"}, (), address.databases)
     timeout = address.databases[address.name].timeout
     with connect(database_url(request, address.name), address.name, timeout=timeout) as connection:
-        tables = _Tables(Checks(connection), Sources(address, connection.dialect, draft), draft)
+        tables = _TableClassifier(RowChecks(connection), SourceDrafter(address, connection.dialect, draft), draft)
         arrange(draft, tables.decide(read_catalog(connection, schemas, draft)))
     if not draft.nodes:
         raise GraphEtlError(" ".join([f"The database {address.name} has no table to load.", *draft.left_out[:5]]))
     return draft
 
 
-class _Tables:
-    def __init__(self, checks: Checks, sources: Sources, draft: Draft) -> None:
+class _TableClassifier:
+    def __init__(self, checks: RowChecks, sources: SourceDrafter, draft: ModelDraft) -> None:
         self._checks, self._sources, self._draft = checks, sources, draft
-        self._readings: dict[Declared, Reading] = {}
-        self._tables: dict[Declared, Table] = {}
+        self._plans: dict[CatalogTable, ReadPlan] = {}
+        self._tables: dict[CatalogTable, Table] = {}
 
-    def decide(self, catalog: list[Declared]) -> list[Table]:
+    def decide(self, catalog: list[CatalogTable]) -> list[Table]:
         for declared in catalog:
             if why := self._checks.unreadable(declared) if declared.types else "it has no columns":
                 self._draft.leave_out(str(declared), why)
             else:
                 columns = list(self._usable(declared))
-                self._readings[declared] = self._sources.reading(
-                    declared, columns, self._checks.doubtful(declared, columns)
-                )
-        for declared in self._readings:
-            for key in [key for key in declared.foreign_keys if key.target not in self._readings]:
+                self._plans[declared] = self._sources.plan(declared, columns, self._checks.doubtful(declared, columns))
+        for declared in self._plans:
+            for key in [key for key in declared.foreign_keys if key.target not in self._plans]:
                 declared.foreign_keys.remove(key)
-                self._draft.leave_out(f"The foreign key {_shown(declared, key.columns)}", f"{key.target} is left out")
-        referred = {key.target for declared in self._readings for key in declared.foreign_keys}
-        for declared, reading in self._readings.items():
+                self._draft.leave_out(
+                    f"The foreign key {_describe_columns(declared, key.columns)}", f"{key.target} is left out"
+                )
+        referred = {key.target for declared in self._plans for key in declared.foreign_keys}
+        for declared, plan in self._plans.items():
             table = self._tables[declared] = Table(declared.name, "", schema=declared.schema)
-            if declared in referred or not self._as_join(reading, table):
-                self._as_nodes(reading, table)
+            if declared in referred or not self._as_join(plan, table):
+                self._as_nodes(plan, table)
         for declared, table in self._tables.items():
-            self._link(self._readings[declared], table)
+            self._link(self._plans[declared], table)
         return list(self._tables.values())
 
-    def _usable(self, table: Declared) -> Iterator[str]:
+    def _usable(self, table: CatalogTable) -> Iterator[str]:
         copies = {
             ours
             for key in table.foreign_keys
@@ -75,9 +75,9 @@ class _Tables:
             else:
                 yield name
 
-    def _as_join(self, reading: Reading, table: Table) -> bool:
-        """Whether two foreign keys identify a row, with at most the rest of its primary key."""
-        declared = reading.table
+    def _as_join(self, plan: ReadPlan, table: Table) -> bool:
+        """Make a table a join table, if two foreign keys and at most the rest of its primary key identify a row."""
+        declared = plan.table
         if len(declared.foreign_keys) != 2:
             return False
         first, second = (set(key.columns) for key in declared.foreign_keys)
@@ -86,7 +86,7 @@ class _Tables:
         if not declared.keys:
             keys = [tuple(name for name in declared.types if name in ends)]
         key = next(
-            (key for key in keys if set(key) <= set(reading.columns) and not self._checks.unfit(declared, key)), None
+            (key for key in keys if set(key) <= set(plan.columns) and not self._checks.unfit(declared, key)), None
         )
         if first <= second or second <= first or not key:
             return False
@@ -94,58 +94,58 @@ class _Tables:
         table.notes.append(f"{declared} is a join table: ({', '.join(key)}) identifies a row.")
         return True
 
-    def _as_nodes(self, reading: Reading, table: Table) -> None:
-        declared = reading.table
-        named_like_one = [(name,) for name in reading.columns if is_id(name) and stem(name) in ((), thing(table.name))]
+    def _as_nodes(self, plan: ReadPlan, table: Table) -> None:
+        declared = plan.table
+        named_like_one = [(name,) for name in plan.columns if is_id(name) and stem(name) in ((), singular(table.name))]
         if not declared.primary_key:
             table.notes.append(f"{declared} has no primary key.")
         for key in dict.fromkeys([*declared.keys, *named_like_one]):
-            why = self._checks.unfit(declared, key) if set(key) <= set(reading.columns) else "is left out"
+            why = self._checks.unfit(declared, key) if set(key) <= set(plan.columns) else "is left out"
             if not why:
-                table.key = reading.key = key
+                table.key = plan.key = key
                 if key != declared.primary_key:
                     table.notes.append(f"Its key here is ({', '.join(key)}), which is filled and unique in every row.")
                 return
             if key == declared.primary_key:
-                table.notes.append(f"The primary key {_shown(declared, key)} {why}.")
-        reading.number = Namer(declared.types).name("row_number")
-        table.key = reading.key = (reading.number,)
+                table.notes.append(f"The primary key {_describe_columns(declared, key)} {why}.")
+        plan.number = Namer(declared.types).name("row_number")
+        table.key = plan.key = (plan.number,)
         table.notes.append(
             "Its rows are numbered in sorted order, so that each becomes a node. "
             "The numbers shift when rows change: give it a real key before you load it regularly."
         )
 
-    def _link(self, reading: Reading, table: Table) -> None:
-        declared, joins, used = reading.table, dict[ForeignKey, Reading](), set(table.key)
+    def _link(self, plan: ReadPlan, table: Table) -> None:
+        declared, joins, used = plan.table, dict[ForeignKey, ReadPlan](), set(table.key)
         for key in declared.foreign_keys:
-            reference, needs_join = self._reference(reading, key)
+            reference, needs_join = self._reference(plan, key)
             table.references.append(reference)
             if needs_join:
-                joins[key] = self._readings[key.target]
+                joins[key] = self._plans[key.target]
             if not reference.is_dangling or (table.is_join and not needs_join):  # Else the value would be lost.
                 used.update(key.columns)
-        table.properties = [name for name in reading.columns if name not in used]
+        table.properties = [name for name in plan.columns if name not in used]
         references = dict(zip(declared.foreign_keys, table.references, strict=True))
-        table.source, columns = self._sources.for_table(reading, joins if table.is_join else {})
+        table.source, columns = self._sources.for_table(plan, joins if table.is_join else {})
         for key, target in {} if table.is_join else joins.items():
-            references[key].source, found = self._sources.for_reference(reading, key, target)
+            references[key].source, found = self._sources.for_reference(plan, key, target)
             columns |= found
         for key, names in columns.items():
             references[key].columns, references[key].is_dangling = names, False
 
-    def _reference(self, reading: Reading, key: ForeignKey) -> tuple[Reference, bool]:
+    def _reference(self, plan: ReadPlan, key: ForeignKey) -> tuple[Reference, bool]:
         """A foreign key as a reference, and whether only a join can find the key of its target."""
-        declared, target = reading.table, self._readings[key.target]
+        declared, target = plan.table, self._plans[key.target]
         by_referred = dict(zip(key.referred, key.columns, strict=True))
-        note = f"{_shown(declared, key.columns)} refers to {_shown(key.target, key.referred)}."
+        note = f"{_describe_columns(declared, key.columns)} refers to {_describe_columns(key.target, key.referred)}."
         dangling = self._checks.dangling(declared, key)
         is_unlike = any(
-            ours in reading.as_text or _type_family(declared.types[ours]) != _type_family(key.target.types[theirs])
+            ours in plan.as_text or _type_family(declared.types[ours]) != _type_family(key.target.types[theirs])
             for theirs, ours in by_referred.items()
         )
         needs_join = (
             set(key.referred) != set(target.key)
-            or not set(key.columns) <= set(reading.columns)
+            or not set(key.columns) <= set(plan.columns)
             or bool(dangling and is_unlike)
             or self._checks.is_respelled(declared, key)
         )
@@ -157,10 +157,10 @@ class _Tables:
 
 
 def _role(key: ForeignKey) -> tuple[str, ...]:
-    """What the column's name says beyond that of the column that it refers to."""
+    """The words of a foreign key's name that the referred column's name lacks, such as `billing`."""
     for ours, theirs in zip(key.columns, key.referred, strict=True):
         if (found := words(ours)) != (referred := words(theirs)):
-            is_attribute = not {*KEY_WORDS, *thing(key.target.name)} & set(referred)  # As `email` in `guest_email`.
+            is_attribute = not {*KEY_WORDS, *singular(key.target.name)} & set(referred)  # As `email` in `guest_email`.
             return found[: -len(referred)] if is_attribute and found[-len(referred) :] == referred else stem(ours)
     return ()
 
@@ -170,7 +170,7 @@ def _is_secret(name: str, declared: Any) -> bool:
     return looks_secret(name, is_number=is_number) and not isinstance(declared, sa.Boolean | sa.Date | sa.DateTime)
 
 
-def _shown(table: Declared, columns: Columns) -> str:
+def _describe_columns(table: CatalogTable, columns: Columns) -> str:
     return f"{table}({', '.join(columns)})"
 
 

@@ -1,1 +1,1 @@
-"""A model from what whole files hold."""
+"""Infers a model from all the rows of some files."""

@@ -1,4 +1,4 @@
-"""The type of each text column. The loader's converters decide; we only refuse to try where a type would harm."""
+"""Guesses the type of each text column, by trying the load's own converters where a type would do no harm."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.infer.names import KEY_WORDS, has_role, is_id, thing, words
+from graph_etl.infer.names import KEY_WORDS, has_role, is_id, singular, words
 from graph_etl.infer.probing import first_sentence
 from graph_etl.model.columns import Column
 from graph_etl.sources.column import SourceColumn
@@ -41,7 +41,7 @@ Batches = Callable[[], Iterable[pa.Array]]
 
 
 class Guess(NamedTuple):
-    """A column's type, and what shows it. Plain text needs no evidence."""
+    """A column's type, and the evidence for it. Plain text needs no evidence."""
 
     type: str = "string"
     evidence: str = ""
@@ -76,14 +76,14 @@ def guess_types(
 
 
 def fits(name: str, type_name: str) -> bool:
-    """Whether a header looks like one more value of its column."""
+    """Whether a column's name looks like a value of its type, which suggests that the file has no header."""
     return type_name in _SHAPES and bool(re.search(_SHAPES[type_name], name)) and not re.search(r"[^\W\dTZ]", name)
 
 
 def _may_be_id(column: str, files: Collection[str]) -> bool:
     if _TEXT_WORDS & set(words(column)):
         return False
-    return is_id(column, KEY_WORDS) or has_role(column) or words(column) in map(thing, files)
+    return is_id(column, KEY_WORDS) or has_role(column) or words(column) in map(singular, files)
 
 
 def _guess(name: str, staged: StagedSource, workspace: Workspace, rows: str, *, may_be_id: bool) -> Guess:
@@ -114,7 +114,7 @@ def _guess(name: str, staged: StagedSource, workspace: Workspace, rows: str, *, 
 
 
 def _candidates(name: str, has_own_types: bool) -> list[str]:
-    """JSON, Parquet and Excel have numbers and booleans of their own, so their text was meant as text."""
+    """The types to try. JSON, Parquet and Excel have numbers and booleans of their own, so only temporals are tried."""
     parts = words(name)
     if has_own_types:
         return list(_TEMPORAL)
@@ -125,7 +125,7 @@ def _candidates(name: str, has_own_types: bool) -> list[str]:
 def _objection(
     name: str, type_name: str, shape: str, staged: StagedSource, batches: Batches, *, is_sample: bool = False
 ) -> str | None:
-    """Why not all values are of a type. A sample may be too small to show how they are spelled."""
+    """Why not all values are of a type, or None if they are. A sample need not show how they are spelled."""
     column, seen = SourceColumn(name, staged.request, Column.model_validate(type_name)), set[str]()
     for texts in batches():
         if (row := pc.index(_is_shaped(texts, type_name, shape), False).as_py()) >= 0:

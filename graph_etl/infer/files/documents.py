@@ -1,11 +1,11 @@
-"""Where the rows are in a JSON file that is one object."""
+"""Finds the rows in a JSON file that is one object."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.infer.names import KEY_WORDS, is_id, stem, thing, words
+from graph_etl.infer.names import KEY_WORDS, is_id, singular, stem, words
 from graph_etl.sources.json_values import lookup
 from graph_etl.sources.limits import MOST_LEVELS
 from graph_etl.values.convert import shown
@@ -23,7 +23,7 @@ def find_rows(document: dict[str, Any], name: str, origin: str, *, has_peers: bo
     An object that `has_peers`, such as the other files of a series, is a row unless it is clearly a page of rows.
     """
     parts = dict(_parts(document, ()))
-    has_id = any(is_id(key, KEY_WORDS) and stem(key) in ((), thing(name)) for key in _plain_keys(document))
+    has_id = any(is_id(key, KEY_WORDS) and stem(key) in ((), singular(name)) for key in _plain_keys(document))
     paths = [path for path, value in parts.items() if _is_table(value)]
     if not paths and not has_id:
         paths = [path for path, value in parts.items() if value == [] and path[-1] in _ROWS]
@@ -41,7 +41,7 @@ def find_rows(document: dict[str, Any], name: str, origin: str, *, has_peers: bo
 
 
 def _parts(value: Any, path: _Path) -> Iterator[tuple[_Path, Any]]:
-    """What lies within the objects that only wrap other things."""
+    """Yield the path and value of everything within the objects that only wrap other values."""
     if isinstance(value, dict) and value and len(path) < MOST_LEVELS and not _is_keyed(value):
         for key, child in value.items():
             yield from _parts(child, (*path, key))
@@ -73,12 +73,12 @@ def _plain_keys(document: dict[str, Any]) -> list[str]:
 
 
 def _is_page(document: dict[str, Any], paths: list[_Path], name: str) -> bool:
-    is_named = any(path[0] in _ROWS or thing(path[-1]) == thing(name) for path in paths)
+    is_named = any(path[0] in _ROWS or singular(path[-1]) == singular(name) for path in paths)
     return is_named or all(map(_wraps, _plain_keys(document)))
 
 
 def _is_row(document: dict[str, Any], has_peers: bool) -> bool:
-    """For an object with neither an id nor a list of rows."""
+    """Whether an object that has neither an id nor a list of rows is itself a row."""
     if not _plain_keys(document):
         return has_peers and not _is_keyed(document)
     inner = (item for value in document.values() for item in (value if isinstance(value, list) else [value]))
@@ -102,7 +102,7 @@ def _fault(document: dict[str, Any], parts: dict[_Path, Any]) -> str:
 
 
 def _is_column(value: Any) -> bool:
-    """A list, or an object with the numbers of the rows as its keys."""
+    """Whether a value is a column: a list of scalars, or an object keyed by row numbers."""
     if isinstance(value, dict):
         return all(key.isdecimal() for key in value)
     return isinstance(value, list) and not any(isinstance(item, dict) for item in value)

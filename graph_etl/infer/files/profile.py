@@ -1,11 +1,11 @@
-"""Facts about all the rows of a file: what is filled, what is unique, and what decides what."""
+"""Profiles all the rows of a file: filled and distinct values, keys and functional dependencies."""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import pyarrow as pa
 
-from graph_etl.infer.files.sources import Found
+from graph_etl.infer.files.sources import FoundSource
 from graph_etl.infer.names import is_measure
 from graph_etl.staging import sql
 from graph_etl.staging.mapped import MOST_INDEXED_BYTES
@@ -19,9 +19,9 @@ _SPACES = sql.constant("".join(filter(str.isspace, map(chr, range(0x3001)))))
 
 
 class Profile:
-    """Values are compared by their 64-bit hashes, which take little memory however long the text is."""
+    """Statistics of one staged file. Values are compared by 64-bit hashes, which take little memory."""
 
-    def __init__(self, workspace: Workspace, found: Found, source: str, staged: StagedSource, columns: list[str]):
+    def __init__(self, workspace: Workspace, found: FoundSource, source: str, staged: StagedSource, columns: list[str]):
         self.found, self.source, self.columns = found, source, columns
         self.kinds = staged.kinds
         self._workspace, self._staged = workspace, staged
@@ -46,7 +46,7 @@ class Profile:
 
     @property
     def different_rows(self) -> int:
-        """The rows, less exact repeats, which a load counts as duplicates."""
+        """The number of rows without exact repeats, which a load counts as duplicates."""
         return self._count(frozenset(["*"]), self._whole_row, "true")
 
     def distinct(self, *columns: str) -> int:
@@ -67,14 +67,14 @@ class Profile:
         return kind in ("integer", "string") and is_measure(name, is_number=kind == "integer")
 
     def contradictions(self, key: str) -> int:
-        """How many different rows there are beyond one for each value of a column."""
+        """How many distinct rows there are beyond one for each value of `key`."""
         if self.is_key(key) or self.distinct(key) == self.filled[key]:
             return 0
         rows = f"SELECT DISTINCT {self._whole_row} FROM {self._staged.rows} WHERE {self._value(key)} IS NOT NULL"
         return self._workspace.count(f"({rows})") - self.distinct(key)
 
     def decided_by(self, key: str, columns: Sequence[str], sparse: Iterable[str] = ()) -> list[str]:
-        """The columns that have one value for each value of `key`, and none without. `sparse` ones may have gaps."""
+        """The columns that depend on `key`: one value for each key, and none without. `sparse` ones may have gaps."""
         if not columns:
             return []
         raw = {name: self._staged.column(name) for name in columns}
@@ -92,7 +92,7 @@ class Profile:
     def found_in(self, column: str, other: "Profile", key: str) -> tuple[int, int]:
         """How many of a column's different values another file's key has, and how many are not of the key's type."""
         values = f"SELECT DISTINCT {self._value(column)} AS v FROM {self._staged.rows} WHERE v IS NOT NULL"
-        keys, refused = f"SELECT {other._value(key)} AS v FROM {other._staged.rows}", 0  # noqa: SLF001
+        keys, invalid = f"SELECT {other._value(key)} AS v FROM {other._staged.rows}", 0  # noqa: SLF001
         with self._workspace.scratch():
             if self.kinds[column] != other.kinds[key]:
                 converter, given = Converter(type_of(other.kinds[key])), self.kinds[column]
@@ -100,11 +100,11 @@ class Profile:
                     converter.convert(batch[0].cast(given.arrow), type_of(given))
                     for batch in self._workspace.batches(values)
                 ]
-                refused = sum(len(result.faults) for result in batches)
+                invalid = sum(len(result.faults) for result in batches)
                 values = (
                     f"FROM {self._workspace.store('converted', (pa.table({'v': result.values}) for result in batches))}"
                 )
-            return self._workspace.count(f"({values}) SEMI JOIN ({keys}) USING (v)"), refused
+            return self._workspace.count(f"({values}) SEMI JOIN ({keys}) USING (v)"), invalid
 
     def _count(self, name: frozenset[str], value: str, condition: str) -> int:
         if name not in self._distinct:
@@ -114,7 +114,7 @@ class Profile:
         return self._distinct[name]
 
     def _value(self, name: str) -> str:
-        """A column as a load compares keys."""
+        """SQL for a column in the form in which a load compares keys."""
         column, kind = self._staged.column(name), self.kinds[name]
         if str(kind) != "string":
             return self._staged.ordered(name) if str(kind) == "zoned_datetime" else column

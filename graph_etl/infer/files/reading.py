@@ -1,11 +1,11 @@
-"""Reads a file whole, settles the settings of its source, and stages its typed rows."""
+"""Reads a whole file, infers the settings of its source, and stages its typed rows."""
 
 from collections.abc import Collection
 from dataclasses import replace
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.infer.files.column_types import Guess, fits, guess_types
-from graph_etl.infer.files.sources import Found, mend_layout
+from graph_etl.infer.files.sources import FoundSource, fix_layout
 from graph_etl.infer.names import looks_secret
 from graph_etl.infer.probing import first_sentence, probe
 from graph_etl.sources.files.excel import NEVER_CALCULATED
@@ -15,8 +15,8 @@ from graph_etl.staging.staged_source import StagedSource, stage_source
 from graph_etl.staging.workspace import Workspace
 
 
-def read_file(workspace: Workspace, found: Found, files: Collection[str]) -> StagedSource:
-    """The rows as a load will see them, given the settings that this adds to the source. `files` names all sources."""
+def read_file(workspace: Workspace, found: FoundSource, files: Collection[str]) -> StagedSource:
+    """Add the settings that a source needs, and stage its valid rows as a load will. `files` names all sources."""
     item = found.item
     staged = _with_layout(workspace, found)
     with workspace.scratch():
@@ -51,21 +51,21 @@ def is_secret(column: str, type_name: str) -> bool:
     return type_name != "boolean" and looks_secret(column, is_number=type_name in ("integer", "float"))
 
 
-def skip_invalid(found: Found, what: str) -> None:
-    """Let a load go on without these rows."""
+def skip_invalid(found: FoundSource, what: str) -> None:
+    """Set `on_invalid: skip` on a source, with a note that says `what` is skipped."""
     found.item.content["on_invalid"] = "skip"
     found.item.notes.append(f"Skipped, and listed in the rejects file: {what}")
 
 
-def _stage(workspace: Workspace, found: Found) -> StagedSource:
+def _stage(workspace: Workspace, found: FoundSource) -> StagedSource:
     return stage_source(workspace, probe(found.name, found.item.content), (), lambda _: None)
 
 
-def _with_layout(workspace: Workspace, found: Found) -> StagedSource:
+def _with_layout(workspace: Workspace, found: FoundSource) -> StagedSource:
     try:
         staged = _stage(workspace, found)
     except GraphEtlError as error:
-        if not mend_layout(found, error):
+        if not fix_layout(found, error):
             raise
         return _with_layout(workspace, found)
     while "excel" in found.item.content and (errors := _error_cells(workspace, staged)):
@@ -75,7 +75,7 @@ def _with_layout(workspace: Workspace, found: Found) -> StagedSource:
 
 
 def _error_cells(workspace: Workspace, staged: StagedSource) -> set[str]:
-    """The errors that make a sheet's rows invalid. A formula that was never calculated has a value that we lack."""
+    """The error values in a sheet that are not under `nulls` yet. Raises for a formula that was never calculated."""
     first = f"SELECT origin, line, fault_column FROM {staged.rows} WHERE fault_code = 'uncalculated_formula'"
     for origin, line, column in workspace.rows(f"{first} ORDER BY row LIMIT 1"):
         fix = "Open the file in a spreadsheet, save it, and run init again."
@@ -84,20 +84,20 @@ def _error_cells(workspace: Workspace, staged: StagedSource) -> set[str]:
     return {error for (error,) in errors} - set(staged.request.source.nulls)
 
 
-def _lacks_header(found: Found, guesses: dict[str, Guess]) -> bool:
-    """Years make fair headers, but not for the first column."""
+def _lacks_header(found: FoundSource, guesses: dict[str, Guess]) -> bool:
+    """Whether a CSV file's first line looks like a row. Years are fair headers, but not of the first column."""
     typed = {name: guess.type for name, guess in guesses.items() if guess.type != "string"}
     may_lack = "csv" in found.item.content and "header" not in found.item.content
     return may_lack and next(iter(guesses), None) in typed and all(fits(*column) for column in typed.items())
 
 
-def _declare(found: Found, name: str, guess: Guess) -> None:
+def _declare(found: FoundSource, name: str, guess: Guess) -> None:
     found.item.content.setdefault("columns", {})[name] = guess.type
     found.item.remarks[name] = guess.evidence
 
 
-def _invalid_columns(workspace: Workspace, found: Found, staged: StagedSource) -> dict[str, str]:
-    """Values whose own type the graph lacks, such as a long decimal. A workbook's faults are its error cells."""
+def _invalid_columns(workspace: Workspace, found: FoundSource, staged: StagedSource) -> dict[str, str]:
+    """The undeclared columns with a value that Neo4j cannot hold, such as a long decimal, with the cause."""
     content = found.item.content
     if "csv" in content or "excel" in content:
         return {}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from graph_etl.infer.draft import Reference, Table
 from graph_etl.infer.files.profile import Profile
 from graph_etl.infer.files.reading import skip_invalid
-from graph_etl.infer.names import KEY_WORDS, OWN_KIND, ROLES, has_role, is_id, stem, thing, words
+from graph_etl.infer.names import KEY_WORDS, OWN_KIND, ROLES, has_role, is_id, singular, stem, words
 from graph_etl.staging.ledger import plural
 
 LEAST_SHARE = 0.5
@@ -16,8 +16,8 @@ LEAST_ODDS = 20  # Against a column agreeing with a key by chance.
 
 
 @dataclass(eq=False)
-class Subject:
-    """A file, and the table of the things that it is named after. That table has no key if no column names them."""
+class FileTable:
+    """A file, and the table that the file is named after. That table has no key if no column identifies its rows."""
 
     profile: Profile
     table: Table
@@ -26,9 +26,9 @@ class Subject:
 
 
 def own_key(profile: Profile, others: Sequence[Profile]) -> str | None:
-    """The column that names the file's things. One named after the file may repeat, as in a file of order lines."""
-    name, columns = thing(profile.found.name), profile.identifying
-    foreign = {thing(other.found.name) for other in others} - {name}
+    """The key of the table that a file is named after. A key named after the file may repeat, as in order lines."""
+    name, columns = singular(profile.found.name), profile.identifying
+    foreign = {singular(other.found.name) for other in others} - {name}
     ids = [column for column in columns if is_id(column, KEY_WORDS) and stem(column) not in foreign]
     named = sorted((column for column in ids if stem(column) in ((), name)), key=lambda column: not is_id(column))
     if strong := [column for column in named if is_id(column)]:
@@ -45,11 +45,11 @@ def own_key(profile: Profile, others: Sequence[Profile]) -> str | None:
     )
 
 
-def find_references(subject: Subject, subjects: Sequence[Subject]) -> None:
+def find_references(file: FileTable, files: Sequence[FileTable]) -> None:
     """Note each column whose name and values point at the key of a file."""
-    profile, targets = subject.profile, [other for other in subjects if other.table.key]
+    profile, targets = file.profile, [other for other in files if other.table.key]
     for column in profile.identifying:
-        if (column,) == subject.table.key:
+        if (column,) == file.table.key:
             continue
         named = sorted(_named(column, targets), key=lambda target: -len(target.table.name))
         if str(profile.kinds[column]) != "string" and not is_id(column, KEY_WORDS):
@@ -57,15 +57,15 @@ def find_references(subject: Subject, subjects: Sequence[Subject]) -> None:
             named = [
                 target
                 for target in named
-                if {*words(column)} - ROLES <= {*thing(target.table.name), *words(target.table.key[0])}
+                if {*words(column)} - ROLES <= {*singular(target.table.name), *words(target.table.key[0])}
             ]
-        if reference := _by_name(subject, column, named) if named else _by_values(subject, column, targets):
-            subject.references[column] = reference
+        if reference := _by_name(file, column, named) if named else _by_values(file, column, targets):
+            file.references[column] = reference
 
 
-def _named(column: str, targets: Sequence[Subject]) -> Iterator[Subject]:
+def _named(column: str, targets: Sequence[FileTable]) -> Iterator[FileTable]:
     for target in targets:
-        name, key = thing(target.table.name), target.table.key[0]
+        name, key = singular(target.table.name), target.table.key[0]
         is_specific = stem(key) or words(key) == ("sku",)
         if (
             stem(column)[-len(name) :] == name
@@ -75,26 +75,26 @@ def _named(column: str, targets: Sequence[Subject]) -> Iterator[Subject]:
             yield target
 
 
-def _by_name(subject: Subject, column: str, targets: Sequence[Subject]) -> Reference | None:
-    profile, values = subject.profile, subject.profile.distinct(column)
+def _by_name(file: FileTable, column: str, targets: Sequence[FileTable]) -> Reference | None:
+    profile, values = file.profile, file.profile.distinct(column)
     for target in targets:
-        found, refused = profile.found_in(column, target.profile, target.table.key[0])
+        found, invalid = profile.found_in(column, target.profile, target.table.key[0])
         evidence = f"{found:,} of its {plural(values, 'value')} are in {_key_of(target)}"
         if found < values * LEAST_SHARE:
-            subject.doubted[column] = f"{column} stays a property: only {evidence}."
+            file.doubted[column] = f"{column} stays a property: only {evidence}."
             continue
-        if refused:
+        if invalid:
             skip_invalid(profile.found, f"references whose {column} is not of the type of {_key_of(target)}.")
         note = f"{column} is named like a reference, and {evidence}."
         note += " The others are skipped, and listed in the rejects file." * (found < values)
-        subject.doubted.pop(column, None)
+        file.doubted.pop(column, None)
         role = () if words(column) == words(target.table.key[0]) else stem(column)
         return Reference((column,), target.table, role, note, found < values)
     return None
 
 
-def _by_values(subject: Subject, column: str, targets: Sequence[Subject]) -> Reference | None:
-    profile, parts, kind = subject.profile, set(words(column)), subject.profile.kinds[column]
+def _by_values(file: FileTable, column: str, targets: Sequence[FileTable]) -> Reference | None:
+    profile, parts, kind = file.profile, set(words(column)), file.profile.kinds[column]
     if not (str(kind) == "string" or (str(kind) == "integer" and has_role(column))):
         return None
     alike = [target for target in targets if target.profile.kinds[target.table.key[0]] == kind]
@@ -106,75 +106,80 @@ def _by_values(subject: Subject, column: str, targets: Sequence[Subject]) -> Ref
         if values <= target.profile.distinct(*target.table.key)
         and profile.found_in(column, target.profile, target.table.key[0])[0] == values
     ]
-    if subject in holding and OWN_KIND & parts:
-        holding = [subject]
+    if file in holding and OWN_KIND & parts:
+        holding = [file]
     elif str(kind) == "integer" or values == profile.rows:  # Else it would be chance, or a copy of the key.
-        holding = [target for target in holding if target is not subject]
+        holding = [target for target in holding if target is not file]
     if len(holding) > 1:
-        subject.doubted[column] = f"{column} stays a property: its values fit {' and '.join(map(_key_of, holding))}."
+        file.doubted[column] = f"{column} stays a property: its values fit {' and '.join(map(_key_of, holding))}."
     if len(holding) != 1:
         return None
     note = f"All {plural(values, 'value')} of {column} are in {_key_of(holding[0])}."
     return Reference((column,), holding[0].table, stem(column), note)
 
 
-def _key_of(subject: Subject) -> str:
-    return f"{subject.profile.source}.{subject.table.key[0]}"
+def _key_of(file: FileTable) -> str:
+    return f"{file.profile.source}.{file.table.key[0]}"
 
 
 @dataclass
-class Folded:
-    """A table within a file, and the columns that its key decides."""
+class EmbeddedTable:
+    """A table that is embedded in a file's rows, such as the customer in each order, and its dependent columns."""
 
     table: Table
     decided: list[str]
 
     @property
     def key(self) -> str:
-        """The column that identifies one."""
+        """The embedded table's key column."""
         return self.table.key[0]
 
 
-def unfold(subject: Subject, is_repeated: bool) -> tuple[list[Table], list[str], list[Reference]]:
-    """The tables within a file, and the columns and references that are left to its rows.
+def split_embedded(file: FileTable, is_repeated: bool) -> tuple[list[Table], list[str], list[Reference]]:
+    """The tables embedded in a file, and the columns and references that are left to its rows.
 
-    `is_repeated` says that the things which the file is named after are among those tables.
+    `is_repeated` says that the table which the file is named after is itself embedded, since its key repeats.
     """
-    profile, references = subject.profile, dict(subject.references)
-    own = () if is_repeated else subject.table.key
+    profile, references = file.profile, dict(file.references)
+    own = () if is_repeated else file.table.key
     columns = [name for name in profile.columns if name not in own]
-    folded = [Folded(subject.table, _decided(profile, subject.table.key[0], columns, True))] if is_repeated else []
+    embedded = [EmbeddedTable(file.table, _decided(profile, file.table.key[0], columns, True))] if is_repeated else []
     for key in profile.identifying:
-        if key not in (*subject.table.key, *references, *subject.doubted) and (
-            part := _fold(profile, key, columns, folded)
+        if key not in (*file.table.key, *references, *file.doubted) and (
+            part := _embedded_table(profile, key, columns, embedded)
         ):
-            folded.append(part)
-    folded.sort(key=lambda item: profile.distinct(item.key))
-    for part in folded:
+            embedded.append(part)
+    embedded.sort(key=lambda item: profile.distinct(item.key))
+    for part in embedded:
         values = plural(profile.distinct(part.key), "value")
         note = f"{part.key} has {values} in the {plural(profile.rows, 'row')} of {profile.source}."
         references[part.key] = Reference((part.key,), part.table, (), note)
     left_columns, left_references = list[str](), list[Reference]()
     for name in columns:
-        owner, reference = _owner(name, folded), references.get(name)
+        owner, reference = _owner(name, embedded), references.get(name)
         if reference:
             (owner.table.references if owner else left_references).append(reference)
         if not reference or reference.is_dangling:  # Else the value would be lost.
             (owner.table.properties if owner else left_columns).append(name)
-    for part in folded:
+    for part in embedded:
         agree = f" Rows that share it agree on {', '.join(part.table.properties)}." * bool(part.table.properties)
         part.table.notes.append(references[part.key].note + agree)
         for reference in part.table.references:
             reference.note += f" Rows that share {part.key} agree on it."
-    return [item.table for item in folded], left_columns, left_references
+    return [item.table for item in embedded], left_columns, left_references
 
 
-def _fold(profile: Profile, key: str, columns: list[str], earlier: list[Folded]) -> Folded | None:
-    """An `_id` that repeats names a thing. A code or an email does if other columns are named after that thing."""
+def _embedded_table(
+    profile: Profile, key: str, columns: list[str], earlier: list[EmbeddedTable]
+) -> EmbeddedTable | None:
+    """The embedded table that a column is the key of, if any.
+
+    An `_id` that repeats is such a key. A code or an email is one if other columns are named after its table.
+    """
     name = words(key)[:-1] if words(key)[-1:] == ("email",) else stem(key)
     if not name or not is_id(key, ("email", *KEY_WORDS)):
         return None
-    if any(thing(other.table.name) == thing("_".join(name)) for other in earlier):
+    if any(singular(other.table.name) == singular("_".join(name)) for other in earlier):
         return None
     has_namesakes = any(_is_named_after(column, name) for column in columns if column != key)
     repeats = profile.distinct(key) < profile.filled[key]
@@ -182,12 +187,12 @@ def _fold(profile: Profile, key: str, columns: list[str], earlier: list[Folded])
         return None
     decided = _decided(profile, key, columns, False, name)
     if is_id(key) or any(_is_named_after(column, name) for column in decided):
-        return Folded(Table("_".join(name), profile.source, (key,)), decided)
+        return EmbeddedTable(Table("_".join(name), profile.source, (key,)), decided)
     return None
 
 
 def _decided(profile: Profile, key: str, columns: list[str], is_own: bool, name: tuple[str, ...] = ()) -> list[str]:
-    """The columns that `key` decides. Unless the file is named after it, only those where that is hardly chance."""
+    """The columns that depend on `key`. Unless it is the file's own key, only those where that is hardly chance."""
     values, name = profile.distinct(key), name or stem(key)
     candidates = [column for column in columns if column != key and profile.distinct(column) <= values]
     namesakes = [column for column in candidates if name and _is_named_after(column, name)]
@@ -200,11 +205,11 @@ def _decided(profile: Profile, key: str, columns: list[str], is_own: bool, name:
     return profile.decided_by(key, likely, namesakes)
 
 
-def _owner(column: str, folded: list[Folded]) -> Folded | None:
-    """The table that a column is named after, or else the smallest. A key goes only to a larger one, lest they loop."""
-    position = next((number for number, item in enumerate(folded) if item.key == column), -1)
-    deciding = [item for item in folded[position + 1 :] if column in item.decided]
-    named = (item for item in deciding if _is_named_after(column, thing(item.table.name)))
+def _owner(column: str, embedded: list[EmbeddedTable]) -> EmbeddedTable | None:
+    """The table that a column is named after, else the smallest. To avoid cycles, a key goes only to a larger one."""
+    position = next((number for number, item in enumerate(embedded) if item.key == column), -1)
+    deciding = [item for item in embedded[position + 1 :] if column in item.decided]
+    named = (item for item in deciding if _is_named_after(column, singular(item.table.name)))
     return next(named, deciding[0] if deciding else None)
 
 

@@ -1,4 +1,4 @@
-"""From the paths that users give to sources: their kind, their name, and how their text is laid out."""
+"""Turns the paths that users give into sources: their kind, their name and their layout."""
 
 import glob
 import os
@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from graph_etl.errors import GraphEtlError, UsageError
-from graph_etl.infer.draft import Draft, Item
+from graph_etl.infer.draft import DraftItem, ModelDraft
 from graph_etl.infer.files.documents import find_rows
 from graph_etl.infer.names import Namer
 from graph_etl.infer.probing import first_sentence, probe
@@ -32,15 +32,15 @@ _PACKED = re.compile(r"\.(gz|bz2|xz|zstd?|zip)$", re.IGNORECASE)
 
 
 @dataclass
-class Found:
-    """One source. `name` is what its file or sheet is called, and `shown` where it is."""
+class FoundSource:
+    """A source that was found. `name` is that of its file or sheet, and `origin` its location in messages."""
 
     name: str
-    shown: str
-    item: Item
+    origin: str
+    item: DraftItem
 
-    def seen_from(self, folder: Path) -> Item:
-        """The source for a model in another folder than the working one, with its columns last."""
+    def seen_from(self, folder: Path) -> DraftItem:
+        """The source's entry for a model in `folder`, with its path relative to that folder and its columns last."""
         (kind, path), *settings = self.item.content.items()
         if not is_url(path):
             whole = Path(path).parent.resolve() / Path(path).name
@@ -51,7 +51,7 @@ class Found:
         )
 
 
-def find_sources(inputs: Sequence[str], draft: Draft) -> Iterator[Found]:
+def find_sources(inputs: Sequence[str], draft: ModelDraft) -> Iterator[FoundSource]:
     """A source for each file, sheet, list of rows in a JSON object, or series of files."""
     groups: dict[tuple[str, ...], list[str]] = {}
     for path in dict.fromkeys(path for given in inputs for path in _paths(given)):
@@ -63,22 +63,22 @@ def find_sources(inputs: Sequence[str], draft: Draft) -> Iterator[Found]:
             notes = [f"{len(paths)} files with the same columns, whose names differ only in numbers."] * bool(pattern)
             sheets = _sheets(path, draft) if kind == "excel" else []
             for sheet in sheets if len(sheets) > 1 else ():
-                yield Found(sheet, f"{path}[{sheet}]", Item({kind: path, "sheet": sheet}, list(notes)))
+                yield FoundSource(sheet, f"{path}[{sheet}]", DraftItem({kind: path, "sheet": sheet}, list(notes)))
             if kind == "json":
                 has_peers = bool(pattern) or _PACKED.sub("", path).lower().endswith((".jsonl", ".ndjson"))
-                yield from _lists(Found(name, path, Item({kind: path}, notes)), draft, has_peers=has_peers)
+                yield from _lists(FoundSource(name, path, DraftItem({kind: path}, notes)), draft, has_peers=has_peers)
             elif len(sheets) <= 1:
-                yield Found(name, path, Item({kind: path}, notes))
+                yield FoundSource(name, path, DraftItem({kind: path}, notes))
 
 
-def mend_layout(found: Found, error: GraphEtlError) -> bool:
-    """Add the setting that the reader asked for, if the file itself shows what it must be."""
+def fix_layout(found: FoundSource, error: GraphEtlError) -> bool:
+    """Add the setting that fixes a reader's error, if the file shows what it must be. Tells whether one was added."""
     content = found.item.content
     if isinstance(error, TotalRow):
         try:
             _check_same_footer(found)
         except GraphEtlError as other:  # A later file may need another setting first.
-            if mend_layout(found, other):
+            if fix_layout(found, other):
                 return True
             raise other from None
         content["footer"] = error.footer
@@ -97,8 +97,8 @@ def mend_layout(found: Found, error: GraphEtlError) -> bool:
     return False
 
 
-def _check_same_footer(found: Found) -> None:
-    """A footer that only some files of a series have would take rows from the others."""
+def _check_same_footer(found: FoundSource) -> None:
+    """Raise unless all files of a series have the same footer, since `footer` would cut rows from the others."""
     (kind, pattern), *settings = found.item.content.items()
     paths = [] if is_url(pattern) or Path(pattern).exists() else sorted(glob.glob(pattern))  # noqa: PTH207
     by_footer: dict[int, str] = {}
@@ -115,22 +115,24 @@ def _check_same_footer(found: Found) -> None:
         )
 
 
-def _lists(found: Found, draft: Draft, *, has_peers: bool) -> list[Found]:
+def _lists(found: FoundSource, draft: ModelDraft, *, has_peers: bool) -> list[FoundSource]:
     """A source for each list of rows, if a JSON file is one object around such lists."""
     item = found.item
     try:
         document = JsonReader(probe(found.name, item.content)).only_object()
-    except GraphEtlError as error:  # Unless it can be mended, reading says what is wrong.
-        return _lists(found, draft, has_peers=has_peers) if mend_layout(found, error) else [found]
-    names, others = find_rows(document or {}, found.name, found.shown, has_peers=has_peers)
+    except GraphEtlError as error:  # If no setting fixes the error, reading the file later reports it.
+        return _lists(found, draft, has_peers=has_peers) if fix_layout(found, error) else [found]
+    names, others = find_rows(document or {}, found.name, found.origin, has_peers=has_peers)
     if others:
         what = ", ".join(others[:MOST_NAMED]) + ", ..." * (len(others) > MOST_NAMED)
-        draft.leave_out(f"{what} of {found.shown}", f"only the rows under {' and '.join(names)} are read")
+        draft.leave_out(f"{what} of {found.origin}", f"only the rows under {' and '.join(names)} are read")
     return [
-        Found(
+        FoundSource(
             name,
-            f"{found.shown}[{path}]",
-            Item(item.content | {"records": path}, [*item.notes, f"The file is one object, with rows under {path}."]),
+            f"{found.origin}[{path}]",
+            DraftItem(
+                item.content | {"records": path}, [*item.notes, f"The file is one object, with rows under {path}."]
+            ),
         )
         for path, name in names.items()
     ] or [found]
@@ -174,11 +176,11 @@ def _header(path: str) -> list[str]:
     try:
         return [] if is_url(path) else open_reader(probe("file", {_kind(path): path})).header() or []
     except GraphEtlError:
-        return [path]  # It stays alone, and reading it says why.
+        return [path]  # The file joins no series, and reading it later reports the error.
 
 
 def _series(paths: list[str]) -> str | None:
-    """A glob for just these files, so that the next of the series is loaded too."""
+    """A glob that matches exactly these files, so that the next file of the series is loaded too."""
     if len(paths) < 2 or is_url(paths[0]):
         return None
     numbers = r"(\d+(?:[-_.]\d+)*)"
@@ -187,7 +189,7 @@ def _series(paths: list[str]) -> str | None:
     return pattern if set(glob.glob(pattern)) == set(paths) else None  # noqa: PTH207
 
 
-def _sheets(path: str, draft: Draft) -> list[str]:
+def _sheets(path: str, draft: ModelDraft) -> list[str]:
     with find_files(probe("file", {"excel": path}))[0].open(seekable=True) as stream:
         try:
             with CalamineWorkbook.from_filelike(stream) as workbook:

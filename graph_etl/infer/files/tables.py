@@ -5,12 +5,12 @@ from pathlib import Path
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.infer.arranging import arrange
-from graph_etl.infer.draft import SECRET, Draft, Table
+from graph_etl.infer.draft import SECRET, ModelDraft, Table
 from graph_etl.infer.files.profile import Profile
 from graph_etl.infer.files.reading import is_secret, read_file, skip_invalid
-from graph_etl.infer.files.references import Subject, find_references, own_key, unfold
+from graph_etl.infer.files.references import FileTable, find_references, own_key, split_embedded
 from graph_etl.infer.files.sources import find_sources
-from graph_etl.infer.names import CODE_WORDS, Namer, is_id, is_ordinal, source_name, thing
+from graph_etl.infer.names import CODE_WORDS, Namer, is_id, is_ordinal, singular, source_name
 from graph_etl.sources import headers
 from graph_etl.sources.reader import EmptyFile
 from graph_etl.staging.ledger import plural
@@ -20,19 +20,21 @@ NEARLY_UNIQUE = 0.9
 MOST_KEY_COLUMNS = 6
 
 
-def draft_files(inputs: Sequence[str], folder: Path) -> Draft:
+def draft_files(inputs: Sequence[str], folder: Path) -> ModelDraft:
     """The model for these files, folders, globs and URLs, to be saved in `folder`."""
-    draft = Draft("Written by graph-etl init from every row of its files. Each guess has its evidence: check them.")
+    draft = ModelDraft(
+        "Written by graph-etl init from every row of its files. Each guess has its evidence: check them."
+    )
     with Workspace() as workspace:
         profiles = list(_profiles(workspace, inputs, draft))
         keys = [own_key(profile, profiles) for profile in profiles]
-        subjects = [
-            Subject(profile, Table(profile.found.name, profile.source, (key,) if key else ()))
+        files = [
+            FileTable(profile, Table(profile.found.name, profile.source, (key,) if key else ()))
             for profile, key in zip(profiles, keys, strict=True)
         ]
-        for subject in subjects:
-            find_references(subject, subjects)
-        tables = {subject: tables_of(subject) for subject in subjects}
+        for file in files:
+            find_references(file, files)
+        tables = {file: tables_of(file) for file in files}
     draft.sources = {profile.source: profile.found.seen_from(folder) for profile in profiles}
     _share_labels(tables)
     arrange(draft, [table for found in tables.values() for table in found])
@@ -41,52 +43,52 @@ def draft_files(inputs: Sequence[str], folder: Path) -> Draft:
     return draft
 
 
-def _profiles(workspace: Workspace, inputs: Sequence[str], draft: Draft) -> Iterator[Profile]:
+def _profiles(workspace: Workspace, inputs: Sequence[str], draft: ModelDraft) -> Iterator[Profile]:
     namer, sources = Namer(), list(find_sources(inputs, draft))
     for found in sources:
         try:
             staged = read_file(workspace, found, [source.name for source in sources])
         except EmptyFile:
-            draft.leave_out(found.shown, "it is empty")
+            draft.leave_out(found.origin, "it is empty")
             continue
         hidden = [name for name, kind in staged.kinds.items() if is_secret(name, str(kind))]
         for name in hidden:
-            draft.leave_out(f"{name} of {found.shown}", SECRET)
+            draft.leave_out(f"{name} of {found.origin}", SECRET)
         columns = [name for name in staged.kinds if name not in hidden]
         if columns and workspace.count(staged.rows):
             yield Profile(workspace, found, namer.name(source_name(found.name)), staged, columns)
         elif hidden and not columns:
-            draft.leave_out(found.shown, "it has no other column")
+            draft.leave_out(found.origin, "it has no other column")
         elif "on_invalid" in found.item.content:
-            draft.leave_out(found.shown, f"it has only {found.item.notes[-1].partition(': ')[2].rstrip('.')}")
+            draft.leave_out(found.origin, f"it has only {found.item.notes[-1].partition(': ')[2].rstrip('.')}")
         else:
-            draft.leave_out(found.shown, "it has no rows to go by")
+            draft.leave_out(found.origin, "it has no rows to go by")
 
 
-def _share_labels(tables: dict[Subject, list[Table]]) -> None:
-    """The `store_id` of two files names the same stores. A text key leads, since any other converts to it."""
-    folded = [
-        (str(subject.profile.kinds[table.key[0]]) != "string", table)
-        for subject, found in tables.items()
+def _share_labels(tables: dict[FileTable, list[Table]]) -> None:
+    """Give one label to embedded tables of one name. A text key leads, since any other key converts to text."""
+    embedded = [
+        (str(file.profile.kinds[table.key[0]]) != "string", table)
+        for file, found in tables.items()
         for table in found
-        if table is not subject.table and len(table.key) == 1 and not table.is_join and not table.name.endswith("_line")
+        if table is not file.table and len(table.key) == 1 and not table.is_join and not table.name.endswith("_line")
     ]
     first: dict[tuple[str, ...], Table] = {}
-    for _, table in sorted(folded, key=lambda pair: pair[0]):
-        if (leader := first.setdefault(thing(table.name), table)) is not table:
+    for _, table in sorted(embedded, key=lambda pair: pair[0]):
+        if (leader := first.setdefault(singular(table.name), table)) is not table:
             table.same_as = leader
 
 
-def tables_of(subject: Subject) -> list[Table]:
+def tables_of(file: FileTable) -> list[Table]:
     """The tables that a file holds."""
-    profile, table = subject.profile, subject.table
-    profile.found.item.notes += subject.doubted.values()
+    profile, table = file.profile, file.table
+    profile.found.item.notes += file.doubted.values()
     is_repeated = bool(table.key) and (_has_lines(profile, table.key[0]) or _has_mistakes(profile, table))
-    folded, columns, references = unfold(subject, is_repeated)
+    embedded, columns, references = split_embedded(file, is_repeated)
     if is_repeated:
         if not columns and len(references) == 1:
-            return folded
-        table = Table("_".join((*thing(table.name), "line")), table.source)
+            return embedded
+        table = Table("_".join((*singular(table.name), "line")), table.source)
     table.properties, table.references = columns, references
     has_own_key = bool(table.key)
     if not has_own_key:
@@ -97,11 +99,11 @@ def tables_of(subject: Subject) -> list[Table]:
     else:
         _number_rows(profile, table)
     table.properties = [name for name in columns if name not in table.key]
-    return [*folded, table]
+    return [*embedded, table]
 
 
 def _has_lines(profile: Profile, key: str) -> bool:
-    """Whether a thing takes several rows by design, and not by a few mistakes."""
+    """Whether a key repeats by design, as an order's does in its lines, and not by a few mistakes."""
     if profile.is_key(key) or profile.distinct(key) == profile.filled[key]:
         return False
     if profile.distinct(key) < profile.different_rows * NEARLY_UNIQUE:
@@ -111,7 +113,7 @@ def _has_lines(profile: Profile, key: str) -> bool:
 
 
 def _has_mistakes(profile: Profile, table: Table) -> bool:
-    """Whether a few rows disagree with others of their key. They too become lines, since none may be lost."""
+    """Whether a few rows disagree with others of their key. Such rows become lines too, so that none is lost."""
     if number := profile.contradictions(table.key[0]):
         table.notes.append(
             f"{table.key[0]} repeats with other values in {plural(number, 'row')}, so the columns that differ have an "
@@ -121,7 +123,7 @@ def _has_mistakes(profile: Profile, table: Table) -> bool:
 
 
 def _choose_key(profile: Profile, table: Table) -> None:
-    """Two references make a relationship. Other rows are nodes, told apart by as few columns as will do."""
+    """Choose a key of as few columns as will do. Rows with two references become relationships, and others nodes."""
     linked = [reference.columns[0] for reference in table.references]
     filled = [name for name in profile.identifying if profile.filled[name] == profile.rows]
     rest = [name for name in table.properties if name in filled and name not in linked and not profile.is_measure(name)]
@@ -134,7 +136,7 @@ def _choose_key(profile: Profile, table: Table) -> None:
 
 
 def _completed(profile: Profile, start: list[str], columns: list[str]) -> list[str]:
-    """These columns with the first other that makes them a key, or else with those that come nearest."""
+    """Extend `start` with the first column that makes it a key, or else with the columns that come nearest."""
     key = list(start)
     while (left := [name for name in columns if name not in key]) and len(key) < MOST_KEY_COLUMNS:
         if key and profile.is_key(*key):
@@ -148,15 +150,15 @@ def _completed(profile: Profile, start: list[str], columns: list[str]) -> list[s
 
 
 def _note_key(profile: Profile, table: Table, key: list[str]) -> None:
-    shown, rows = f"({', '.join(key)})" if len(key) > 1 else key[0], plural(profile.rows, "row")
+    key_text, rows = f"({', '.join(key)})" if len(key) > 1 else key[0], plural(profile.rows, "row")
     if profile.is_key(*key):
         repeats = profile.rows - profile.distinct(*key)
         but = f", but for {plural(repeats, 'exact repeat')}, which a load counts as duplicates" * bool(repeats)
-        table.notes.append(f"{shown} is filled and unique in all {rows} of {profile.source}{but}.")
+        table.notes.append(f"{key_text} is filled and unique in all {rows} of {profile.source}{but}.")
         return
     filled = min(profile.filled[name] for name in key)
-    table.notes.append(f"{shown} is the nearest to a key: {profile.distinct(*key):,} values in {rows}.")
-    skip_invalid(profile.found, f"{plural(profile.rows - filled, 'row')} without {shown}.")
+    table.notes.append(f"{key_text} is the nearest to a key: {profile.distinct(*key):,} values in {rows}.")
+    skip_invalid(profile.found, f"{plural(profile.rows - filled, 'row')} without {key_text}.")
 
 
 def _number_rows(profile: Profile, table: Table) -> None:

@@ -32,7 +32,7 @@ LINE_BREAK = re.compile(r"\r\n|\r|\n")
 
 
 class Header(NamedTuple):
-    """The column names, and how many lines they and all above them take."""
+    """The column names and the separator. `lines` counts the header's lines and all above them."""
 
     names: list[str]
     separator: str
@@ -40,7 +40,7 @@ class Header(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Whole records."""
+    """Text that holds only whole records."""
 
     text: str
     first_line: int
@@ -72,7 +72,7 @@ class CsvReader(Reader):
         return ReadResult(suggests_decimal_comma=";" in separators)
 
     def _top(self, stream: TextIO, origin: str) -> tuple[Header, Block]:
-        """The header, and the text that was read beyond it."""
+        """Read a file's header, and give it with the text that was read beyond it."""
         source = self.source
         for _ in zip(range(source.skip), stream, strict=False):
             pass
@@ -120,7 +120,7 @@ class CsvReader(Reader):
 
 
 def _lines_and_ragged_rows(block: Block, header: Header, quote: str) -> tuple[list[int], list[InvalidRow]]:
-    """For a block in which a row is not a line: the first line of each row that fits, and the others."""
+    """For a block whose rows are not one to a line: the first line of each row that fits, and the ragged rows."""
     lines, invalid, line = [], [], block.first_line
     for fields, lines_read in records(block.text, header.separator, quote):
         if len(fields) in (0, len(header.names)):
@@ -146,7 +146,7 @@ def records(text: str, separator: str, quote: str) -> Iterator[tuple[list[str], 
 
 
 def find_header(text: str, separators: str, quote: str, wanted: Sequence[str]) -> Header | None:
-    """The first record that holds most of the wanted columns; among equals, one as wide as the table."""
+    """The first record that holds most of the wanted columns. Among equals, one as wide as the table wins."""
     candidates = []
     for separator in separators:
         top = [
@@ -171,7 +171,7 @@ def find_separator(text: str, separators: str, quote: str, columns: int) -> str:
 
 
 def _next_record(reader: Iterator[list[str]]) -> list[str] | None:
-    """The `csv` module has one limit on fields for the whole process, so it is raised only for this moment."""
+    """Read one record. The `csv` module's field limit is process-wide, so it is raised only during the call."""
     with _FIELD_LIMIT_LOCK:
         before = csv.field_size_limit(max(csv.field_size_limit(), 2 * MOST_RECORD_CHARACTERS))
         try:
@@ -196,7 +196,7 @@ def read_lines(stream: TextIO, origin: str) -> str:
 
 
 def blocks(stream: TextIO, start: Block, separator: str, quote: str, origin: str) -> Iterator[Block]:
-    """`start`, which was read from the stream already, and all after it."""
+    """Yield blocks of whole records, beginning with `start`, which was already read from the stream."""
     text, line = start.text, start.first_line
     quoting = _Quoting(separator, quote) if quote else None
     while text := text or read_lines(stream, origin):

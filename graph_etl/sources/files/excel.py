@@ -17,7 +17,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Cell
 from graph_etl.errors import GraphEtlError, nearest
 from graph_etl.sources.files.footers import LAST_ROWS, check_last_rows
 from graph_etl.sources.files.paths import find_files
-from graph_etl.sources.headers import SEARCHED_RECORDS, header_rank, matches, needed, without_blank_rows
+from graph_etl.sources.headers import SEARCHED_RECORDS, header_rank, matches, split_needed, without_blank_rows
 from graph_etl.sources.limits import BATCH_ROWS, check_columns, check_expansion
 from graph_etl.sources.reader import EmptyFile, InvalidRow, Reader, RowFault, Rows
 from graph_etl.sources.records import from_columns, transposed
@@ -33,7 +33,7 @@ _PLACE = re.compile(rb"""\br=["']([A-Z]{1,3})([1-9]\d{0,6})["']""")
 
 
 class _Uncalculated:
-    """Stands for a formula without a value, and is treated like an error cell."""
+    """Stands for a formula without a saved value, which calamine would take for an empty cell."""
 
     value = "#UNCALCULATED"
 
@@ -60,8 +60,8 @@ class ExcelReader(Reader):
             with file.open(seekable=True) as stream, self._table(stream, file.origin) as (sheet, names, above):
                 origin = f"{file.origin}[{sheet.name}]"
                 formulas = uncalculated(stream, sheet.name, origin)
-                end = self._end(_marked(sheet, formulas), origin, above)
-                records, first = islice(_marked(sheet, formulas), above, end), above + 1
+                end = self._end(_records_with_formulas(sheet, formulas), origin, above)
+                records, first = islice(_records_with_formulas(sheet, formulas), above, end), above + 1
                 while (batch := list(islice(records, BATCH_ROWS))) or first == above + 1:
                     yield without_blank_rows(self._rows(origin, names, batch, first))
                     first += len(batch) or 1
@@ -114,17 +114,17 @@ class ExcelReader(Reader):
         return _Table(sheet, max(ranked)[1], -max(ranked)[0][-1]) if ranked else None
 
     def _end(self, records: Iterator[list[Any]], origin: str, above: int) -> int | None:
-        """The number of the last row above the footer, which must go before its text decides a column's type."""
+        """The last row above the footer. The footer is cut first, or its text would type the columns."""
         footer = self.source.footer
         filled = (record for record in enumerate(records) if not _is_blank(record[1]))
         last = deque(filled, LAST_ROWS if footer is None else footer)
         if footer is None:
-            check_last_rows([(row + 1, list(map(_shown, cells))) for row, cells in last if row >= above], origin)
+            check_last_rows([(row + 1, list(map(_cell_value, cells))) for row, cells in last if row >= above], origin)
         return last[0][0] if last and footer else None
 
     def _rows(self, origin: str, names: list[str], records: list[list[Any]], first: int) -> Rows:
         columns = transposed(records, len(names))
-        used, faults = needed(self.request, names)[0], {}
+        used, faults = split_needed(self.request, names)[0], {}
         for name, cells in zip(names, columns, strict=True):
             classes = set(map(type, cells))
             if float in classes:  # A workbook has no integers, so whole numbers stand for them.
@@ -162,8 +162,8 @@ def _records(sheet: CalamineSheet) -> Iterator[list[Any]]:
     return (cells[-width:] for cells in sheet.iter_rows(preserve_errors=True, empty_as_none=True))
 
 
-def _marked(sheet: CalamineSheet, formulas: dict[int, list[int]]) -> Iterator[list[Any]]:
-    """The same with the formulas that have no value. Rows that hold nothing else may lie past the sheet's end."""
+def _records_with_formulas(sheet: CalamineSheet, formulas: dict[int, list[int]]) -> Iterator[list[Any]]:
+    """Every row of a sheet, with its uncalculated formulas marked. Rows of only those may lie past the sheet's end."""
     if not formulas or not sheet.start or not sheet.end:
         return _records(sheet)
     left, width = sheet.start[1], sheet.width
@@ -180,7 +180,7 @@ def _is_blank(cells: list[Any]) -> bool:
     return not isinstance(cells[0], int | float) and not any(map(_name, cells))
 
 
-def _shown(cell: Any) -> Any:
+def _cell_value(cell: Any) -> Any:
     return cell.value if isinstance(cell, CellError | _Uncalculated) else cell
 
 
@@ -198,7 +198,7 @@ def _check_size(stream: IO[bytes], origin: str) -> None:
 
 
 def uncalculated(stream: IO[bytes], sheet: str, origin: str) -> dict[int, list[int]]:
-    """By row the columns of such cells, both counted from 0. Only .xlsx and .xlsm files show them."""
+    """Map each row to its columns that hold a formula without a value, both from 0. Only .xlsx and .xlsm show them."""
     if not zipfile.is_zipfile(stream):
         return {}
     with zipfile.ZipFile(stream) as archive:
@@ -227,7 +227,7 @@ def _part(archive: zipfile.ZipFile, workbook: ElementTree.Element, sheet: str) -
 
 
 def _without_value(part: IO[bytes], workbook: ElementTree.Element) -> list[bytes]:
-    """Some writers save 0 for every formula, and ask for the workbook to be calculated when it is opened."""
+    """The tags of the formula cells that have no value. Some writers save 0 for all, and set `fullCalcOnLoad`."""
     may_be_stand_ins = any(element.get("fullCalcOnLoad") in ("1", "true") for element in workbook.iterfind("{*}calcPr"))
     root = re.search(rb"<(\w+:)worksheet\b", part.read(ROOT_BYTES))
     prefix, empty, zeros = root[1] if root else b"", list[bytes](), list[bytes]()

@@ -1,4 +1,4 @@
-"""The rows below a table in a file: those that `footer` passes over, and a total that would pass for data."""
+"""Cuts off a file's `footer` rows, and detects a total that would pass for data."""
 
 import re
 from collections import deque
@@ -19,7 +19,7 @@ _FIGURE = re.compile(r"([A-Z]{3} )?[\W\d]+( [A-Z]{3})?|=.+|#[A-Z][A-Z/0]+[!?]?")
 
 
 class TotalRow(GraphEtlError):
-    """A table ends with a total. `footer` counts the rows from there on."""
+    """A table ends with a total. `footer` is the number of rows from the total to the end."""
 
     def __init__(self, cause: str, fix: str, footer: int) -> None:
         super().__init__(f"{cause} {fix}")
@@ -27,7 +27,7 @@ class TotalRow(GraphEtlError):
 
 
 def check_last_rows(last: Sequence[tuple[int, Sequence[Any]]], origin: str) -> None:
-    """Refuse a total that has only other sums and notes below it. Each row comes after its line."""
+    """Raise if a total has only other sums and notes below it. `last` has each row's line and fields."""
     error = None
     for footer, (line, fields) in enumerate(reversed(last), 1):
         if _is_sum(fields, _TOTAL):
@@ -41,7 +41,7 @@ def check_last_rows(last: Sequence[tuple[int, Sequence[Any]]], origin: str) -> N
 
 
 def without_footer(batches: Iterable[Rows], footer: int | None) -> Iterator[Rows]:
-    """One file's rows less the last `footer` of them, whether those fit under the header or not."""
+    """Drop the last `footer` rows of one file, valid or not. If `footer` is not set, check for a total."""
     held: deque[Rows] = deque()
     for rows in batches:
         held.append(rows)
@@ -54,14 +54,14 @@ def without_footer(batches: Iterable[Rows], footer: int | None) -> Iterator[Rows
         return
     if footer is None:
         last = [row for rows in held for row in _last_rows(rows)]
-        if any(_is_sum(fields, _TOTAL) for _, fields in last):  # A ragged total is refused, and passes for nothing.
+        if any(_is_sum(fields, _TOTAL) for _, fields in last):  # A ragged total is invalid, so it is never loaded.
             last += [(row.line, list(row.fields.values())) for rows in held for row in rows.invalid[-LAST_ROWS:]]
             check_last_rows(sorted(last, key=lambda row: row[0])[-LAST_ROWS:], held[0].origin)
     yield from held
 
 
 def _is_sum(fields: Sequence[Any], label: re.Pattern[str]) -> bool:
-    """A label and figures. A formula that was never calculated leaves only the label, in the first column."""
+    """Whether a row is a label and figures. An uncalculated formula leaves only the label, in the first column."""
     first, *others = _filled(fields) or [""]
     may_be = bool(others) or (len(fields) > 1 and bool(_filled(fields[:1])))
     return may_be and bool(label.fullmatch(first)) and all(map(_FIGURE.fullmatch, others))

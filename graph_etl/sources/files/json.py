@@ -1,4 +1,4 @@
-"""JSON Lines and JSON arrays, streamed, each row with its line."""
+"""Streams JSON Lines and JSON arrays, with each row's line number."""
 
 import re
 from collections.abc import Generator, Iterator
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.sources.files.paths import count_lines, find_files, utf8
-from graph_etl.sources.json_values import DECODER, FAILURES, complaint, quick_values, rows_at
+from graph_etl.sources.json_values import DECODER, JSON_ERRORS, describe_json_error, parse_fast, rows_at
 from graph_etl.sources.limits import BATCH_ROWS, MOST_DOCUMENT_BYTES, MOST_RECORD_CHARACTERS
 from graph_etl.sources.reader import EmptyFile, InvalidRow, Reader, RowFault, Rows, numbered
 from graph_etl.sources.records import from_objects
@@ -18,7 +18,7 @@ from graph_etl.sources.records import from_objects
 BLOCK_CHARACTERS = 2**20
 _SPACE = re.compile(r"[ \t\r\n]*")
 _COMMA = re.compile(r"[ \t\r\n]*,[ \t\r\n]*\{")
-_Run = tuple[list[int], list[Any]]  # Values, and before them the line on which each starts.
+_Run = tuple[list[int], list[Any]]  # The line on which each value starts, and the values.
 
 
 class JsonReader(Reader):
@@ -82,7 +82,7 @@ class JsonReader(Reader):
 
 
 class _Scanner:
-    """Finds the values in a window that moves over the file."""
+    """Finds JSON values in a window that slides over a file."""
 
     def __init__(self, stream: TextIO, origin: str, encoding: str | None) -> None:
         self.stream, self.origin, self.encoding = stream, origin, encoding
@@ -91,7 +91,7 @@ class _Scanner:
         self.text = self.text.removeprefix("\ufeff")
 
     def runs(self, *, whole: bool = False) -> Iterator[_Run]:
-        """The items of an array, or else the values that follow each other. `whole` keeps an array as one."""
+        """Yield the items of an array, or else the values that follow each other. `whole` keeps an array as one value."""
         if not self._next():
             return
         if self._next() == "[" and not whole:
@@ -104,7 +104,7 @@ class _Scanner:
                 yield from self._lines()
 
     def only_object(self) -> dict[str, Any] | None:
-        """The object that is all of the text. Of anything else, at most the first value is read."""
+        """The text's content, if that is one object. Otherwise None, after reading at most the first value."""
         value = self._value(MOST_DOCUMENT_BYTES) if self._next() == "{" else None
         return None if self._next() else value
 
@@ -123,14 +123,14 @@ class _Scanner:
             raise self._error("more follows the array. A file is one array, or one object on each line.")
 
     def _whole_objects(self) -> _Run:
-        """The usual case at once: objects that lie whole within the window, with the same text between any two.
+        """The fast path: parse all the whole objects in the window, if the same text separates them.
 
         A cut within an object leaves parts that do not parse. The window is then read value by value.
         """
         if not (comma := _COMMA.match(self.text, self.at)):
             return [], []
         *insides, rest = self.text[comma.end() :].split("}" + comma[0])
-        if not (objects := quick_values([f"{{{inside}}}" for inside in insides])):
+        if not (objects := parse_fast([f"{{{inside}}}" for inside in insides])):
             return [], []
         first, between = self.line, count_lines(comma[0])
         self._move(len(self.text) - len(rest) - len(comma[0]))
@@ -139,7 +139,7 @@ class _Scanner:
         return list(accumulate(steps[:-1], initial=first + between)), objects
 
     def _next(self) -> str:
-        """Pass over white space, and give the character after it."""
+        """Skip white space, and give the next character, or '' at the end."""
         while (mark := self.text[self.at : self.at + 1]) in " \t\r\n":
             if mark:
                 self._move(_SPACE.match(self.text, self.at).end())  # type: ignore[union-attr]
@@ -151,14 +151,14 @@ class _Scanner:
         while True:
             try:
                 value, end = DECODER.raw_decode(self.text, self.at)
-            except FAILURES as error:
+            except JSON_ERRORS as error:
                 position = getattr(error, "pos", None)
-                # What the window's end cut off fails near that end, unless it is a string.
+                # A value that the window cuts off fails near the window's end, unless it is a string.
                 is_cut = position is not None and (position > len(self.text) - 20 or "Unterminated" in str(error))
                 if is_cut and self._more(most):
                     continue
                 self._move(position or self.at)
-                raise self._error(f"this {complaint(error)}") from None
+                raise self._error(f"this {describe_json_error(error)}") from None
             if end < len(self.text) or not self._more(most):
                 self._move(end)
                 return value
@@ -178,7 +178,7 @@ class _Scanner:
         self.at = to
 
     def _more(self, most: int = MOST_RECORD_CHARACTERS) -> bool:
-        """Read on. The window doubles, so that a long value is not parsed over and over."""
+        """Read more text, if there is any. The window doubles, so that a long value is reparsed seldom."""
         held = len(self.text) - self.at
         if held > most:
             raise self._error(f"a value has over {most:,} characters. Write an array of rows, or one on each line.")
@@ -196,7 +196,7 @@ class _Scanner:
 def _decoded(lines: list[str], first: int) -> _Run:
     texts = list(map(str.strip, lines))
     numbers, texts = list(compress(count(first), texts)), list(filter(None, texts))
-    return numbers, quick_values(texts) or list(map(_line_value, numbers, texts))
+    return numbers, parse_fast(texts) or list(map(_line_value, numbers, texts))
 
 
 def _invalid_row(line: int, value: Any) -> InvalidRow:
@@ -207,5 +207,5 @@ def _invalid_row(line: int, value: Any) -> InvalidRow:
 def _line_value(line: int, text: str) -> Any:
     try:
         return DECODER.decode(text)
-    except FAILURES as error:
-        return InvalidRow(line, [RowFault("malformed_row", f"this line {complaint(error)}")], {"json": text})
+    except JSON_ERRORS as error:
+        return InvalidRow(line, [RowFault("malformed_row", f"this line {describe_json_error(error)}")], {"json": text})

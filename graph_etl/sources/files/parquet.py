@@ -1,4 +1,4 @@
-"""Parquet files, with their own types."""
+"""Reads Parquet files, whose columns have types of their own."""
 
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.sources.files.paths import File, find_files
-from graph_etl.sources.headers import needed
+from graph_etl.sources.files.paths import SourceFile, find_files
+from graph_etl.sources.headers import split_needed
 from graph_etl.sources.limits import batch_rows, check_columns, check_expansion
 from graph_etl.sources.reader import Reader, ReadResult, Rows, numbered
 
@@ -27,7 +27,7 @@ class ParquetReader(Reader):
                 check_columns(len(schema), file.origin)
                 # pandas saves an index that has no name under this one.
                 names = [name for name in schema.names if not name.startswith("__index_level_")]
-                names, unread = needed(self.request, names)
+                names, unread = split_needed(self.request, names)
                 empty = pa.schema([field for field in schema if field.name in names]).empty_table()
                 yield Rows(file.origin, empty, numbered(first, 0))
                 for batch in parquet.iter_batches(_batch_rows(parquet.metadata, file), columns=names):
@@ -37,7 +37,7 @@ class ParquetReader(Reader):
 
 
 @contextmanager
-def _opened(file: File) -> Iterator[pq.ParquetFile]:
+def _opened(file: SourceFile) -> Iterator[pq.ParquetFile]:
     with file.open(seekable=True) as stream:
         try:
             # In nanoseconds, the year 9999 of Spark's and Hive's timestamps would silently wrap around.
@@ -46,7 +46,7 @@ def _opened(file: File) -> Iterator[pq.ParquetFile]:
             raise GraphEtlError(f"{file.origin} cannot be read as Parquet: {error}") from None
 
 
-def _batch_rows(metadata: pq.FileMetaData, file: File) -> int:
+def _batch_rows(metadata: pq.FileMetaData, file: SourceFile) -> int:
     groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
     chunks = [group.column(number) for group in groups for number in range(group.num_columns)]
     size = sum(chunk.total_uncompressed_size for chunk in chunks)

@@ -20,15 +20,15 @@ from graph_etl.errors import GraphEtlError, nearest
 from graph_etl.model.model import Model
 from graph_etl.safe_names import digest, one_name
 from graph_etl.scratch import scratch_folder
-from graph_etl.sources.changes import changed, unchanged
-from graph_etl.sources.files.unpack import FAILURES, unpacked
+from graph_etl.sources.changes import changed_error, fail_if_changed
+from graph_etl.sources.files.unpack import READ_ERRORS, unpacked
 from graph_etl.sources.reader import Request, SourceNotFound, WrongEncoding
-from graph_etl.sources.urls import is_url, is_web, one_segment, public, scrubbed
+from graph_etl.sources.urls import escape_segment, is_url, is_web, public, scrubbed
 
 SILENT_SECONDS = 60
 
 
-class Remote(NamedTuple):
+class RemoteFile(NamedTuple):
     """A file at a URL, or the one at `path` among those that the URL matches. `name` holds no secret."""
 
     name: str
@@ -37,11 +37,11 @@ class Remote(NamedTuple):
 
 
 @dataclass(frozen=True)
-class File:
+class SourceFile:
     """One file of a source. `origin` is its name in messages, and `member` its name in a zip archive."""
 
     origin: str
-    location: Path | Remote
+    location: Path | RemoteFile
     member: str | None = None
 
     @contextmanager
@@ -56,7 +56,7 @@ class File:
                     shutil.copyfileobj(stream, copy := stack.enter_context(tempfile.TemporaryFile()))
                     (stream := copy).seek(0)
                 yield stream
-        except FAILURES as error:
+        except READ_ERRORS as error:
             raise GraphEtlError(f"{self.origin} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
 
     @contextmanager
@@ -73,23 +73,25 @@ class File:
 
     @contextmanager
     def _local(self) -> Iterator[Path]:
-        if isinstance(self.location, Remote):
+        if isinstance(self.location, RemoteFile):
             with scratch_folder() as folder:
                 download(self.location, f"{folder}/file")
                 yield Path(folder, "file")
             return
         if self.location.is_fifo() or self.location.is_char_device():  # Opening one may wait for ever.
             raise GraphEtlError(f"{self.origin} is a pipe or a device, which can be read only once. Save it to a file.")
-        with unchanged(self.location, self.origin):
+        with fail_if_changed(self.location, self.origin):
             yield self.location
 
 
-def find_files(request: Request) -> list[File]:
+def find_files(request: Request) -> list[SourceFile]:
     """The files that a source names, in name order."""
     location = request.source.location
     if is_url(location):
-        remotes = expand(request.with_partition(location, one_segment if is_web(location) else _one_pattern))
-        return [File(remote.name, remote) for remote in remotes]
+        remotes = find_remote_files(
+            request.with_partition(location, escape_segment if is_web(location) else _one_pattern)
+        )
+        return [SourceFile(remote.name, remote) for remote in remotes]
     folder, location = request.folder, os.path.expanduser(location)  # noqa: PTH111 (It leaves ~$a.xlsx alone.)
     member = None
     if (inside := re.fullmatch(r"(?i)(.+\.zip)/(.+)", location)) and not (folder / inside[1]).is_dir():
@@ -98,11 +100,11 @@ def find_files(request: Request) -> list[File]:
     paths = [folder / name] if os.path.isfile(folder / name) else _matching(request, location)  # noqa: PTH113
     if not paths:
         raise _nothing(name, folder)
-    return [File(os.path.relpath(path, folder) + f"/{member}" * bool(member), path, member) for path in paths]
+    return [SourceFile(os.path.relpath(path, folder) + f"/{member}" * bool(member), path, member) for path in paths]
 
 
 def utf8(text: str, origin: str, first_line: int, encoding: str | None) -> bytes:
-    """Text from `File.text` as UTF-8, or an error at the first byte that did not decode."""
+    """Encode text from `SourceFile.text` as UTF-8, or raise with the line of the first byte that did not decode."""
     try:
         return text.encode()
     except UnicodeEncodeError as error:
@@ -129,7 +131,7 @@ def path_hint(path: Path) -> str:
 
 
 def _matching(request: Request, location: str) -> list[Path]:
-    """Like a shell, this passes over hidden files. ~$ starts the lock file of an open workbook."""
+    """The files that a glob matches, except hidden files and the ~$ lock files of open workbooks."""
     folder = request.folder
     names = glob.glob(request.with_partition(location, _one_pattern), root_dir=folder, recursive=True)  # noqa: PTH207
     paths = sorted({folder / name for name in names})
@@ -148,7 +150,7 @@ def _one_pattern(key: str) -> str:
 
 
 def file_stamps(model: Model, name: str) -> dict[str | None, str]:
-    """A mark of the names, sizes and times of a source's local files; one for each partition that has its own."""
+    """A hash of the names, sizes and times of a source's local files, by partition if each partition has a path."""
     request, source = Request.of(model, name), model.sources[name]
     stamps: dict[str | None, str] = {}
     for key in source.partition.keys() if source.partition and source.is_split else [None]:
@@ -159,20 +161,20 @@ def file_stamps(model: Model, name: str) -> dict[str | None, str]:
     return stamps
 
 
-def expand(url: str) -> list[Remote]:
-    """The files that a URL names, in name order. The web has no listings, and so no globs."""
+def find_remote_files(url: str) -> list[RemoteFile]:
+    """The files that a URL names, in name order. HTTP has no listings, so its URLs are never globs."""
     if is_web(url) or not glob.has_magic(public(url)):
-        return [Remote(public(url), url)]
+        return [RemoteFile(public(url), url)]
     with _explained(url):
         system, pattern = fsspec.core.url_to_fs(url, skip_instance_cache=True)
         paths = sorted(path for path, about in system.glob(pattern, detail=True).items() if about["type"] == "file")
     if not paths:
         raise SourceNotFound(f"No file matches {public(url)}.")
-    return [Remote(public(system.unstrip_protocol(path.lstrip("/"))), url, path) for path in paths]
+    return [RemoteFile(public(system.unstrip_protocol(path.lstrip("/"))), url, path) for path in paths]
 
 
-def download(file: Remote, target: str) -> None:
-    """Copy a file to a local path."""
+def download(file: RemoteFile, target: str) -> None:
+    """Copy a remote file to a local path in one request, so that the copy is one version of the file."""
     with _explained(file.url):
         if is_web(file.url):
             _web().get_file(quote(file.url, safe="%/:?#[]@!$&'()*+,;="), target)
@@ -181,7 +183,7 @@ def download(file: Remote, target: str) -> None:
         size = system.size(path := file.path or path)
         system.get_file(path, target)
         if not size == system.size(path) == Path(target).stat().st_size:
-            raise changed(file.name)
+            raise changed_error(file.name)
 
 
 def _web() -> Any:
@@ -200,6 +202,6 @@ def _explained(url: str) -> Iterator[None]:
         raise
     except FileNotFoundError:
         raise SourceNotFound(f"There is no file at {public(url)}.") from None
-    except Exception as error:  # Each file system has its own.
-        said = scrubbed(str(error), url) or type(error).__name__
-        raise GraphEtlError(f"{public(url)} cannot be read: {said}") from None
+    except Exception as error:  # Each file system has its own exceptions.
+        message = scrubbed(str(error), url) or type(error).__name__
+        raise GraphEtlError(f"{public(url)} cannot be read: {message}") from None

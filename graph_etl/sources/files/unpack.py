@@ -1,4 +1,4 @@
-"""The bytes inside a compressed file, up to a limit."""
+"""Decompresses files, with a limit on how far they may expand."""
 
 import bz2
 import gzip
@@ -16,7 +16,7 @@ from graph_etl.errors import GraphEtlError, nearest
 from graph_etl.sources.limits import check_expansion
 from graph_etl.sources.reader import SourceNotFound
 
-FAILURES = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
@@ -27,7 +27,7 @@ _OPENERS: dict[str, Callable[[IO[bytes]], Any]] = {
 
 
 def unpacked(packed: IO[bytes], suffix: str, member: str | None, origin: str) -> IO[bytes]:
-    """The stream itself, unless its suffix names a compression. `member` picks a file of a zip archive."""
+    """Decompress a stream if its suffix names a compression. `member` picks a file of a zip archive."""
     if suffix == ".zip":
         return io.BufferedReader(_Limited(_member(zipfile.ZipFile(packed), member, origin), packed, origin))
     if suffix not in _OPENERS:

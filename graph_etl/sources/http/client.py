@@ -1,4 +1,4 @@
-"""Requests to a JSON API: with retries, and with secrets kept to the API's own host."""
+"""Sends requests to a JSON API, with retries. Secrets go only to the API's own host."""
 
 import datetime as dt
 import json
@@ -12,19 +12,19 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_aft
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.http import Http
-from graph_etl.sources.json_values import DECODER, FAILURES, complaint, quick_values
+from graph_etl.sources.json_values import DECODER, JSON_ERRORS, describe_json_error, parse_fast
 from graph_etl.sources.limits import MOST_DOCUMENT_BYTES
 from graph_etl.sources.reader import SourceNotFound
 from graph_etl.sources.urls import public, scrubbed
 
 MOST_REDIRECTS = 10
 MOST_WAIT_SECONDS = 900
-_PASSING = (408, 429, 500, 502, 503, 504)
+_RETRYABLE_STATUSES = (408, 429, 500, 502, 503, 504)
 _BACK_OFF = wait_random_exponential(multiplier=0.5, min=0.2, max=30)
 
 
 class _UrlRedactor(logging.Filter):
-    """httpx logs each URL whole, with any secret in it."""
+    """Redacts the URLs in httpx's log, which would show any secret in them."""
 
     def filter(self, record: logging.LogRecord) -> bool:
         if isinstance(record.args, tuple):
@@ -42,35 +42,35 @@ class Reply(NamedTuple):
     link: str | None
 
 
-class _Passing(GraphEtlError):
+class _Retryable(GraphEtlError):
     def __init__(self, message: str, wait: float | None = None) -> None:
         super().__init__(message)
         self.wait = wait
 
 
 class Api:
-    """The API whose first page is `home`."""
+    """A client for the API whose first page is at `home`."""
 
     def __init__(self, client: httpx.Client, settings: Http, home: httpx.URL) -> None:
         self._client, self._settings, self._home = client, settings, home
         self._secrets = secret_headers(settings)
 
     def get(self, url: httpx.URL) -> Reply:
-        """A page. Status 404 raises SourceNotFound."""
+        """Fetch a page, with retries. Status 404 raises SourceNotFound."""
         attempts = self._settings.retries + 1
         retrying = Retrying(
-            retry=retry_if_exception_type(_Passing), wait=_wait, stop=stop_after_attempt(attempts), reraise=True
+            retry=retry_if_exception_type(_Retryable), wait=_wait, stop=stop_after_attempt(attempts), reraise=True
         )
         logging.getLogger("httpx").addFilter(redactor := _UrlRedactor())
         try:
             return retrying(self._follow, url)
-        except _Passing as error:
+        except _Retryable as error:
             raise GraphEtlError(f"{error} Attempts: {attempts}. See the source's `retries` and `timeout`.") from None
         finally:
             logging.getLogger("httpx").removeFilter(redactor)
 
     def _follow(self, url: httpx.URL) -> Reply:
-        """Redirects are followed here, since httpx would pass every header but Authorization on to another host."""
+        """Fetch a page through its redirects. httpx's own would send every header but Authorization to another host."""
         for _ in range(MOST_REDIRECTS):
             headers = httpx.Headers({"Accept": "application/json"})
             headers.update(self._settings.headers | (self._secrets if self._is_home(url) else {}))
@@ -81,10 +81,14 @@ class Api:
                         return Reply(url, _document(response), response.links.get("next", {}).get("url"))
                     url = url.join(response.headers["location"])
             except (httpx.HTTPError, httpx.InvalidURL) as error:
-                said = "it timed out" if isinstance(error, httpx.TimeoutException) else scrubbed(str(error), str(url))
-                may_pass = isinstance(error, httpx.TimeoutException | httpx.NetworkError | httpx.RemoteProtocolError)
-                failure = _Passing if may_pass and "CERTIFICATE" not in said else GraphEtlError
-                raise failure(f"{public(str(url))} cannot be read: {said.rstrip('.')}.") from None
+                message = (
+                    "it timed out" if isinstance(error, httpx.TimeoutException) else scrubbed(str(error), str(url))
+                )
+                is_transient = isinstance(
+                    error, httpx.TimeoutException | httpx.NetworkError | httpx.RemoteProtocolError
+                )
+                failure = _Retryable if is_transient and "CERTIFICATE" not in message else GraphEtlError
+                raise failure(f"{public(str(url))} cannot be read: {message.rstrip('.')}.") from None
         raise GraphEtlError(f"{public(str(url))} redirects over {MOST_REDIRECTS} times.")
 
     def _is_home(self, url: httpx.URL) -> bool:
@@ -94,29 +98,29 @@ class Api:
 
     def _check_status(self, response: httpx.Response) -> None:
         status = response.status_code
-        said = f"{public(str(response.url))} answered {status} {httpx.codes.get_reason_phrase(status)}."
+        message = f"{public(str(response.url))} answered {status} {httpx.codes.get_reason_phrase(status)}."
         wait = _seconds(response.headers.get("retry-after", ""))
-        if status in _PASSING or (status == 403 and wait is not None):
+        if status in _RETRYABLE_STATUSES or (status == 403 and wait is not None):
             if (wait or 0) > MOST_WAIT_SECONDS:
-                raise GraphEtlError(f"{said} It asks for a pause of {wait:,.0f} seconds. Run again later.")
-            raise _Passing(said, wait)
+                raise GraphEtlError(f"{message} It asks for a pause of {wait:,.0f} seconds. Run again later.")
+            raise _Retryable(message, wait)
         if status in (401, 403):
             is_home = self._is_home(response.url)
             raise GraphEtlError(
-                f"{said} " + ("Check `headers_env`." if is_home else "Only the first host gets secrets.")
+                f"{message} " + ("Check `headers_env`." if is_home else "Only the first host gets secrets.")
             )
         if not response.is_success:
-            raise SourceNotFound(said) if status == 404 else GraphEtlError(said)
+            raise SourceNotFound(message) if status == 404 else GraphEtlError(message)
 
 
 def secret_headers(settings: Http) -> dict[str, str]:
-    """The values of `headers_env`, checked here since a library's complaint would show them."""
+    """The values of `headers_env`. They are checked here, since httpx's error would show them."""
     headers = {name: os.environ.get(variable, "").strip() for name, variable in settings.headers_env.items()}
     for name, value in (settings.headers | headers).items():
         if name in headers and not value:
             variable = settings.headers_env[name]
-            shown = variable if variable.isidentifier() else "the name of an environment variable"
-            raise GraphEtlError(f"The header {name} needs {shown}. Set it, or put it in .env.")
+            hint = variable if variable.isidentifier() else "the name of an environment variable"
+            raise GraphEtlError(f"The header {name} needs {hint}. Set it, or put it in .env.")
         if not ((name + value).isascii() and value.isprintable()):
             raise GraphEtlError(f"The header {name} may hold only printable ASCII.")
     return headers
@@ -132,9 +136,9 @@ def _document(response: httpx.Response) -> Any:
         return None
     try:
         text = body.decode(json.detect_encoding(body))
-        return (quick_values([text]) or [DECODER.decode(text)])[0]
-    except FAILURES as error:
-        raise GraphEtlError(f"The answer of {origin} {complaint(error)}") from None
+        return (parse_fast([text]) or [DECODER.decode(text)])[0]
+    except JSON_ERRORS as error:
+        raise GraphEtlError(f"The answer of {origin} {describe_json_error(error)}") from None
 
 
 def _seconds(retry_after: str) -> float | None:

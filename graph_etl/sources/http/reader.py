@@ -1,4 +1,4 @@
-"""A JSON API, page by page. Where it is unclear whether all pages were seen, the read fails."""
+"""Reads a JSON API page by page. The read fails where it is unclear whether all pages were seen."""
 
 import re
 from collections.abc import Generator, Iterator
@@ -14,7 +14,7 @@ from graph_etl.sources.json_values import ABSENT, lookup, rows_at
 from graph_etl.sources.limits import BATCH_ROWS
 from graph_etl.sources.reader import Reader, Rows, SourceNotFound, numbered
 from graph_etl.sources.records import from_objects
-from graph_etl.sources.urls import one_segment, public
+from graph_etl.sources.urls import escape_segment, public
 from graph_etl.values.source_types import text_of
 
 MOST_EMPTY_PAGES = 1000
@@ -34,7 +34,7 @@ class HttpReader(Reader):
     def read(self) -> Generator[Rows, None, None]:
         settings = self.source.http
         assert settings
-        text = self.request.with_partition(settings.url, one_segment)
+        text = self.request.with_partition(settings.url, escape_segment)
         try:
             url = httpx.URL(text)
         except httpx.InvalidURL:
@@ -64,7 +64,7 @@ class _Pager:
         return [] if reply.document is None else rows_at(reply.document, self._settings.records, self._origin)
 
     def _counted(self, pages: Pages) -> Iterator[Page]:
-        """Past their end, APIs give an empty page, status 404, or the last page again."""
+        """Page by number or offset. Past their end, APIs give an empty page, status 404, or the last page again."""
         parameter = str(pages.number or pages.offset)
         position = int(bool(pages.number)) if pages.start is None else pages.start
         seen: dict[int, int] = {}
@@ -103,8 +103,8 @@ class _Pager:
                 seen.add(hash(url))
                 reply = self._api.get(url)
             except (SourceNotFound, httpx.InvalidURL) as error:
-                said = error if isinstance(error, SourceNotFound) else "its link is no URL."
-                raise GraphEtlError(f"Page {number} of {self._origin} is missing: {said} Check `pages`.") from None
+                message = error if isinstance(error, SourceNotFound) else "its link is no URL."
+                raise GraphEtlError(f"Page {number} of {self._origin} is missing: {message} Check `pages`.") from None
 
     def _token(self, reply: Reply, pages: Pages) -> str | None:
         """The next page's link or cursor."""
@@ -117,7 +117,7 @@ class _Pager:
 
 
 def _next_path(document: Any, levels: int = 3) -> str | None:
-    """Where a reply seems to name its next page."""
+    """The path of a key that seems to name a reply's next page."""
     for key, value in document.items() if isinstance(document, dict) and levels else ():
         if _NEXT_KEY.fullmatch(key) and value:
             return str(key)

@@ -1,4 +1,4 @@
-"""DataFrames and Arrow tables as rows: from the user's function, or from an upstream asset."""
+"""Reads DataFrames and Arrow tables, from the user's function or from an upstream asset."""
 
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from typing import Any
@@ -56,7 +56,7 @@ class FunctionReader(Reader):
 
 
 def frame_rows(source: Source, origin: str, frame: pd.DataFrame, lines: pa.Array) -> Rows:
-    """A DataFrame's columns, after the named levels of its index. NaN and NaT are missing."""
+    """A batch of a DataFrame's named index levels and its columns. NaN and NaT become null."""
     levels = [n for n, name in enumerate(frame.index.names) if name is not None and name not in frame.columns]
     columns = [(frame.index.names[n], frame.index.get_level_values(n).to_series()) for n in levels]
     check_columns(frame.shape[1], origin)
@@ -65,19 +65,19 @@ def frame_rows(source: Source, origin: str, frame: pd.DataFrame, lines: pa.Array
     for label, series in (*columns, *frame.items()):
         name = "_".join(filter(None, map(str, label))) if isinstance(label, tuple) else str(label)
         if (array := _arrow(series)) is not None:
-            array, natural = from_arrow(_without_nan(array))
+            array, source_type = from_arrow(_without_nan(array))
         else:
             values = [None if gone else value for value, gone in zip(series.tolist(), series.isna(), strict=True)]
             rows = from_columns(source, origin, [name], [values], lines)
-            array, natural = rows.table[0], rows.types[name]
+            array, source_type = rows.table[0], rows.types[name]
         names.append(name)
         arrays.append(array)
-        types.setdefault(name, natural)
+        types.setdefault(name, source_type)
     return Rows(origin, pa.table(arrays, names), lines, types)
 
 
 def _arrow(series: pd.Series) -> pa.Array | None:
-    """None for what Arrow would guess at, as objects, or would give as its inner number, as periods."""
+    """A series as Arrow, or None where Arrow would guess (objects) or give an inner number (periods)."""
     if series.dtype == object:
         return None
     try:

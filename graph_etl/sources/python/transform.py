@@ -1,4 +1,4 @@
-"""The user's pandas function, between reading and typing."""
+"""Applies the user's pandas function to a source, between reading and typing."""
 
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
@@ -18,7 +18,7 @@ from graph_etl.sources.reader import Reader, Rows, numbered
 from graph_etl.values.convert import Converter
 from graph_etl.values.source_types import as_text, common_type
 
-# The index has a name so that one which was rebuilt, and no longer says where a row came from, shows.
+# The name of the input's index. A result without this index no longer shows where its rows came from.
 ROW = "_row"
 MOST_RUNS_PER_FILE = 20
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
@@ -36,7 +36,10 @@ class Transformer:
         self._default_types: dict[str, str] = {}
 
     def apply(self, batches: Iterable[Rows]) -> Generator[Rows, None, int]:
-        """Rows that could not be read pass by the function. It sees no empty batch, unless there is no other."""
+        """Yield the transformed rows, and return how many rows the function dropped.
+
+        Invalid rows bypass the function. It gets an empty frame only if the source has no rows.
+        """
         held: list[Rows] = []
         was_called = False
         for number, rows in enumerate(batches):
@@ -61,7 +64,7 @@ class Transformer:
         result = self._function(frame.rename_axis(ROW))
         if not isinstance(result, pd.DataFrame):
             raise GraphEtlError(f"{self._function.origin} returned {type(result).__name__}. Return a DataFrame.")
-        result, positions = _apart(result, count)
+        result, positions = _without_row_index(result, count)
         self._dropped += max(0, count - len(result if positions is None else np.unique(positions)))
         for origin, start, lines in self._places(batches, positions, len(result)):
             part = result.iloc[start : start + len(lines)]
@@ -70,7 +73,7 @@ class Transformer:
     def _places(
         self, batches: list[Rows], positions: np.ndarray | None, count: int
     ) -> Iterator[tuple[str, int, pa.Array]]:
-        """The result in runs of rows from one file: its name, where the run starts, and the lines."""
+        """Split the result into runs of rows from one file. Yields each run's origin, start and lines."""
         origins = list(dict.fromkeys(rows.origin for rows in batches))
         edges = [0, *range(SLICE_ROWS, count, SLICE_ROWS), count]
         if positions is not None and count:
@@ -90,15 +93,15 @@ class Transformer:
         self._given += count
 
     def _retyped(self, rows: Rows, before: dict[str, tuple[pa.Array, str]]) -> Rows:
-        """A column keeps a type that pandas cannot show, as long as it holds only values that it had."""
+        """Give a column back a source type that pandas cannot show, if the column holds only values that it had."""
         arrays, defaults = [], self._default_types
         for name, column in zip(rows.table.column_names, rows.table.columns, strict=True):
-            array, natural = before.get(name, (None, "null"))
-            if natural.endswith("point") and rows.types[name] == natural.replace("point", "list:float"):
-                rows.types[name] = natural
-            elif name in defaults or (natural not in ("string", "null") and rows.types[name].endswith("string")):
+            array, source_type = before.get(name, (None, "null"))
+            if source_type.endswith("point") and rows.types[name] == source_type.replace("point", "list:float"):
+                rows.types[name] = source_type
+            elif name in defaults or (source_type not in ("string", "null") and rows.types[name].endswith("string")):
                 if array is not None and _is_subset(column.combine_chunks(), array):
-                    rows.types[name] = natural
+                    rows.types[name] = source_type
                 else:
                     defaults.pop(name, None)
             if (
@@ -112,26 +115,26 @@ class Transformer:
 
 
 def _joined(batches: list[Rows], name: str) -> tuple[pa.Array, str]:
-    """One column of all the batches, in one type: as text if a value does not fit the type that they share."""
-    natural = common_type({rows.types.get(name, "null") for rows in batches})
+    """Join one column of all batches, with their common type. The values become text if one does not fit that type."""
+    source_type = common_type({rows.types.get(name, "null") for rows in batches})
     parts = [
         (rows.table[name].combine_chunks(), rows.types[name])
         if name in rows.types
         else (pa.nulls(len(rows.lines), pa.string()), "null")
         for rows in batches
     ]
-    converted = [Converter(natural).convert(*part) for part in parts]
+    converted = [Converter(source_type).convert(*part) for part in parts]
     if any(faults for _, faults in converted):
-        return pa.chunked_array([as_text(array) for array, _ in parts]), natural
-    return pa.chunked_array([values for values, _ in converted]), natural
+        return pa.chunked_array([as_text(array) for array, _ in parts]), source_type
+    return pa.chunked_array([values for values, _ in converted]), source_type
 
 
-def _series(array: pa.ChunkedArray, natural: str) -> pd.Series:
-    if natural in ("decimal", "integer") and array.type == pa.string():
+def _series(array: pa.ChunkedArray, source_type: str) -> pd.Series:
+    if source_type in ("decimal", "integer") and array.type == pa.string():
         with suppress(ValueError, ArithmeticError):
-            number = int if natural == "integer" else Decimal
+            number = int if source_type == "integer" else Decimal
             return pd.Series([text and number(text) for text in array.to_pylist()], dtype=object)
-    for moment in _MOMENTS.get(natural, ()):
+    for moment in _MOMENTS.get(source_type, ()):
         with suppress(pa.ArrowInvalid):
             return array.cast(moment).to_pandas()
     if pa.types.is_list(array.type):
@@ -139,8 +142,8 @@ def _series(array: pa.ChunkedArray, natural: str) -> pd.Series:
     return array.to_pandas(types_mapper=_NULLABLE.get)
 
 
-def _apart(frame: pd.DataFrame, count: int) -> tuple[pd.DataFrame, np.ndarray | None]:
-    """A result without our index, and from that index each row's position in the input, if it is still there."""
+def _without_row_index(frame: pd.DataFrame, count: int) -> tuple[pd.DataFrame, np.ndarray | None]:
+    """Take the `ROW` index off a result. Also gives each row's position in the input, if the index survived."""
     rows = frame.index.get_level_values(ROW) if ROW in frame.index.names else frame.get(ROW)
     frame = frame.drop(columns=[label for label in frame.columns if label == ROW])
     frame = frame.rename_axis([None if name == ROW else name for name in frame.index.names])

@@ -1,4 +1,4 @@
-"""The functions that a model names, imported so that two models' modules of one name do not clash."""
+"""Imports the functions that a model names, so that two models' modules of one name do not clash."""
 
 import importlib
 import sys
@@ -21,7 +21,7 @@ _IMPORTS = threading.RLock()
 
 
 class UserFunction:
-    """`module:function`, which the model gives under `key`."""
+    """A user's `module:function`, which the source names under `key`."""
 
     def __init__(self, request: Request, key: str, name: str) -> None:
         self.origin = f"{name}()"
@@ -46,18 +46,18 @@ class UserFunction:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """The user's code may import its neighbours, and its failure is told with its own traceback."""
+        """A context in which the user's code can import modules beside it, and fails with only its own traceback."""
         try:
-            with _neighbours(self._folder):
+            with _importable(self._folder):
                 yield
         except (Exception, SystemExit) as error:
-            told = traceback.TracebackException.from_exception(error)
-            told.stack[:] = [frame for frame in told.stack if not _is_plumbing(frame.filename)]
-            text = "".join(told.format()).rstrip()
+            trace = traceback.TracebackException.from_exception(error)
+            trace.stack[:] = [frame for frame in trace.stack if not _is_plumbing(frame.filename)]
+            text = "".join(trace.format()).rstrip()
             raise GraphEtlError(f"{self._name} failed for the source {self._request.name}:\n{text}") from None
 
     def _package(self, file: Path) -> str:
-        """A package of its own for the model's folder, and a new one once the file was edited."""
+        """Register the model's folder as a package, and give its name. The name changes when the file is edited."""
         name = f"_graph_etl_model_{digest(str(self._folder) + file.read_text('latin-1'))}"
         spec = ModuleSpec(name, None, is_package=True)
         spec.submodule_search_locations = [str(self._folder)]
@@ -67,8 +67,8 @@ class UserFunction:
 
 
 @contextmanager
-def _neighbours(folder: Path) -> Iterator[None]:
-    """What is imported from the folder by a plain name is forgotten afterwards, as another model may use that name."""
+def _importable(folder: Path) -> Iterator[None]:
+    """Put a folder on `sys.path`, and then unload the modules from it, since another model may use their names."""
     with _IMPORTS:
         before = set(sys.modules)
         is_added = str(folder) not in sys.path

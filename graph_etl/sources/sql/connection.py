@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.model import Model
 from graph_etl.sources.reader import Request
-from graph_etl.sources.urls import without
+from graph_etl.sources.urls import redact_secrets
 
 CONNECT_SECONDS = 10
 MARKS_TABLE = "_graph_etl_marks"  # Where outputs keep their state.
@@ -28,7 +28,7 @@ _DEFAULT_DRIVERS = {
     "mssql": "mssql+pymssql",
 }
 _EXTRAS = {"postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql", "mssql": "mssql"}
-# Probes find a host that has vanished within a minute.
+# TCP keepalives find a host that has vanished within a minute.
 _LIBPQ = {"connect_timeout": CONNECT_SECONDS, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
 _OPTIONS: dict[str, Mapping[str, object]] = {
     "psycopg": _LIBPQ | {"client_encoding": "utf8"},  # Else a SQL_ASCII database would give bytes.
@@ -64,7 +64,7 @@ def database_url(owner: Model | Request, name: str) -> sa.URL:
 
 @contextmanager
 def connect(url: sa.URL, name: str, *, may_create: bool = False, timeout: int | None = None) -> Iterator[sa.Connection]:
-    """A connection whose failures, also while it is used, name the database and hide its password.
+    """Open a connection. Its errors, also while it is used, name the database and hide the password.
 
     `timeout` is the seconds to wait for any one answer.
     """
@@ -87,10 +87,10 @@ def connect(url: sa.URL, name: str, *, may_create: bool = False, timeout: int | 
                 connection.invalidate()  # If it is lost, the rollback on closing would fail too.
                 raise
     except failures as error:
-        said = "it timed out" if timer.has_expired else _hidden(getattr(error, "orig", None) or error, url)
-        if connection is not None and timeout and re.search("timed out|wait timeout", said):
-            said += ". If it is only slow, raise its `timeout`."
-        raise GraphEtlError(f"The database {name} failed: {said}") from None
+        message = "it timed out" if timer.has_expired else _redacted(getattr(error, "orig", None) or error, url)
+        if connection is not None and timeout and re.search("timed out|wait timeout", message):
+            message += ". If it is only slow, raise its `timeout`."
+        raise GraphEtlError(f"The database {name} failed: {message}") from None
     finally:
         timer.stop()
 
@@ -114,7 +114,7 @@ def _engine(url: sa.URL, name: str, timeout: int | None) -> sa.Engine:
         fix = f"graph-etl with its [{_EXTRAS[backend]}] extra" if backend in _EXTRAS else "it"
         raise GraphEtlError(f"The database {name} needs the driver {error.name}. Install {fix}.") from None
     except (ValueError, TypeError) as error:
-        raise GraphEtlError(f"The URL of the database {name} has a bad option: {_hidden(error, url)}") from None
+        raise GraphEtlError(f"The URL of the database {name} has a bad option: {_redacted(error, url)}") from None
 
 
 def _connected(engine: sa.Engine, name: str) -> sa.Connection:
@@ -126,12 +126,12 @@ def _connected(engine: sa.Engine, name: str) -> sa.Connection:
     except TimeoutError:
         raise GraphEtlError(f"The database {name} failed: the login timed out. Check its host and port.") from None
     except (ValueError, TypeError) as error:  # How drivers refuse an option, or a password that they cannot encode.
-        raise GraphEtlError(f"The database {name} cannot be opened: {_hidden(error, engine.url)}") from None
+        raise GraphEtlError(f"The database {name} cannot be opened: {_redacted(error, engine.url)}") from None
 
 
-def _hidden(error: object, url: sa.URL) -> str:
+def _redacted(error: object, url: sa.URL) -> str:
     given = [value for key, values in url.normalized_query.items() if _SECRET_KEY.search(key) for value in values]
-    return without(str(error), [url.password or "", *given])
+    return redact_secrets(str(error), [url.password or "", *given])
 
 
 class AnswerTimer:
@@ -168,7 +168,7 @@ class AnswerTimer:
             self._timer.start()
 
     def stop(self) -> None:
-        """Stop timing, as while nobody waits for a statement that is under way."""
+        """Stop timing, such as while a statement runs that nobody waits for yet."""
         if self._timer:
             self._timer.cancel()
 

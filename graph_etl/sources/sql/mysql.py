@@ -1,4 +1,4 @@
-"""MySQL and MariaDB through PyMySQL. Values stay the server's text, which Arrow reads faster than Python."""
+"""Reads MySQL and MariaDB through PyMySQL. Values stay the server's text, which Arrow parses faster than Python."""
 
 import sys
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ _STRINGS = (FIELD_TYPE.STRING, FIELD_TYPE.VAR_STRING, FIELD_TYPE.BLOB)  # Of tex
 
 
 class MysqlSession(Session):
-    """Reads rows as the server sends them."""
+    """Streams rows through an unbuffered cursor."""
 
     def begin(self) -> None:
         self._text_columns: set[str] = set()
@@ -90,23 +90,23 @@ class MysqlSession(Session):
         """A column from its DB-API description, which does not tell text from bytes or from a SET."""
         name, code, _, length, _, scale, _ = described
         if code == FIELD_TYPE.BIT:
-            return SqlColumn(name, "boolean" if length == 1 else None, length == 1, mend=int.from_bytes)
+            return SqlColumn(name, "boolean" if length == 1 else None, length == 1, convert=int.from_bytes)
         if code == FIELD_TYPE.TINY and length == 1:  # How BOOLEAN is stored.
             return SqlColumn(name, "boolean", is_loose=True)
         if code == FIELD_TYPE.TIME:  # It also serves for durations.
             return SqlColumn(name, "time", is_loose=True)
         if code == FIELD_TYPE.TIMESTAMP:
-            return SqlColumn(name, "datetime", mend=lambda text: text if text.startswith("0000") else text + "Z")
+            return SqlColumn(name, "datetime", convert=lambda text: text if text.startswith("0000") else text + "Z")
         if code in (FIELD_TYPE.DECIMAL, FIELD_TYPE.NEWDECIMAL):
             return SqlColumn(name, decimal_type(scale))
         if any(column.name == name and isinstance(column.sql_type, mysql.SET) for column in self.reflected or ()):
-            return SqlColumn(name, "list:string", mend=lambda text: text.split(",") if text else [])
+            return SqlColumn(name, "list:string", convert=lambda text: text.split(",") if text else [])
         is_text = code in _STRINGS and name in self._text_columns
         return SqlColumn(name, "string" if is_text else _TYPES.get(code), is_text=is_text)
 
 
 def _ignore_unread_rows(report: Any, unraisable: Any) -> None:
-    """PyMySQL's finalizers try to read the rest of a result from the closed socket, and would print a traceback."""
+    """An unraisable hook that silences PyMySQL's finalizers, which try to read on from the closed socket."""
     trace = unraisable.exc_traceback
     if not trace or trace.tb_frame.f_globals.get("__package__") != "pymysql":
         report(unraisable)

@@ -1,4 +1,4 @@
-"""PostgreSQL through psycopg. What is no plain number, boolean or bytes stays the server's text, which is exact."""
+"""Reads PostgreSQL through psycopg. All but plain numbers, booleans and bytes stay the server's exact text."""
 
 import re
 from collections import deque
@@ -44,7 +44,7 @@ _TYPE = (
 
 
 class PostgresSession(Session):
-    """Reads through a cursor on the server."""
+    """Streams rows through a server-side cursor."""
 
     def begin(self) -> None:
         self._timer = AnswerTimer.of(self.connection)
@@ -57,7 +57,7 @@ class PostgresSession(Session):
 
     @contextmanager
     def run(self, statement: str) -> Iterator[tuple[list[SqlColumn], Fetch]]:
-        """The server makes each batch while we convert the one before, so a `count` takes effect one batch late."""
+        """Prefetch each batch while the one before is converted. So a fetch's `count` takes effect one batch late."""
         asked: deque[psycopg.Cursor[Any]] = deque()
 
         def ask(count: int) -> None:
@@ -85,13 +85,13 @@ class PostgresSession(Session):
                 raise
 
     def by_column(self, records: Sequence[Any], columns: list[SqlColumn]) -> list[Any]:
-        if any(column.arrow is None or column.mend for column in columns):
+        if any(column.arrow is None or column.convert for column in columns):
             return super().by_column(records, columns)
         return list(pa.array(records, pa.struct((str(n), column.arrow) for n, column in enumerate(columns))).flatten())
 
     @contextmanager
     def _declared(self, statement: str) -> Iterator[list[SqlColumn]]:
-        """A cursor runs nothing before the first fetch."""
+        """Declare a cursor, and give its columns. The statement does not run before the first fetch."""
         with self.driver.cursor(_CURSOR) as cursor:
             self._timer.restart()
             cursor.execute(statement)
@@ -101,15 +101,17 @@ class PostgresSession(Session):
         name, is_array = self._register(described.type_code)
         ours = _LOADED.get(name) or _SPELLED.get(name, "string")
         ours = decimal_type(described.scale) if name == "numeric" else ours
-        mend = {"money": self._money, "bpchar": _unpadded if is_array else None}.get(name)
+        convert = {"money": self._money, "bpchar": _unpadded if is_array else None}.get(name)
         if is_array:
-            return SqlColumn(described.name, None if ours == "bytes" else f"list:{ours}", mend=mend)
+            return SqlColumn(described.name, None if ours == "bytes" else f"list:{ours}", convert=convert)
         is_text = name in ("text", "varchar", "bpchar")
         arrow = ValueType(_LOADED.get(name, "string")).arrow
-        return SqlColumn(described.name, ours, is_padded=name == "bpchar", is_text=is_text, mend=mend, arrow=arrow)
+        return SqlColumn(
+            described.name, ours, is_padded=name == "bpchar", is_text=is_text, convert=convert, arrow=arrow
+        )
 
     def _register(self, oid: int) -> tuple[str, bool]:
-        """Choose how a type is loaded. Gives the built-in type beneath any domain, and whether it is an array's."""
+        """Register a type's loader. Gives the built-in type beneath any domain, and whether the type is an array."""
         name, base, item, delimiter = self.driver.execute(_TYPE.format(oid)).fetchone()
         is_array = False
         if item or base:
@@ -123,7 +125,7 @@ class PostgresSession(Session):
         return name, is_array or bool(item)
 
     def _money(self, text: Any) -> Any:
-        """Money is written in the server's locale, which also says how many of its digits are decimals."""
+        """Convert money from the server's locale to a plain decimal. The locale sets the number of decimals."""
         if not isinstance(text, str):
             return text and list(map(self._money, text))
         if "money" not in self.connection.info:

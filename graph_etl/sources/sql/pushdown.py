@@ -1,4 +1,4 @@
-"""A request's bounds as a WHERE clause, where that is sure to keep every wanted row."""
+"""Pushdown: turns a request's bounds into a WHERE clause, where that is sure to keep every wanted row."""
 
 import datetime as dt
 import re
@@ -17,7 +17,7 @@ _FLOAT_SLACK = 1e-5
 
 
 def within(session: Session, source: Source, column: SqlColumn, bounds: Bounds) -> str | None:
-    """SQL that is true for at least the rows within the bounds and those with no value, or None."""
+    """A condition that keeps at least the rows within the bounds and those with null. None if none is safe."""
     declared, name = source.columns.get(bounds.column, Column()), session.quoted(column.name)
     if not column.type or _is_changed(source, declared, column):
         return None
@@ -35,14 +35,14 @@ def within(session: Session, source: Source, column: SqlColumn, bounds: Bounds) 
 
 
 def _is_changed(source: Source, declared: Column, column: SqlColumn) -> bool:
-    """Whether the model makes other values of the column, or takes one that it may hold for missing."""
+    """Whether the model changes the column's values, or reads one that the column may hold as null."""
     is_retyped = declared.type not in (None, column.type, _SAME_ORDER.get(str(column.type)))
     may_be_null = any(column.is_text or column.is_loose or re.search(r"\d|(?i:inf)|NaN", word) for word in source.nulls)
     return bool(source.transform or is_retyped or may_be_null or declared.format or declared.trim or declared.case)
 
 
 def _among(name: str, column: SqlColumn, values: tuple[str, ...]) -> str | None:
-    """Only plain values are written into SQL, so that no rule of escaping or character set matters."""
+    """An IN condition, but only for plain values, so that no rule of escaping or character set matters."""
     if column.type == "integer" and all(re.fullmatch(r"-?[0-9]{1,18}", value) for value in values):
         return f"{name} IN ({', '.join(values)})"
     if column.is_text and all(re.fullmatch(r"[\w .:/@&+-]+", value, re.ASCII) for value in values):

@@ -1,4 +1,4 @@
-"""SQL tables and queries, streamed."""
+"""Streams the rows of SQL tables and queries."""
 
 import re
 import warnings
@@ -15,7 +15,7 @@ import sqlalchemy as sa
 
 from graph_etl.errors import nearest
 from graph_etl.model.model import Model
-from graph_etl.sources.headers import matches, needed
+from graph_etl.sources.headers import matches, split_needed
 from graph_etl.sources.limits import MOST_LISTED_ROWS
 from graph_etl.sources.reader import (
     Bounds,
@@ -33,7 +33,7 @@ from graph_etl.sources.sql.connection import column_name, connect, database_url
 from graph_etl.sources.sql.pushdown import within
 from graph_etl.sources.sql.session import Session, SqlColumn, reflected_column
 
-# By name, since each imports its driver.
+# Imported by name, since each module imports its driver.
 SESSIONS = {
     "psycopg": "graph_etl.sources.sql.postgres:PostgresSession",
     "pymysql": "graph_etl.sources.sql.mysql:MysqlSession",
@@ -68,7 +68,7 @@ class SqlReader(Reader):
         schema, _, name = self.source.location.partition(".")[2].rpartition(".")
         inspector, named = sa.inspect(session.connection), partial(column_name, session.connection)
         try:
-            with warnings.catch_warnings(action="ignore", category=sa.exc.SAWarning):  # Of types that it does not know.
+            with warnings.catch_warnings(action="ignore", category=sa.exc.SAWarning):  # About unknown types.
                 types = {
                     named(column["name"]): column["type"] for column in inspector.get_columns(name, schema or None)
                 }
@@ -78,15 +78,15 @@ class SqlReader(Reader):
             cause = f"{self.source.database_name} has no table {name!r}. {nearest(name, known)}"
             raise self.request.error(self.request.place, cause) from None
         primary_key = () if self.source.transform else tuple(map(named, key))  # A transform may repeat rows.
-        names, unread = needed(self.request, list(types))
+        names, unread = split_needed(self.request, list(types))
         session.reflected = [reflected_column(column, types[column]) for column in names]
         table = ".".join(map(session.quoted, filter(None, (schema, name))))
         return f"SELECT {', '.join(map(session.quoted, names))} FROM {table}", ReadResult(primary_key, unread)
 
     def _bounded(self, session: Session, statement: str) -> tuple[str, str | None]:
-        """The statement less the rows that are sure to lie outside the request's bounds.
+        """Push the request's bounds down into a statement, if that is safe.
 
-        Beside it, what follows FROM to give those of them that lie in no partition.
+        Also gives the SQL after FROM for the rows that lie in no partition, if the statement now leaves those out.
         """
         bounds, everywhere = self.request.bounds, self.request.all_partitions
         columns = session.describe(statement) or []  # This also refuses what is no query.
@@ -110,7 +110,7 @@ class SqlReader(Reader):
         return f"{statement} WHERE {wanted}" if self.source.table else f"SELECT * FROM {rows} WHERE {wanted}", outside
 
     def _unpartitioned(self, session: Session, outside: str) -> tuple[list[InvalidRow], int]:
-        """The first of the rows in no partition. The others are only counted."""
+        """Read the first rows that lie in no partition, for the rejects file, and count the rest."""
         [(total,)] = session.execute(f"SELECT count(*) FROM {outside}").all()
         if not total:
             return [], 0
@@ -124,8 +124,8 @@ class SqlReader(Reader):
     def _rows(self, session: Session, columns: list[SqlColumn], records: Sequence[Any], lines: pa.Array) -> Rows:
         values = session.by_column(records, columns)
         for number, column in enumerate(columns):
-            if column.mend:
-                values[number] = [None if value is None else column.mend(value) for value in values[number]]
+            if column.convert:
+                values[number] = [None if value is None else column.convert(value) for value in values[number]]
         names = [column.name for column in columns]
         rows = from_columns(self.source, self.source.table or self.request.name, names, values, lines)
         arrays = rows.table.columns
@@ -153,5 +153,5 @@ def read_only_session(owner: Model | Request, database: str) -> Iterator[Session
 
 
 def one_statement(query: str) -> str:
-    """A query without the semicolon at its end, so that it can stand within another."""
+    """Strip the semicolon at a query's end, so that the query can be a subquery."""
     return re.sub(r";(?:\s|--[^\n']*+)*+$", "", query.strip())

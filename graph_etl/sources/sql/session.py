@@ -1,4 +1,4 @@
-"""Reading from any database that SQLAlchemy knows. Subclasses know their driver, and so are exact and faster."""
+"""Reads from any database that SQLAlchemy knows. Subclasses use their own driver, to be exact and faster."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -22,20 +22,20 @@ _TYPES: list[tuple[Any, str]] = [
 
 
 class SqlColumn(NamedTuple):
-    """A column of a result. Without a `type`, its values show one."""
+    """A column of a result. If `type` is None, the type is inferred from the values."""
 
     name: str
     type: str | None = None
     is_loose: bool = False  # Whether values may not fit the type, which is then only the default for `columns`.
     is_padded: bool = False
-    is_text: bool = False  # Whether comparing it with any text is allowed, and finds at least the equal values.
-    mend: Callable[[Any], Any] | None = None  # Applied to each value that is not null.
-    arrow: pa.DataType | None = None  # What holds its values, if the driver gives only one class of them.
+    is_text: bool = False  # Whether SQL may compare the column with any text, and finds at least equal values.
+    convert: Callable[[Any], Any] | None = None  # Applied to each value that is not null.
+    arrow: pa.DataType | None = None  # The values' Arrow type, if the driver gives only one class of value.
     sql_type: Any = None  # SQLAlchemy's type, if the column was reflected from a table.
 
 
 def decimal_type(scale: int | None) -> str:
-    """The type of a decimal column."""
+    """The source type of a decimal column with this scale."""
     return "integer" if scale is not None and scale <= 0 else "decimal"
 
 
@@ -47,7 +47,7 @@ def reflected_column(name: str, sql_type: Any) -> SqlColumn:
 
 
 class Session:
-    """One transaction, which is never committed."""
+    """One read-only transaction, which is never committed."""
 
     def __init__(self, connection: sa.Connection) -> None:
         self.connection = connection
@@ -63,12 +63,12 @@ class Session:
 
     @contextmanager
     def run(self, statement: str) -> Iterator[tuple[list[SqlColumn], Fetch]]:
-        """A statement's columns, and what fetches up to so many more of its rows."""
+        """Run a statement. Gives its columns, and a function that fetches up to a number of rows."""
         result = self.execute(statement, stream=True)
         yield self.reflected or [SqlColumn(name) for name in tuple(result.keys())], result.fetchmany
 
     def by_column(self, records: Sequence[Any], columns: list[SqlColumn]) -> list[Any]:
-        """Fetched rows as a list of values for each column, or an Arrow array where it has no `mend`."""
+        """Transpose fetched rows: a list of values for each column, or an Arrow array if no column has `convert`."""
         return transposed(records, len(columns))
 
     def execute(self, statement: str, *, stream: bool = False) -> sa.CursorResult[Any]:
@@ -77,16 +77,16 @@ class Session:
         return self.connection.exec_driver_sql(statement, execution_options=options)
 
     def first_rows(self, rows: str, count: int) -> str:
-        """SQL for so many of some rows, which are given as what follows FROM."""
+        """SQL for the first `count` rows. `rows` is the SQL that follows FROM."""
         is_mssql = self.connection.dialect.name == "mssql"
         return f"SELECT TOP {count} * FROM {rows}" if is_mssql else f"SELECT * FROM {rows} LIMIT {count}"
 
     def quoted(self, name: str) -> str:
-        """A name in SQL."""
+        """Quote an identifier."""
         dialect = self.connection.dialect
         text = dialect.identifier_preparer.quote(name)
         return text.replace("%%", "%") if text.count("%") > name.count("%") else text
 
     def unordered(self, column: str, type_name: str) -> str | None:
-        """SQL for the values that the database orders differently than we do: '' if none, None if any may be."""
+        """A condition for the values that the database sorts unlike a load: '' if none does, None if any may."""
         return "" if self.connection.dialect.name in ("postgresql", "mysql", "mariadb", "mssql") else None

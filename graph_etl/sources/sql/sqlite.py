@@ -1,11 +1,11 @@
-"""SQLite, where a column may hold anything, and its declared type only says what is meant."""
+"""Reads SQLite, where a column may hold any value, so its declared type is only a default."""
 
 import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 
-from graph_etl.sources.changes import unchanged
+from graph_etl.sources.changes import fail_if_changed
 from graph_etl.sources.sql.session import Fetch, Session, SqlColumn
 
 _TYPES = {
@@ -21,13 +21,13 @@ _TYPES = {
 
 
 class SqliteSession(Session):
-    """Reads with the standard library's driver."""
+    """Reads through the standard library's driver."""
 
     def begin(self) -> None:
         self.driver.execute("BEGIN")
 
     def describe(self, statement: str) -> list[SqlColumn]:
-        """Only a view shows the declared types of a query's columns. Nothing that writes can be one."""
+        """Describe a query through a temporary view, which shows its declared types and rejects any write."""
         self.driver.execute(f"CREATE TEMP VIEW graph_etl_source AS {statement}")
         declared = self.driver.execute("SELECT name, type FROM pragma_table_info('graph_etl_source')").fetchall()
         self.driver.execute("DROP VIEW graph_etl_source")
@@ -37,10 +37,10 @@ class SqliteSession(Session):
     def run(self, statement: str) -> Iterator[tuple[list[SqlColumn], Fetch]]:
         columns = self.describe(statement)
         self.driver.execute("PRAGMA query_only = ON")
-        # Our lock keeps SQLite's writers out, but not a copy over the file. With a log, they may write beside us.
+        # A read lock keeps writers out, but not a copy over the file. In WAL mode, the file may rightly change.
         path = Path(str(self.connection.engine.url.database))
         has_log = self.driver.execute("PRAGMA journal_mode").fetchone() == ("wal",)
-        watch = nullcontext() if has_log else unchanged(path, path.name)
+        watch = nullcontext() if has_log else fail_if_changed(path, path.name)
         with closing(self.driver.execute(statement)) as cursor, watch:
             # A view renames the second of two columns with one name.
             named = zip(columns, cursor.description, strict=True)
@@ -48,7 +48,7 @@ class SqliteSession(Session):
         self.driver.execute("PRAGMA query_only = OFF")  # The next statement needs its view.
 
     def unordered(self, column: str, type_name: str) -> str:
-        """Times are text here, which sorts as time does only if it starts with an ISO date."""
+        """SQLite stores times as text, which sorts by time only if it starts with an ISO date."""
         is_time = type_name in ("date", "datetime")
         return f"{column} NOT GLOB '[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]*'" if is_time else ""
 

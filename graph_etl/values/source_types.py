@@ -92,7 +92,7 @@ def from_python(values: Sequence[Any], classes: set[type] | None = None) -> tupl
     types = (classes or set(map(type, values))) - {NoneType}
     if not types:
         return pa.nulls(len(values), pa.string()), "null"
-    with suppress(OverflowError, pa.ArrowInvalid):  # As text, a value that does not fit is refused with its row.
+    with suppress(OverflowError, pa.ArrowInvalid):  # As text, a value that does not fit makes only its row invalid.
         if len(types) == 1 and (only := next(iter(types))) in _ARROW_FOR:
             return from_arrow(pa.array(values, _ARROW_FOR[only]))
         if types == {int, float}:  # Arrow refuses an integer that a float cannot hold.

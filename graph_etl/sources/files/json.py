@@ -91,7 +91,7 @@ class _Scanner:
         self.text = self.text.removeprefix("\ufeff")
 
     def runs(self, *, whole: bool = False) -> Iterator[_Run]:
-        """Yield the items of an array, or else the values that follow each other. `whole` keeps an array as one value."""
+        """Yield the items of an array, or else consecutive values. `whole` keeps an array as one value."""
         if not self._next():
             return
         if self._next() == "[" and not whole:

@@ -152,13 +152,13 @@ def _one_pattern(key: str) -> str:
 def file_stamps(model: Model, name: str) -> dict[str | None, str]:
     """A hash of the names, sizes and times of a source's local files, by partition if each partition has a path."""
     request, source = Request.of(model, name), model.sources[name]
-    stamps: dict[str | None, str] = {}
+    fingerprints: dict[str | None, str] = {}
     for key in source.partition.keys() if source.partition and source.is_split else [None]:
         with suppress(SourceNotFound, FileNotFoundError):
             files = find_files(replace(request, partition=key))
             states = ((file.origin, file.location.stat()) for file in files if isinstance(file.location, Path))
-            stamps[key] = digest(repr([(origin, state.st_size, state.st_mtime_ns) for origin, state in states]), 16)
-    return stamps
+            fingerprints[key] = digest(repr([(origin, state.st_size, state.st_mtime_ns) for origin, state in states]), 16)
+    return fingerprints
 
 
 def find_remote_files(url: str) -> list[RemoteFile]:

@@ -71,11 +71,11 @@ def connect(url: sa.URL, name: str, *, may_create: bool = False, timeout: int | 
     backend = url.get_backend_name()
     if backend == "sqlite" and not may_create and not Path(url.database or "").is_file():
         raise GraphEtlError(f"The database {name} is not at {url.database}.")
-    failures: tuple[type[Exception], ...] = (sa.exc.SQLAlchemyError,)
+    driver_errors: tuple[type[Exception], ...] = (sa.exc.SQLAlchemyError,)
     connection, timer = None, AnswerTimer(timeout)
     try:
         engine = _engine(url, name, timeout)
-        failures += (engine.dialect.loaded_dbapi.Error,)
+        driver_errors += (engine.dialect.loaded_dbapi.Error,)
         with _connected(engine, name) as connection:
             try:
                 timer.watch(connection)
@@ -83,10 +83,10 @@ def connect(url: sa.URL, name: str, *, may_create: bool = False, timeout: int | 
                     connection.exec_driver_sql("SET TIME ZONE 'UTC'")
                     connection.commit()
                 yield connection
-            except failures:
+            except driver_errors:
                 connection.invalidate()  # If it is lost, the rollback on closing would fail too.
                 raise
-    except failures as error:
+    except driver_errors as error:
         message = "it timed out" if timer.has_expired else _redacted(getattr(error, "orig", None) or error, url)
         if connection is not None and timeout and re.search("timed out|wait timeout", message):
             message += ". If it is only slow, raise its `timeout`."

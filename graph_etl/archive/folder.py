@@ -26,7 +26,7 @@ class Folder:
 
     def __init__(self, location: str) -> None:
         self._location = location
-        self.shown = urls.public(location) if "://" in location else location
+        self.shown = urls.redact_url(location) if "://" in location else location
         try:
             # In a mere path, fsspec would take :: for a chain of file systems.
             self.files, root = fsspec.core.url_to_fs(location) if "://" in location else _local(location)
@@ -45,7 +45,7 @@ class Folder:
         if "://" not in location:
             return cls(str(Path(location).parent)), Path(location).name
         # The name is looked for in what is public, since a password may hold / and ?.
-        name = urls.public(location).partition("://")[2].partition("/")[2].rpartition("/")[2]
+        name = urls.redact_url(location).partition("://")[2].partition("/")[2].rpartition("/")[2]
         return cls(re.sub(rf"/{re.escape(name)}(?=[?#]|$)", "/", location, count=1)), name
 
     def path(self, name: str) -> str:
@@ -143,7 +143,7 @@ class Folder:
 
     def _cause(self, error: Exception) -> str:
         text = (str(error) or type(error).__name__).rstrip(".")
-        return urls.scrubbed(text, self._location) if "://" in self._location else text
+        return urls.redact_message(text, self._location) if "://" in self._location else text
 
 
 def _local(path: str) -> tuple[LocalFileSystem, str]:

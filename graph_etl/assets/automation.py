@@ -49,10 +49,12 @@ def file_sensors(model: Model, specs: dict[Path, dg.AssetSpec], job: Any) -> lis
     names = [name for name, location in files.items() if name in used and "://" not in location]
 
     def changed_files(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        from graph_etl.sources.files.paths import file_stamps
+        from graph_etl.sources.files.paths import file_fingerprints
 
         before = json.loads(context.cursor or '{"seen": {}, "loaded": {}}')
-        seen = {f"{name}\n{key or ''}": stamp for name in names for key, stamp in file_stamps(model, name).items()}
+        seen = {
+            f"{name}\n{key or ''}": stamp for name in names for key, stamp in file_fingerprints(model, name).items()
+        }
         # A file that differs from the last look may be half written.
         ripe = {
             place: stamp

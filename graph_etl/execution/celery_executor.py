@@ -17,7 +17,7 @@ from redis import RedisError
 from graph_etl.assets.run import RUN_TAG
 from graph_etl.errors import GraphEtlError
 from graph_etl.settings import positive_number
-from graph_etl.sources.urls import scrubbed
+from graph_etl.sources.urls import redact_message
 
 WORKER_SECONDS = 600
 PING_SECONDS = 5
@@ -78,7 +78,7 @@ class _MonitoredExecutor(dg.Executor):
             yield from self._stock.execute(plan_context, execution_plan)
             return
         except (OperationalError, RedisError) as error:
-            cause = scrubbed(str(error), self._url).rstrip(".")
+            cause = redact_message(str(error), self._url).rstrip(".")
         # Raised out here, since Dagster would also store the original error.
         raise GraphEtlError(
             f"The Redis in GRAPH_ETL_BROKER cannot be used: {cause}. "

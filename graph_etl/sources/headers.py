@@ -14,23 +14,23 @@ from graph_etl.sources.reader import DuplicateColumn, Request, Rows
 SEARCHED_RECORDS = 100
 
 
-def folded(name: str) -> str:
+def fold_name(name: str) -> str:
     """Normalize a column name's case and spaces, for comparing.
 
-    >>> folded(" Order  ID ")
+    >>> fold_name(" Order  ID ")
     'order_id'
     """
     return "_".join(name.split()).casefold()
 
 
-def matches(header: Sequence[str], wanted: Iterable[str]) -> dict[str, str]:
+def match_columns(header: Sequence[str], wanted: Iterable[str]) -> dict[str, str]:
     """Map each wanted column that the header has to its name in the header. An exact match wins over a loose one."""
     loose: dict[str, set[str]] = {}
     for name in header:
-        loose.setdefault(folded(name), set()).add(name)
+        loose.setdefault(fold_name(name), set()).add(name)
     found = {}
     for column in wanted:
-        candidates = loose.get(folded(column), set())
+        candidates = loose.get(fold_name(column), set())
         candidates = {name for name in candidates if name.strip() == column.strip()} or candidates
         if len({name.strip() for name in candidates}) == 1:
             found[column] = min(candidates, key=len)
@@ -39,12 +39,12 @@ def matches(header: Sequence[str], wanted: Iterable[str]) -> dict[str, str]:
 
 def header_rank(fields: Sequence[str], wanted: Iterable[str], width: int) -> tuple[int, bool]:
     """Rank a record as the header of a table of this width. A title ranks low, since it fills few fields."""
-    return len(matches(fields, wanted)), sum(1 for field in fields if field.strip()) * 2 > width
+    return len(match_columns(fields, wanted)), sum(1 for field in fields if field.strip()) * 2 > width
 
 
 def split_needed(request: Request, header: Sequence[str]) -> tuple[list[str], list[str]]:
     """Split a header into the columns to read and the rest. If one is missing, all are read for the error's hint."""
-    found = matches(header, request.columns)
+    found = match_columns(header, request.columns)
     if request.needs_all or request.source.transform or len(found) < len(request.columns) or not found:
         return list(header), []
     used = {name.strip() for name in found.values()}
@@ -53,7 +53,7 @@ def split_needed(request: Request, header: Sequence[str]) -> tuple[list[str], li
 
 def missing_columns(request: Request, header: Sequence[str], origin: str | None = None) -> list[Fault]:
     """A fault for each place where the model names a column that the header lacks."""
-    found, known = matches(header, request.columns), [name.strip() for name in header]
+    found, known = match_columns(header, request.columns), [name.strip() for name in header]
     return [
         Fault(place, f"{origin or request.name} has no column {name!r}. {nearest(name, known)}")
         for place, name in request.column_uses
@@ -88,7 +88,7 @@ def _first_difference(first: pa.ChunkedArray, second: pa.ChunkedArray) -> int | 
 
 def rename_to_model(rows: Rows, wanted: Iterable[str]) -> Rows:
     """Rename the wanted columns to the model's spelling. A column that the model spells in two ways is copied."""
-    found = matches(rows.table.column_names, wanted)
+    found = match_columns(rows.table.column_names, wanted)
     spellings = [
         (new, old) for old in rows.table.column_names for new in [name for name in found if found[name] == old] or [old]
     ]

@@ -11,7 +11,7 @@ import pyarrow as pa
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.columns import Column
 from graph_etl.model.sources import Source
-from graph_etl.sources.headers import matches
+from graph_etl.sources.headers import match_columns
 from graph_etl.sources.limits import MOST_LEVELS, check_columns
 from graph_etl.sources.reader import Rows
 from graph_etl.values.numbers import AMBIGUOUS_MARK
@@ -36,7 +36,7 @@ def transposed(records: Iterable[Iterable[Any]], width: int) -> list[Any]:
 
 def from_columns(source: Source, origin: str, names: list[str], columns: list[Any], lines: pa.Array) -> Rows:
     """A batch from a sequence of values, or an Arrow array, for each name."""
-    declared = {name: source.columns[ours] for ours, name in matches(names, source.columns).items()}
+    declared = {name: source.columns[ours] for ours, name in match_columns(names, source.columns).items()}
     arrays, types = [], {}
     for name, values in zip(names, columns, strict=True):
         is_arrow = isinstance(values, pa.Array)

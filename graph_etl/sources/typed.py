@@ -14,7 +14,7 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.model.columns import Column
 from graph_etl.model.faults import Fault, ModelError
 from graph_etl.sources.column import SourceColumn
-from graph_etl.sources.headers import folded, matches, missing_columns, normalize_header, rename_to_model
+from graph_etl.sources.headers import fold_name, match_columns, missing_columns, normalize_header, rename_to_model
 from graph_etl.sources.limits import MOST_FIELD_BYTES, check_columns
 from graph_etl.sources.reader import (
     InvalidRow,
@@ -29,7 +29,7 @@ from graph_etl.sources.reader import (
     numbered,
     open_reader,
 )
-from graph_etl.values.convert import Converted, each_distinct, point
+from graph_etl.values.convert import Converted, map_distinct, point
 from graph_etl.values.source_types import as_text, from_arrow
 from graph_etl.values.types import INTEGER, ValueType
 
@@ -132,7 +132,7 @@ class TypedSource:
         has_header = self.reader.has_header and (names or len(rows.lines))
         if has_header and (faults := missing_columns(request, names, rows.origin)):
             raise ModelError(request.locator, faults)
-        if (number := request.source.row_number) and folded(number) in map(folded, names):
+        if (number := request.source.row_number) and fold_name(number) in map(fold_name, names):
             cause = f"{rows.origin} has a column {number!r} already. Choose another name."
             raise request.error((*request.place, "row_number"), cause)
         rows = rename_to_model(rows, request.columns)
@@ -162,7 +162,7 @@ class TypedSource:
     def _declared(self, name: str, defaults: Mapping[str, str]) -> Column:
         is_coordinate = any(name in (declared.latitude, declared.longitude) for declared in self._points.values())
         column = Column() if name in self._points else self.request.source.columns.get(name, Column())
-        default = "float" if is_coordinate else defaults.get(matches(list(defaults), [name]).get(name, name))
+        default = "float" if is_coordinate else defaults.get(match_columns(list(defaults), [name]).get(name, name))
         return column.model_copy(update={"type": default}) if default and not column.type else column
 
     def _without_null_words(self, array: pa.Array) -> pa.Array:
@@ -226,4 +226,4 @@ def _points(latitudes: pa.Array, longitudes: pa.Array) -> Converted:
         return point(*map(float, parts)) if all(parts) else None
 
     pairs = pc.binary_join_element_wise(as_text(latitudes), as_text(longitudes), ",", null_handling="replace")
-    return each_distinct(pairs, place, ValueType("point").arrow)
+    return map_distinct(pairs, place, ValueType("point").arrow)

@@ -17,18 +17,18 @@ def is_web(location: str) -> bool:
     return location.lower().startswith(("http://", "https://"))
 
 
-def public(url: str) -> str:
+def redact_url(url: str) -> str:
     """A URL without its login, query string and fragment.
 
-    >>> public("https://me:s/3@example.org/a.csv?token=x"), public("https://example.org:8443/@me/a.csv")
+    >>> redact_url("https://me:s/3@example.org/a.csv?token=x"), redact_url("https://example.org:8443/@me/a.csv")
     ('https://example.org/a.csv', 'https://example.org:8443/@me/a.csv')
     """
     return re.split(r"[?#]", _USER.sub("", url))[0]
 
 
-def scrubbed(text: str, url: str) -> str:
+def redact_message(text: str, url: str) -> str:
     """A library's message about a URL, on one line and without the URL's secrets."""
-    text = re.sub(r"[\w+]+://[^\s'\"]+", lambda found: public(found[0]), text.replace(url, public(url)))
+    text = re.sub(r"[\w+]+://[^\s'\"]+", lambda found: redact_url(found[0]), text.replace(url, redact_url(url)))
     passwords = [user[:-1].partition(":")[2] for user in _USER.findall(url)]
     return redact_secrets(text, [*passwords, url.partition("?")[2]])
 

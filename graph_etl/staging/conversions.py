@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from graph_etl.staging.mapping_input import MappingInput
 from graph_etl.staging.workspace import Workspace
-from graph_etl.values.convert import Converter, each_distinct, type_of
+from graph_etl.values.convert import Converter, map_distinct, model_type
 from graph_etl.values.temporals import HAS_OFFSET, in_utc
 from graph_etl.values.types import ValueType
 
@@ -30,12 +30,12 @@ def conversions(workspace: Workspace, feed: MappingInput, rows: str, target: Tar
 def _converted(feed: MappingInput, given: pa.Array, target: Target) -> pa.Table:
     name, kind, is_key = target
     values = pc.utf8_trim_whitespace(given) if is_key and name in feed.source.padded else given
-    values, faults = Converter(type_of(kind)).convert(values, type_of(feed.kind(name)))
+    values, faults = Converter(model_type(kind)).convert(values, model_type(feed.kind(name)))
     if kind.scalar.endswith("time") and not kind.is_list:
         unlike = pc.not_equal(pc.match_substring_regex(values, HAS_OFFSET), kind.scalar.startswith("zoned"))
         for row in pc.indices_nonzero(unlike).to_pylist():
             faults[row] = f"{values[row]} is not a {kind}. Give the columns on both sides a `timezone`."
     if is_key and kind == ValueType("zoned_datetime"):
-        values = each_distinct(values, in_utc, kind.arrow).values
+        values = map_distinct(values, in_utc, kind.arrow).values
     reasons = [f"{name} {faults[row]}" if row in faults else None for row in range(len(given))]
     return pa.table({"given": given, "value": values, "fault": pa.array(reasons, pa.string())})

@@ -12,8 +12,8 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.sources.headers import folded
-from graph_etl.sources.urls import is_url, public, scrubbed
+from graph_etl.sources.headers import fold_name
+from graph_etl.sources.urls import is_url, redact_message, redact_url
 from graph_etl.spreadsheets import harmless
 from graph_etl.staging import sql
 from graph_etl.staging.outcome import COUNTS, Outcome, Reject
@@ -79,8 +79,8 @@ class Ledger:
         """Write the rejects as CSV, if there are any."""
         if not self._rejects:
             return
-        names = list({folded(name): name for source, _ in self._rejects for name in source.kinds}.values())
-        shown = public(url) if is_url(url) else url
+        names = list({fold_name(name): name for source, _ in self._rejects for name in source.kinds}.values())
+        shown = redact_url(url) if is_url(url) else url
         try:
             with _whole_file(url) as file:
                 writer = csv.writer(file)
@@ -90,7 +90,9 @@ class Ledger:
         except GraphEtlError:
             raise
         except Exception as error:  # Each file system has exceptions of its own.
-            cause = scrubbed(getattr(error, "strerror", None) or str(error) or type(error).__name__, url).rstrip(".")
+            cause = redact_message(getattr(error, "strerror", None) or str(error) or type(error).__name__, url).rstrip(
+                "."
+            )
             raise GraphEtlError(
                 f"The rejects cannot be saved in {shown}: {cause}. Nothing was written. "
                 "Mend that, or name another folder or URL in GRAPH_ETL_REJECTS."
@@ -99,13 +101,13 @@ class Ledger:
 
     def _rejected(self, source: StagedSource, query: str, names: list[str]) -> Iterator[list[Any]]:
         """Fields beyond the header, as a ragged row has, follow the others."""
-        staged = {folded(name): source.column(name) for name in source.kinds}
-        positions = list(map(folded, names))
+        staged = {fold_name(name): source.column(name) for name in source.kinds}
+        positions = list(map(fold_name, names))
         for batch in self.workspace.batches(query, 10_000):
             for row in batch.to_pylist():
                 fields = {name: row[column] for name, column in staged.items()}
                 if row["fields"]:
-                    fields = {folded(name): value for name, value in json.loads(row["fields"]).items()}
+                    fields = {fold_name(name): value for name, value in json.loads(row["fields"]).items()}
                 known = [fields.pop(name, None) for name in positions]
                 yield [source.origins[row["origin"]], row["line"], row["why"], *known, *fields.values()]
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.values.convert import shown
+from graph_etl.values.convert import short_repr
 from graph_etl.values.types import ValueType
 
 # Every row that was read ends in exactly one of these.
@@ -41,8 +41,10 @@ class Sample(NamedTuple):
     def summary(self) -> str:
         """The values on one line."""
         if self.change == "updated":
-            return ", ".join(f"{name} {shown(self.old[name])} -> {shown(new)}" for name, new in self.new.items())
-        return ", ".join(f"{name} {shown(value)}" for name, value in (self.new or self.old).items())
+            return ", ".join(
+                f"{name} {short_repr(self.old[name])} -> {short_repr(new)}" for name, new in self.new.items()
+            )
+        return ", ".join(f"{name} {short_repr(value)}" for name, value in (self.new or self.old).items())
 
 
 @dataclass

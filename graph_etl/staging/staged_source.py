@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graph_etl.sources.headers import matches
+from graph_etl.sources.headers import match_columns
 from graph_etl.sources.reader import Request, Spellings, locate
 from graph_etl.sources.typed import TypedRows, TypedSource
 from graph_etl.staging import sql
@@ -69,7 +69,7 @@ def stage_source(
     if workspace.count(invalid):
         rows = f"(FROM (SELECT rowid AS row, * FROM {table}) LEFT JOIN {invalid} USING (row))"
     result, kinds = typed.result, typed.kinds
-    key = matches(result.primary_key, kinds)
+    key = match_columns(result.primary_key, kinds)
     return StagedSource(
         request=request,
         rows=f"(SELECT * {_partition_sql(request, kinds, stager.filled)} FROM {rows})",

@@ -35,12 +35,12 @@ def stored_type(type_name: str, *, zoned: bool = False) -> ValueType:
     return ValueType({"decimal": "float", "null": "string"}.get(item, item), item != type_name)
 
 
-def type_of(kind: ValueType) -> str:
+def model_type(kind: ValueType) -> str:
     """The model's type for a stored type."""
     return "list:" * kind.is_list + kind.scalar.rpartition("_")[2]
 
 
-def shown(value: object) -> str:
+def short_repr(value: object) -> str:
     """A value's repr for a message, cut if it is long."""
     text = repr(value)
     return text if len(text) <= SHOWN_CHARACTERS else text[:SHOWN_CHARACTERS] + "..."
@@ -81,7 +81,7 @@ class Converter:
         with suppress(pa.ArrowInvalid):
             if whole and (values := whole(texts)) is not None:
                 return Converted(values, {})
-        return each_distinct(
+        return map_distinct(
             texts, lambda text: one(text.strip()) if text.strip() else None, stored_type(self.type).arrow
         )
 
@@ -107,7 +107,7 @@ class Converter:
         """Split a column into lists of untyped items. Also gives the items' source type."""
         if pa.types.is_list(array.type) and source_type != "point":
             return Converted(array, {}), source_type.removeprefix("list:")
-        return each_distinct(as_text(array), self._items, pa.list_(pa.string())), "string"
+        return map_distinct(as_text(array), self._items, pa.list_(pa.string())), "string"
 
     def _lists(self, array: pa.Array, source_type: str) -> Converted:
         (lists, faults), item_source_type = self.split(array, source_type)
@@ -134,7 +134,7 @@ class Converter:
         return list(filter(None, texts))
 
 
-def each_distinct(array: pa.Array, parse: Callable[[Any], Any], arrow: pa.DataType) -> Converted:
+def map_distinct(array: pa.Array, parse: Callable[[Any], Any], arrow: pa.DataType) -> Converted:
     """Apply `parse` once to each distinct value. A ValueError is that value's fault."""
     encoded = pc.dictionary_encode(array)
     values, reasons = [], {}
@@ -143,7 +143,7 @@ def each_distinct(array: pa.Array, parse: Callable[[Any], Any], arrow: pa.DataTy
             values.append(parse(text))
         except (ValueError, OverflowError) as error:
             values.append(None)
-            reasons[number] = f"{shown(text)} {_OUTSIDE if isinstance(error, OverflowError) else error}"
+            reasons[number] = f"{short_repr(text)} {_OUTSIDE if isinstance(error, OverflowError) else error}"
     faulty = pc.indices_nonzero(pc.is_in(encoded.indices, pa.array(reasons, pa.int32()))) if reasons else []
     faults = {row.as_py(): reasons[encoded.indices[row.as_py()].as_py()] for row in faulty}
     return Converted(pa.array(values, arrow).take(encoded.indices), faults)
@@ -162,7 +162,7 @@ def literal(text: str, kind: ValueType, timezone: str | None = None) -> Any:
     if kind.scalar in ("integer", "float") and not text.strip().lstrip("+-").isdecimal():
         kind = ValueType("float")
     temporal_parser = TemporalParser(timezone=(timezone or "UTC") if kind.scalar == "zoned_datetime" else None)
-    values, faults = Converter(type_of(kind.item), temporal_parser).convert(pa.array([text], pa.string()))
+    values, faults = Converter(model_type(kind.item), temporal_parser).convert(pa.array([text], pa.string()))
     if faults:
         raise ValueError(faults[0])
     return values[0].as_py()

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graph_etl.model.columns import Column
-from graph_etl.values.convert import Converted, each_distinct, faults_by_row, literal, shown
+from graph_etl.values.convert import Converted, faults_by_row, literal, map_distinct, short_repr
 from graph_etl.values.source_types import as_text, with_items
 from graph_etl.values.temporals import in_utc
 from graph_etl.values.types import ValueType
@@ -24,7 +24,7 @@ def apply_rules(values: pa.Array, kind: ValueType, column: Column) -> Converted:
     faults: dict[int, str] = {}
     for broken, reason in _checks(items, kind.item, column):
         rows = pc.indices_nonzero(pc.and_(broken, items.is_valid()))
-        faults |= {row: f"{shown(items[row].as_py())} {reason}" for row in rows.to_pylist()}
+        faults |= {row: f"{short_repr(items[row].as_py())} {reason}" for row in rows.to_pylist()}
     values, faults = (with_items(values, items), faults_by_row(values, faults)) if kind.is_list else (items, faults)
     if column.required:
         faults |= dict.fromkeys(pc.indices_nonzero(values.is_null()).to_pylist(), "is empty, but `required`.")
@@ -56,7 +56,7 @@ def _checks(values: pa.Array, kind: ValueType, column: Column) -> Iterator[tuple
         yield pc.invert(pc.is_in(comparable, allowed)), f"is not `one_of` {list(column.one_of)}."
     if column.pattern is not None:
         pattern = re.compile(column.pattern)
-        broken = each_distinct(as_text(values), lambda text: not pattern.fullmatch(text), pa.bool_())
+        broken = map_distinct(as_text(values), lambda text: not pattern.fullmatch(text), pa.bool_())
         yield broken.values, f"does not match `pattern` {column.pattern}."
 
 
@@ -64,5 +64,5 @@ def _comparable(values: pa.Array, kind: ValueType) -> pa.Array:
     """Values in a form that sorts. Zoned datetimes move to UTC, where their ISO text sorts by time."""
     if kind.scalar != "zoned_datetime":
         return values
-    instants = each_distinct(values, lambda text: in_utc(text).removesuffix("Z"), pa.string()).values
+    instants = map_distinct(values, lambda text: in_utc(text).removesuffix("Z"), pa.string()).values
     return pc.coalesce(instants, values)  # In UTC, the calendar's first and last day may lie outside it.

@@ -15,7 +15,7 @@ from graph_etl.sources.column import SourceColumn
 from graph_etl.staging import sql
 from graph_etl.staging.staged_source import StagedSource
 from graph_etl.staging.workspace import Workspace
-from graph_etl.values.convert import shown
+from graph_etl.values.convert import short_repr
 from graph_etl.values.source_types import EXACT_IN_FLOAT
 
 SAMPLE_ROWS = 100
@@ -98,7 +98,7 @@ def _guess(name: str, staged: StagedSource, workspace: Workspace, rows: str, *, 
     has_own_types = staged.request.source.kind != "csv"
     if pc.all(pc.utf8_is_decimal(sample)).as_py() and not has_own_types:
         if zeros := workspace.rows(f"FROM ({rows}) t(v) WHERE regexp_matches(v, '^0[0-9]') LIMIT 1"):
-            return Guess("string", f"a code: {shown(zeros[0][0])} has a leading zero")
+            return Guess("string", f"a code: {short_repr(zeros[0][0])} has a leading zero")
         if _TEXT_WORDS & set(words(name)):
             return Guess("string", "a code, by its name")
     doubt, distinct = "", None
@@ -108,7 +108,7 @@ def _guess(name: str, staged: StagedSource, workspace: Workspace, rows: str, *, 
             distinct = distinct or workspace.table("distinct", f"SELECT DISTINCT * FROM ({rows}) ORDER BY 1")
             objection = _objection(name, type_name, shape, staged, lambda: values(f"FROM {distinct}"))  # noqa: B023
             if objection is None:
-                return Guess(type_name, f"every value reads as one, such as {shown(sample[0].as_py())}")
+                return Guess(type_name, f"every value reads as one, such as {short_repr(sample[0].as_py())}")
             doubt = doubt or f"not {type_name}: {objection}"
     return Guess("string", doubt)
 
@@ -129,7 +129,7 @@ def _objection(
     column, seen = SourceColumn(name, staged.request, Column.model_validate(type_name)), set[str]()
     for texts in batches():
         if (row := pc.index(_is_shaped(texts, type_name, shape), False).as_py()) >= 0:
-            return f"it has {shown(texts[row].as_py())}"
+            return f"it has {short_repr(texts[row].as_py())}"
         column.survey(texts, "string", lambda _: "")
         seen.update(pc.utf8_lower(texts).to_pylist() if type_name == "boolean" else ())
     # A lone N or F is as likely to be north or female.

@@ -8,7 +8,7 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.infer.names import KEY_WORDS, is_id, singular, stem, words
 from graph_etl.sources.json_values import lookup
 from graph_etl.sources.limits import MOST_LEVELS
-from graph_etl.values.convert import shown
+from graph_etl.values.convert import short_repr
 
 _ROWS = {"data", "items", "results", "records", "rows", "value"}
 _PAGING = {"page", "pagination", "paging", "next", "previous", "has", "more", "total", "count", "info", "meta"}
@@ -95,7 +95,7 @@ def _fault(document: dict[str, Any], parts: dict[_Path, Any]) -> str:
     for path, value in parts.items():
         if _is_keyed(value):
             return (
-                f"{'.'.join(path) or 'it'} is an object keyed by values such as {shown(next(iter(value)))}. "
+                f"{'.'.join(path) or 'it'} is an object keyed by values such as {short_repr(next(iter(value)))}. "
                 'Save it as a list of objects that hold their keys: [{"id": ..., "name": ...}, ...].'
             )
     return "it is one object with no list of objects in it. Save the rows as such a list, or put a single row in [ ]."

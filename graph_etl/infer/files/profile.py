@@ -11,7 +11,7 @@ from graph_etl.staging import sql
 from graph_etl.staging.mapped import MOST_INDEXED_BYTES
 from graph_etl.staging.staged_source import StagedSource
 from graph_etl.staging.workspace import Workspace
-from graph_etl.values.convert import Converter, type_of
+from graph_etl.values.convert import Converter, model_type
 
 MOST_KEY_BYTES = MOST_INDEXED_BYTES // 8  # So that several fit one index.
 _KEY_KINDS = ("string", "integer", "date", "local_datetime", "zoned_datetime", "local_time")
@@ -95,9 +95,9 @@ class Profile:
         keys, invalid = f"SELECT {other._value(key)} AS v FROM {other._staged.rows}", 0  # noqa: SLF001
         with self._workspace.scratch():
             if self.kinds[column] != other.kinds[key]:
-                converter, given = Converter(type_of(other.kinds[key])), self.kinds[column]
+                converter, given = Converter(model_type(other.kinds[key])), self.kinds[column]
                 batches = [
-                    converter.convert(batch[0].cast(given.arrow), type_of(given))
+                    converter.convert(batch[0].cast(given.arrow), model_type(given))
                     for batch in self._workspace.batches(values)
                 ]
                 invalid = sum(len(result.faults) for result in batches)

@@ -19,7 +19,7 @@ from graph_etl.sources.files.footers import TotalRow
 from graph_etl.sources.files.json import JsonReader
 from graph_etl.sources.files.paths import find_files, path_hint
 from graph_etl.sources.reader import DuplicateColumn, WrongEncoding, open_reader
-from graph_etl.sources.urls import is_url, public
+from graph_etl.sources.urls import is_url, redact_url
 
 _KINDS = {
     "csv": (".csv", ".tsv"),
@@ -140,9 +140,9 @@ def _lists(found: FoundSource, draft: ModelDraft, *, has_peers: bool) -> list[Fo
 
 def _paths(given: str) -> list[str]:
     if is_url(given):
-        if public(given) != given:
+        if redact_url(given) != given:
             raise UsageError(
-                f"{public(given)}: the model would hold this URL's login or query. Download the file first."
+                f"{redact_url(given)}: the model would hold this URL's login or query. Download the file first."
             )
         return [given]
     path = Path(given)

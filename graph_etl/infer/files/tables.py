@@ -163,7 +163,7 @@ def _note_key(profile: Profile, table: Table, key: list[str]) -> None:
 
 def _number_rows(profile: Profile, table: Table) -> None:
     name = "row_number"
-    while name in map(headers.folded, profile.kinds):
+    while name in map(headers.fold_name, profile.kinds):
         name += "_"
     profile.found.item.content["row_number"], table.key = name, (name,)
     table.notes.append(

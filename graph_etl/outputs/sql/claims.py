@@ -7,7 +7,7 @@ from graph_etl.graph.state_format import AppliedMapping, AssetState, LoadState
 from graph_etl.model.model import Model
 from graph_etl.outputs.rows import OutputRows
 from graph_etl.outputs.sql.schema import Destination
-from graph_etl.sources.headers import matches
+from graph_etl.sources.headers import match_columns
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ class Ownership:
         return overlaps and claim.count == self.held and self._has_columns(claim.applied.properties)
 
     def _has_columns(self, names: Collection[str]) -> bool:
-        return len(matches(self._columns, names)) == len(names)
+        return len(match_columns(self._columns, names)) == len(names)
 
 
 def _is_within(inner: Claim, outer: Claim) -> bool:

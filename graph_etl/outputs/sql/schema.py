@@ -12,7 +12,7 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.graph.entities import Field
 from graph_etl.outputs.rows import OutputRows
 from graph_etl.outputs.sql.dialects import Columns, Dialect, Type
-from graph_etl.sources.headers import matches
+from graph_etl.sources.headers import match_columns
 from graph_etl.staging import sql
 from graph_etl.values.types import STRING
 
@@ -114,7 +114,7 @@ def _existing(
     wanted: dict[Field, Type],
     rows: OutputRows,
 ) -> Destination:
-    found = matches(list(held), [each.name for each in wanted])
+    found = match_columns(list(held), [each.name for each in wanted])
     table = untyped(name, schema, {each: found.get(each.name, each.name) for each in wanted})
     types = {each: held[found[each.name]]["type"] if each.name in found else wanted[each] for each in wanted}
     for each, of in types.items():

@@ -12,7 +12,7 @@ from graph_etl.outputs.rows import OutputRows
 from graph_etl.outputs.sql.dialects import Dialect
 from graph_etl.outputs.sql.schema import Destination, add_columns, batches, count, destination, plain, untyped
 from graph_etl.staging.outcome import SAMPLES, Sample
-from graph_etl.values.convert import shown
+from graph_etl.values.convert import short_repr
 
 
 class Upsert:
@@ -123,7 +123,7 @@ class Upsert:
         return self._connection.execute(query.limit(1)).first()
 
     def _described(self, key: Sequence[object]) -> str:
-        values = (shown(each) if isinstance(each, str) else each for each in key)
+        values = (short_repr(each) if isinstance(each, str) else each for each in key)
         return ", ".join(f"{each.name} {value}" for each, value in zip(self._key, values, strict=True))
 
 

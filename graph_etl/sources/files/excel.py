@@ -17,7 +17,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Cell
 from graph_etl.errors import GraphEtlError, nearest
 from graph_etl.sources.files.footers import LAST_ROWS, check_last_rows
 from graph_etl.sources.files.paths import find_files
-from graph_etl.sources.headers import SEARCHED_RECORDS, header_rank, matches, split_needed, without_blank_rows
+from graph_etl.sources.headers import SEARCHED_RECORDS, header_rank, match_columns, split_needed, without_blank_rows
 from graph_etl.sources.limits import BATCH_ROWS, check_columns, check_expansion
 from graph_etl.sources.reader import EmptyFile, InvalidRow, Reader, RowFault, Rows
 from graph_etl.sources.records import from_columns, transposed
@@ -84,14 +84,14 @@ class ExcelReader(Reader):
             if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
         ]
         wanted = self.source.sheet
-        if wanted and not (titles := list(matches(workbook.sheet_names, [wanted]).values())):
+        if wanted and not (titles := list(match_columns(workbook.sheet_names, [wanted]).values())):
             cause = f"{origin} has no sheet {wanted!r}. {nearest(wanted, workbook.sheet_names)}"
             raise self.request.error((*self.request.place, "sheet"), cause)
         sheets = (workbook.get_sheet_by_name(title, load_merged_cells=False) for title in titles)
         tables = [table for sheet in sheets if (table := self._find_header(sheet, origin))]
         if not tables:
             raise EmptyFile(f"{origin} is empty. It needs at least a header.")
-        found = [len(matches(table.names, self.request.columns)) for table in tables]
+        found = [len(match_columns(table.names, self.request.columns)) for table in tables]
         best = [table for table, count in zip(tables, found, strict=True) if count == max(found)]
         if len(best) > 1:
             names = ", ".join(table.sheet.name for table in best)

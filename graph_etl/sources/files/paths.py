@@ -23,7 +23,7 @@ from graph_etl.scratch import scratch_folder
 from graph_etl.sources.changes import changed_error, fail_if_changed
 from graph_etl.sources.files.unpack import READ_ERRORS, unpacked
 from graph_etl.sources.reader import Request, SourceNotFound, WrongEncoding
-from graph_etl.sources.urls import escape_segment, is_url, is_web, public, scrubbed
+from graph_etl.sources.urls import escape_segment, is_url, is_web, redact_message, redact_url
 
 SILENT_SECONDS = 60
 
@@ -149,7 +149,7 @@ def _one_pattern(key: str) -> str:
     return glob.escape(one_name(key))
 
 
-def file_stamps(model: Model, name: str) -> dict[str | None, str]:
+def file_fingerprints(model: Model, name: str) -> dict[str | None, str]:
     """A hash of the names, sizes and times of a source's local files, by partition if each partition has a path."""
     request, source = Request.of(model, name), model.sources[name]
     fingerprints: dict[str | None, str] = {}
@@ -157,20 +157,22 @@ def file_stamps(model: Model, name: str) -> dict[str | None, str]:
         with suppress(SourceNotFound, FileNotFoundError):
             files = find_files(replace(request, partition=key))
             states = ((file.origin, file.location.stat()) for file in files if isinstance(file.location, Path))
-            fingerprints[key] = digest(repr([(origin, state.st_size, state.st_mtime_ns) for origin, state in states]), 16)
+            fingerprints[key] = digest(
+                repr([(origin, state.st_size, state.st_mtime_ns) for origin, state in states]), 16
+            )
     return fingerprints
 
 
 def find_remote_files(url: str) -> list[RemoteFile]:
     """The files that a URL names, in name order. HTTP has no listings, so its URLs are never globs."""
-    if is_web(url) or not glob.has_magic(public(url)):
-        return [RemoteFile(public(url), url)]
+    if is_web(url) or not glob.has_magic(redact_url(url)):
+        return [RemoteFile(redact_url(url), url)]
     with _explained(url):
         system, pattern = fsspec.core.url_to_fs(url, skip_instance_cache=True)
         paths = sorted(path for path, about in system.glob(pattern, detail=True).items() if about["type"] == "file")
     if not paths:
-        raise SourceNotFound(f"No file matches {public(url)}.")
-    return [RemoteFile(public(system.unstrip_protocol(path.lstrip("/"))), url, path) for path in paths]
+        raise SourceNotFound(f"No file matches {redact_url(url)}.")
+    return [RemoteFile(redact_url(system.unstrip_protocol(path.lstrip("/"))), url, path) for path in paths]
 
 
 def download(file: RemoteFile, target: str) -> None:
@@ -201,7 +203,7 @@ def _explained(url: str) -> Iterator[None]:
     except GraphEtlError:
         raise
     except FileNotFoundError:
-        raise SourceNotFound(f"There is no file at {public(url)}.") from None
+        raise SourceNotFound(f"There is no file at {redact_url(url)}.") from None
     except Exception as error:  # Each file system has its own exceptions.
-        message = scrubbed(str(error), url) or type(error).__name__
-        raise GraphEtlError(f"{public(url)} cannot be read: {message}") from None
+        message = redact_message(str(error), url) or type(error).__name__
+        raise GraphEtlError(f"{redact_url(url)} cannot be read: {message}") from None

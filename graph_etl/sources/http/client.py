@@ -15,7 +15,7 @@ from graph_etl.model.http import Http
 from graph_etl.sources.json_values import DECODER, JSON_ERRORS, describe_json_error, parse_fast
 from graph_etl.sources.limits import MOST_DOCUMENT_BYTES
 from graph_etl.sources.reader import SourceNotFound
-from graph_etl.sources.urls import public, scrubbed
+from graph_etl.sources.urls import redact_message, redact_url
 
 MOST_REDIRECTS = 10
 MOST_WAIT_SECONDS = 900
@@ -29,7 +29,7 @@ class _UrlRedactor(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
         if isinstance(record.args, tuple):
             record.args = tuple(
-                public(str(argument)) if isinstance(argument, httpx.URL) else argument for argument in record.args
+                redact_url(str(argument)) if isinstance(argument, httpx.URL) else argument for argument in record.args
             )
         return True
 
@@ -82,14 +82,16 @@ class Api:
                     url = url.join(response.headers["location"])
             except (httpx.HTTPError, httpx.InvalidURL) as error:
                 message = (
-                    "it timed out" if isinstance(error, httpx.TimeoutException) else scrubbed(str(error), str(url))
+                    "it timed out"
+                    if isinstance(error, httpx.TimeoutException)
+                    else redact_message(str(error), str(url))
                 )
                 is_transient = isinstance(
                     error, httpx.TimeoutException | httpx.NetworkError | httpx.RemoteProtocolError
                 )
                 failure = _Retryable if is_transient and "CERTIFICATE" not in message else GraphEtlError
-                raise failure(f"{public(str(url))} cannot be read: {message.rstrip('.')}.") from None
-        raise GraphEtlError(f"{public(str(url))} redirects over {MOST_REDIRECTS} times.")
+                raise failure(f"{redact_url(str(url))} cannot be read: {message.rstrip('.')}.") from None
+        raise GraphEtlError(f"{redact_url(str(url))} redirects over {MOST_REDIRECTS} times.")
 
     def _is_home(self, url: httpx.URL) -> bool:
         home = self._home
@@ -98,7 +100,7 @@ class Api:
 
     def _check_status(self, response: httpx.Response) -> None:
         status = response.status_code
-        message = f"{public(str(response.url))} answered {status} {httpx.codes.get_reason_phrase(status)}."
+        message = f"{redact_url(str(response.url))} answered {status} {httpx.codes.get_reason_phrase(status)}."
         wait = _seconds(response.headers.get("retry-after", ""))
         if status in _RETRYABLE_STATUSES or (status == 403 and wait is not None):
             if (wait or 0) > MOST_WAIT_SECONDS:
@@ -127,7 +129,7 @@ def secret_headers(settings: Http) -> dict[str, str]:
 
 
 def _document(response: httpx.Response) -> Any:
-    origin, body = public(str(response.url)), bytearray()
+    origin, body = redact_url(str(response.url)), bytearray()
     for chunk in response.iter_bytes():
         body += chunk
         if len(body) > MOST_DOCUMENT_BYTES:

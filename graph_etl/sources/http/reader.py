@@ -14,7 +14,7 @@ from graph_etl.sources.json_values import ABSENT, lookup, rows_at
 from graph_etl.sources.limits import BATCH_ROWS
 from graph_etl.sources.reader import Reader, Rows, SourceNotFound, numbered
 from graph_etl.sources.records import from_objects
-from graph_etl.sources.urls import escape_segment, public
+from graph_etl.sources.urls import escape_segment, redact_url
 from graph_etl.values.source_types import text_of
 
 MOST_EMPTY_PAGES = 1000
@@ -46,15 +46,15 @@ class HttpReader(Reader):
             for page in _Pager(Api(client, settings, url), settings, url).pages():
                 held += page
                 if len(held) >= BATCH_ROWS // 2:
-                    yield from_objects(self.source, public(text), held, numbered(first, len(held)))
+                    yield from_objects(self.source, redact_url(text), held, numbered(first, len(held)))
                     first, held = first + len(held), []
-        yield from_objects(self.source, public(text), held, numbered(first, len(held)))
+        yield from_objects(self.source, redact_url(text), held, numbered(first, len(held)))
 
 
 class _Pager:
     def __init__(self, api: Api, settings: Http, url: httpx.URL) -> None:
         self._api, self._settings, self._url = api, settings, url
-        self._origin = public(str(url))
+        self._origin = redact_url(str(url))
 
     def pages(self) -> Iterator[Page]:
         pages = self._settings.pages

@@ -15,7 +15,7 @@ import sqlalchemy as sa
 
 from graph_etl.errors import nearest
 from graph_etl.model.model import Model
-from graph_etl.sources.headers import matches, split_needed
+from graph_etl.sources.headers import match_columns, split_needed
 from graph_etl.sources.limits import MOST_LISTED_ROWS
 from graph_etl.sources.reader import (
     Bounds,
@@ -98,7 +98,7 @@ class SqlReader(Reader):
             return statement, None
 
         def condition(limits: Bounds) -> str | None:
-            found = matches(names, [limits.column]).get(limits.column)
+            found = match_columns(names, [limits.column]).get(limits.column)
             column = next((column for column in columns if column.name == found), None)
             return column and within(session, self.source, column, limits)
 

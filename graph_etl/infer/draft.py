@@ -10,7 +10,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
-from graph_etl.staging.ledger import plural
+from graph_etl.staging.messages import plural
 
 SECRET = "it looks like a credential"
 WIDTH = 120

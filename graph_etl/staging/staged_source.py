@@ -6,10 +6,13 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graph_etl.model.faults import Place
+from graph_etl.model.sources import Source
 from graph_etl.sources.headers import match_columns
 from graph_etl.sources.reader import Request, Spellings, locate
 from graph_etl.sources.typed import TypedRows, TypedSource
 from graph_etl.staging import sql
+from graph_etl.staging.relation import Relation
 from graph_etl.staging.window import NO_PARTITION
 from graph_etl.staging.workspace import Workspace
 from graph_etl.values.source_types import text_of
@@ -24,11 +27,11 @@ _INVALID_ROWS = pa.schema([("row", pa.int64()), *((name, pa.string()) for name i
 class StagedSource:
     """A source's typed rows in the workspace, and what reading them showed.
 
-    `rows` has `row`, `origin`, `line`, `turn` (the partition's number), the `_FAULT_COLUMNS`, and `c0`, `c1`...
+    `rows` has `row`, `origin`, `line`, `partition_no`, the `_FAULT_COLUMNS`, and `c0`, `c1`...
     """
 
     request: Request
-    rows: str
+    rows: Relation
     kinds: dict[str, ValueType]
     header: list[str]  # All the source's columns, also those that were not read.
     origins: list[str]  # The files, URLs or tables that the column `origin` numbers.
@@ -42,6 +45,21 @@ class StagedSource:
     suggests_decimal_comma: bool
     unpartitioned: int  # Rows in no partition that were counted but not read.
     dropped: int  # Rows that the transform took out.
+
+    @property
+    def name(self) -> str:
+        """The source's name in the model."""
+        return self.request.name
+
+    @property
+    def settings(self) -> Source:
+        """The source as the model declares it."""
+        return self.request.source
+
+    @property
+    def model_place(self) -> Place:
+        """Where the model declares the source, for errors."""
+        return self.request.place
 
     def column(self, name: str) -> str:
         """The staged name of a column."""
@@ -61,18 +79,19 @@ def stage_source(
 ) -> StagedSource:
     """Read a source into the workspace. `partitions` matter if each has a path of its own."""
     typed = TypedSource(request, partitions if request.source.is_split else ())
-    invalid = workspace.keep(workspace.store("invalid", [_INVALID_ROWS.empty_table()]))
+    invalid = workspace.store("invalid", [_INVALID_ROWS.empty_table()])
     stager = _Stager(typed, lambda rows: workspace.append(invalid, rows))
-    table = workspace.keep(workspace.store("source", map(stager.table, typed.batches(advance))))
-    no_faults = sql.listed(f"NULL::VARCHAR AS {name}" for name in _FAULT_COLUMNS)
-    rows = f"(SELECT rowid AS row, *, {no_faults} FROM {table})"
+    table = workspace.store("source", map(stager.table, typed.batches(advance)))
+    rows = table.with_columns(row="rowid")
     if workspace.count(invalid):
-        rows = f"(FROM (SELECT rowid AS row, * FROM {table}) LEFT JOIN {invalid} USING (row))"
+        rows = rows.join(invalid, ["row"], "LEFT")
+    else:
+        rows = rows.with_columns(**dict.fromkeys(_FAULT_COLUMNS, "NULL::VARCHAR"))
     result, kinds = typed.result, typed.kinds
     key = match_columns(result.primary_key, kinds)
     return StagedSource(
         request=request,
-        rows=f"(SELECT * {_partition_sql(request, kinds, stager.filled)} FROM {rows})",
+        rows=rows.with_columns(**_partition_sql(request, kinds, stager.filled)),
         kinds=kinds,
         header=[*kinds, *result.unread_columns],
         origins=stager.origins,
@@ -116,7 +135,10 @@ class _Stager:
                 self.filled.add(name)
             if (keys is None or name in keys) and self._typed.reader.ignores_spaces and _is_padded(values):
                 self.padded.add(name)
-        constants = {"origin": len(self.origins) - 1, "turn": self._numbers.get(rows.partition or "", NO_PARTITION)}
+        constants = {
+            "origin": len(self.origins) - 1,
+            "partition_no": self._numbers.get(rows.partition or "", NO_PARTITION),
+        }
         columns = {name: pa.repeat(pa.scalar(value, pa.int32()), len(rows.lines)) for name, value in constants.items()}
         columns |= {f"c{number}": values for number, values in enumerate(rows.table.columns)}
         return pa.table({"line": rows.lines, **columns})
@@ -130,11 +152,11 @@ def _is_padded(values: pa.ChunkedArray) -> bool:
     return values.type == STRING.arrow and not pc.utf8_trim_whitespace(values).equals(values)
 
 
-def _partition_sql(request: Request, kinds: dict[str, ValueType], filled: set[str]) -> str:
+def _partition_sql(request: Request, kinds: dict[str, ValueType], filled: set[str]) -> dict[str, str]:
     """SQL that sets each row's partition from its column, or checks that column where each partition has a file."""
     partition = request.source.partition
     if not partition or partition.column not in kinds:
-        return ""
+        return {}
     try:
         number = sql.partition_number(_staged_name(kinds, partition.column), kinds[partition.column], partition)
     except ValueError as error:
@@ -142,6 +164,6 @@ def _partition_sql(request: Request, kinds: dict[str, ValueType], filled: set[st
             raise request.error((*request.place, "partition"), str(error)) from None
         number = "NULL::INTEGER"  # With no value to go by, the column has no type.
     if not request.source.is_split:
-        return f"REPLACE ({number} AS turn)"
+        return {"partition_no": number}
     stray = sql.constant(f"{partition.column} lies outside the partition that its file is for.")
-    return f"REPLACE (coalesce(reason, CASE WHEN {number} IS DISTINCT FROM turn THEN {stray} END) AS reason)"
+    return {"reason": f"coalesce(reason, CASE WHEN {number} IS DISTINCT FROM partition_no THEN {stray} END)"}

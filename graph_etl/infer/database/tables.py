@@ -15,7 +15,7 @@ from graph_etl.infer.draft import SECRET, DraftItem, ModelDraft, Reference, Tabl
 from graph_etl.infer.names import KEY_WORDS, Namer, is_id, looks_secret, singular, stem, words
 from graph_etl.infer.probing import probe
 from graph_etl.sources.sql.connection import connect, database_url
-from graph_etl.staging.ledger import plural
+from graph_etl.staging.messages import plural
 
 
 def draft_database(address: Address, schemas: Sequence[str] = ()) -> ModelDraft:

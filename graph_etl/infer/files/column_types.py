@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ from graph_etl.infer.probing import first_sentence
 from graph_etl.model.columns import Column
 from graph_etl.sources.column import SourceColumn
 from graph_etl.staging import sql
+from graph_etl.staging.relation import Relation
 from graph_etl.staging.staged_source import StagedSource
 from graph_etl.staging.workspace import Workspace
 from graph_etl.values.convert import short_repr
@@ -57,9 +59,9 @@ def guess_types(
     used, guesses = dict[str, set[str]](), dict[str, Guess]()
     for name in texts:
         column = staged.column(name)
-        rows = f"SELECT {column} FROM {staged.rows} WHERE {column}"
-        used[name] = {word for (word,) in workspace.rows(f"SELECT DISTINCT * FROM ({rows} IN ({among}))")}
-        guesses[name] = _guess(name, staged, workspace, f"{rows} NOT IN ({among})", may_be_id=name in ids)
+        values = staged.rows.select(v=column)
+        used[name] = {word for (word,) in workspace.rows(f"SELECT DISTINCT v FROM {values} WHERE v IN ({among})")}
+        guesses[name] = _guess(name, staged, workspace, values.where(f"v NOT IN ({among})"), may_be_id=name in ids)
     for name in (column for column in ids if str(staged.kinds[column]) == "float"):
         column = staged.column(name)
         is_whole = f"{column} = floor({column}) AND abs({column}) < {EXACT_IN_FLOAT}"
@@ -86,18 +88,18 @@ def _may_be_id(column: str, files: Collection[str]) -> bool:
     return is_id(column, KEY_WORDS) or has_role(column) or words(column) in map(singular, files)
 
 
-def _guess(name: str, staged: StagedSource, workspace: Workspace, rows: str, *, may_be_id: bool) -> Guess:
-    def values(query: str) -> Iterator[pa.Array]:
+def _guess(name: str, staged: StagedSource, workspace: Workspace, rows: Relation, *, may_be_id: bool) -> Guess:
+    def values(query: Relation) -> Iterator[pa.Array]:
         for batch in workspace.batches(query):
             texts = pc.utf8_trim_whitespace(batch[0].cast(pa.string()))
             yield texts.filter(pc.not_equal(texts, ""))
 
-    sample = pa.concat_arrays([pa.array([], pa.string()), *values(f"{rows} LIMIT {SAMPLE_ROWS}")])
+    sample = pa.concat_arrays([pa.array([], pa.string()), *values(rows.limit(SAMPLE_ROWS))])
     if not len(sample):
         return Guess()
-    has_own_types = staged.request.source.kind != "csv"
+    has_own_types = staged.settings.kind != "csv"
     if pc.all(pc.utf8_is_decimal(sample)).as_py() and not has_own_types:
-        if zeros := workspace.rows(f"FROM ({rows}) t(v) WHERE regexp_matches(v, '^0[0-9]') LIMIT 1"):
+        if zeros := workspace.rows(rows.where("regexp_matches(v, '^0[0-9]')").limit(1)):
             return Guess("string", f"a code: {short_repr(zeros[0][0])} has a leading zero")
         if _TEXT_WORDS & set(words(name)):
             return Guess("string", "a code, by its name")
@@ -105,8 +107,8 @@ def _guess(name: str, staged: StagedSource, workspace: Workspace, rows: str, *, 
     for type_name in _candidates(name, has_own_types):
         shape = _ID_SHAPE if may_be_id and type_name == "integer" else _SHAPES[type_name]
         if _objection(name, type_name, shape, staged, lambda: [sample], is_sample=True) is None:
-            distinct = distinct or workspace.table("distinct", f"SELECT DISTINCT * FROM ({rows}) ORDER BY 1")
-            objection = _objection(name, type_name, shape, staged, lambda: values(f"FROM {distinct}"))  # noqa: B023
+            distinct = distinct or workspace.table("distinct", f"SELECT DISTINCT v FROM {rows} ORDER BY v")
+            objection = _objection(name, type_name, shape, staged, partial(values, distinct))
             if objection is None:
                 return Guess(type_name, f"every value reads as one, such as {short_repr(sample[0].as_py())}")
             doubt = doubt or f"not {type_name}: {objection}"

@@ -9,6 +9,7 @@ from graph_etl.infer.files.sources import FoundSource
 from graph_etl.infer.names import is_measure
 from graph_etl.staging import sql
 from graph_etl.staging.mapped import MOST_INDEXED_BYTES
+from graph_etl.staging.relation import Relation
 from graph_etl.staging.staged_source import StagedSource
 from graph_etl.staging.workspace import Workspace
 from graph_etl.values.convert import Converter, model_type
@@ -70,8 +71,8 @@ class Profile:
         """How many distinct rows there are beyond one for each value of `key`."""
         if self.is_key(key) or self.distinct(key) == self.filled[key]:
             return 0
-        rows = f"SELECT DISTINCT {self._whole_row} FROM {self._staged.rows} WHERE {self._value(key)} IS NOT NULL"
-        return self._workspace.count(f"({rows})") - self.distinct(key)
+        rows = self._distinct_values(self._whole_row, f"{self._value(key)} IS NOT NULL")
+        return self._workspace.count(rows) - self.distinct(key)
 
     def decided_by(self, key: str, columns: Sequence[str], sparse: Iterable[str] = ()) -> list[str]:
         """The columns that depend on `key`: one value for each key, and none without. `sparse` ones may have gaps."""
@@ -91,9 +92,9 @@ class Profile:
 
     def found_in(self, column: str, other: "Profile", key: str) -> tuple[int, int]:
         """How many of a column's different values another file's key has, and how many are not of the key's type."""
-        values = f"SELECT DISTINCT {self._value(column)} AS v FROM {self._staged.rows} WHERE v IS NOT NULL"
-        keys, invalid = f"SELECT {other._value(key)} AS v FROM {other._staged.rows}", 0  # noqa: SLF001
-        with self._workspace.scratch():
+        values = self._distinct_values(self._value(column), f"{self._value(column)} IS NOT NULL")
+        keys, invalid = other._staged.rows.select(v=other._value(key)), 0  # noqa: SLF001
+        with self._workspace.scope() as scope:
             if self.kinds[column] != other.kinds[key]:
                 converter, given = Converter(model_type(other.kinds[key])), self.kinds[column]
                 batches = [
@@ -101,17 +102,16 @@ class Profile:
                     for batch in self._workspace.batches(values)
                 ]
                 invalid = sum(len(result.faults) for result in batches)
-                values = (
-                    f"FROM {self._workspace.store('converted', (pa.table({'v': result.values}) for result in batches))}"
-                )
-            return self._workspace.count(f"({values}) SEMI JOIN ({keys}) USING (v)"), invalid
+                values = scope.store("converted", (pa.table({"v": result.values}) for result in batches))
+            return scope.count(values.semi_join(keys, ["v"])), invalid
 
     def _count(self, name: frozenset[str], value: str, condition: str) -> int:
         if name not in self._distinct:
-            self._distinct[name] = self._workspace.count(
-                f"(SELECT DISTINCT {value} FROM {self._staged.rows} WHERE {condition})"
-            )
+            self._distinct[name] = self._workspace.count(self._distinct_values(value, condition))
         return self._distinct[name]
+
+    def _distinct_values(self, value: str, condition: str) -> Relation:
+        return Relation(f"(SELECT DISTINCT {value} AS v FROM {self._staged.rows} WHERE {condition})", ("v",))
 
     def _value(self, name: str) -> str:
         """SQL for a column in the form in which a load compares keys."""

@@ -10,7 +10,7 @@ from graph_etl.infer.names import looks_secret
 from graph_etl.infer.probing import first_sentence, probe
 from graph_etl.sources.files.excel import NEVER_CALCULATED
 from graph_etl.sources.reader import open_reader
-from graph_etl.staging.ledger import plural
+from graph_etl.staging.messages import plural
 from graph_etl.staging.staged_source import StagedSource, stage_source
 from graph_etl.staging.workspace import Workspace
 
@@ -19,8 +19,8 @@ def read_file(workspace: Workspace, found: FoundSource, files: Collection[str]) 
     """Add the settings that a source needs, and stage its valid rows as a load will. `files` names all sources."""
     item = found.item
     staged = _with_layout(workspace, found)
-    with workspace.scratch():
-        guesses, nulls = guess_types(workspace, staged, files)
+    with workspace.scope() as scope:
+        guesses, nulls = guess_types(scope, staged, files)
     if _lacks_header(found, guesses):
         item.notes.append("The first line looks like a row, so the columns are named here.")
         header = open_reader(staged.request).header() or ()
@@ -38,12 +38,12 @@ def read_file(workspace: Workspace, found: FoundSource, files: Collection[str]) 
         for name, why in faults.items():
             _declare(found, name, Guess("string", f"as text, since {why}"))
         staged = _stage(workspace, found)
-    if invalid := workspace.count(rows := f"{staged.rows} WHERE reason IS NOT NULL"):
-        origin, line, reason = workspace.rows(f"SELECT origin, line, reason FROM {rows} ORDER BY row LIMIT 1")[0]
+    if invalid := workspace.count(rows := staged.rows.where("reason IS NOT NULL")):
+        origin, line, reason = workspace.rows(rows.limit(1, "row").select("origin", "line", "reason"))[0]
         skip_invalid(
             found, f"{plural(invalid, 'row')} that cannot be read, first {staged.place(origin, line)}: {reason}"
         )
-    return replace(staged, rows=f"(FROM {staged.rows} WHERE reason IS NULL)")
+    return replace(staged, rows=staged.rows.where("reason IS NULL"))
 
 
 def is_secret(column: str, type_name: str) -> bool:
@@ -76,12 +76,14 @@ def _with_layout(workspace: Workspace, found: FoundSource) -> StagedSource:
 
 def _error_cells(workspace: Workspace, staged: StagedSource) -> set[str]:
     """The error values in a sheet that are not under `nulls` yet. Raises for a formula that was never calculated."""
-    first = f"SELECT origin, line, fault_column FROM {staged.rows} WHERE fault_code = 'uncalculated_formula'"
-    for origin, line, column in workspace.rows(f"{first} ORDER BY row LIMIT 1"):
+    first = staged.rows.where("fault_code = 'uncalculated_formula'").limit(1, "row")
+    for origin, line, column in workspace.rows(first.select("origin", "line", "fault_column")):
         fix = "Open the file in a spreadsheet, save it, and run init again."
         raise GraphEtlError(f"{staged.place(origin, line)}: {column} {NEVER_CALCULATED} {fix}")
-    errors = workspace.rows(f"SELECT DISTINCT fault_value FROM {staged.rows} WHERE fault_code = 'error_cell'")
-    return {error for (error,) in errors} - set(staged.request.source.nulls)
+    errors = workspace.rows(
+        staged.rows.where("fault_code = 'error_cell'").first_of_each(["fault_value"], "row").select("fault_value")
+    )
+    return {error for (error,) in errors} - set(staged.settings.nulls)
 
 
 def _lacks_header(found: FoundSource, guesses: dict[str, Guess]) -> bool:

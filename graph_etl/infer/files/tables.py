@@ -13,8 +13,8 @@ from graph_etl.infer.files.sources import find_sources
 from graph_etl.infer.names import CODE_WORDS, Namer, is_id, is_ordinal, singular, source_name
 from graph_etl.sources import headers
 from graph_etl.sources.reader import EmptyFile
-from graph_etl.staging.ledger import plural
-from graph_etl.staging.workspace import Workspace
+from graph_etl.staging.messages import plural
+from graph_etl.staging.workspace import Workspace, open_workspace
 
 NEARLY_UNIQUE = 0.9
 MOST_KEY_COLUMNS = 6
@@ -25,7 +25,7 @@ def draft_files(inputs: Sequence[str], folder: Path) -> ModelDraft:
     draft = ModelDraft(
         "Written by graph-etl init from every row of its files. Each guess has its evidence: check them."
     )
-    with Workspace() as workspace:
+    with open_workspace() as workspace:
         profiles = list(_profiles(workspace, inputs, draft))
         keys = [own_key(profile, profiles) for profile in profiles]
         files = [

@@ -16,7 +16,7 @@ from redis import RedisError
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.settings import positive_number
-from graph_etl.sources.urls import scrubbed
+from graph_etl.sources.urls import redact_message
 
 WORKER_SECONDS = 600
 PING_SECONDS = 5
@@ -77,8 +77,8 @@ class _MonitoredExecutor(dg.Executor):
             yield from self._stock.execute(plan_context, execution_plan)
             return
         except (OperationalError, RedisError) as error:
-            cause = scrubbed(str(error), self._url).rstrip(".")
-        # Raised outside `except`, since Dagster would also store the original error.
+            cause = redact_message(str(error), self._url).rstrip(".")
+        # Raised out here, since Dagster would also store the original error.
         raise GraphEtlError(
             f"The Redis in GRAPH_ETL_BROKER cannot be used: {cause}. "
             "Check its address and password, and that it runs. Then launch the run again."

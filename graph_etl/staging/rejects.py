@@ -12,8 +12,8 @@ from fsspec.implementations.local import LocalFileSystem
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.safe_names import escape_formula
-from graph_etl.sources.headers import folded
-from graph_etl.sources.urls import is_url, public, scrubbed
+from graph_etl.sources.headers import fold_name
+from graph_etl.sources.urls import is_url, redact_message, redact_url
 from graph_etl.staging.relation import Relation
 from graph_etl.staging.staged_source import StagedSource
 from graph_etl.staging.workspace import Workspace
@@ -29,8 +29,8 @@ class RejectedRows(NamedTuple):
 
 def save_rejects(workspace: Workspace, rejects: Sequence[RejectedRows], url: str) -> str:
     """Write rejects as CSV to a path or URL, and give that as users may see it."""
-    names = list({folded(name): name for source, _ in rejects for name in source.kinds}.values())
-    shown = public(url) if is_url(url) else url
+    names = list({fold_name(name): name for source, _ in rejects for name in source.kinds}.values())
+    shown = redact_url(url) if is_url(url) else url
     try:
         with _whole_file(url) as file:
             writer = csv.writer(file)
@@ -40,7 +40,7 @@ def save_rejects(workspace: Workspace, rejects: Sequence[RejectedRows], url: str
     except GraphEtlError:
         raise
     except Exception as error:  # Each file system has exceptions of its own.
-        cause = scrubbed(getattr(error, "strerror", None) or str(error) or type(error).__name__, url).rstrip(".")
+        cause = redact_message(getattr(error, "strerror", None) or str(error) or type(error).__name__, url).rstrip(".")
         raise GraphEtlError(
             f"The rejects cannot be saved in {shown}: {cause}. Nothing was written. "
             "Mend that, or name another folder or URL in GRAPH_ETL_REJECTS."
@@ -50,13 +50,13 @@ def save_rejects(workspace: Workspace, rejects: Sequence[RejectedRows], url: str
 
 def _lines(workspace: Workspace, rejected: RejectedRows, names: list[str]) -> Iterator[list[Any]]:
     """Fields beyond the header, as a ragged row has, follow the others."""
-    source, positions = rejected.source, list(map(folded, names))
-    staged = {folded(name): source.column(name) for name in source.kinds}
+    source, positions = rejected.source, list(map(fold_name, names))
+    staged = {fold_name(name): source.column(name) for name in source.kinds}
     for batch in workspace.batches(f"FROM {rejected.rows} ORDER BY origin, line", 10_000):
         for row in batch.to_pylist():
             fields = {name: row[column] for name, column in staged.items()}
             if row["fields"]:  # An invalid row keeps its fields as they came.
-                fields = {folded(name): value for name, value in json.loads(row["fields"]).items()}
+                fields = {fold_name(name): value for name, value in json.loads(row["fields"]).items()}
             known = [fields.pop(name, None) for name in positions]
             yield [source.origins[row["origin"]], row["line"], row["why"], *known, *fields.values()]
 

@@ -1,4 +1,4 @@
-"""Dates and times as people write them, to the ISO text that Neo4j prints."""
+"""Parses dates, times and durations as people write them, into the ISO text that Neo4j prints."""
 
 import datetime as dt
 import re
@@ -41,30 +41,38 @@ _ZEROED = bytes.maketrans(b"123456789", b"000000000")
 _ISO_DATE, _ISO_SECONDS = "0000-00-00", "0000-00-00T00:00:00"
 _ISO_DATETIME = rf"^{_ISO_DATE}[T ]00:00:00(?:\.0{{1,9}})?(?:Z|[+-]00(?::?00)?)?$"
 _USUAL_OFFSET = r"^[^+-]*(?:[+-](?:0\d|1[0-7])(?::?[0-5]\d)?)?$"
+_NUMBER = r"([+-]?\d{1,18})"
+_ISO_DURATION = re.compile(
+    rf"([+-]?)P(?=.)(?:{_NUMBER}Y)?(?:{_NUMBER}M)?(?:{_NUMBER}W)?(?:{_NUMBER}D)?"
+    rf"(?:T(?=.)(?:{_NUMBER}H)?(?:{_NUMBER}M)?(?:([+-]?\d{{1,18}}(?:[.,]\d{{1,9}})?)S)?)?",
+    re.IGNORECASE | re.ASCII,
+)
+_CLOCK_DURATION = re.compile(r"([+-]?)(\d{1,15}):([0-5]\d):([0-5]\d(?:[.,]\d{1,9})?)", re.ASCII)
+_AVERAGE_MONTH_SECONDS = 2_629_746
 
 
 @dataclass(frozen=True)
-class Calendar:
-    """How one column spells dates and times."""
+class TemporalParser:
+    """Parses the dates and times of a column that has these settings."""
 
     format: str | None = None
     timezone: str | None = None
     day_first: bool | None = None
 
     def date(self, text: str) -> str:
-        """A date. Only midnight may be dropped from it."""
+        """Parse a date. Without a `format`, a time other than midnight is invalid."""
         moment, nanoseconds = self._moment(text, "date")
         if not self.format and (moment.time() != dt.time() or nanoseconds):
             raise ValueError("has a time of day, which a date would lose. Use `datetime`, or give a `format`.")
         return moment.date().isoformat()
 
     def time(self, text: str) -> str:
-        """A time of day, with its offset if it has one."""
+        """Parse a time of day, with its offset if it has one."""
         moment, nanoseconds = self._moment(text, "time") if self.format else _with_time(_EPOCH.date(), text)
         return _iso(moment, nanoseconds).partition("T")[2]
 
     def datetime(self, text: str) -> str:
-        """A date with a time, zoned if it has an offset or the column a `timezone`."""
+        """Parse a datetime. The result is zoned if the text has an offset or the column has a `timezone`."""
         moment, nanoseconds = self._moment(text, "datetime")
         if self.timezone and not moment.tzinfo:
             moment = moment.replace(tzinfo=ZoneInfo(self.timezone))
@@ -106,7 +114,7 @@ class Calendar:
 
 
 def shapes(texts: pa.Array) -> pa.Array:
-    """The distinct values once each digit is 0. Finding these few costs far less than a pattern for every value.
+    """The distinct values, with each digit replaced by 0. Matching these few is far cheaper than matching all.
 
     >>> shapes(pa.array(["1.5", None, "2.7", "a12"])).to_pylist()
     ['0.0', 'a00']
@@ -118,13 +126,13 @@ def shapes(texts: pa.Array) -> pa.Array:
 
 
 def iso_dates(texts: pa.Array) -> pa.Array | None:
-    """The same column if every value is a valid ISO date."""
+    """The fast path of `TemporalParser.date`, for a column of valid ISO dates."""
     texts.cast(pa.date32())
     return texts if _all_match(shapes(texts), f"^{_ISO_DATE}$") and not _has_year_zero(texts) else None
 
 
 def iso_datetimes(texts: pa.Array) -> pa.Array | None:
-    """What `Calendar.datetime` gives for a column in ISO form, without a step per value."""
+    """The fast path of `TemporalParser.datetime`, for a column in ISO form."""
     if not _all_match(found := shapes(texts), _ISO_DATETIME) or _has_year_zero(texts):
         return None
     is_tidy = found.to_pylist() == [_ISO_SECONDS]
@@ -150,13 +158,13 @@ def iso_datetimes(texts: pa.Array) -> pa.Array | None:
 
 
 def iso_times(texts: pa.Array) -> pa.Array | None:
-    """What `Calendar.time` gives for a column in ISO form."""
+    """The fast path of `TemporalParser.time`, for a column in ISO form."""
     moments = iso_datetimes(pc.binary_replace_slice(texts, 0, 0, "2000-01-01T"))
     return None if moments is None else pc.binary_replace_slice(moments, 0, 11, "")
 
 
 def in_utc(text: str) -> str:
-    """A zoned datetime of ours as the same instant in UTC."""
+    """Move a staged datetime to UTC."""
     moment, nanoseconds = _with_time(dt.date.fromisoformat(text[:10]), text[11:])
     return _iso(moment.astimezone(dt.UTC) if moment.tzinfo else moment.replace(tzinfo=dt.UTC), nanoseconds)
 
@@ -170,7 +178,7 @@ def _zone_name(text: str, moment: dt.datetime) -> str:
 
 
 def _has_year_zero(texts: pa.Array) -> bool:
-    """Arrow takes the year 0, which no calendar of ours has."""
+    """Whether any date is in the year 0, which Arrow accepts and Python does not."""
     return bool(pc.any(pc.starts_with(texts, "0000")).as_py())
 
 
@@ -229,3 +237,39 @@ def _iso(moment: dt.datetime, nanoseconds: int) -> str:
         moment = moment.astimezone(dt.UTC)
     text = moment.isoformat()
     return text[:19] + f".{nanoseconds:09}".rstrip("0").rstrip(".") + text[19:].replace("+00:00", "Z")
+
+
+def parse_duration(text: str) -> str:
+    """Parse ISO 8601 or H:MM:SS. As in Neo4j, months, days and seconds never turn into one another.
+
+    >>> parse_duration("36:00:01.50"), parse_duration("P14M2W")
+    ('PT36H1.5S', 'P1Y2M14D')
+    """
+    if clock := _CLOCK_DURATION.fullmatch(text):
+        text = "{}PT{}H{}M{}S".format(*clock.groups())
+    if not (match := _ISO_DURATION.fullmatch(text)):
+        raise ValueError("is not a duration. Write it like PT1H30M or 1:30:00.")
+    sign = -1 if match[1] == "-" else 1
+    years, months, weeks, days, hours, minutes = (sign * int(part or 0) for part in match.groups()[1:7])
+    nanoseconds = sign * int(Decimal((match[8] or "0").replace(",", ".")) * 10**9) + (hours * 60 + minutes) * 60 * 10**9
+    months, days = years * 12 + months, weeks * 7 + days
+    if abs(months) * _AVERAGE_MONTH_SECONDS + abs(days) * 86400 + abs(nanoseconds) // 10**9 >= 2**62:
+        raise ValueError("is a longer duration than Neo4j can store.")
+    return duration_text(months, days, nanoseconds)
+
+
+def duration_text(months: int, days: int, nanoseconds: int) -> str:
+    """A duration as the text that Cypher's `toString` gives."""
+    years, months = _signed_divmod(months, 12)
+    hours, nanoseconds = _signed_divmod(nanoseconds, 3600 * 10**9)
+    minutes, nanoseconds = _signed_divmod(nanoseconds, 60 * 10**9)
+    seconds = format(Decimal(nanoseconds).scaleb(-9).normalize(), "f") if nanoseconds else 0
+    date = "".join(f"{n}{unit}" for n, unit in ((years, "Y"), (months, "M"), (days, "D")) if n)
+    time = "".join(f"{n}{unit}" for n, unit in ((hours, "H"), (minutes, "M"), (seconds, "S")) if n)
+    return f"P{date}{'T' * bool(time)}{time}" if date or time else "PT0S"
+
+
+def _signed_divmod(amount: int, unit: int) -> tuple[int, int]:
+    """Like divmod, but both parts keep the amount's sign."""
+    whole = abs(amount) // unit * (-1 if amount < 0 else 1)
+    return whole, amount - whole * unit

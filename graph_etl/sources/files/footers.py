@@ -1,4 +1,4 @@
-"""The rows below a table in a file: those that `footer` passes over, and a total that would pass for data."""
+"""Cuts off a file's `footer` rows, and detects a total that would pass for data."""
 
 import re
 from collections import deque
@@ -19,20 +19,21 @@ _FIGURE = re.compile(r"([A-Z]{3} )?[\W\d]+( [A-Z]{3})?|=.+|#[A-Z][A-Z/0]+[!?]?")
 
 
 class TotalRow(GraphEtlError):
-    """A table ends with a total. `footer` counts the rows from there on."""
+    """A table ends with a total. `footer` is the number of rows from the total to the end."""
 
-    footer = 1
+    def __init__(self, cause: str, fix: str, footer: int) -> None:
+        super().__init__(f"{cause} {fix}")
+        self.cause, self.footer = cause, footer
 
 
 def check_last_rows(last: Sequence[tuple[int, Sequence[Any]]], origin: str) -> None:
-    """Refuse a total that has only other sums and notes below it. Each row comes after its line."""
+    """Raise if a total has only other sums and notes below it. `last` has each row's line and fields."""
     error = None
     for footer, (line, fields) in enumerate(reversed(last), 1):
         if _is_sum(fields, _TOTAL):
             what, them = ("the last row", "it") if footer == 1 else (f"the first of the last {footer} rows", "them")
             fix = f"Set `footer: {footer}` to leave {them} out, or 0 to load {them}."
-            error = TotalRow(f"{origin}:{line}: {what} looks like a total. {fix}")
-            error.footer = footer
+            error = TotalRow(f"{origin}:{line}: {what} looks like a total.", fix, footer)
         elif not _is_sum(fields, _BELOW_A_TOTAL) and not _is_note(fields):
             break
     if error:
@@ -40,27 +41,27 @@ def check_last_rows(last: Sequence[tuple[int, Sequence[Any]]], origin: str) -> N
 
 
 def without_footer(batches: Iterable[Rows], footer: int | None) -> Iterator[Rows]:
-    """One file's rows less the last `footer` of them, whether those fit under the header or not."""
+    """Drop the last `footer` rows of one file, valid or not. If `footer` is not set, check for a total."""
     held: deque[Rows] = deque()
     for rows in batches:
         held.append(rows)
         while sum(map(_count, held)) - _count(held[0]) >= (LAST_ROWS if footer is None else footer or 1):
             yield held.popleft()
     if footer:
-        lines = [line for rows in held for line in (*rows.lines.to_pylist(), *(each.line for each in rows.refused))]
+        lines = [line for rows in held for line in (*rows.lines.to_pylist(), *(row.line for row in rows.invalid))]
         end = min(sorted(lines)[-footer:], default=0)
         yield from (_above(rows, end) for rows in held)
         return
     if footer is None:
-        last = [each for rows in held for each in _last_rows(rows)]
-        if any(_is_sum(fields, _TOTAL) for _, fields in last):  # A ragged total is refused, and passes for nothing.
-            last += [(each.line, list(each.fields.values())) for rows in held for each in rows.refused[-LAST_ROWS:]]
-            check_last_rows(sorted(last, key=lambda each: each[0])[-LAST_ROWS:], held[0].origin)
+        last = [row for rows in held for row in _last_rows(rows)]
+        if any(_is_sum(fields, _TOTAL) for _, fields in last):  # A ragged total is invalid, so it is never loaded.
+            last += [(row.line, list(row.fields.values())) for rows in held for row in rows.invalid[-LAST_ROWS:]]
+            check_last_rows(sorted(last, key=lambda row: row[0])[-LAST_ROWS:], held[0].origin)
     yield from held
 
 
 def _is_sum(fields: Sequence[Any], label: re.Pattern[str]) -> bool:
-    """A label and figures. A formula that was never calculated leaves only the label, in the first column."""
+    """Whether a row is a label and figures. An uncalculated formula leaves only the label, in the first column."""
     first, *others = _filled(fields) or [""]
     may_be = bool(others) or (len(fields) > 1 and bool(_filled(fields[:1])))
     return may_be and bool(label.fullmatch(first)) and all(map(_FIGURE.fullmatch, others))
@@ -72,7 +73,7 @@ def _is_note(fields: Sequence[Any]) -> bool:
 
 
 def _filled(fields: Sequence[Any]) -> list[str]:
-    return [str(each).strip() for each in fields if each is not None and str(each).strip()]
+    return [str(field).strip() for field in fields if field is not None and str(field).strip()]
 
 
 def _last_rows(rows: Rows) -> Iterator[tuple[int, Sequence[Any]]]:
@@ -82,9 +83,9 @@ def _last_rows(rows: Rows) -> Iterator[tuple[int, Sequence[Any]]]:
 
 
 def _count(rows: Rows) -> int:
-    return len(rows.lines) + len(rows.refused)
+    return len(rows.lines) + len(rows.invalid)
 
 
 def _above(rows: Rows, end: int) -> Rows:
-    keep, refused = pc.less(rows.lines, end), [each for each in rows.refused if each.line < end]
-    return replace(rows, table=rows.table.filter(keep), lines=rows.lines.filter(keep), refused=refused)
+    keep, invalid = pc.less(rows.lines, end), [row for row in rows.invalid if row.line < end]
+    return replace(rows, table=rows.table.filter(keep), lines=rows.lines.filter(keep), invalid=invalid)

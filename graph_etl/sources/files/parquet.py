@@ -1,16 +1,16 @@
-"""Parquet files, with their own types."""
+"""Reads Parquet files, whose columns have types of their own."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.sources.files.paths import File, find_files
-from graph_etl.sources.headers import needed
+from graph_etl.sources.files.paths import SourceFile, find_files
+from graph_etl.sources.headers import split_needed
 from graph_etl.sources.limits import batch_rows, check_columns, check_expansion
-from graph_etl.sources.reader import Reader, Rows, numbered
+from graph_etl.sources.reader import Reader, ReadResult, Rows, numbered
 
 
 class ParquetReader(Reader):
@@ -20,23 +20,24 @@ class ParquetReader(Reader):
         with _opened(find_files(self.request)[0]) as parquet:
             return list(parquet.schema_arrow.names)
 
-    def read(self) -> Iterator[Rows]:
+    def read(self) -> Generator[Rows, None, ReadResult]:
         for file in find_files(self.request):
             with _opened(file) as parquet:
                 schema, first = parquet.schema_arrow, 1
                 check_columns(len(schema), file.origin)
                 # pandas saves an index that has no name under this one.
                 names = [name for name in schema.names if not name.startswith("__index_level_")]
-                names, self.unread_columns = needed(self.request, names)
+                names, unread = split_needed(self.request, names)
                 empty = pa.schema([field for field in schema if field.name in names]).empty_table()
                 yield Rows(file.origin, empty, numbered(first, 0))
                 for batch in parquet.iter_batches(_batch_rows(parquet.metadata, file), columns=names):
                     yield Rows(file.origin, pa.table(batch), numbered(first, len(batch)))
                     first += len(batch)
+        return ReadResult(unread_columns=unread)
 
 
 @contextmanager
-def _opened(file: File) -> Iterator[pq.ParquetFile]:
+def _opened(file: SourceFile) -> Iterator[pq.ParquetFile]:
     with file.open(seekable=True) as stream:
         try:
             # In nanoseconds, the year 9999 of Spark's and Hive's timestamps would silently wrap around.
@@ -45,7 +46,7 @@ def _opened(file: File) -> Iterator[pq.ParquetFile]:
             raise GraphEtlError(f"{file.origin} cannot be read as Parquet: {error}") from None
 
 
-def _batch_rows(metadata: pq.FileMetaData, file: File) -> int:
+def _batch_rows(metadata: pq.FileMetaData, file: SourceFile) -> int:
     groups = [metadata.row_group(number) for number in range(metadata.num_row_groups)]
     chunks = [group.column(number) for group in groups for number in range(group.num_columns)]
     size = sum(chunk.total_uncompressed_size for chunk in chunks)

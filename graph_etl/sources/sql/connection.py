@@ -1,18 +1,22 @@
-"""Connections to the model's SQL databases, with errors that hold no password."""
+"""Connects to SQL databases, with timeouts and with errors that hold no password."""
 
 import os
 import re
+import socket
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
+from typing import Any, Self
 
 import sqlalchemy as sa
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.model import Model
-from graph_etl.sources.sql.timeouts import AnswerTimer, connect_within
-from graph_etl.sources.urls import without
+from graph_etl.sources.reader import Request
+from graph_etl.sources.urls import redact_secrets
 
 CONNECT_SECONDS = 10
 MARKS_TABLE = "_graph_etl_marks"  # Where outputs keep their state.
@@ -24,7 +28,7 @@ _DEFAULT_DRIVERS = {
     "mssql": "mssql+pymssql",
 }
 _EXTRAS = {"postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql", "mssql": "mssql"}
-# Probes find a host that has vanished within a minute.
+# TCP keepalives find a host that has vanished within a minute.
 _LIBPQ = {"connect_timeout": CONNECT_SECONDS, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
 _OPTIONS: dict[str, Mapping[str, object]] = {
     "psycopg": _LIBPQ | {"client_encoding": "utf8"},  # Else a SQL_ASCII database would give bytes.
@@ -36,9 +40,9 @@ _TIMEOUT_OPTIONS = {"pymysql": ("read_timeout", "write_timeout"), "pymssql": ("t
 _SECRET_KEY = re.compile("pass|pwd|secret|token|key|odbc_connect", re.IGNORECASE)
 
 
-def database_url(model: Model, name: str) -> sa.URL:
+def database_url(owner: Model | Request, name: str) -> sa.URL:
     """The URL of an entry of `databases`, with its password and with a SQLite path made absolute."""
-    database = model.file.databases[name]
+    database = owner.databases[name]
 
     def variable(key: str) -> str:
         if not (value := os.environ.get(getattr(database, key))):
@@ -48,30 +52,30 @@ def database_url(model: Model, name: str) -> sa.URL:
     try:
         url = sa.make_url(database.url or variable("url_env"))
     except (sa.exc.ArgumentError, ValueError):
-        raise model.error(("databases", name), "the URL must look like postgresql://user@host/database.") from None
+        raise owner.error(("databases", name), "the URL must look like postgresql://user@host/database.") from None
     # An @ in a password ends it early, and the rest would show up in errors as a host or a database.
     if url.password is not None and "@" in f"{url.host}{url.database or url.query}":
-        raise model.error(("databases", name), "write an @ in the password as %40, or use `password_env`.")
+        raise owner.error(("databases", name), "write an @ in the password as %40, or use `password_env`.")
     url = url.set(drivername=_DEFAULT_DRIVERS.get(url.drivername, url.drivername))
     if url.get_backend_name() == "sqlite" and url.database:
-        return url.set(database=str(model.folder / url.database))
+        return url.set(database=str(owner.folder / url.database))
     return url.set(password=variable("password_env")) if database.password_env else url
 
 
 @contextmanager
 def connect(url: sa.URL, name: str, *, may_create: bool = False, timeout: int | None = None) -> Iterator[sa.Connection]:
-    """A connection whose failures, also while it is used, name the database and hide its password.
+    """Open a connection. Its errors, also while it is used, name the database and hide the password.
 
     `timeout` is the seconds to wait for any one answer.
     """
     backend = url.get_backend_name()
     if backend == "sqlite" and not may_create and not Path(url.database or "").is_file():
         raise GraphEtlError(f"The database {name} is not at {url.database}.")
-    failures: tuple[type[Exception], ...] = (sa.exc.SQLAlchemyError,)
+    driver_errors: tuple[type[Exception], ...] = (sa.exc.SQLAlchemyError,)
     connection, timer = None, AnswerTimer(timeout)
     try:
         engine = _engine(url, name, timeout)
-        failures += (engine.dialect.loaded_dbapi.Error,)
+        driver_errors += (engine.dialect.loaded_dbapi.Error,)
         with _connected(engine, name) as connection:
             try:
                 timer.watch(connection)
@@ -79,14 +83,14 @@ def connect(url: sa.URL, name: str, *, may_create: bool = False, timeout: int | 
                     connection.exec_driver_sql("SET TIME ZONE 'UTC'")
                     connection.commit()
                 yield connection
-            except failures:
+            except driver_errors:
                 connection.invalidate()  # If it is lost, the rollback on closing would fail too.
                 raise
-    except failures as error:
-        said = "it timed out" if timer.has_expired else _hidden(getattr(error, "orig", None) or error, url)
-        if connection is not None and timeout and re.search("timed out|wait timeout", said):
-            said += ". If it is only slow, raise its `timeout`."
-        raise GraphEtlError(f"The database {name} failed: {said}") from None
+    except driver_errors as error:
+        message = "it timed out" if timer.has_expired else _redacted(getattr(error, "orig", None) or error, url)
+        if connection is not None and timeout and re.search("timed out|wait timeout", message):
+            message += ". If it is only slow, raise its `timeout`."
+        raise GraphEtlError(f"The database {name} failed: {message}") from None
     finally:
         timer.stop()
 
@@ -110,7 +114,7 @@ def _engine(url: sa.URL, name: str, timeout: int | None) -> sa.Engine:
         fix = f"graph-etl with its [{_EXTRAS[backend]}] extra" if backend in _EXTRAS else "it"
         raise GraphEtlError(f"The database {name} needs the driver {error.name}. Install {fix}.") from None
     except (ValueError, TypeError) as error:
-        raise GraphEtlError(f"The URL of the database {name} has a bad option: {_hidden(error, url)}") from None
+        raise GraphEtlError(f"The URL of the database {name} has a bad option: {_redacted(error, url)}") from None
 
 
 def _connected(engine: sa.Engine, name: str) -> sa.Connection:
@@ -122,9 +126,68 @@ def _connected(engine: sa.Engine, name: str) -> sa.Connection:
     except TimeoutError:
         raise GraphEtlError(f"The database {name} failed: the login timed out. Check its host and port.") from None
     except (ValueError, TypeError) as error:  # How drivers refuse an option, or a password that they cannot encode.
-        raise GraphEtlError(f"The database {name} cannot be opened: {_hidden(error, engine.url)}") from None
+        raise GraphEtlError(f"The database {name} cannot be opened: {_redacted(error, engine.url)}") from None
 
 
-def _hidden(error: object, url: sa.URL) -> str:
+def _redacted(error: object, url: sa.URL) -> str:
     given = [value for key, values in url.normalized_query.items() if _SECRET_KEY.search(key) for value in values]
-    return without(str(error), [url.password or "", *given])
+    return redact_secrets(str(error), [url.password or "", *given])
+
+
+class AnswerTimer:
+    """Shuts down a psycopg connection's socket when the server has not answered in time.
+
+    Each statement that SQLAlchemy sends restarts the timer. Code that calls psycopg itself calls `restart` first.
+    """
+
+    def __init__(self, seconds: int | None) -> None:
+        self.has_expired = False
+        self._seconds = seconds
+        self._timer: threading.Timer | None = None
+
+    @classmethod
+    def of(cls, connection: sa.Connection) -> Self:
+        """The timer that watches a psycopg connection."""
+        timer: Self = connection.info[cls]
+        return timer
+
+    def watch(self, connection: sa.Connection) -> None:
+        """Time the connection's statements, if its driver is psycopg."""
+        if connection.dialect.driver == "psycopg":
+            self._driver: Any = connection.connection.driver_connection
+            connection.info[type(self)] = self
+            for event in ("before_cursor_execute", "commit", "rollback"):
+                sa.event.listen(connection, event, lambda *_: self.restart())
+
+    def restart(self) -> None:
+        """Give the server the whole timeout, from now."""
+        self.stop()
+        if self._seconds:
+            self._timer = threading.Timer(self._seconds, self._expire)
+            self._timer.daemon = True
+            self._timer.start()
+
+    def stop(self) -> None:
+        """Stop timing, such as while a statement runs that nobody waits for yet."""
+        if self._timer:
+            self._timer.cancel()
+
+    def _expire(self) -> None:
+        if self._driver.info.transaction_status.name == "ACTIVE":  # Else the answer has come.
+            self.has_expired = True
+            with suppress(OSError), socket.fromfd(self._driver.fileno(), socket.AF_INET, socket.SOCK_STREAM) as copy:
+                copy.shutdown(socket.SHUT_RDWR)
+
+
+def connect_within(engine: sa.Engine, seconds: int) -> sa.Connection:
+    """A new connection, or TimeoutError. A login that hangs is left to a daemon thread."""
+    login: Future[sa.Connection] = Future()
+
+    def log_in() -> None:
+        try:
+            login.set_result(engine.connect())
+        except Exception as error:
+            login.set_exception(error)
+
+    threading.Thread(target=log_in, name="graph-etl-login", daemon=True).start()
+    return login.result(seconds)

@@ -55,12 +55,11 @@ class Project:
             database.executescript(script)
 
     def load(self, *names, partitions=None, full=False, step="load"):
-        """Each asset's outcome, under its label or type."""
+        """Each asset's outcome, under its label or type. A name is a label, a type or one asset, as `node/A/part`."""
         model, window = load_model(self.path), Window(partitions and tuple(partitions), full)
         with Loader(model, lambda: self.graph.settings) as loader:
-            entries = [
-                entry for entry in in_order(model) if entry in model.entries and (not names or entry.name in names)
-            ]
+            entries = [entry for entry in in_order(model) if entry in model.entries]
+            entries = [entry for entry in entries if not names or {entry.name, str(entry)} & set(names)]
             outcomes = {"/".join(entry.path[1:]): getattr(loader, step)(entry, window) for entry in entries}
         assert [outcome.unaccounted for outcome in outcomes.values()] == [0] * len(outcomes)
         return outcomes

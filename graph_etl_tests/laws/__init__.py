@@ -1,0 +1,14 @@
+"""One model-based test of two laws: same sources, same graph; and a load removes only what the model describes.
+
+| File | Job |
+|---|---|
+| `models.py` | a model as plain data, and its YAML |
+| `drawing.py` | random models |
+| `sources.py` | rows, their files and random edits |
+| `precedence.py` | which of an entity's rows give its values |
+| `oracle.py` | what the graph and the output tables must be once loads have covered all rows |
+| `safety.py` | what no load may do, not even a slice or one that crashes |
+| `application.py` | another writer in the same graph |
+| `product.py` | the only file that calls graph-etl |
+| `test_laws.py` | the state machine |
+"""

@@ -1,0 +1,53 @@
+"""Another writer in the same graph. Each function gives Cypher statements."""
+
+from graph_etl_tests.laws.models import SUBLABELS, Node, Relationship
+
+OWN_IDS = [8, 9]  # No source has these.
+
+
+def draw_additions(dice, model, snapshot):
+    """A property, a label and a relationship of the application's own, and one of a type that the model loads."""
+    nodes = sorted(each for each in snapshot if isinstance(each, Node))
+    relationships = sorted((each for each in snapshot if isinstance(each, Relationship)), key=repr)
+    if not nodes:
+        return []
+    statements = [
+        f"MATCH {pattern('n', dice.choice(nodes))} SET n.note = 'app'",
+        f"MATCH {pattern('n', dice.choice(nodes))} SET n:Flagged",
+    ]
+    if relationships:
+        one = dice.choice(relationships)
+        statements.append(f"MATCH {pattern('a', one.start)}-[r:{one.type}]->{pattern('b', one.end)} SET r.note = 'app'")
+    # Without `detach`, a relationship from outside the model rightly stops a delete.
+    if free := [node for node in nodes if all(each.detach for each in model.mappings_of(node) if each.delete)]:
+        statements.append(
+            f"MATCH {pattern('a', dice.choice(free))}, {pattern('b', dice.choice(free))} MERGE (a)-[:LIKES]->(b)"
+        )
+    mapping = dice.choice(model.relationships)
+    if mapping.scope or not mapping.cardinality:  # Else a second neighbour would break what the model declares.
+        statements += draw_sibling(dice, mapping, snapshot, nodes)
+    return [each for each in statements if dice.random() < 0.7]
+
+
+def draw_sibling(dice, mapping, snapshot, nodes):
+    """A relationship of the mapping's type, between a loaded node and one of the application's."""
+    near, far, arrows = mapping.start, mapping.end, ("-", "->")
+    if mapping.single_sides == ("end",):
+        near, far, arrows = far, near, ("<-", "-")
+    loaded = [node for node in nodes if f":{near.label}" in snapshot[node] and node.id not in OWN_IDS]
+    own = pattern("b", Node(SUBLABELS.get(far.label, far.label), dice.choice(OWN_IDS)))
+    link = f"[:{mapping.entry} {{origin: 'app'}}]".join(arrows)
+    return [
+        f"MATCH {pattern('a', node)} MERGE {own} SET b:{far.label} MERGE (a){link}(b)"
+        for node in dice.sample(loaded, min(len(loaded), 1))
+    ]
+
+
+def withdrawal(model):
+    """What a user does when a load refuses to replace relationships that someone else wrote."""
+    types = "|".join(sorted({each.entry for each in model.relationships if each.is_implied_to_one}))
+    return [f"MATCH ()-[r:{types} {{origin: 'app'}}]->() DELETE r", f"MATCH ()-[r:{types}]->() REMOVE r.note"]
+
+
+def pattern(variable, node):
+    return f"({variable}:{node.label} {{id: {node.id}}})"

@@ -1,0 +1,128 @@
+"""Which of an entity's rows give its values: first within each mapping, then across mappings."""
+
+from itertools import combinations
+from typing import NamedTuple
+
+from graph_etl_tests.laws.models import Mapping, Output, RelationshipMapping
+
+OTHER_SIDE = {"start": "end", "end": "start"}
+LOWEST = -1
+
+
+class Tie(Exception):
+    """Rows disagree, and nothing says which wins."""
+
+
+class Claim(NamedTuple):
+    """What one mapping says of one entity. `values` and `cursors` have an item for each column."""
+
+    mapping: Mapping
+    values: dict
+    cursors: dict
+    partition: str
+    latest: int
+
+
+def cursor_of(mapping, row):
+    return row["v"] if mapping.source.has_cursor and row["v"] is not None else LOWEST
+
+
+def partition_of(mapping, row):
+    return row["part"] if mapping.source.partitioned_by else ""
+
+
+def latest_of(mapping, row):
+    return row["rank"] if mapping.on_conflict == "latest" and row["rank"] is not None else LOWEST
+
+
+def highest(items, key):
+    top = max(map(key, items), default=None)
+    return [each for each in items if key(each) == top]
+
+
+def claim_of(mapping, rows, columns):
+    """`latest`, the partition and `first` or `last` pick whole rows. Those that remain merge field by field."""
+    rows = highest(rows, lambda row: (latest_of(mapping, row), partition_of(mapping, row)))
+    rows = {"first": rows[:1], "last": rows[-1:]}.get(mapping.on_conflict, rows)
+    claim = Claim(mapping, {}, {}, partition_of(mapping, rows[0]), latest_of(mapping, rows[0]))
+
+    def settle(column, rows):
+        givers = highest([row for row in rows if row[column] is not None], lambda row: cursor_of(mapping, row))
+        if len({row[column] for row in givers}) > 1:
+            raise Tie(f"{mapping.asset}: {column}")
+        claim.values[column] = givers[0][column] if givers else None
+        claim.cursors[column] = cursor_of(mapping, givers[0]) if givers else LOWEST
+
+    if "gone" in columns:
+        settle("gone", [row | {"gone": bool(row["gone"])} for row in rows])
+        if tombstones := [cursor_of(mapping, row) for row in rows if row["gone"]]:
+            rows = [row for row in rows if cursor_of(mapping, row) > max(tombstones)]
+    for column in set(columns) - {"gone"}:
+        settle(column, rows)
+    return claim
+
+
+def winning_offer(mappings, offers):
+    """The winning one of some (claim, column), or None if all are blank. `mappings` are in rising order."""
+    offers = [(claim, column) for claim, column in offers if claim.values[column] is not None]
+    if all(each.on_conflict == "latest" for each in mappings):
+        offers = highest(offers, lambda offer: offer[0].latest)
+
+    def place(offer):
+        return mappings.index(offer[0].mapping)
+
+    def age(offer):
+        return offer[0].partition, offer[0].cursors[offer[1]], place(offer)
+
+    best_by_source = {offer[0].mapping.source: offer for offer in sorted(offers, key=age)}
+    return max(best_by_source.values(), key=place, default=None)
+
+
+def winning_value(mappings, offers):
+    offer = winning_offer(mappings, offers)
+    return offer and offer[0].values[offer[1]]
+
+
+def neighbour(mappings, rows, side):
+    """The one node that a to-one leads to from `side`, or None. `rows` has that node's rows for each mapping."""
+    offers = []
+    for mapping in (each for each in mappings if rows.get(each)):
+        column = getattr(mapping, OTHER_SIDE[side]).column
+        offers.append((claim_of(mapping, rows[mapping], [column]), column))
+    if not all(each.on_conflict == "latest" for each in mappings):
+        newest = {claim.mapping.source: claim.partition for claim, _ in sorted(offers, key=lambda o: o[0].partition)}
+        offers = [(claim, column) for claim, column in offers if claim.partition == newest[claim.mapping.source]]
+    offer = winning_offer(mappings, offers)
+    return offer and getattr(offer[0].mapping, OTHER_SIDE[side]).node(offer[0].values)
+
+
+def upserted_row(output, rows):
+    winners = highest(rows, lambda row: (partition_of(output, row), cursor_of(output, row)))
+    if len(winners) > 1:
+        raise Tie(output.asset)
+    return winners[0]
+
+
+def could_tie(model, source, rows):
+    """Whether any two rows tie. Rows that outrank them may be in a partition not yet loaded, or be skipped."""
+    mappings = [each for each in model.mappings if each.source == source]
+    try:
+        for mapping in mappings:
+            for pair in combinations(filter(mapping.takes, rows), 2):
+                settle_pair(mapping, list(pair))
+    except Tie:
+        return True
+    return False
+
+
+def settle_pair(mapping, pair):
+    first, second = map(mapping.entity, pair)
+    if isinstance(mapping, Output):
+        if first == second and mapping.upserts:
+            upserted_row(mapping, pair)
+    elif first == second:
+        claim_of(mapping, pair, mapping.columns)
+    elif isinstance(mapping, RelationshipMapping) and not mapping.name:
+        for side in mapping.single_sides:
+            if getattr(first, side) and getattr(first, side) == getattr(second, side):
+                neighbour([mapping], {mapping: pair}, side)

@@ -112,6 +112,11 @@ class Mapping:
     def has_in_scope(self, fields):
         return all(fields.get(name) == value for name, value in self.scope.items())
 
+    def deletes_if_missing(self, fields):
+        """An entity that stores no partition is in none, so no partition can overwrite it."""
+        is_placed = "part" in fields or not self.source.partitioned_by
+        return self.delete == "missing" and self.has_in_scope(fields) and is_placed
+
     def as_yaml(self):
         return filled(
             name=self.name,

@@ -134,8 +134,7 @@ class Oracle:
         if old is None:
             named_add_none = any(each.delete or getattr(each, "single_sides", ()) for each in unnamed)
             return ABSENT if named_add_none else updated
-        deleters = [each for each in unnamed if each.delete == "missing" and each.has_in_scope(old)]
-        if not deleters:
+        if not any(each.deletes_if_missing(old) for each in unnamed):
             return updated
         return ABSENT if self.was_read_whole(unnamed, old) else ABSENT | updated
 

@@ -30,7 +30,7 @@ def may_remove(model, rows, described, before, entity):
         if any(map(mapping.marks_deleted, own_rows.get(mapping, ()))):
             return True
         is_missing = all(each.name for each in own_rows) and not is_empty_for(mapping.source, rows, old)
-        if mapping.delete == "missing" and is_missing:
+        if mapping.deletes_if_missing(old) and is_missing:
             return True
     if not isinstance(entity, Relationship):
         return False

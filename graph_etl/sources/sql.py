@@ -14,10 +14,11 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from graph_etl.errors import nearest
+from graph_etl.model.model import Model
 from graph_etl.sources.databases import column_name, connect, database_url
 from graph_etl.sources.headers import matches, needed
 from graph_etl.sources.limits import MOST_LISTED_ROWS
-from graph_etl.sources.reader import Reader, Refusal, Rows, in_batches, numbered, unplaced
+from graph_etl.sources.reader import Bounds, Reader, Refusal, Rows, in_batches, numbered, unplaced
 from graph_etl.sources.records import from_columns
 from graph_etl.sources.sql_bounds import within
 from graph_etl.sources.sql_session import Session, SqlColumn, reflected_column
@@ -50,14 +51,9 @@ class SqlReader(Reader):
 
     @contextmanager
     def _session(self) -> Iterator[tuple[Session, str]]:
-        """A read-only transaction, and the statement that gives all the rows."""
-        model, name = self.request.model, str(self.source.database_name)
-        with connect(database_url(model, name), name, timeout=model.file.databases[name].timeout) as connection:
-            driver = connection.dialect.driver
-            session: Session = (resolve_name(SESSIONS[driver]) if driver in SESSIONS else Session)(connection)
-            connection.rollback()  # A transaction's mode is set before its first statement.
-            session.begin()
-            yield session, self._select(session) if self.source.table else _one_statement(self.source.location)
+        """A session, and the statement that gives all the rows."""
+        with read_only_session(self.request.model, str(self.source.database_name)) as session:
+            yield session, self._select(session) if self.source.table else one_statement(self.source.location)
 
     def _select(self, session: Session) -> str:
         """SQL for those columns of the table that the model needs."""
@@ -90,15 +86,18 @@ class SqlReader(Reader):
         is_plain = len({name.partition(":")[0].casefold() for name in names}) == len(names)
         if not bounds or not is_plain or self._relies_on_order():
             return statement, None
-        found = matches(names, [bounds.column]).get(bounds.column)
-        column = next((each for each in columns if each.name == found), None)
-        if not column or not (wanted := within(session, self.source, column, bounds)):
+
+        def condition(limits: Bounds) -> str | None:
+            found = matches(names, [limits.column]).get(limits.column)
+            column = next((each for each in columns if each.name == found), None)
+            return column and within(session, self.source, column, limits)
+
+        conditions, known = list(map(condition, bounds)), everywhere and condition(everywhere)
+        if not all(conditions) or (everywhere and not known):
             return statement, None
-        rows, outside = f"({statement}\n) AS q", None
-        if everywhere:
-            if not (known := within(session, self.source, column, everywhere)):
-                return statement, None
-            outside = f"{rows} WHERE NOT ({known})"
+        self.is_bounded = True
+        wanted, rows = " OR ".join(map(str, conditions)), f"({statement}\n) AS q"
+        wanted, outside = (f"({wanted}) AND ({known})", f"{rows} WHERE NOT ({known})") if known else (wanted, None)
         return f"{statement} WHERE {wanted}" if self.source.table else f"SELECT * FROM {rows} WHERE {wanted}", outside
 
     def _unplaced(self, session: Session, outside: str) -> list[Refusal]:
@@ -138,6 +137,17 @@ class SqlReader(Reader):
         return replace(rows, table=pa.table(arrays, names))
 
 
-def _one_statement(query: str) -> str:
+@contextmanager
+def read_only_session(model: Model, database: str) -> Iterator[Session]:
+    """A read-only transaction in one of the model's databases."""
+    with connect(database_url(model, database), database, timeout=model.file.databases[database].timeout) as connection:
+        driver = connection.dialect.driver
+        session: Session = (resolve_name(SESSIONS[driver]) if driver in SESSIONS else Session)(connection)
+        connection.rollback()  # A transaction's mode is set before its first statement.
+        session.begin()
+        yield session
+
+
+def one_statement(query: str) -> str:
     """A query without the semicolon at its end, so that it can stand within another."""
     return re.sub(r";(?:\s|--[^\n']*+)*+$", "", query.strip())

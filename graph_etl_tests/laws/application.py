@@ -18,15 +18,21 @@ def draw_additions(dice, model, snapshot):
     if relationships:
         one = dice.choice(relationships)
         statements.append(f"MATCH {pattern('a', one.start)}-[r:{one.type}]->{pattern('b', one.end)} SET r.note = 'app'")
-    # Without `detach`, a relationship from outside the model rightly stops a delete.
-    if free := [node for node in nodes if all(each.detach for each in model.mappings_of(node) if each.delete)]:
+    if free := [node for node in nodes if may_attach(model, node.label)]:
         statements.append(
             f"MATCH {pattern('a', dice.choice(free))}, {pattern('b', dice.choice(free))} MERGE (a)-[:LIKES]->(b)"
         )
     mapping = dice.choice(model.relationships)
-    if mapping.scope or not mapping.cardinality:  # Else a second neighbour would break what the model declares.
+    ends_are_free = all(may_attach(model, end.label) for end in (mapping.start, mapping.end))
+    # Without a scope, a second neighbour would break a cardinality that the model declares.
+    if ends_are_free and (mapping.scope or not mapping.cardinality):
         statements += draw_sibling(dice, mapping, snapshot, nodes)
     return [each for each in statements if dice.random() < 0.7]
+
+
+def may_attach(model, label):
+    """Without `detach`, a relationship from outside the model rightly stops a delete."""
+    return all(each.detach for each in model.nodes if each.entry == label and each.delete)
 
 
 def draw_sibling(dice, mapping, snapshot, nodes):

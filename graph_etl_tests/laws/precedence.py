@@ -1,6 +1,6 @@
 """Which of an entity's rows give its values: first within each mapping, then across mappings."""
 
-from itertools import combinations
+from itertools import combinations, groupby, product
 from typing import NamedTuple
 
 from graph_etl_tests.laws.models import Mapping, Output, RelationshipMapping
@@ -67,15 +67,15 @@ def winning_offer(mappings, offers):
     offers = [(claim, column) for claim, column in offers if claim.values[column] is not None]
     if all(each.on_conflict == "latest" for each in mappings):
         offers = highest(offers, lambda offer: offer[0].latest)
+    # Neighbouring mappings of one source form a run, within which the newer row counts before their order.
+    runs = [number for number, (_, run) in enumerate(groupby(mappings, lambda each: each.source)) for _ in run]
 
-    def place(offer):
-        return mappings.index(offer[0].mapping)
+    def rank(offer):
+        claim, column = offer
+        place = mappings.index(claim.mapping)
+        return runs[place], claim.partition, claim.cursors[column], place
 
-    def age(offer):
-        return offer[0].partition, offer[0].cursors[offer[1]], place(offer)
-
-    best_by_source = {offer[0].mapping.source: offer for offer in sorted(offers, key=age)}
-    return max(best_by_source.values(), key=place, default=None)
+    return max(offers, key=rank, default=None)
 
 
 def winning_value(mappings, offers):
@@ -112,7 +112,19 @@ def could_tie(model, source, rows):
                 settle_pair(mapping, list(pair))
     except Tie:
         return True
-    return False
+    to_one = [each for each in mappings if getattr(each, "cardinality", None) and not each.name]
+    return any(lead_to_two_labels(*pair, rows) for pair in combinations(to_one, 2))
+
+
+def lead_to_two_labels(first, second, rows):
+    """Mappings that lead to different labels have no order, so only a newer row settles a node's neighbour."""
+
+    def standing(row):
+        return row[first.start.column], partition_of(first, row), cursor_of(first, row)
+
+    pairs = product(filter(first.takes, rows), filter(second.takes, rows))
+    are_rivals = first.entry == second.entry and first.end.label != second.end.label
+    return are_rivals and any(standing(one) == standing(other) for one, other in pairs)
 
 
 def settle_pair(mapping, pair):

@@ -149,8 +149,7 @@ class Oracle:
         allowed, offers = Allowed.exactly(old), defaultdict(list)
         for claim in claims:
             for name, value in claim.mapping.scope.items():
-                cursor = max(claim.cursors.values(), default=-1)
-                offers[name].append((claim._replace(values={name: value}, cursors={name: cursor}), name))
+                offers[name].append((claim._replace(values={name: value}), name))
             for name, column in claim.mapping.properties.items():
                 offers[name].append((claim, column))
         unnamed = [each for each in mappings if not each.name]

@@ -14,11 +14,11 @@ class Tie(Exception):
 
 
 class Claim(NamedTuple):
-    """What one mapping says of one entity. `values` and `cursors` have an item for each column."""
+    """What one mapping says of one entity. `values` has an item for each column."""
 
     mapping: Mapping
     values: dict
-    cursors: dict
+    cursor: int
     partition: str
     latest: int
 
@@ -44,14 +44,14 @@ def claim_of(mapping, rows, columns):
     """`latest`, the partition and `first` or `last` pick whole rows. Those that remain merge field by field."""
     rows = highest(rows, lambda row: (latest_of(mapping, row), partition_of(mapping, row)))
     rows = {"first": rows[:1], "last": rows[-1:]}.get(mapping.on_conflict, rows)
-    claim = Claim(mapping, {}, {}, partition_of(mapping, rows[0]), latest_of(mapping, rows[0]))
+    cursor = max(cursor_of(mapping, row) for row in rows)
+    claim = Claim(mapping, {}, cursor, partition_of(mapping, rows[0]), latest_of(mapping, rows[0]))
 
     def settle(column, rows):
         givers = highest([row for row in rows if row[column] is not None], lambda row: cursor_of(mapping, row))
         if len({row[column] for row in givers}) > 1:
             raise Tie(f"{mapping.asset}: {column}")
         claim.values[column] = givers[0][column] if givers else None
-        claim.cursors[column] = cursor_of(mapping, givers[0]) if givers else LOWEST
 
     if "gone" in columns:
         settle("gone", [row | {"gone": bool(row["gone"])} for row in rows])
@@ -71,9 +71,9 @@ def winning_offer(mappings, offers):
     runs = [number for number, (_, run) in enumerate(groupby(mappings, lambda each: each.source)) for _ in run]
 
     def rank(offer):
-        claim, column = offer
+        claim = offer[0]
         place = mappings.index(claim.mapping)
-        return runs[place], claim.partition, claim.cursors[column], place
+        return runs[place], claim.partition, claim.cursor, place
 
     return max(offers, key=rank, default=None)
 
@@ -88,7 +88,10 @@ def neighbour(mappings, rows, side):
     offers = []
     for mapping in (each for each in mappings if rows.get(each)):
         column = getattr(mapping, OTHER_SIDE[side]).column
-        offers.append((claim_of(mapping, rows[mapping], [column]), column))
+        reference = claim_of(mapping, rows[mapping], [column]).values[column]
+        # A newer row with an empty reference does not make this one newer.
+        givers = [row for row in rows[mapping] if row[column] == reference]
+        offers.append((claim_of(mapping, givers, [column]), column))
     if not all(each.on_conflict == "latest" for each in mappings):
         newest = {claim.mapping.source: claim.partition for claim, _ in sorted(offers, key=lambda o: o[0].partition)}
         offers = [(claim, column) for claim, column in offers if claim.partition == newest[claim.mapping.source]]

@@ -79,9 +79,9 @@ def _other_columns(context: LoadContext, difference: Difference) -> Iterator[str
         matches_none = sizes["created"] and not difference.matched
         if matches_none if is_renamed else sizes["created"] or sizes["updated"]:
             yield (
-                f"The key of {difference.wanted.entities} comes from {list(added[0].values())} now, but was loaded from "
-                f"{list(dropped[0].values())}, so this load would double or mix up what the graph has. Put the old "
-                "columns back, or first give the graph's keys their new values, or delete those entities."
+                f"The key of {difference.wanted.entities} comes from {list(added[0].values())} now, but was loaded "
+                f"from {list(dropped[0].values())}, so this load would double or mix up what the graph has. Put the "
+                "old columns back, or first give the graph's keys their new values, or delete those entities."
             )
 
 

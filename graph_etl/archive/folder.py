@@ -27,14 +27,14 @@ class Folder:
     def __init__(self, files: fsspec.AbstractFileSystem, root: str, location: str) -> None:
         self.files, self._root, self._location = files, root.rstrip("/"), location
         self.is_local = isinstance(files, LocalFileSystem)
-        self.shown = self._root if self.is_local else urls.public(location).rstrip("/")
+        self.shown = self._root if self.is_local else urls.redact_url(location).rstrip("/")
 
     @classmethod
     def at(cls, location: str) -> "Folder":
         """The folder at a path or URL. Some file systems connect at once."""
         if "://" not in location:  # In a mere path, fsspec would take :: for a chain of file systems.
             return cls(LocalFileSystem(), make_path_posix(location), location)
-        shown = urls.public(location)
+        shown = urls.redact_url(location)
         try:
             files, root = fsspec.core.url_to_fs(location)
         except (ValueError, TypeError, ImportError) as error:
@@ -51,7 +51,7 @@ class Folder:
         if "://" not in location:
             return cls.at(str(Path(location).parent)), Path(location).name
         # The name is looked for in what is public, since a password may hold / and ?.
-        name = urls.public(location).partition("://")[2].partition("/")[2].rpartition("/")[2]
+        name = urls.redact_url(location).partition("://")[2].partition("/")[2].rpartition("/")[2]
         return cls.at(re.sub(rf"/{re.escape(name)}(?=[?#]|$)", "/", location, count=1)), name
 
     def path(self, name: str) -> str:
@@ -151,7 +151,7 @@ class Folder:
 
 def _cause(error: Exception, location: str) -> str:
     text = (str(error) or type(error).__name__).rstrip(".")
-    return urls.scrubbed(text, location) if "://" in location else text
+    return urls.redact_message(text, location) if "://" in location else text
 
 
 def blocks_of(stream: BinaryIO) -> Iterator[bytes]:

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from graph_etl.archive import cells
 from graph_etl.archive.folder import blocks_of
 from graph_etl.archive.manifest import EndReference, Entity, FileColumn, ManifestFile, Pattern, Role
-from graph_etl.spreadsheets import harmless
+from graph_etl.safe_names import escape_formula
 from graph_etl.staging import sql
 from graph_etl.staging.relation import Relation
 from graph_etl.staging.workspace import Workspace
@@ -122,7 +122,7 @@ def write_csv(workspace: Workspace, table: ExportTable, path: Path, escape_formu
     query = table.query([_csv_value(column, escape_formulas) for column in table.columns])
     options = r"FORMAT csv, HEADER false, NEW_LINE '\r\n', COMPRESSION none, USE_TMP_FILE false"
     ((rows,),) = workspace.rows(f"COPY ({query}) TO {sql.constant(str(path))} ({options})")
-    names = [harmless(column.spec.name) if escape_formulas else column.spec.name for column in table.columns]
+    names = [escape_formula(column.spec.name) if escape_formulas else column.spec.name for column in table.columns]
     header = ",".join(name if re.fullmatch(r"\w+", name) else '"' + name.replace('"', '""') + '"' for name in names)
     with path.open("rb") as stream:
         start = io.StringIO(stream.read(PREVIEW_BYTES).decode(errors="ignore"), newline="")

@@ -8,19 +8,19 @@ import dagster as dg
 from graph_etl.assets.checks import check_results, check_specs
 from graph_etl.assets.partitions import ALL_PARTITIONS_TAG, FULL_TAG, run_partitions
 from graph_etl.assets.run import Run, resource_key
-from graph_etl.assets.specs import Path, op_name
+from graph_etl.assets.specs import AssetPath, op_name
 from graph_etl.model.model import Entry, Model
 
 
 def upstream_inputs(model: Model, sources: list[str]) -> dict[str, str]:
-    """For each source that is another Dagster asset, the name of the op's input that brings its value."""
+    """The name of the op's input for each source that is another Dagster asset."""
     assets = list(dict.fromkeys(model.sources[name].asset for name in sources))
     return {
         name: f"upstream_{assets.index(model.sources[name].asset)}" for name in sources if model.sources[name].asset
     }
 
 
-def source_keys(model: Model, specs: dict[Path, dg.AssetSpec]) -> Callable[[str], dg.AssetKey]:
+def source_keys(model: Model, specs: dict[AssetPath, dg.AssetSpec]) -> Callable[[str], dg.AssetKey]:
     """A function from a source's name to its asset's key."""
     return lambda name: (
         dg.AssetKey.from_user_string(model.sources[name].asset or "")
@@ -30,7 +30,7 @@ def source_keys(model: Model, specs: dict[Path, dg.AssetSpec]) -> Callable[[str]
 
 
 def entry_asset(
-    model: Model, entry: Entry, specs: dict[Path, dg.AssetSpec], *, standalone: bool
+    model: Model, entry: Entry, specs: dict[AssetPath, dg.AssetSpec], *, standalone: bool
 ) -> dg.AssetsDefinition:
     """The asset of an entry. A `standalone` model has no other assets to take values from."""
     spec, source_key = specs[entry.path], source_keys(model, specs)
@@ -56,7 +56,7 @@ def entry_asset(
             outcome = run.runner.load(entry, window, listener)
         run.finished(str(entry), outcome, context.log)
         metadata = outcome_metadata(outcome, source_key)
-        # Dagster would repeat a range's figures on each partition. So each gets its own, and the last the rest.
+        # Dagster would repeat a range's figures on each partition. Each gets its counts; the last gets the rest too.
         metadata |= {"run_counts": dg.MetadataValue.json(outcome.counts)} if keys else {}
         for key in keys:
             own = counts_metadata(outcome.counts_by_partition[key])

@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 import dagster as dg
 
-from graph_etl.assets.automation import all_partitions_tags
 from graph_etl.assets.entries import entry_asset
 from graph_etl.assets.jobs import asset_jobs
-from graph_etl.assets.partitions import FULL_TAG, range_tags
+from graph_etl.assets.partitions import FULL_TAG, all_partitions_tags, range_tags
 from graph_etl.assets.run import resource_key, run_resource
 from graph_etl.assets.specs import GraphEtlTranslator, asset_specs, prefixed
 from graph_etl.errors import GraphEtlError
@@ -23,7 +22,7 @@ _QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 def launch_load(
     model: Model, entries: list[Entry], window: Window, settings: Callable[[], Neo4jSettings], report: Report
 ) -> str:
-    """Materialize entries, telling the report of each, and give the run's id. Only those assets are built."""
+    """Build and materialize only these entries' assets, record each outcome in `report`, and return the run's id."""
     specs = asset_specs(model, GraphEtlTranslator())
     job = dg.Definitions(
         assets=[entry_asset(model, entry, specs, standalone=True) for entry in entries],

@@ -10,13 +10,13 @@ Rows: TypeAlias = pa.RecordBatch | pa.Table
 
 
 class Batches(Protocol):
-    """Each batch goes to one writer."""
+    """A thread-safe supply of batches, each of which goes to one writer."""
 
-    def turns(self) -> Iterator[Rows]:
-        """One writer's batches. It asks for the next when it has written the last."""
+    def for_writer(self) -> Iterator[Rows]:
+        """Yield batches to one writer, which asks for the next only when it has written the last."""
 
     def abandon(self) -> None:
-        """Hand out no more."""
+        """Stop handing out batches."""
 
 
 class Stream:
@@ -24,9 +24,9 @@ class Stream:
 
     def __init__(self, batches: Iterator[pa.RecordBatch]) -> None:
         self._batches = batches
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
-    def turns(self) -> Iterator[Rows]:
+    def for_writer(self) -> Iterator[Rows]:
         while (rows := self._take()) is not None:
             yield rows
 
@@ -34,7 +34,7 @@ class Stream:
         self._batches = iter(())
 
     def _take(self) -> Rows | None:
-        with self._turn:
+        with self._lock:
             return next(self._batches, None)
 
 
@@ -46,14 +46,14 @@ class Tile(NamedTuple):
 
 
 class Tiles:
-    """Batches such that those under way claim no range twice. `fetch` gives a tile's rows."""
+    """Hands out tiles so that no two in progress claim the same range of nodes. `fetch` returns a tile's rows."""
 
     def __init__(self, tiles: Sequence[Tile], fetch: Callable[[range], pa.Table]) -> None:
         self._waiting, self._fetch = list(tiles), fetch
         self._claimed: set[int] = set()
         self._changed = threading.Condition()
 
-    def turns(self) -> Iterator[Rows]:
+    def for_writer(self) -> Iterator[Rows]:
         while tile := self._take():
             yield self._fetch(tile.rows)
             with self._changed:

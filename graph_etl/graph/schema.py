@@ -19,11 +19,11 @@ class _Index(NamedTuple):
 
 
 def ensure_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> int:
-    """Have a uniqueness constraint on a key, or say what stands in its way. Gives the number that it made."""
+    """Create a key's uniqueness constraint if it is missing, or explain why not. Returns how many were created."""
     if is_unique(graph, nodes, key):
         return 0
     try:
-        made = graph.run(f"CREATE CONSTRAINT IF NOT EXISTS FOR {nodes.pattern} REQUIRE {_listed(key)} IS UNIQUE")
+        made = graph.run(f"CREATE CONSTRAINT IF NOT EXISTS FOR {nodes.pattern} REQUIRE {_property_list(key)} IS UNIQUE")
     except ServerError as error:
         if is_unique(graph, nodes, key):
             return 0  # Another worker was faster.
@@ -42,12 +42,12 @@ def check_can_be_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> None:
             f"place. Run DROP INDEX {quote(index.name)} and load again: the constraint brings its own index."
         )
     values = f"[{', '.join(f'e.{quote(name)}' for name in key)}]"
-    twins = graph.rows(
+    duplicates = graph.rows(
         f"MATCH {nodes.pattern} WITH {values} AS key, count(*) AS n "
         "WHERE n > 1 AND all(value IN key WHERE value IS NOT NULL) RETURN key, n LIMIT 5"
     )
-    if twins:
-        examples = "; ".join(f"{n} with {dict(zip(key, found, strict=True))}" for found, n in twins)
+    if duplicates:
+        examples = "; ".join(f"{n} with {dict(zip(key, found, strict=True))}" for found, n in duplicates)
         raise GraphEtlError(
             f"The graph holds {nodes} nodes that share a key: {examples}. "
             "Merge or delete them, or choose a `key` that tells them apart."
@@ -55,11 +55,13 @@ def check_can_be_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> None:
 
 
 def ensure_index(graph: Graph, entities: Entities, properties: Sequence[str]) -> int:
-    """Have a range index on these properties, and wait until it is ready. Gives the number that it made."""
+    """Create a range index if it is missing, and wait until it is online. Returns how many were created."""
     index, made = _find(graph, entities, properties), 0
     if not index:
         pattern = entities.pattern if isinstance(entities, Nodes) else f"()-[e:{quote(entities.type)}]-()"
-        made = graph.run(f"CREATE INDEX IF NOT EXISTS FOR {pattern} ON {_listed(properties)}").counters.indexes_added
+        made = graph.run(
+            f"CREATE INDEX IF NOT EXISTS FOR {pattern} ON {_property_list(properties)}"
+        ).counters.indexes_added
         index = _find(graph, entities, properties)
     if index and index.state != "ONLINE":
         graph.rows("CALL db.awaitIndex($name, $seconds)", name=index.name, seconds=INDEX_SECONDS)
@@ -67,31 +69,29 @@ def ensure_index(graph: Graph, entities: Entities, properties: Sequence[str]) ->
 
 
 def is_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> bool:
-    """Whether a constraint keeps a key unique, and so an index finds it."""
-    if (str(nodes), *key) not in graph.unique_keys:
-        found = graph.rows(
-            "SHOW RANGE INDEXES YIELD entityType, labelsOrTypes, properties, owningConstraint "
-            "WHERE entityType = 'NODE' AND owningConstraint IS NOT NULL RETURN labelsOrTypes + properties"
-        )
-        graph.unique_keys = {tuple(names) for (names,) in found}
-    return (str(nodes), *key) in graph.unique_keys
+    """Whether a key has a uniqueness constraint, and so an index. Only a positive answer is cached."""
+    return (nodes.label, *key) in graph.unique_keys or list(key) in unique_keys(graph, nodes)
 
 
 def unique_keys(graph: Graph, nodes: Nodes) -> list[list[str]]:
-    """The properties of each uniqueness constraint on a label."""
-    is_unique(graph, nodes, [])  # No constraint has no properties, so this reads them all afresh.
+    """The properties of each uniqueness constraint on a label. Refreshes the graph's cache of constraints."""
+    found = graph.rows(
+        "SHOW RANGE INDEXES YIELD entityType, labelsOrTypes, properties, owningConstraint "
+        "WHERE entityType = 'NODE' AND owningConstraint IS NOT NULL RETURN labelsOrTypes + properties"
+    )
+    graph.unique_keys = {tuple(names) for (names,) in found}
     return sorted(names for label, *names in graph.unique_keys if label == nodes.label)
 
 
 def count_lacking(graph: Graph, nodes: Nodes, *, having: Sequence[str], lacking: Sequence[str]) -> int:
-    """How many nodes have all of some properties, and lack any of some others."""
+    """How many nodes have all the properties in `having`, and lack any in `lacking`."""
     return int(
         graph.rows(f"MATCH {nodes.pattern} WHERE {_has(having)} AND NOT ({_has(lacking)}) RETURN count(e)")[0][0]
     )
 
 
 def sample_lacking(graph: Graph, nodes: Nodes, key: Sequence[str], size: int) -> list[tuple[str, list[str], int]]:
-    """Of some nodes that lack a key: each property, its values as text, and how many nodes were taken."""
+    """For a sample of the nodes that lack a key: each property, its values as text, and the sample's size."""
     found = graph.rows(
         f"MATCH {nodes.pattern} WHERE NOT ({_has(key)}) WITH e LIMIT $size WITH collect(e) AS sample "
         "UNWIND sample AS e UNWIND keys(e) AS name "
@@ -102,7 +102,7 @@ def sample_lacking(graph: Graph, nodes: Nodes, key: Sequence[str], size: int) ->
 
 
 def stored_kinds(graph: Graph, nodes: Nodes, key: Sequence[str]) -> list[ValueType | None] | None:
-    """The kinds of the key of one node that has it, if any has."""
+    """The value types of a key's properties on one node that has the key, or None if no node has."""
     values = [f"e.{quote(name)}" for name in key]
     returned = ", ".join(f"valueType({value}), {value}" for value in values)
     for found in graph.rows(f"MATCH {nodes.pattern} WHERE {_has(key)} RETURN [{returned}] LIMIT 1"):
@@ -124,7 +124,7 @@ def _has(properties: Sequence[str]) -> str:
     return " AND ".join(f"e.{quote(name)} IS NOT NULL" for name in properties)
 
 
-def _listed(properties: Sequence[str]) -> str:
+def _property_list(properties: Sequence[str]) -> str:
     return f"({', '.join(f'e.{quote(name)}' for name in properties)})"
 
 

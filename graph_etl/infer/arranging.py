@@ -1,27 +1,67 @@
-"""Tables as labels, and their references as relationships."""
+"""Turns tables into labels, and their references into named relationship types."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from graph_etl.graph.names import is_ours
-from graph_etl.infer.draft import Draft, Item, Reference, Table
-from graph_etl.infer.names import Namer, label_of, thing, words
-from graph_etl.infer.verbs import type_names
+from graph_etl.infer.draft import DraftItem, ModelDraft, Reference, Table
+from graph_etl.infer.names import Namer, label_of, singular, words
+
+Words = tuple[str, ...]
+_PREPOSITIONS = ("by", "to", "of", "in", "for", "from", "with", "via", "at", "on")
+_VERBS = {
+    "approver": "approved_by",
+    "assignee": "assigned_to",
+    "author": "written_by",
+    "boss": "reports_to",
+    "buyer": "bought_by",
+    "creator": "created_by",
+    "director": "directed_by",
+    "editor": "edited_by",
+    "manager": "managed_by",
+    "manufacturer": "made_by",
+    "mentor": "mentored_by",
+    "owner": "owned_by",
+    "parent": "child_of",
+    "publisher": "published_by",
+    "receiver": "sent_to",
+    "recipient": "sent_to",
+    "referrer": "referred_by",
+    "reporter": "reported_by",
+    "reviewer": "reviewed_by",
+    "seller": "sold_by",
+    "sender": "sent_by",
+    "shipper": "shipped_by",
+    "supervisor": "supervised_by",
+    "supplier": "supplied_by",
+    "teacher": "taught_by",
+}
+_ENDS = dict.fromkeys(("from", "origin", "source", "src"), "from") | dict.fromkeys(("to", "destination", "dst"), "to")
+# What a row with just one of these is to it. A join table may as well mean the reverse.
+_PLACES = {
+    "in": ("category", "city", "country", "currency", "department", "folder", "genre", "group", "language", "region"),
+    "at": ("address", "branch", "location", "office", "site", "store", "venue", "warehouse"),
+    "for": ("client", "customer", "patient"),
+    "of": ("kind", "type"),
+}
 
 
-def arrange(draft: Draft, tables: Sequence[Table]) -> None:
+def arrange(draft: ModelDraft, tables: Sequence[Table]) -> None:
     """Fill in the draft's nodes and relationships."""
     labels, namer = dict[Table, str](), Namer()
     nodes = [table for table in tables if not table.is_join]
-    for table in (each for each in nodes if not each.same_as):
-        plain = label_of(thing(table.name))
+    for table in (table for table in nodes if not table.same_as):
+        plain = label_of(singular(table.name))
         labels[table] = namer.name(plain, label_of(words(table.schema or "")) + plain)
     labels |= {table: labels[table.same_as] for table in nodes if table.same_as}
-    for table in sorted(nodes, key=lambda each: bool(each.same_as)):
-        draft.nodes.setdefault(labels[table], []).append(Item({"source": table.source, **_fields(table)}, table.notes))
+    for table in sorted(nodes, key=lambda node: bool(node.same_as)):
+        draft.nodes.setdefault(labels[table], []).append(
+            DraftItem({"source": table.source, **_fields(table)}, table.notes)
+        )
     types: dict[tuple[str, str], Namer] = {}
 
-    def add(names: Sequence[str], start: Reference, end: Reference, item: Item) -> None:
+    def add(names: Sequence[str], start: Reference, end: Reference, item: DraftItem) -> None:
         pair = labels[start.target], labels[end.target]
         ends = {"from": {pair[0]: _alone(start.columns)}, "to": {pair[1]: _alone(end.columns)}}
         skip = {"on_missing_node": "skip"} if start.is_dangling or end.is_dangling else {}
@@ -33,24 +73,27 @@ def arrange(draft: Draft, tables: Sequence[Table]) -> None:
         if table.is_join:
             names, start, end = _join(table)
             notes = [*table.notes, start.note, end.note]
-            add(names, start, end, Item({"source": table.source, **_fields(table)}, notes))
+            add(names, start, end, DraftItem({"source": table.source, **_fields(table)}, notes))
             continue
-        for each in table.references:
-            content = {"source": each.source or table.source, "cardinality": "many-to-one"}
-            names = type_names(each.role, thing(each.target.name))
-            add(names, Reference(table.key, table, (), ""), each, Item(content, [each.note]))
+        for reference in table.references:
+            content = {"source": reference.source or table.source, "cardinality": "many-to-one"}
+            names = type_names(reference.role, singular(reference.target.name))
+            add(names, Reference(table.key, table, (), ""), reference, DraftItem(content, [reference.note]))
 
 
 def _join(table: Table) -> tuple[tuple[str, ...], Reference, Reference]:
-    """`film_actor` reads Film HAS_ACTOR Actor. A name that says more than its ends, such as `follows`, is kept."""
-    name, (start, end) = thing(table.name), table.references
-    first, second = (thing(each.target.name) for each in (start, end))
+    """The type names, start and end of a join table.
+
+    `film_actor` becomes Film HAS_ACTOR Actor. A name that says more than its ends, such as `follows`, is kept.
+    """
+    name, (start, end) = singular(table.name), table.references
+    first, second = (singular(ref.target.name) for ref in (start, end))
     if name[: len(second)] == second and name[: len(first)] != first:
         start, end = end, start
-    said = {thing(word)[0] for word in name} - {*first, *second, "to", "has", "x", "line", "link", "map"}
+    said = {singular(word)[0] for word in name} - {*first, *second, "to", "has", "x", "line", "link", "map"}
     if said:
         return ("_".join(words(table.name) or name).upper(),), start, end
-    return type_names(end.role, thing(end.target.name), is_to_one=False), start, end
+    return type_names(end.role, singular(end.target.name), is_to_one=False), start, end
 
 
 def _fields(table: Table) -> dict[str, Any]:
@@ -62,10 +105,40 @@ def _fields(table: Table) -> dict[str, Any]:
 
     key_names = (table.same_as or table).key
     key = [field(column, name) for column, name in zip(table.key, key_names, strict=True)]
-    properties = [field(each, namer.name(each) if each in key_names else each) for each in table.properties]
+    properties = [field(column, namer.name(column) if column in key_names else column) for column in table.properties]
     given = {"key": key and _alone(key), "properties": properties}
     return {name: value for name, value in given.items() if value}
 
 
 def _alone(items: Sequence[Any]) -> Any:
     return items[0] if len(items) == 1 else list(items)
+
+
+def type_names(role: Words, target: Words, *, is_to_one: bool = True) -> tuple[str, ...]:
+    """Names for a relationship type: the most readable, then one with the whole role in case the first is taken.
+
+    >>> type_names(("created", "by", "user"), ("user",)), type_names((), ("city",))
+    (('CREATED_BY', 'CREATED_BY_USER'), ('IN_CITY', 'HAS_CITY'))
+    """
+    role = _parted(role or target)
+    bare = role[: -len(target)] if len(role) > len(target) and role[-len(target) :] == target else role
+    is_phrase = len(role) > 1 and (role[0] in ("from", "to") or bare[-1] in _PREPOSITIONS)
+    whole = role if is_phrase else ("has", *role)
+    return tuple("_".join(parts).upper() for parts in (_readable(bare, target, is_to_one) or whole, whole))
+
+
+def _readable(role: Words, target: Words, is_to_one: bool) -> Words | None:
+    word, *more = role
+    if more:
+        return role if role[-1] in _PREPOSITIONS else None
+    if word in _VERBS:
+        return (_VERBS[word],)
+    if word in _ENDS:
+        return (_ENDS[word], *target)
+    return next(((start, word) for start, nouns in _PLACES.items() if word in nouns and is_to_one), None)
+
+
+def _parted(role: Words) -> Words:
+    """Split a role such as `createdby`, which PostgreSQL makes of CreatedBy, into its words."""
+    joined = re.fullmatch(r"(\w{3,}ed|reports|belongs)(by|to)", role[0])
+    return (*joined.groups(), *role[1:]) if joined else role

@@ -19,7 +19,7 @@ _BOOLEAN_WORDS = [spell(word) for word in ("true", "false", "yes", "no", "on", "
 
 
 class _AsWritten(GenerateJsonSchema):
-    """We read every scalar as text, where an editor sees YAML's numbers, booleans and nulls."""
+    """Accepts YAML's numbers, booleans and nulls for text, since graph-etl reads every scalar as text."""
 
     def str_schema(self, schema: core_schema.StringSchema) -> JsonSchemaValue:
         return super().str_schema(schema) | {"type": ["string", "number", "boolean"]}
@@ -34,12 +34,12 @@ class _AsWritten(GenerateJsonSchema):
         return False
 
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
-        """A key with no value is not given. Empty defaults are left out, since editors would insert them."""
+        """Allow null for every optional key. Empty defaults are left out, since editors would insert them."""
         written = self.generate_inner(schema["schema"])
         choices = written["anyOf"] if list(written) == ["anyOf"] else [written]
         default = schema.get("default")
         shown = {"default": default} if default and isinstance(default, str | int | float) else {}
-        return {"anyOf": [*(each for each in choices if each != _NULL), _NULL], **shown}
+        return {"anyOf": [*(choice for choice in choices if choice != _NULL), _NULL], **shown}
 
     def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> JsonSchemaValue:
         if schema["function"]["function"] is not listed:
@@ -57,8 +57,8 @@ class _AsWritten(GenerateJsonSchema):
             written["oneOf"] = [{"required": [kind], "properties": {kind: {"not": _NULL}}} for kind in KINDS]
         if part is NodeMapping:
             written["required"] = ["key"]
-        if issubclass(part, Part) and part.main_key():
-            return {"anyOf": [written["properties"][part.main_key()], written]}
+        if issubclass(part, Part) and part.main_key:
+            return {"anyOf": [written["properties"][part.main_key], written]}
         return written
 
 

@@ -42,7 +42,7 @@ class ModelFile(Part):
     databases: dict[Name, Database] = {}
     """SQL databases by name."""
     sources: dict[Name, Source] = {}
-    """How rows arrive."""
+    """Sources by name: where rows come from, and how they are typed."""
     nodes: dict[GraphName, Annotated[tuple[NodeMapping, ...], shorthand(listed, NodeMapping | list[NodeMapping])]] = {}
     """For each label, a mapping or a list of them."""
     relationships: dict[
@@ -81,29 +81,31 @@ class Entry:
 
     @property
     def is_external(self) -> bool:
-        """Whether someone else loads this label."""
+        """Whether the entry is a label that has no source, because someone else loads it."""
         return not self.sources
 
     @property
     def sources(self) -> list[str]:
-        """The names of the sources that it reads."""
+        """The names of the sources that the entry reads."""
         return list(dict.fromkeys(mapping.source for mapping in self.mappings if mapping.source))
 
     @property
     def end_labels(self) -> list[str]:
-        """The labels that its relationships join."""
-        ends = (each.labels for each in self.mappings if isinstance(each, RelationshipMapping))
+        """The labels at the ends of the entry's relationships."""
+        ends = (mapping.labels for mapping in self.mappings if isinstance(mapping, RelationshipMapping))
         return list(dict.fromkeys(label for pair in ends for label in pair))
 
     @property
     def labels(self) -> list[str]:
-        """The labels that it gives to all the nodes of a mapping."""
-        extra = (label.name for each in self.mappings if isinstance(each, NodeMapping) for label in each.labels)
+        """The entry's label, and the fixed extra labels of its mappings."""
+        extra = (
+            label.name for mapping in self.mappings if isinstance(mapping, NodeMapping) for label in mapping.labels
+        )
         return list(dict.fromkeys([self.name, *filter(None, extra)])) if self.kind == "node" else []
 
     @property
     def known_as(self) -> list[str]:
-        """The names by which a source's `depends_on` means it."""
+        """The names by which a source's `depends_on` can refer to the entry."""
         return ["/".join(self.path[1:]), *self.labels[1:]]
 
     def __str__(self) -> str:
@@ -121,7 +123,7 @@ class Model:
     folder: Path
     code_folder: Path = field(default_factory=Path.cwd)
     outputs: tuple[Entry, ...] = ()
-    remnants: tuple[tuple[Place, Mapping], ...] = ()  # Of faulty entries, so that their columns are checked too.
+    remnants: tuple[tuple[Place, Mapping], ...] = ()  # Faulty entries' valid keys, to check their columns.
 
     @property
     def is_file(self) -> bool:
@@ -132,6 +134,11 @@ class Model:
     def state_name(self) -> str:
         """The name under which load state keeps this model apart from others."""
         return self.file.name or Path(self.locator.file).name
+
+    @property
+    def databases(self) -> dict[str, Database]:
+        """The SQL databases by name."""
+        return self.file.databases
 
     @property
     def loaded_entries(self) -> list[Entry]:
@@ -163,13 +170,13 @@ class Model:
     def mappings_of(self, source: str) -> Iterator[tuple[Place, Mapping]]:
         """The mappings that read a source, with their places."""
         for entry in self.loaded_entries:
-            yield from (each for each in zip(entry.places, entry.mappings, strict=True) if each[1].source == source)
-        yield from (each for each in self.remnants if each[1].source == source)
+            yield from (pair for pair in zip(entry.places, entry.mappings, strict=True) if pair[1].source == source)
+        yield from (pair for pair in self.remnants if pair[1].source == source)
 
     def nodes_with(self, label: str) -> list[Entry]:
         """The entries whose nodes carry a label."""
         return [entry for entry in self.entries if label in entry.labels]
 
     def error(self, place: Place, cause: str) -> ModelError:
-        """A fault that only showed once data was read."""
+        """An error at a place in the model, for a fault that is found after parsing."""
         return ModelError(self.locator, [Fault(place, cause)])

@@ -1,19 +1,77 @@
-"""How rows arrive."""
+"""Sources: where rows come from, and the settings of each kind."""
 
 import codecs
 import re
+import sys
 from dataclasses import dataclass
+from importlib.machinery import PathFinder
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, NonNegativeInt, field_validator, model_validator
 
 from graph_etl.model.columns import Column
-from graph_etl.model.http import Http
-from graph_etl.model.parts import MOST_SECONDS, Amount, Name, Names, Part, Values, or_text, shorthand
+from graph_etl.model.parts import MAX_SECONDS, Amount, Name, Names, Part, Values, or_text, shorthand
 from graph_etl.model.slices import PLACEHOLDER, Cursor, Partition
 
 _TABLE_KEYS = ("skip", "footer", "header")
 _CSV_KEYS = ("separator", "encoding", "quote", *_TABLE_KEYS)
+
+
+class Pages(Part):
+    """An API's pagination: by a link to the next page, a page number, an offset, or a cursor."""
+
+    next: Name | None = None
+    """The path to the next page's link in a reply; with `cursor`, to the next cursor."""
+    number: Name | None = None
+    """The query parameter that takes the page's number."""
+    offset: Name | None = None
+    """The query parameter that takes the count of rows read so far."""
+    cursor: Name | None = None
+    """The query parameter that takes the value at `next`."""
+    start: NonNegativeInt | None = None
+    """The first page's number (default 1) or offset (default 0)."""
+
+    @model_validator(mode="after")
+    def _one_style(self) -> Self:
+        if self.given("number", "offset", "cursor", "next") not in (
+            ["next"],
+            ["number"],
+            ["offset"],
+            ["cursor", "next"],
+        ):
+            raise ValueError("give one of `next`, `number` and `offset`, or `cursor` with `next`.")
+        if self.next and self.given("start"):
+            raise ValueError("`start` goes with `number` or `offset`.")
+        return self
+
+
+class Http(Part):
+    """A JSON API."""
+
+    url: Name = Field(repr=False)
+    """The URL of the first page."""
+    records: Name | None = None
+    """The path to the rows in a reply, such as data.items. Without it, the reply is the list of rows."""
+    headers: dict[Name, str] = {}
+    """Request headers that hold no secret."""
+    headers_env: dict[Name, Name] = {}
+    """For each secret header, the environment variable that holds its value."""
+    pages: Pages | None = None
+    """How to get the next page. Without it, a Link header is followed."""
+    timeout: Annotated[float, Field(gt=0, le=MAX_SECONDS)] = 60
+    """Seconds to wait for the server."""
+    retries: NonNegativeInt = 4
+    """How many times to retry after a timeout, a lost connection, or status 429 or 5xx."""
+
+    main_key = "url"
+
+    @field_validator("url")
+    @classmethod
+    def _web_address(cls, url: str) -> str:
+        if not url.lower().startswith(("http://", "https://")):
+            raise ValueError("give a URL that starts with http:// or https://.")
+        return url
 
 
 @dataclass(frozen=True)
@@ -21,7 +79,7 @@ class Origin:
     """Marks a key of `Source` as a kind of source."""
 
     reader: str  # As module:class, among the sources' modules.
-    keys: tuple[str, ...] = ()  # Those of its settings that only some kinds take.
+    keys: tuple[str, ...] = ()  # The keys that this kind takes and some other kinds do not.
     is_file: bool = False
 
 
@@ -40,11 +98,9 @@ class Transform(Part):
     call: Function
     """module:function. The module is looked for beside the model first."""
     batches: bool = False
-    """Call it for each batch of rows, so that the source need not fit in memory."""
+    """Call the function for each batch of rows, so that the source need not fit in memory."""
 
-    @classmethod
-    def main_key(cls) -> str:
-        return "call"
+    main_key = "call"
 
 
 class Database(Part):
@@ -56,12 +112,10 @@ class Database(Part):
     """The environment variable that holds the URL."""
     password_env: Name | None = None
     """The environment variable that holds the password."""
-    timeout: Annotated[int, Field(gt=0, le=MOST_SECONDS)] = 3600
+    timeout: Annotated[int, Field(gt=0, le=MAX_SECONDS)] = 3600
     """Seconds that a source or an output waits for the server's next answer."""
 
-    @classmethod
-    def main_key(cls) -> str:
-        return "url"
+    main_key = "url"
 
     @model_validator(mode="after")
     def _one_url(self) -> Self:
@@ -77,7 +131,7 @@ class Source(Part):
 
     description: str | None = None
     """Shown in Dagster."""
-    csv: Annotated[Name | None, Origin("files.csv.reader:CsvReader", _CSV_KEYS, is_file=True)] = None
+    csv: Annotated[Name | None, Origin("files.csv:CsvReader", _CSV_KEYS, is_file=True)] = None
     """A path, glob or URL of CSV files, compressed or not."""
     parquet: Annotated[Name | None, Origin("files.parquet:ParquetReader", is_file=True)] = None
     """A path, glob or URL of Parquet files."""
@@ -88,9 +142,7 @@ class Source(Part):
     """A path, glob or URL of JSON arrays or JSON Lines, compressed or not."""
     records: Name | None = None
     """The path to the rows in a JSON file that wraps them in an object, such as data.items."""
-    excel: Annotated[Name | None, Origin("files.excel.reader:ExcelReader", ("sheet", *_TABLE_KEYS), is_file=True)] = (
-        None
-    )
+    excel: Annotated[Name | None, Origin("files.excel:ExcelReader", ("sheet", *_TABLE_KEYS), is_file=True)] = None
     """A path, glob or URL of workbooks."""
     sheet: Name | None = None
     """The sheet to read, where several hold the model's columns."""
@@ -109,7 +161,7 @@ class Source(Part):
     python: Annotated[Function | None, Origin("python.frames:FunctionReader")] = None
     """module:function that returns a DataFrame or an Arrow table, or yields them."""
     asset: Annotated[Name | None, Origin("python.frames:AssetReader")] = None
-    """The key of a Dagster asset whose value is such a table, with / between its parts."""
+    """The key of a Dagster asset whose value is a DataFrame or an Arrow table, with / between its parts."""
     transform: Annotated[Transform, or_text(Transform)] | None = None
     """module:function that cleans the rows as a pandas DataFrame."""
     separator: str | None = None
@@ -121,7 +173,7 @@ class Source(Part):
     decimal: Literal[".", ","] | None = None
     """The decimal mark, where the values do not show it."""
     skip: NonNegativeInt = 0
-    """Lines to pass over at the top of each file."""
+    """Lines to skip at the top of each file."""
     footer: NonNegativeInt | None = None
     """Rows to leave out at the end of each file, such as a total. Blank ones do not count."""
     header: Values | None = None
@@ -135,13 +187,13 @@ class Source(Part):
     row_number: Name | None = None
     """The name of a new column that numbers the rows from 1, for a source in which nothing else tells them apart."""
     on_invalid: Literal["fail", "skip"] = "fail"
-    """What an invalid row does to the assets that read it."""
+    """Whether an invalid row fails the assets that read it, or is skipped."""
     max_invalid: Amount | None = None
     """The count or share of rows that may be skipped."""
     partition: Partition | None = None
-    """Load in periods or by listed values."""
+    """Partition the source by time periods or by listed values."""
     cursor: Annotated[Cursor, or_text(Cursor)] | None = None
-    """Read only the rows that are new since the last load."""
+    """Load incrementally: read only the rows that are new or changed since the last load."""
 
     def given(self, *keys: str) -> list[str]:
         return [key for key in keys if {key, f"{key}_"} & self.model_fields_set]
@@ -153,17 +205,17 @@ class Source(Part):
 
     @property
     def location(self) -> str:
-        """The value of that key; for an API, its URL."""
+        """The source's path, table, query, function or asset key; for an API, its URL."""
         return self.http.url if self.http else self.json_ or getattr(self, self.kind)
 
     @property
     def functions(self) -> list[str]:
-        """The user's code that it runs, as module:function."""
+        """The user's functions that the source runs, as module:function."""
         return [name for name in (self.python, self.transform and self.transform.call) if name]
 
     @property
     def is_sliced(self) -> bool:
-        """Whether a run may read only a part of it."""
+        """Whether a run may read only a part of the source, by partition or cursor."""
         return bool(self.partition or self.cursor)
 
     @property
@@ -233,3 +285,17 @@ KINDS = {
     if isinstance(mark, Origin)
 }
 FILE_KINDS = tuple(kind for kind, origin in KINDS.items() if origin.is_file)
+
+
+def module_file(function: str, folder: Path | None = None) -> Path | None:
+    """The file behind `module:function`, in a folder or else among the installed modules."""
+    parts = function.partition(":")[0].split(".")
+    if folder:
+        base = folder.joinpath(*parts)
+        return next(filter(Path.is_file, (base / "__init__.py", base.with_suffix(".py"))), None)
+    # Only the top name is asked of the finders, since asking for a dotted one imports its parents.
+    specs = (finder.find_spec(parts[0], None) for finder in sys.meta_path if hasattr(finder, "find_spec"))
+    spec = next(filter(None, specs), None)
+    for part in parts[1:]:
+        spec = spec and PathFinder.find_spec(part, list(spec.submodule_search_locations or ()))
+    return Path(spec.origin) if spec and spec.origin and Path(spec.origin).is_file() else None

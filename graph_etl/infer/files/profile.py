@@ -1,18 +1,18 @@
-"""Facts about all the rows of a file: what is filled, what is unique, and what decides what."""
+"""Profiles all the rows of a file: filled and distinct values, keys and functional dependencies."""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from graph_etl.infer.files.sources import Found
+from graph_etl.infer.files.sources import FoundSource
 from graph_etl.infer.names import is_measure
 from graph_etl.staging import sql
 from graph_etl.staging.mapped import MOST_INDEXED_BYTES
+from graph_etl.staging.relation import Relation
 from graph_etl.staging.staged_source import StagedSource
 from graph_etl.staging.workspace import Workspace
-from graph_etl.values.convert import Converter, type_of
+from graph_etl.values.convert import Converter, model_type
 
 MOST_KEY_BYTES = MOST_INDEXED_BYTES // 8  # So that several fit one index.
 _KEY_KINDS = ("string", "integer", "date", "local_datetime", "zoned_datetime", "local_time")
@@ -20,18 +20,17 @@ _SPACES = sql.constant("".join(filter(str.isspace, map(chr, range(0x3001)))))
 
 
 class Profile:
-    """Values are compared by their 64-bit hashes, which take little memory however long the text is."""
+    """Statistics of one staged file. Values are compared by 64-bit hashes, which take little memory."""
 
-    def __init__(self, workspace: Workspace, found: Found, source: str, staged: StagedSource, columns: list[str]):
+    def __init__(self, workspace: Workspace, found: FoundSource, source: str, staged: StagedSource, columns: list[str]):
         self.found, self.source, self.columns = found, source, columns
         self.kinds = staged.kinds
         self._workspace, self._staged = workspace, staged
         self._distinct: dict[frozenset[str], int] = {}
-        self._rows = staged.rows
         self._whole_row = f"hash({sql.listed(map(staged.column, columns))})"
         self.rows: int = workspace.count(staged.rows)
         counts = workspace.rows(
-            f"SELECT {sql.listed(f'count({self._value(name)})' for name in columns)} FROM {self._rows}"
+            f"SELECT {sql.listed(f'count({self._value(name)})' for name in columns)} FROM {self._staged.rows}"
         )
         self.filled: dict[str, int] = dict(zip(columns, counts[0], strict=True))
 
@@ -42,13 +41,13 @@ class Profile:
         texts = [name for name in names if str(self.kinds[name]) == "string"]
         longest = sql.listed(["0", *(f"max(strlen({self._value(name)}))" for name in texts)])
         sizes = dict(
-            zip(texts, self._workspace.rows(f"SELECT {longest} FROM {self._rows} LIMIT 1")[0][1:], strict=True)
+            zip(texts, self._workspace.rows(f"SELECT {longest} FROM {self._staged.rows} LIMIT 1")[0][1:], strict=True)
         )
         return [name for name in names if sizes.get(name, 0) <= MOST_KEY_BYTES]
 
     @property
     def different_rows(self) -> int:
-        """The rows, less exact repeats, which a load counts as duplicates."""
+        """The number of rows without exact repeats, which a load counts as duplicates."""
         return self._count(frozenset(["*"]), self._whole_row, "true")
 
     def distinct(self, *columns: str) -> int:
@@ -69,14 +68,14 @@ class Profile:
         return kind in ("integer", "string") and is_measure(name, is_number=kind == "integer")
 
     def contradictions(self, key: str) -> int:
-        """How many different rows there are beyond one for each value of a column."""
+        """How many distinct rows there are beyond one for each value of `key`."""
         if self.is_key(key) or self.distinct(key) == self.filled[key]:
             return 0
-        rows = f"SELECT DISTINCT {self._whole_row} FROM {self._rows} WHERE {self._value(key)} IS NOT NULL"
-        return self._workspace.count(f"({rows})") - self.distinct(key)
+        rows = self._distinct_values(self._whole_row, f"{self._value(key)} IS NOT NULL")
+        return self._workspace.count(rows) - self.distinct(key)
 
     def decided_by(self, key: str, columns: Sequence[str], sparse: Iterable[str] = ()) -> list[str]:
-        """The columns that have one value for each value of `key`, and none without. `sparse` ones may have gaps."""
+        """The columns that depend on `key`: one value for each key, and none without. `sparse` ones may have gaps."""
         if not columns:
             return []
         raw = {name: self._staged.column(name) for name in columns}
@@ -87,50 +86,36 @@ class Profile:
             f"CASE WHEN any_value({by} IS NULL) THEN count({raw[name]}) > 0 ELSE min({value}) <> max({value}) END"
             for name, value in hashes.items()
         )
-        groups = f"SELECT {broken} FROM {self._rows} GROUP BY hash({by})"
+        groups = f"SELECT {broken} FROM {self._staged.rows} GROUP BY hash({by})"
         found = self._workspace.rows(f"SELECT bool_or(COLUMNS(*)) FROM ({groups})")[0]
         return [name for name, is_broken in zip(hashes, found, strict=True) if not is_broken]
 
     def found_in(self, column: str, other: "Profile", key: str) -> tuple[int, int]:
         """How many of a column's different values another file's key has, and how many are not of the key's type."""
-        values = f"SELECT DISTINCT {self._value(column)} AS v FROM {self._rows} WHERE v IS NOT NULL"
-        keys, refused = f"SELECT {other._value(key)} AS v FROM {other._rows}", 0  # noqa: SLF001
+        values = self._distinct_values(self._value(column), f"{self._value(column)} IS NOT NULL")
+        keys, invalid = other._staged.rows.select(v=other._value(key)), 0  # noqa: SLF001
         with self._workspace.scope() as scope:
             if self.kinds[column] != other.kinds[key]:
-                converter, given = Converter(type_of(other.kinds[key])), self.kinds[column]
+                converter, given = Converter(model_type(other.kinds[key])), self.kinds[column]
                 batches = [
-                    converter.convert(batch[0].cast(given.arrow), type_of(given))
+                    converter.convert(batch[0].cast(given.arrow), model_type(given))
                     for batch in self._workspace.batches(values)
                 ]
-                refused = sum(len(each.faults) for each in batches)
-                values = f"FROM {scope.store('converted', (pa.table({'v': each.values}) for each in batches))}"
-            return self._workspace.count(f"({values}) SEMI JOIN ({keys}) USING (v)"), refused
+                invalid = sum(len(result.faults) for result in batches)
+                values = scope.store("converted", (pa.table({"v": result.values}) for result in batches))
+            return scope.count(values.semi_join(keys, ["v"])), invalid
 
     def _count(self, name: frozenset[str], value: str, condition: str) -> int:
         if name not in self._distinct:
-            self._distinct[name] = self._workspace.count(
-                f"(SELECT DISTINCT {value} FROM {self._rows} WHERE {condition})"
-            )
+            self._distinct[name] = self._workspace.count(self._distinct_values(value, condition))
         return self._distinct[name]
 
+    def _distinct_values(self, value: str, condition: str) -> Relation:
+        return Relation(f"(SELECT DISTINCT {value} AS v FROM {self._staged.rows} WHERE {condition})", ("v",))
+
     def _value(self, name: str) -> str:
-        """A column as a load compares keys."""
+        """SQL for a column in the form in which a load compares keys."""
         column, kind = self._staged.column(name), self.kinds[name]
         if str(kind) != "string":
             return self._staged.ordered(name) if str(kind) == "zoned_datetime" else column
-        return f"nullif(trim({column}, {_SPACES}), '')" if name in self._padded else f"nullif({column}, '')"
-
-    @cached_property
-    def _padded(self) -> set[str]:
-        texts = [name for name in self.columns if str(self.kinds[name]) == "string"]
-        if not texts or not {"csv", "excel"} & set(self.found.item.content):
-            return set()
-        batches = self._workspace.batches(
-            f"SELECT {sql.listed(map(self._staged.column, texts))} FROM {self._rows}", is_scan=True
-        )
-        return {
-            name
-            for batch in batches
-            for name, values in zip(texts, batch.columns, strict=True)
-            if not pc.utf8_trim_whitespace(values).equals(values)
-        }
+        return f"nullif(trim({column}, {_SPACES}), '')" if name in self._staged.padded else f"nullif({column}, '')"

@@ -1,4 +1,4 @@
-"""From the paths that users give to sources: their kind, their name, and how their text is laid out."""
+"""Turns the paths that users give into sources: their kind, their name and their layout."""
 
 import glob
 import os
@@ -11,15 +11,15 @@ from pathlib import Path, PurePosixPath
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from graph_etl.errors import GraphEtlError, UsageError
-from graph_etl.infer.draft import Draft, Item
+from graph_etl.infer.draft import DraftItem, ModelDraft
 from graph_etl.infer.files.documents import find_rows
 from graph_etl.infer.names import Namer
 from graph_etl.infer.probing import first_sentence, probe
 from graph_etl.sources.files.footers import TotalRow
 from graph_etl.sources.files.json import JsonReader
 from graph_etl.sources.files.paths import find_files, path_hint
-from graph_etl.sources.kinds import open_reader
-from graph_etl.sources.urls import is_url, public
+from graph_etl.sources.reader import DuplicateColumn, WrongEncoding, open_reader
+from graph_etl.sources.urls import is_url, redact_url
 
 _KINDS = {
     "csv": (".csv", ".tsv"),
@@ -32,26 +32,26 @@ _PACKED = re.compile(r"\.(gz|bz2|xz|zstd?|zip)$", re.IGNORECASE)
 
 
 @dataclass
-class Found:
-    """One source. `name` is what its file or sheet is called, and `shown` where it is."""
+class FoundSource:
+    """A source that was found. `name` is that of its file or sheet, and `origin` its location in messages."""
 
     name: str
-    shown: str
-    item: Item
+    origin: str
+    item: DraftItem
 
-    def seen_from(self, folder: Path) -> Item:
-        """The source for a model in another folder than the working one, with its columns last."""
+    def seen_from(self, folder: Path) -> DraftItem:
+        """The source's entry for a model in `folder`, with its path relative to that folder and its columns last."""
         (kind, path), *settings = self.item.content.items()
         if not is_url(path):
             whole = Path(path).parent.resolve() / Path(path).name
             is_far = Path(path).is_absolute() and not whole.is_relative_to(folder)
             path = Path(path if is_far else os.path.relpath(whole, folder)).as_posix()
         return replace(
-            self.item, content=dict([(kind, path), *sorted(settings, key=lambda each: each[0] == "columns")])
+            self.item, content=dict([(kind, path), *sorted(settings, key=lambda setting: setting[0] == "columns")])
         )
 
 
-def find_sources(inputs: Sequence[str], draft: Draft) -> Iterator[Found]:
+def find_sources(inputs: Sequence[str], draft: ModelDraft) -> Iterator[FoundSource]:
     """A source for each file, sheet, list of rows in a JSON object, or series of files."""
     groups: dict[tuple[str, ...], list[str]] = {}
     for path in dict.fromkeys(path for given in inputs for path in _paths(given)):
@@ -63,32 +63,32 @@ def find_sources(inputs: Sequence[str], draft: Draft) -> Iterator[Found]:
             notes = [f"{len(paths)} files with the same columns, whose names differ only in numbers."] * bool(pattern)
             sheets = _sheets(path, draft) if kind == "excel" else []
             for sheet in sheets if len(sheets) > 1 else ():
-                yield Found(sheet, f"{path}[{sheet}]", Item({kind: path, "sheet": sheet}, list(notes)))
+                yield FoundSource(sheet, f"{path}[{sheet}]", DraftItem({kind: path, "sheet": sheet}, list(notes)))
             if kind == "json":
                 has_peers = bool(pattern) or _PACKED.sub("", path).lower().endswith((".jsonl", ".ndjson"))
-                yield from _lists(Found(name, path, Item({kind: path}, notes)), draft, has_peers=has_peers)
+                yield from _lists(FoundSource(name, path, DraftItem({kind: path}, notes)), draft, has_peers=has_peers)
             elif len(sheets) <= 1:
-                yield Found(name, path, Item({kind: path}, notes))
+                yield FoundSource(name, path, DraftItem({kind: path}, notes))
 
 
-def mend_layout(found: Found, error: GraphEtlError) -> bool:
-    """Add the setting that the reader asked for, if the file itself shows what it must be."""
-    content, said = found.item.content, str(error)
+def fix_layout(found: FoundSource, error: GraphEtlError) -> bool:
+    """Add the setting that fixes a reader's error, if the file shows what it must be. Tells whether one was added."""
+    content = found.item.content
     if isinstance(error, TotalRow):
         try:
             _check_same_footer(found)
         except GraphEtlError as other:  # A later file may need another setting first.
-            if mend_layout(found, other):
+            if fix_layout(found, other):
                 return True
             raise other from None
         content["footer"] = error.footer
-        found.item.notes.append(f"{said.rpartition(' Set `')[0]} If it is data, set footer to 0.")
+        found.item.notes.append(f"{error.cause} If it is data, set footer to 0.")
         return True
-    if "`encoding`" in said and content.get("encoding") != "latin-1":
+    if isinstance(error, WrongEncoding) and content.get("encoding") != "latin-1":
         content["encoding"] = "latin-1" if "encoding" in content else "cp1252"
-        found.item.notes.append(f"The encoding is a guess: {first_sentence(said)}.")
+        found.item.notes.append(f"The encoding is a guess: {first_sentence(str(error))}.")
         return True
-    if "`skip` and `header`" in said and "header" not in content:
+    if isinstance(error, DuplicateColumn) and "header" not in content:
         reader, namer = open_reader(probe(found.name, content)), Namer()
         content["skip"] = next(rows.lines[0].as_py() for rows in reader.read() if len(rows.lines)) - 1
         content["header"] = [namer.name(name.strip() or "column") for name in reader.header() or ()]
@@ -97,8 +97,8 @@ def mend_layout(found: Found, error: GraphEtlError) -> bool:
     return False
 
 
-def _check_same_footer(found: Found) -> None:
-    """A footer that only some files of a series have would take rows from the others."""
+def _check_same_footer(found: FoundSource) -> None:
+    """Raise unless all files of a series have the same footer, since `footer` would cut rows from the others."""
     (kind, pattern), *settings = found.item.content.items()
     paths = [] if is_url(pattern) or Path(pattern).exists() else sorted(glob.glob(pattern))  # noqa: PTH207
     by_footer: dict[int, str] = {}
@@ -115,22 +115,24 @@ def _check_same_footer(found: Found) -> None:
         )
 
 
-def _lists(found: Found, draft: Draft, *, has_peers: bool) -> list[Found]:
+def _lists(found: FoundSource, draft: ModelDraft, *, has_peers: bool) -> list[FoundSource]:
     """A source for each list of rows, if a JSON file is one object around such lists."""
     item = found.item
     try:
         document = JsonReader(probe(found.name, item.content)).only_object()
-    except GraphEtlError as error:  # Unless it can be mended, reading says what is wrong.
-        return _lists(found, draft, has_peers=has_peers) if mend_layout(found, error) else [found]
-    names, others = find_rows(document or {}, found.name, found.shown, has_peers=has_peers)
+    except GraphEtlError as error:  # If no setting fixes the error, reading the file later reports it.
+        return _lists(found, draft, has_peers=has_peers) if fix_layout(found, error) else [found]
+    names, others = find_rows(document or {}, found.name, found.origin, has_peers=has_peers)
     if others:
         what = ", ".join(others[:MOST_NAMED]) + ", ..." * (len(others) > MOST_NAMED)
-        draft.leave_out(f"{what} of {found.shown}", f"only the rows under {' and '.join(names)} are read")
+        draft.leave_out(f"{what} of {found.origin}", f"only the rows under {' and '.join(names)} are read")
     return [
-        Found(
+        FoundSource(
             name,
-            f"{found.shown}[{path}]",
-            Item(item.content | {"records": path}, [*item.notes, f"The file is one object, with rows under {path}."]),
+            f"{found.origin}[{path}]",
+            DraftItem(
+                item.content | {"records": path}, [*item.notes, f"The file is one object, with rows under {path}."]
+            ),
         )
         for path, name in names.items()
     ] or [found]
@@ -138,22 +140,22 @@ def _lists(found: Found, draft: Draft, *, has_peers: bool) -> list[Found]:
 
 def _paths(given: str) -> list[str]:
     if is_url(given):
-        if public(given) != given:
+        if redact_url(given) != given:
             raise UsageError(
-                f"{public(given)}: the model would hold this URL's login or query. Download the file first."
+                f"{redact_url(given)}: the model would hold this URL's login or query. Download the file first."
             )
         return [given]
     path = Path(given)
     if path.is_dir():
-        inside = [each for each in sorted(path.iterdir()) if each.is_file() and _kind(each.name, "")]
-        found = [str(each) for each in inside if each.name[0] not in ".~" and not each.name.endswith(".schema.json")]
+        inside = [file for file in sorted(path.iterdir()) if file.is_file() and _kind(file.name, "")]
+        found = [str(file) for file in inside if file.name[0] not in ".~" and not file.name.endswith(".schema.json")]
     else:
-        is_there = path.exists() or any(each.suffix.lower() == ".zip" and each.is_file() for each in path.parents)
+        is_there = path.exists() or any(parent.suffix.lower() == ".zip" and parent.is_file() for parent in path.parents)
         found = [given] if is_there else sorted(glob.glob(given, recursive=True))  # noqa: PTH207
     if not found:
         hint = "It holds no CSV, Parquet, JSON or Excel file." if path.is_dir() else path_hint(path)
         raise UsageError(f"There is nothing to read at {given}. {hint}")
-    return [os.path.normpath(each) for each in found]
+    return [os.path.normpath(file) for file in found]
 
 
 def _kind(path: str, otherwise: str = "csv") -> str:
@@ -174,11 +176,11 @@ def _header(path: str) -> list[str]:
     try:
         return [] if is_url(path) else open_reader(probe("file", {_kind(path): path})).header() or []
     except GraphEtlError:
-        return [path]  # It stays alone, and reading it says why.
+        return [path]  # The file joins no series, and reading it later reports the error.
 
 
 def _series(paths: list[str]) -> str | None:
-    """A glob for just these files, so that the next of the series is loaded too."""
+    """A glob that matches exactly these files, so that the next file of the series is loaded too."""
     if len(paths) < 2 or is_url(paths[0]):
         return None
     numbers = r"(\d+(?:[-_.]\d+)*)"
@@ -187,13 +189,13 @@ def _series(paths: list[str]) -> str | None:
     return pattern if set(glob.glob(pattern)) == set(paths) else None  # noqa: PTH207
 
 
-def _sheets(path: str, draft: Draft) -> list[str]:
+def _sheets(path: str, draft: ModelDraft) -> list[str]:
     with find_files(probe("file", {"excel": path}))[0].open(seekable=True) as stream:
         try:
             with CalamineWorkbook.from_filelike(stream) as workbook:
-                sheets = [each for each in workbook.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+                sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
         except CalamineError:
             return []  # The reader says what is wrong.
-    for sheet in (each for each in sheets if each.visible != SheetVisibleEnum.Visible):
+    for sheet in (candidate for candidate in sheets if candidate.visible != SheetVisibleEnum.Visible):
         draft.leave_out(f"{path}[{sheet.name}]", "the sheet is hidden")
-    return [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
+    return [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]

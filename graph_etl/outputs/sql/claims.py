@@ -13,7 +13,7 @@ from graph_etl.outputs.rows import OutputRows
 from graph_etl.outputs.sql.dialects import Dialect
 from graph_etl.outputs.sql.schema import Destination
 from graph_etl.safe_names import digest
-from graph_etl.sources.headers import matches
+from graph_etl.sources.headers import match_columns
 from graph_etl.sources.sql.connection import MARKS_TABLE
 
 
@@ -125,7 +125,7 @@ class Ownership:
         return overlaps and claim.count == self.held and self._has_columns(claim.applied.properties)
 
     def _has_columns(self, names: Collection[str]) -> bool:
-        return len(matches(self._columns, names)) == len(names)
+        return len(match_columns(self._columns, names)) == len(names)
 
 
 def _may_share_rows(one: Claim, other: Claim) -> bool:

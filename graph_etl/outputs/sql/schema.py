@@ -12,7 +12,7 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.graph.entities import Field
 from graph_etl.outputs.rows import OutputRows
 from graph_etl.outputs.sql.dialects import Columns, Dialect, Type
-from graph_etl.sources.headers import matches
+from graph_etl.sources.headers import match_columns
 from graph_etl.staging import sql
 from graph_etl.staging.ledger import Ledger
 from graph_etl.staging.messages import plural
@@ -116,7 +116,7 @@ def _existing(
     wanted: dict[Field, Type],
     rows: OutputRows,
 ) -> Destination:
-    found = matches(list(held), [field.name for field in wanted])
+    found = match_columns(list(held), [field.name for field in wanted])
     table = untyped(name, schema, {field: found.get(field.name, field.name) for field in wanted})
     types = {field: held[found[field.name]]["type"] if field.name in found else wanted[field] for field in wanted}
     for field, of in types.items():

@@ -12,7 +12,7 @@ from graph_etl.outputs.rows import OutputRows
 from graph_etl.outputs.sql.dialects import Dialect
 from graph_etl.outputs.sql.schema import Destination, add_columns, batches, count, destination, plain, untyped
 from graph_etl.staging.outcome import SAMPLES, Sample
-from graph_etl.values.convert import shown
+from graph_etl.values.convert import short_repr
 
 
 class Upsert:
@@ -120,7 +120,7 @@ class Upsert:
         return self._connection.execute(query.limit(1)).first()
 
     def _described(self, key: Sequence[object]) -> str:
-        values = (shown(part) if isinstance(part, str) else part for part in key)
+        values = (short_repr(part) if isinstance(part, str) else part for part in key)
         return ", ".join(f"{field.name} {value}" for field, value in zip(self._key, values, strict=True))
 
 

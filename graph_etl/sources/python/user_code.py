@@ -1,4 +1,4 @@
-"""The functions that a model names, imported so that two models' modules of one name do not clash."""
+"""Imports the functions that a model names, so that two models' modules of one name do not clash."""
 
 import importlib
 import sys
@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from graph_etl.errors import GraphEtlError, nearest
-from graph_etl.model.code import module_file
+from graph_etl.model.sources import module_file
 from graph_etl.safe_names import digest
 from graph_etl.sources.reader import Request
 
@@ -21,23 +21,23 @@ _IMPORTS = threading.RLock()
 
 
 class UserFunction:
-    """`module:function`, which the model gives under `key`."""
+    """A user's `module:function`, which the source names under `key`."""
 
     def __init__(self, request: Request, key: str, name: str) -> None:
         self.origin = f"{name}()"
-        self._request, self._name, self._folder = request, name, request.model.code_folder
+        self._request, self._name, self._folder = request, name, request.code_folder
         module_name, _, function = name.partition(":")
         beside = module_file(name, self._folder)
         if not beside and module_name not in sys.modules and not module_file(name):
             known = [path.stem for path in self._folder.glob("*.py")]
             cause = f"there is no module {module_name!r} beside the model or installed. {nearest(module_name, known)}"
-            raise request.model.error((*request.place, key), cause)
+            raise request.error((*request.place, key), cause)
         with self.running():
             module = importlib.import_module(f"{self._package(beside)}.{module_name}" if beside else module_name)
         if not callable(getattr(module, function, None)):
-            known = [each for each, value in vars(module).items() if callable(value)]
+            known = [attribute for attribute, value in vars(module).items() if callable(value)]
             cause = f"{module_name} has no function {function!r}. {nearest(function, known)}"
-            raise request.model.error((*request.place, key), cause)
+            raise request.error((*request.place, key), cause)
         self._function = getattr(module, function)
 
     def __call__(self, *arguments: Any) -> Any:
@@ -46,18 +46,18 @@ class UserFunction:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """The user's code may import its neighbours, and its failure is told with its own traceback."""
+        """A context in which the user's code can import modules beside it, and fails with only its own traceback."""
         try:
-            with _neighbours(self._folder):
+            with _importable(self._folder):
                 yield
         except (Exception, SystemExit) as error:
-            told = traceback.TracebackException.from_exception(error)
-            told.stack[:] = [frame for frame in told.stack if not _is_plumbing(frame.filename)]
-            text = "".join(told.format()).rstrip()
+            trace = traceback.TracebackException.from_exception(error)
+            trace.stack[:] = [frame for frame in trace.stack if not _is_plumbing(frame.filename)]
+            text = "".join(trace.format()).rstrip()
             raise GraphEtlError(f"{self._name} failed for the source {self._request.name}:\n{text}") from None
 
     def _package(self, file: Path) -> str:
-        """A package of its own for the model's folder, and a new one once the file was edited."""
+        """Register the model's folder as a package, and give its name. The name changes when the file is edited."""
         name = f"_graph_etl_model_{digest(str(self._folder) + file.read_text('latin-1'))}"
         spec = ModuleSpec(name, None, is_package=True)
         spec.submodule_search_locations = [str(self._folder)]
@@ -67,8 +67,8 @@ class UserFunction:
 
 
 @contextmanager
-def _neighbours(folder: Path) -> Iterator[None]:
-    """What is imported from the folder by a plain name is forgotten afterwards, as another model may use that name."""
+def _importable(folder: Path) -> Iterator[None]:
+    """Put a folder on `sys.path`, and then unload the modules from it, since another model may use their names."""
     with _IMPORTS:
         before = set(sys.modules)
         is_added = str(folder) not in sys.path

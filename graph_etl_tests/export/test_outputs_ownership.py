@@ -9,6 +9,7 @@ import pytest
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.faults import ModelError
 from graph_etl.model.parse import load_model
+from graph_etl.staging.cursors import state_key
 from graph_etl_tests.export.outputs import write_outputs
 from graph_etl_tests.project import Project, moved
 
@@ -221,6 +222,22 @@ def test_tables_and_marks_of_format_1_are_taken_up(tmp_path):
         outcomes = write_outputs(project.write(project.path.read_text().replace("key: n", f"key: n{more}")))
         assert moved(outcomes["upserted"]) == {"read": 1, "unchanged": 1}
         assert moved(outcomes["replaced"]) == {"read": 3, "created": 3, "deleted": 3}
+
+
+def test_watermarks_and_claims_of_format_2_are_taken_up(tmp_path):
+    shutil.copytree(Path(__file__).with_name("marks") / "format_2", tmp_path, dirs_exist_ok=True)
+    project = Project(tmp_path, None)
+    # With an extra row, only the recorded columns show that the table is the output's.
+    changes = "INSERT INTO replaced (n) VALUES (9); UPDATE prices SET net = 11;"
+    # A watermark's key covers the source's full path, which differs in each copy of the fixture.
+    model = load_model(project.path)
+    key = state_key(model, next(entry for entry in model.outputs if entry.name == "upserted").mappings[0])
+    project.sqlite((tmp_path / "wh.sql").read_text().replace("3350801f404acd35", key) + changes, "wh")
+    assert {name: moved(outcome) for name, outcome in write_outputs(project).items()} == {
+        "upserted": {"read": 1, "unchanged": 1},
+        "replaced": {"read": 3, "created": 3, "deleted": 4},
+        "filled": {"read": 1, "updated": 1},
+    }
 
 
 @pytest.fixture

@@ -1,10 +1,13 @@
 PYTHON ?= python3
-WORKERS ?= 2
+# More workers than two cores, since a test spends much of its time waiting for a server or a process.
+WORKERS ?= 4
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-PYTEST := -m pytest -n $(WORKERS) --dist loadfile $(ARGS)
+PYTEST := -m pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder $(ARGS)
+# Else each process that a test starts would compile graph-etl anew.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo dev test test-lowest test-python lint chromium bench constraints
+.PHONY: install demo dev test test-fast test-lowest test-highest test-python lint chromium bench constraints
 
 install: $(INSTALLED)
 
@@ -32,6 +35,11 @@ lint: install
 test: lint chromium
 	$(BIN)/python $(PYTEST)
 
+# The tests that need no server.
+test-fast: WORKERS = 2
+test-fast: install
+	$(BIN)/python $(PYTEST) -m 'not server'
+
 # The lowest versions that pyproject.toml declares. The test tools declare none, so they are left out of that step.
 test-lowest: VENV ?= .venv/lowest
 test-lowest: chromium | $(BIN)/uv
@@ -39,6 +47,13 @@ test-lowest: chromium | $(BIN)/uv
 	$(BIN)/uv pip compile --quiet -p $(VENV) pyproject.toml --resolution lowest-direct \
 		$(addprefix --extra=,celery local mssql mysql postgres) > $(VENV)/lowest.txt
 	$(BIN)/uv pip install --quiet --compile-bytecode -p $(VENV) -c $(VENV)/lowest.txt -e '.[dev,mssql]'
+	$(VENV)/bin/python $(PYTEST)
+
+# The newest versions that pyproject.toml allows, which are the ones that a user's pip picks.
+test-highest: VENV ?= .venv/highest
+test-highest: chromium | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing -p $(PYTHON) $(VENV)
+	$(BIN)/uv pip install --quiet --compile-bytecode -p $(VENV) --upgrade -e '.[dev,mssql]'
 	$(VENV)/bin/python $(PYTEST)
 
 # The pinned versions on another Python: make test-python PYTHON=python3.14

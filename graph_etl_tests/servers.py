@@ -68,6 +68,19 @@ def latest_neo4j_server(neo4j_servers):
     return neo4j_servers(DEFAULT_VERSION)
 
 
+@pytest.fixture(scope="module")
+def own_neo4j():
+    """A function from a home and settings to a small LocalNeo4j, not yet started, for tests that restart it."""
+    with ExitStack() as stops:
+
+        def made(home, settings=None):
+            server = LocalNeo4j(home, heap="512m", page_cache="64m", settings=QUICK_START | (settings or {}))
+            stops.callback(server.stop)
+            return server
+
+        yield made
+
+
 @pytest.fixture(scope="session")
 def postgres():
     """A function that creates a PostgreSQL database by name and gives its URL."""

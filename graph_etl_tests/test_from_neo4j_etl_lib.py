@@ -22,6 +22,7 @@ def example(own_environment):
         Path("stops.csv" if language == "csv" else text.split()[1]).write_text(text)
 
 
+@pytest.mark.server
 def test_its_own_test_passes():
     done = subprocess.run([sys.executable, "-m", "pytest", "--basetemp=temporary"], capture_output=True, text=True)
     assert (done.returncode, "1 passed" in done.stdout) == (0, True), done.stdout

@@ -26,6 +26,7 @@ def rows(path):
         return list(csv.DictReader(file))
 
 
+@pytest.mark.server
 def test_a_new_user_with_no_neo4j_gets_from_nothing_to_csv_files(tmp_path):
     try:
         assert run_command("init", "--example", "shop").returncode == 0

@@ -86,6 +86,7 @@ def people():
     return text.getvalue() + '-1,""' + "," * 13 + "\r\n"
 
 
+@pytest.mark.server
 def test_after_a_real_import_a_load_changes_nothing(tmp_path):
     project = Project(tmp_path, None)
     project.write(MODEL, people=people(), pays="pay,payer,payee,amount,bank\np1,1,2,5,a\np2,1,2,8,a\np3,3,3,,b\n")

@@ -8,12 +8,10 @@ from graph_etl.errors import GraphEtlError, UsageError
 from graph_etl.export.run import export_graph
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.lock import holders
-from graph_etl.local.server import LocalNeo4j
 from graph_etl.settings import Neo4jSettings
 from graph_etl_tests.export.conftest import SHOP
 from graph_etl_tests.export.graphs import contents
 from graph_etl_tests.project import Project, moved
-from graph_etl_tests.servers import QUICK_START
 
 
 def opened(server, **options):
@@ -21,8 +19,8 @@ def opened(server, **options):
     return Graph(Neo4jSettings(running.uri, running.username, running.password), **options)
 
 
-def test_a_read_only_database_is_exported_and_planned_without_a_lock(tmp_path):
-    server = LocalNeo4j(tmp_path / "neo4j", heap="512m", page_cache="64m", settings=QUICK_START)
+def test_a_read_only_database_is_exported_and_planned_without_a_lock(own_neo4j, tmp_path):
+    server = own_neo4j(tmp_path / "neo4j")
     try:
         with opened(server) as graph:  # No load has been here, so there is no constraint for the lock either.
             graph.rows("CREATE CONSTRAINT FOR (n:Customer) REQUIRE n.id IS UNIQUE")

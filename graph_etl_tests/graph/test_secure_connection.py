@@ -19,11 +19,10 @@ from graph_etl.driver_options import DriverOptions
 from graph_etl.errors import GraphEtlError, UsageError
 from graph_etl.graph.connection import Graph
 from graph_etl.local.programs import install
-from graph_etl.local.server import LocalNeo4j
 from graph_etl.settings import Neo4jSettings, neo4j_settings
 from graph_etl_tests.project import ROOT
 from graph_etl_tests.proxy import relay
-from graph_etl_tests.servers import POSTGRES, QUICK_START
+from graph_etl_tests.servers import POSTGRES
 
 SECRET = "marker &=secret"
 
@@ -38,23 +37,20 @@ def certificate(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def address(certificate, tmp_path_factory):
+def address(own_neo4j, certificate, tmp_path_factory):
     """Of a read-only server that requires TLS and no login."""
-    settings = QUICK_START | {
+    settings = {
         "dbms.security.auth_enabled": "false",
         "server.bolt.tls_level": "REQUIRED",
         "dbms.ssl.policy.bolt.enabled": "true",
         "dbms.ssl.policy.bolt.base_directory": str(certificate.parent),
         "dbms.ssl.policy.bolt.client_auth": "NONE",
     }
-    server = LocalNeo4j(tmp_path_factory.mktemp("neo4j"), heap="512m", page_cache="64m", settings=settings)
-    try:
-        server.start()  # A read-only server cannot make its database.
-        server.stop()
-        server.settings["server.databases.default_to_read_only"] = "true"
-        yield urlsplit(server.start().uri).netloc
-    finally:
-        server.stop()
+    server = own_neo4j(tmp_path_factory.mktemp("neo4j"), settings)
+    server.start()  # A read-only server cannot make its database.
+    server.stop()
+    server.settings["server.databases.default_to_read_only"] = "true"
+    return urlsplit(server.start().uri).netloc
 
 
 @pytest.fixture

@@ -13,7 +13,6 @@ import pytest
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.lock import LockLost, locked
-from graph_etl.local.server import LocalNeo4j
 from graph_etl.model.parse import load_model
 from graph_etl.pipeline.runner import Loader
 from graph_etl.settings import Neo4jSettings
@@ -145,12 +144,9 @@ def test_the_wait_for_a_lock_ends_and_names_the_holder(project, monkeypatch):
     assert_clean(project)
 
 
-def test_a_restart_mid_write_and_a_small_memory_limit(tmp_path):
-    server = LocalNeo4j(
-        tmp_path / "neo4j",
-        heap="512m",
-        page_cache="64m",
-        settings={"db.memory.transaction.max": "2m", "db.shutdown_transaction_end_timeout": "1s"},
+def test_a_restart_mid_write_and_a_small_memory_limit(own_neo4j, tmp_path):
+    server = own_neo4j(
+        tmp_path / "neo4j", {"db.memory.transaction.max": "2m", "db.shutdown_transaction_end_timeout": "1s"}
     )
     running = server.start()
     try:

@@ -11,6 +11,8 @@ from graph_etl.local import jars
 from graph_etl.local.programs import install
 from graph_etl.local.server import DEFAULT_VERSION
 
+pytestmark = pytest.mark.server
+
 SMALLEST, SECOND, *_ = sorted(jars.listed(DEFAULT_VERSION), key=lambda jar: jar.size)
 
 

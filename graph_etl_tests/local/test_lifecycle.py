@@ -27,11 +27,8 @@ START = (
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    home = tmp_path_factory.mktemp("a home é") / "neo4j"
-    server = LocalNeo4j(home, heap="512m", page_cache="64m", settings=QUICK_START)
-    yield server
-    server.stop()
+def server(own_neo4j, tmp_path_factory):
+    return own_neo4j(tmp_path_factory.mktemp("a home é") / "neo4j")
 
 
 @pytest.fixture

@@ -23,10 +23,14 @@ def ids(project):
     return "".join(node["id"] for node in project.nodes("P"))
 
 
-def test_without_delete_what_is_missing_stays_and_is_counted(project):
-    project.write(model(""), t=THREE).load("P")
-    assert moved(project.write(t="id,n\n1,1\n3,3\n").load("P")["P"]) == {"read": 2, "unchanged": 2, "only_in_graph": 1}
-    assert ids(project) == "123"
+def test_without_delete_what_is_missing_stays_and_is_counted(latest_project):
+    latest_project.write(model(""), t=THREE).load("P")
+    assert moved(latest_project.write(t="id,n\n1,1\n3,3\n").load("P")["P"]) == {
+        "read": 2,
+        "unchanged": 2,
+        "only_in_graph": 1,
+    }
+    assert ids(latest_project) == "123"
 
 
 def test_a_missing_node_goes_with_its_model_relationships_as_planned(project):
@@ -53,11 +57,11 @@ def test_attached_relationships_are_found_once_however_large_the_graph(project, 
     assert (project.edges("R"), project.edges("LIKES")) == ([("1", "3")], [("1", None)])
 
 
-def test_too_many_deletes_are_refused_before_any_write(project):
-    project.write(model("delete: missing"), t=THREE).load("P")
+def test_too_many_deletes_are_refused_before_any_write(latest_project):
+    latest_project.write(model("delete: missing"), t=THREE).load("P")
     with pytest.raises(Refused, match=r"delete 1 of 3 P, .* \(10%\) .* id '2'.\n.*`max_delete: 1`"):
-        project.write(t="id,n\n1,9\n3,3\n4,4\n").load("P")
-    assert [node["n"] for node in project.nodes("P")] == [1, 2, 3]
+        latest_project.write(t="id,n\n1,9\n3,3\n4,4\n").load("P")
+    assert [node["n"] for node in latest_project.nodes("P")] == [1, 2, 3]
 
 
 def test_other_peoples_relationships_need_detach(project):
@@ -78,18 +82,18 @@ def test_other_peoples_relationships_need_detach(project):
         ("id,n\n1,1\n2,x\n", "12", None),
     ],
 )
-def test_only_a_whole_read_deletes_and_a_skipped_key_is_not_missing(project, rows, left, warning):
-    project.write(model(source="on_invalid: skip"), t=THREE).load("P")
-    outcome = project.write(t=rows).load("P")["P"]
-    assert ids(project) == left
+def test_only_a_whole_read_deletes_and_a_skipped_key_is_not_missing(latest_project, rows, left, warning):
+    latest_project.write(model(source="on_invalid: skip"), t=THREE).load("P")
+    outcome = latest_project.write(t=rows).load("P")["P"]
+    assert ids(latest_project) == left
     assert [warning in each for each in outcome.warnings] == ([True] if warning else [])
 
 
-def test_a_file_that_cannot_be_read_deletes_nothing(project):
-    project.write(model().replace("t.csv", "'t*.csv'"), t1="id,n\n1,1\n", t2="id,n\n2,2\n").load("P")
+def test_a_file_that_cannot_be_read_deletes_nothing(latest_project):
+    latest_project.write(model().replace("t.csv", "'t*.csv'"), t1="id,n\n1,1\n", t2="id,n\n2,2\n").load("P")
     with pytest.raises(Exception, match=r"t2\.csv"):
-        project.write(t2=b"id,n\n\xff,2\n").load("P")
-    assert ids(project) == "12"
+        latest_project.write(t2=b"id,n\n\xff,2\n").load("P")
+    assert ids(latest_project) == "12"
 
 
 def test_scope_keeps_another_jobs_nodes(project):

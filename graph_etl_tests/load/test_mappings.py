@@ -9,7 +9,7 @@ def labels(project):
     return {key: sorted(names) for key, names in rows}
 
 
-def test_where_gives_each_edge_its_own_rows_type(project):
+def test_where_gives_each_edge_its_own_rows_type(latest_project):
     model = """
         sources: {links: {csv: links.csv}}
         nodes:
@@ -18,10 +18,10 @@ def test_where_gives_each_edge_its_own_rows_type(project):
           OWNS: {source: links, from: {P: a}, to: {P: b}, where: {type: OWNS}}
           RENTS: {source: links, from: {P: a}, to: {P: b}, where: {type: {not: OWNS}}}
     """
-    outcomes = project.write(model, links="a,b,type\n1,2,OWNS\n1,3,RENTS\n2,3, OWNS\n").load()
+    outcomes = latest_project.write(model, links="a,b,type\n1,2,OWNS\n1,3,RENTS\n2,3, OWNS\n").load()
     assert moved(outcomes["P"]) == {"read": 6, "created": 3, "duplicates": 3}
     assert moved(outcomes["OWNS"]) == {"read": 3, "created": 2, "filtered": 1}
-    assert (project.edges("OWNS"), project.edges("RENTS")) == ([("1", "2"), ("2", "3")], [("1", "3")])
+    assert (latest_project.edges("OWNS"), latest_project.edges("RENTS")) == ([("1", "2"), ("2", "3")], [("1", "3")])
 
 
 @pytest.mark.parametrize(
@@ -129,10 +129,10 @@ def test_ends_may_be_a_shared_label_or_someone_elses_and_a_type_may_join_several
     assert project.load()["R"].counters == {}
 
 
-def test_an_end_that_fits_two_nodes_is_refused(project):
-    project.graph.rows("CREATE (:Theirs {id: 7})")
+def test_an_end_that_fits_two_nodes_is_refused(latest_project):
+    latest_project.graph.rows("CREATE (:Theirs {id: 7})")
     with pytest.raises(GraphEtlError, match="the graph has 2 of Actor with id '1'"):
-        project.write(ACTORS, t="who,kind\n1,p\n1,q\n", links="a,b,c\n1,7,\n").load()
+        latest_project.write(ACTORS, t="who,kind\n1,p\n1,q\n", links="a,b,c\n1,7,\n").load()
 
 
 def test_a_named_mapping_adds_to_its_label_with_that_labels_key_type(project):

@@ -42,66 +42,68 @@ def test_a_load_mends_only_what_differs_and_leaves_the_rest(project):
     assert project.nodes("Mine") == [{"id": "1", "kg": 1.0, "name": "a", "mine": 1}]
 
 
-def test_leading_zeros_and_words_for_nothing_are_text(project):
-    project.write(PLAIN, items="id,kg,name\n007,1,NA\n7,1,None\n 8 ,1, nan \n").load()
-    assert [(node["id"], node["name"]) for node in project.nodes("Item")] == [
+def test_leading_zeros_and_words_for_nothing_are_text(latest_project):
+    latest_project.write(PLAIN, items="id,kg,name\n007,1,NA\n7,1,None\n 8 ,1, nan \n").load()
+    assert [(node["id"], node["name"]) for node in latest_project.nodes("Item")] == [
         ("007", "NA"),
         ("7", "None"),
         ("8", " nan "),
     ]
 
 
-def test_rows_that_agree_are_one_node_and_a_blank_agrees_with_anything(project):
-    project.write(PLAIN, items="id,kg,name\n1,2,\n1,,a\n1,2,a\n1,2,a\n2,,\n")
-    assert moved(project.load()["Item"]) == {"read": 5, "created": 2, "duplicates": 3}
-    assert project.nodes("Item") == [{"id": "1", "kg": 2.0, "name": "a"}, {"id": "2"}]
+def test_rows_that_agree_are_one_node_and_a_blank_agrees_with_anything(latest_project):
+    latest_project.write(PLAIN, items="id,kg,name\n1,2,\n1,,a\n1,2,a\n1,2,a\n2,,\n")
+    assert moved(latest_project.load()["Item"]) == {"read": 5, "created": 2, "duplicates": 3}
+    assert latest_project.nodes("Item") == [{"id": "1", "kg": 2.0, "name": "a"}, {"id": "2"}]
 
 
-def test_rows_that_disagree_fail_before_any_write(project):
-    project.write(PLAIN, items="id,kg\n1,2\n5,5\n1,2\n1,3\n")
+def test_rows_that_disagree_fail_before_any_write(latest_project):
+    latest_project.write(PLAIN, items="id,kg\n1,2\n5,5\n1,2\n1,3\n")
     with pytest.raises(Refused) as refusal:
-        project.load()
+        latest_project.load()
     for part in ("items.csv:2: id '1' has kg 2.0", "items.csv:5: id '1' has kg 3.0", "`key`", "`on_conflict`"):
         assert part in str(refusal.value)
-    assert [row["line"] for row in project.rejects(refusal.value.outcome)] == ["2", "4", "5"]
-    assert project.snapshot() == []
+    assert [row["line"] for row in latest_project.rejects(refusal.value.outcome)] == ["2", "4", "5"]
+    assert latest_project.snapshot() == []
 
 
 @pytest.mark.parametrize(("rule", "winner"), [("first", "a"), ("last", "c"), ("{latest: kg}", "b")])
-def test_on_conflict_picks_a_whole_row(project, rule, winner):
-    project.write(PLAIN.replace("all}", f"all, on_conflict: {rule}}}"), items="id,kg,name\n1,9,a\n1,10,b\n1,,c\n")
-    assert moved(project.load()["Item"]) == {"read": 3, "created": 1, "duplicates": 2}
-    assert [(node["name"], node.get("kg")) for node in project.nodes("Item")] == [
+def test_on_conflict_picks_a_whole_row(latest_project, rule, winner):
+    latest_project.write(
+        PLAIN.replace("all}", f"all, on_conflict: {rule}}}"), items="id,kg,name\n1,9,a\n1,10,b\n1,,c\n"
+    )
+    assert moved(latest_project.load()["Item"]) == {"read": 3, "created": 1, "duplicates": 2}
+    assert [(node["name"], node.get("kg")) for node in latest_project.nodes("Item")] == [
         (winner, {"a": 9, "b": 10}.get(winner))
     ]
 
 
-def test_bad_rows_fail_with_file_line_and_fields(project):
-    project.write(PLAIN, items='id,kg,name\n1,1,"two\nlines"\n2,heavy,=1+1\n\n,4,d\n5,5,e,extra\n')
+def test_bad_rows_fail_with_file_line_and_fields(latest_project):
+    latest_project.write(PLAIN, items='id,kg,name\n1,1,"two\nlines"\n2,heavy,=1+1\n\n,4,d\n5,5,e,extra\n')
     with pytest.raises(Refused, match=r"items.csv:4: kg 'heavy' is not a number") as refusal:
-        project.load()
-    rejects = project.rejects(refusal.value.outcome)
+        latest_project.load()
+    rejects = latest_project.rejects(refusal.value.outcome)
     assert [(row["file"], row["line"], row["id"], row["name"]) for row in rejects] == [
         ("items.csv", "4", "2", "'=1+1"),
         ("items.csv", "6", "", "d"),
         ("items.csv", "7", "5", "e"),
     ]
     assert [rejects[0]["kg"], rejects[1]["reason"], rejects[2][None]] == ["heavy", "the key id is empty.", ["extra"]]
-    assert project.snapshot() == []
+    assert latest_project.snapshot() == []
 
 
-def test_skipping_is_counted_saved_and_limited(project):
+def test_skipping_is_counted_saved_and_limited(latest_project):
     model = PLAIN.replace("csv,", "csv, on_invalid: skip, max_invalid: 50%,")
-    outcome = project.write(model, items="id,kg\n1,1\n2,x\n").load()["Item"]
+    outcome = latest_project.write(model, items="id,kg\n1,1\n2,x\n").load()["Item"]
     assert moved(outcome) == {"read": 2, "created": 1, "invalid": 1}
-    assert [row["id"] for row in project.rejects(outcome)] == ["2"]
+    assert [row["id"] for row in latest_project.rejects(outcome)] == ["2"]
     with pytest.raises(Refused, match="2 invalid rows, more than `max_invalid` 50%"):
-        project.write(items="id,kg\n1,1\n2,x\n3,y\n").load()
+        latest_project.write(items="id,kg\n1,1\n2,x\n3,y\n").load()
 
 
-def test_a_row_with_none_of_a_mappings_fields_is_no_node(project):
-    project.write(PLAIN.replace("all", "name"), items="id,name,kg\n1,a,1\n,,2\n")
-    assert moved(project.load()["Item"]) == {"read": 2, "created": 1, "no_reference": 1}
+def test_a_row_with_none_of_a_mappings_fields_is_no_node(latest_project):
+    latest_project.write(PLAIN.replace("all", "name"), items="id,name,kg\n1,a,1\n,,2\n")
+    assert moved(latest_project.load()["Item"]) == {"read": 2, "created": 1, "no_reference": 1}
 
 
 def test_composite_keys_get_a_constraint_and_indexes_are_made(project):
@@ -120,10 +122,10 @@ def test_composite_keys_get_a_constraint_and_indexes_are_made(project):
 
 
 @pytest.mark.parametrize(("key", "cell", "reason"), [("kg", "nan", "is NaN"), ("id", "x" * 9000, "too many to index")])
-def test_keys_that_neo4j_cannot_hold_unique_are_invalid(project, key, cell, reason):
-    project.write(PLAIN.replace("key: id", f"key: {key}"), items=f"id,kg\n{cell},{cell if key == 'kg' else 1}\n")
+def test_keys_that_neo4j_cannot_hold_unique_are_invalid(latest_project, key, cell, reason):
+    latest_project.write(PLAIN.replace("key: id", f"key: {key}"), items=f"id,kg\n{cell},{cell if key == 'kg' else 1}\n")
     with pytest.raises(Refused, match=reason):
-        project.load()
+        latest_project.load()
 
 
 def test_one_instant_at_two_offsets_is_one_key(project):

@@ -33,52 +33,52 @@ def test_loading_twice_makes_one_edge_and_a_deleted_one_comes_back(project):
     assert project.edges("R") == [(1, 2), (3, 3)]
 
 
-def test_a_node_that_someone_adds_between_two_assets_of_a_run_is_found(project):
-    project.write(model(), people=PEOPLE, links="src,dst\n1,9\n").load("P")
-    loaded = load_model(project.path)
+def test_a_node_that_someone_adds_between_two_assets_of_a_run_is_found(latest_project):
+    latest_project.write(model(), people=PEOPLE, links="src,dst\n1,9\n").load("P")
+    loaded = load_model(latest_project.path)
     people, links = loaded.entries
-    with Loader(loaded, lambda: project.graph.settings) as loader:
+    with Loader(loaded, lambda: latest_project.graph.settings) as loader:
         loader.load(people)
-        project.graph.rows("CREATE (:P {id: 9})")
+        latest_project.graph.rows("CREATE (:P {id: 9})")
         loader.load(links)
-    assert project.edges("R") == [(1, 9)]
+    assert latest_project.edges("R") == [(1, 9)]
 
 
-def test_an_end_is_found_under_the_label_that_an_update_just_gave_it(project):
+def test_an_end_is_found_under_the_label_that_an_update_just_gave_it(latest_project):
     text = """
         sources: {people: {csv: people.csv}, links: {csv: links.csv}}
         nodes: {P: {source: people, key: id, labels: {column: role}}, Boss: {key: id}}
         relationships: {R: {source: links, from: {P: src}, to: {Boss: {id: dst}}, on_missing_node: skip}}
     """
-    project.write(text, people="id,role\n1,Boss\n2,\n").load("P")
-    loaded = load_model(project.write(people="id,role\n1,\n2,Boss\n", links="src,dst\n1,2\n").path)
+    latest_project.write(text, people="id,role\n1,Boss\n2,\n").load("P")
+    loaded = load_model(latest_project.write(people="id,role\n1,\n2,Boss\n", links="src,dst\n1,2\n").path)
     people, links = loaded.loaded_entries
-    with Loader(loaded, lambda: project.graph.settings) as loader:
+    with Loader(loaded, lambda: latest_project.graph.settings) as loader:
         assert [loader.load(each).counts["created"] for each in (links, people, links)] == [0, 0, 1]
 
 
-def test_a_missing_end_fails_before_any_write(project):
-    project.write(model(), people=PEOPLE, links="src,dst\n1,2\n1,9\n")
+def test_a_missing_end_fails_before_any_write(latest_project):
+    latest_project.write(model(), people=PEOPLE, links="src,dst\n1,2\n1,9\n")
     with pytest.raises(Refused, match=r"links.csv:3: there is no P with id 9"):
-        project.load()
-    assert project.edges("R") == []
+        latest_project.load()
+    assert latest_project.edges("R") == []
 
 
-def test_skipped_ends_are_all_saved(project):
+def test_skipped_ends_are_all_saved(latest_project):
     links = "src,dst,note\n1,2,a\n1,9,b\n8,2,c\n2,3,d\n7,6,e\n"
-    outcome = project.write(model("on_missing_node: skip"), people=PEOPLE, links=links).load()["R"]
+    outcome = latest_project.write(model("on_missing_node: skip"), people=PEOPLE, links=links).load()["R"]
     assert moved(outcome) == {"read": 5, "created": 2, "missing_node": 3}
-    assert [(row["line"], row["note"], row["reason"]) for row in project.rejects(outcome)] == [
+    assert [(row["line"], row["note"], row["reason"]) for row in latest_project.rejects(outcome)] == [
         ("3", "b", "there is no P with id 9."),
         ("4", "c", "there is no P with id 8."),
         ("6", "e", "there is no P with id 7, and there is no P with id 6."),
     ]
 
 
-def test_an_end_is_never_rounded_to_a_key(project):
-    outcome = project.write(model(), people=PEOPLE, links="src,dst\n1,2.4\n1,3.0\n").load()["R"]
+def test_an_end_is_never_rounded_to_a_key(latest_project):
+    outcome = latest_project.write(model(), people=PEOPLE, links="src,dst\n1,2.4\n1,3.0\n").load()["R"]
     assert moved(outcome) == {"read": 2, "created": 1, "invalid": 1}
-    assert project.edges("R") == [(1, 3)]
+    assert latest_project.edges("R") == [(1, 3)]
 
 
 def test_a_key_tells_parallel_edges_apart(project):
@@ -122,12 +122,12 @@ def test_one_to_one_replaces_on_both_sides(project):
     assert project.edges("R") == [(1, 4)]
 
 
-def test_rows_against_the_cardinality_fail_unless_a_rule_picks_one(project):
-    project.write(model("cardinality: one-to-many"), people=PEOPLE, links="src,dst\n1,3\n2,3\n")
+def test_rows_against_the_cardinality_fail_unless_a_rule_picks_one(latest_project):
+    latest_project.write(model("cardinality: one-to-many"), people=PEOPLE, links="src,dst\n1,3\n2,3\n")
     with pytest.raises(Refused, match=r"links.csv:3: P with id 3 has P with id 2"):
-        project.load()
-    outcome = project.write(model("cardinality: one-to-many, on_conflict: last")).load()["R"]
-    assert (moved(outcome), project.edges("R")) == ({"read": 2, "created": 1, "duplicates": 1}, [(2, 3)])
+        latest_project.load()
+    outcome = latest_project.write(model("cardinality: one-to-many, on_conflict: last")).load()["R"]
+    assert (moved(outcome), latest_project.edges("R")) == ({"read": 2, "created": 1, "duplicates": 1}, [(2, 3)])
 
 
 def test_others_edges_against_the_cardinality_are_reported_and_kept(project):
@@ -138,21 +138,21 @@ def test_others_edges_against_the_cardinality_are_reported_and_kept(project):
     assert len(project.edges("R")) == 3
 
 
-def test_a_primary_key_implies_to_one_and_big_ids_stay_exact(project):
+def test_a_primary_key_implies_to_one_and_big_ids_stay_exact(latest_project):
     big = 9007199254740993
-    project.sqlite(
+    latest_project.sqlite(
         "CREATE TABLE t (id BIGINT PRIMARY KEY, parent_id BIGINT);"
         f"INSERT INTO t VALUES ({big - 1}, NULL), ({big}, NULL), (1, {big})"
     )
-    project.write("""
+    latest_project.write("""
         databases: {db: {url: 'sqlite:///db.db'}}
         nodes: {T: {source: db.t, key: id}}
         relationships: {CHILD_OF: {source: db.t, from: T, to: {T: parent_id}}}
     """).load()
-    assert project.edges("CHILD_OF") == [(1, big)]
-    project.sqlite(f"UPDATE t SET parent_id = {big - 1} WHERE id = 1")
-    project.load()
-    assert project.edges("CHILD_OF") == [(1, big - 1)]
+    assert latest_project.edges("CHILD_OF") == [(1, big)]
+    latest_project.sqlite(f"UPDATE t SET parent_id = {big - 1} WHERE id = 1")
+    latest_project.load()
+    assert latest_project.edges("CHILD_OF") == [(1, big - 1)]
 
 
 def test_four_writers_put_exactly_the_edges_onto_three_hubs(project):

@@ -15,29 +15,35 @@ SERVER_FIXTURES = {"neo4j_servers", "own_neo4j", "postgres", "mysql", "redis"}
 @pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        parameters = item.callspec.params if hasattr(item, "callspec") else {}
-        # A parameter such as "postgres" names a fixture that the test requests while it runs.
-        fixtures = {*item.fixturenames, *(each for each in parameters.values() if isinstance(each, str))}
-        if fixtures & SERVER_FIXTURES:
+        if fixtures_of(item) & SERVER_FIXTURES:
             item.add_marker("server")
         if needs_server(item):
-            item.add_marker(pytest.mark.xdist_group(worker_group(item, fixtures, parameters)))
+            item.add_marker(pytest.mark.xdist_group(rare_server(item) or f"{item.path.parent.name}.{item.path.stem}"))
     result = yield
-    # The quick tests come last and one by one, so that the workers finish together.
-    items.sort(key=needs_server, reverse=True)
+    # The largest groups come first and the quick tests last, one by one, so that the workers finish together.
+    items.sort(key=lambda item: (not needs_server(item), not rare_server(item)))
     return result
+
+
+def parameters_of(item):
+    return item.callspec.params if hasattr(item, "callspec") else {}
+
+
+def fixtures_of(item):
+    """A parameter such as "postgres" counts too: it names a fixture that the test requests while it runs."""
+    return {*item.fixturenames, *(each for each in parameters_of(item).values() if isinstance(each, str))}
 
 
 def needs_server(item):
     return item.get_closest_marker("server") is not None
 
 
-def worker_group(item, fixtures, parameters):
-    """Each worker starts its own servers, so the tests of a costly server that few tests need stay together."""
-    version = parameters.get("neo4j_server", DEFAULT_VERSION)
+def rare_server(item):
+    """The name of a server that is slow to start and that few tests need, so that one worker alone starts it."""
+    version = parameters_of(item).get("neo4j_server", DEFAULT_VERSION)
     if version != DEFAULT_VERSION:
         return version
-    return "mysql" if "mysql" in fixtures else f"{item.path.parent.name}.{item.path.stem}"
+    return "mysql" if "mysql" in fixtures_of(item) else None
 
 
 @pytest.fixture(autouse=True)

@@ -58,10 +58,10 @@ class PlanTarget:
 
     def stage(self, context: AssetContext) -> StagedNodes | list[StagedGroup]:
         stage = stage_nodes if context.entry.kind == "node" else stage_relationships
-        return stage(self._extended(context))
+        return stage(self.load_context(context))
 
     def compare(self, asset: AssetContext, staged: StagedNodes | list[StagedGroup]) -> Changes:
-        context = self._extended(asset)
+        context = self.load_context(asset)
         changes: Changes = (
             [compare_nodes(context, staged)]
             if isinstance(staged, StagedNodes)
@@ -71,7 +71,7 @@ class PlanTarget:
         return changes
 
     def write(self, asset: AssetContext, changes: Changes) -> Written:
-        context = self._extended(asset)
+        context = self.load_context(asset)
         state, written = _prepare(context, changes)
         for change in changes:
             change.plan(context)
@@ -79,7 +79,8 @@ class PlanTarget:
         self.current.planned.states[context.entry.state_name] = finished
         return written
 
-    def _extended(self, context: AssetContext) -> LoadContext:
+    def load_context(self, context: AssetContext) -> LoadContext:
+        """An asset's context, with what the steps for the graph need beside it."""
         return LoadContext(**vars(context), current=self.current, memory=self.memory)
 
 
@@ -90,7 +91,7 @@ class LoadTarget(PlanTarget):
     lock: Lock
 
     def write(self, asset: AssetContext, changes: Changes) -> Written:
-        context, entry, writer, saved = self._extended(asset), asset.entry, Writer(self.lock), self.memory.saved
+        context, entry, writer, saved = self.load_context(asset), asset.entry, Writer(self.lock), self.memory.saved
         state, written = _prepare(context, changes)
         total = sum(sum(change.difference.sizes.values()) for change in changes)
         if total and state.claimed != saved:

@@ -16,7 +16,7 @@ from click.testing import CliRunner
 
 from graph_etl.cli import main
 from graph_etl.errors import GraphEtlError
-from graph_etl.examples import copy_example
+from graph_etl.infer.saving import copy_example
 from graph_etl.model.json_schema import json_schema
 from graph_etl_tests.project import ROOT, wipe
 

@@ -12,8 +12,7 @@ from pydantic import BaseModel, Field
 from graph_etl.assets.build import build_definitions
 from graph_etl.assets.resource import Neo4jResource
 from graph_etl.assets.specs import GraphEtlTranslator, ModelPart
-from graph_etl.examples import MODEL_NAME, read_example
-from graph_etl.infer.saving import save_model
+from graph_etl.infer.saving import MODEL_NAME, copy_example
 from graph_etl.model.parse import load_model
 
 
@@ -34,7 +33,7 @@ class GraphEtlScaffolder(dg.Scaffolder[ScaffoldOptions]):
         if given := request.params.model:
             load_model(given)
         else:
-            save_model(request.target_path / MODEL_NAME, *read_example("shop"))
+            copy_example("shop", request.target_path / MODEL_NAME)
         model = Path(os.path.relpath(given, request.target_path)).as_posix() if given else MODEL_NAME
         dg.scaffold_component(request, {"path": model})
 
@@ -63,7 +62,7 @@ class Neo4jOptions(dg.Model, dg.Resolvable):
 
 @dg.scaffold_with(GraphEtlScaffolder)
 @dataclass
-class GraphEtlComponent(dg.Component, dg.Resolvable):
+class GraphEtlComponent(dg.Component, dg.Resolvable, GraphEtlTranslator):
     """Loads a graph-etl model's tables into Neo4j and back out, with one asset for each label, type and output."""
 
     path: Annotated[str, dg.Resolver.default(description="The model file, relative to this folder.")] = MODEL_NAME
@@ -86,12 +85,4 @@ class GraphEtlComponent(dg.Component, dg.Resolvable):
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
         folder = context.path.parent if context.path.is_file() else context.path
         neo4j = self.neo4j.resource() if self.neo4j else None
-        return build_definitions(folder / self.path, neo4j, _Translator(self), self.data and folder / self.data)
-
-
-@dataclass
-class _Translator(GraphEtlTranslator):
-    component: GraphEtlComponent
-
-    def get_asset_spec(self, part: ModelPart) -> dg.AssetSpec:
-        return self.component.get_asset_spec(part)
+        return build_definitions(folder / self.path, neo4j, self, self.data and folder / self.data)

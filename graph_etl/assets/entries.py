@@ -1,6 +1,6 @@
 """One op for each label and type, with its checks inline, so that a failure stops only its own downstream."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
@@ -20,21 +20,16 @@ def upstream_inputs(model: Model, sources: list[str]) -> dict[str, str]:
     }
 
 
-def source_keys(model: Model, specs: dict[AssetPath, dg.AssetSpec]) -> Callable[[str], dg.AssetKey]:
-    """A function from a source's name to its asset's key."""
-    return lambda name: (
-        dg.AssetKey.from_user_string(model.sources[name].asset or "")
-        if model.sources[name].asset
-        else specs["source", name].key
-    )
-
-
 def entry_asset(
     model: Model, entry: Entry, specs: dict[AssetPath, dg.AssetSpec], *, standalone: bool
 ) -> dg.AssetsDefinition:
     """The asset of an entry. A `standalone` model has no other assets to take values from."""
-    spec, source_key = specs[entry.path], source_keys(model, specs)
+    spec = specs[entry.path]
     inputs = {} if standalone else upstream_inputs(model, entry.sources)
+
+    def source_key(name: str) -> dg.AssetKey:
+        asset = model.sources[name].asset
+        return dg.AssetKey.from_user_string(asset) if asset else specs["source", name].key
 
     @dg.multi_asset(
         name=op_name(model, entry.path),

@@ -82,16 +82,13 @@ def schedules(model: Model, job: Any) -> list[dg.ScheduleDefinition]:
     if not model.file.schedule:
         return []
 
-    def request(_: dg.ScheduleEvaluationContext) -> dg.RunRequest:
-        return dg.RunRequest(tags=all_partitions_tags(model))
-
     try:
         return [
             dg.ScheduleDefinition(
                 prefixed(model, "load_schedule"),
                 job=job,
                 cron_schedule=model.file.schedule,
-                execution_fn=request,
+                execution_fn=lambda _: dg.RunRequest(tags=all_partitions_tags(model)),
                 execution_timezone="UTC",
                 default_status=dg.DefaultScheduleStatus.RUNNING,
             )

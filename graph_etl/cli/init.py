@@ -20,8 +20,7 @@ def init(inputs: tuple[str, ...], example: str | None, schemas: tuple[str, ...],
     Name a database by its URL, such as postgresql://user@host/shop, or by an environment variable that holds
     the URL. Files are CSV, Parquet, JSON or Excel. No password is written, and no file is overwritten.
     """
-    from graph_etl.examples import copy_example
-    from graph_etl.infer.saving import refuse_taken, save_model
+    from graph_etl.infer.saving import copy_example, refuse_taken, save_model
     from graph_etl.model.json_schema import json_schema
 
     if bool(inputs) + bool(example) + only_schema != 1:

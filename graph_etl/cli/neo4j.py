@@ -1,14 +1,10 @@
 """`graph-etl neo4j`: start, stop, inspect and wipe the local Neo4j."""
 
 import json
-from typing import TYPE_CHECKING
 
 import click
 
 from graph_etl.settings import local_neo4j
-
-if TYPE_CHECKING:
-    from graph_etl.local.server import Running
 
 
 @click.group()
@@ -22,7 +18,8 @@ def start() -> None:
     server = local_neo4j()
     if not server.status():
         click.echo(f"Starting Neo4j {server.version} in {server.home}...", err=True)
-    _describe(server.start())
+    server.start()
+    click.get_current_context().invoke(status, as_json=False)
 
 
 @neo4j.command()
@@ -44,7 +41,13 @@ def status(as_json: bool) -> None:
         fields = {name: str(getattr(running, name)) if running else None for name in names}
         click.echo(json.dumps({"running": running is not None, **fields}))
     elif running:
-        _describe(running)
+        click.echo(
+            "The local Neo4j is running. Stop it with `graph-etl neo4j stop`.\n"
+            f"  URI       {running.uri}\n"
+            f"  Browser   {running.browser}\n"
+            f"  Username  {running.username}\n"
+            f"  Password  in {running.password_file}"
+        )
     else:
         click.echo("The local Neo4j is not running. Start it with `graph-etl neo4j start`.")
 
@@ -65,13 +68,3 @@ def reset(yes: bool) -> None:
 def admin(arguments: tuple[str, ...]) -> None:
     """Run neo4j-admin on the local Neo4j. Most of its commands need the server stopped."""
     click.echo(local_neo4j().admin(*arguments))
-
-
-def _describe(running: "Running") -> None:
-    click.echo(
-        "The local Neo4j is running. Stop it with `graph-etl neo4j stop`.\n"
-        f"  URI       {running.uri}\n"
-        f"  Browser   {running.browser}\n"
-        f"  Username  {running.username}\n"
-        f"  Password  in {running.password_file}"
-    )

@@ -42,20 +42,25 @@ data_option = click.option(
     help="Read the model's relative paths from this folder.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of a table.")
-_select_option = click.option(
-    "--select",
-    multiple=True,
-    metavar="NAME",
-    shell_complete=_complete_asset_name,
-    help="Only this label, type or output. +NAME adds its upstream, NAME+ its downstream. May be repeated.",
+_RUN_OPTIONS = (
+    model_argument,
+    click.option(
+        "--select",
+        multiple=True,
+        metavar="NAME",
+        shell_complete=_complete_asset_name,
+        help="Only this label, type or output. +NAME adds its upstream, NAME+ its downstream. May be repeated.",
+    ),
+    click.option("--partition", metavar="KEY|A...B", help="One partition or a range. Default: all."),
+    click.option("--full", is_flag=True, help="Read everything, wherever the cursors stand."),
+    data_option,
+    json_option,
 )
-_partition_option = click.option("--partition", metavar="KEY|A...B", help="One partition or a range. Default: all.")
-_full_option = click.option("--full", is_flag=True, help="Read everything, wherever the cursors stand.")
 
 
 def run_options(command: Callable[..., None]) -> Callable[..., None]:
     """The argument and options of `load` and `plan`."""
-    for decorate in (json_option, data_option, _full_option, _partition_option, _select_option, model_argument):
+    for decorate in reversed(_RUN_OPTIONS):
         command = decorate(command)
     return command
 

@@ -1,4 +1,4 @@
-"""Writes a new model and the files beside it, and never overwrites a file."""
+"""Writes a new model, drafted or shipped, and the files beside it. No file is ever overwritten."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -6,6 +6,9 @@ from pathlib import Path
 
 from graph_etl.errors import UsageError
 from graph_etl.model.json_schema import EDITOR_LINE, SCHEMA_NAME, json_schema
+
+MODEL_NAME = "graph.yaml"
+_PACKAGE = Path(__file__).parents[1]
 
 
 def refuse_taken(paths: Iterable[Path]) -> None:
@@ -30,3 +33,13 @@ def save_model(out: Path, model: str, beside: Mapping[str, bytes]) -> list[Path]
             f"{error.filename or out} cannot be written: {error.strerror}. Choose another --out."
         ) from None
     return list(files)
+
+
+def copy_example(name: str, out: Path) -> list[Path]:
+    """Copy an example's model to `out`, and its data beside it."""
+    # The wheel has the examples inside the package, and a checkout beside it.
+    folder = next(
+        place for place in (_PACKAGE / "example_data" / name, _PACKAGE.parent / "data" / name) if place.is_dir()
+    )
+    files = {file.name: file.read_bytes() for file in sorted(folder.iterdir()) if file.is_file()}
+    return save_model(out, files.pop(MODEL_NAME).decode(), files)

@@ -50,11 +50,6 @@ class Neo4jSettings:
         """Whether the driver finds a cluster's servers itself."""
         return self.uri.lower().startswith("neo4j")
 
-    @property
-    def is_encrypted(self) -> bool:
-        """Whether the scheme or the driver's options ask for TLS."""
-        return "+" in self.uri.partition(":")[0] or bool(self.driver.get("encrypted"))
-
 
 def check_addresses(uri: str | None, token_url: str | None) -> None:
     """Refuse an address that cannot work, or that would give a secret away."""

@@ -71,10 +71,9 @@ class Neo4jResource(dg.ConfigurableResource):  # type: ignore[type-arg]
     def execute(self, cypher: str | Sequence[str], parameters: Mapping[str, Any] | None = None) -> dict[str, int]:
         """Run statements that may write, each once and in its own transaction, and give Neo4j's counters."""
         from graph_etl.graph.connection import Graph
-        from graph_etl.graph.executing import execute
 
         with Graph(self.settings()) as graph:
-            return execute(graph, [cypher] if isinstance(cypher, str) else cypher, parameters or {})
+            return graph.execute([cypher] if isinstance(cypher, str) else cypher, parameters or {})
 
     def write_nodes(self, frame: "pd.DataFrame", label: str, key: FieldList, **mapping: Any) -> dict[str, int]:
         """Load rows as nodes, and give the counts. `mapping` takes a model's keys; all columns are loaded."""

@@ -2,21 +2,11 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import pyarrow as pa
 
 Rows: TypeAlias = pa.RecordBatch | pa.Table
-
-
-class Batches(Protocol):
-    """A thread-safe supply of batches, each of which goes to one writer."""
-
-    def for_writer(self) -> Iterator[Rows]:
-        """Yield batches to one writer, which asks for the next only when it has written the last."""
-
-    def abandon(self) -> None:
-        """Stop handing out batches."""
 
 
 class Stream:
@@ -74,3 +64,8 @@ class Tiles:
                         return self._waiting.pop(position)
                 self._changed.wait()
             return None
+
+
+# A thread-safe supply of batches, each of which goes to one writer. A writer asks `for_writer` for the next batch
+# only when it has written the last. After `abandon`, no more are handed out.
+Batches = Stream | Tiles

@@ -117,16 +117,12 @@ def _sample_properties(graph: Graph, match: str, **parameters: object) -> list[s
 
 def schema(graph: Graph) -> Schema:
     """The constraints and indexes that this user may list, less failed, built-in and constraints' own indexes."""
-    found: dict[SchemaPart, list[Definition] | None] = {"constraints": _constraints(graph), "indexes": _indexes(graph)}
+    found: dict[SchemaPart, list[Definition] | None] = {"constraints": constraints(graph), "indexes": _indexes(graph)}
     return Schema(found["constraints"] or [], found["indexes"] or [], [name for name in found if found[name] is None])
 
 
-def constraints(graph: Graph) -> list[Definition]:
-    """Users' constraints, whose `type` is unique, key, exists or type."""
-    return _constraints(graph) or []
-
-
-def _constraints(graph: Graph) -> list[Definition] | None:
+def constraints(graph: Graph) -> list[Definition] | None:
+    """Users' constraints, whose `type` is unique, key, exists or type. None if this user may not list them."""
     found = _show(graph, "CONSTRAINTS", "propertyType", "propertyType, {}")
     return found and [replace(rule, type=_RULES.get(rule.type.upper().rpartition("_")[2], rule.type)) for rule in found]
 

@@ -4,10 +4,11 @@ import logging
 import os
 import re
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, TypeVar
 
 import neo4j
 from neo4j import exceptions as driver_errors
@@ -21,15 +22,18 @@ from graph_etl.settings import Neo4jSettings
 CONNECT_SECONDS = 10
 RETRY_SECONDS = 30
 MAX_WRITERS = 8
+DATA_COUNTERS = (
+    "nodes_created",
+    "nodes_deleted",
+    "relationships_created",
+    "relationships_deleted",
+    "properties_set",
+    "labels_added",
+    "labels_removed",
+)
+COUNTERS = (*DATA_COUNTERS, "indexes_added", "indexes_removed", "constraints_added", "constraints_removed")
 T = TypeVar("T")
 _NULL_HANDLER = logging.NullHandler()
-
-
-class Answer(NamedTuple):
-    """The records of a statement, and what the server says that it changed."""
-
-    records: list[neo4j.Record]
-    counters: neo4j.SummaryCounters
 
 
 class ServerError(GraphEtlError):
@@ -45,7 +49,7 @@ class ServerError(GraphEtlError):
         return _is_memory_code(self.code)
 
 
-class Graph:
+class Graph(AbstractContextManager["Graph", None]):
     """An open connection pool to one Neo4j database. Threads may share it."""
 
     def __init__(self, settings: Neo4jSettings, *, read_only: bool = False) -> None:
@@ -67,9 +71,6 @@ class Graph:
             self.close()
             raise
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
@@ -85,24 +86,36 @@ class Graph:
 
     def run(
         self, cypher: str, parameters: Mapping[str, Any] | None = None, *, replan: bool = False, on_leader: bool = False
-    ) -> Answer:
+    ) -> neo4j.EagerResult:
         """Run a statement that is safe to repeat, in a transaction of its own.
 
         `replan` is for seeks: a plan cached while the graph was nearly empty scans instead.
         """
 
-        def attempt() -> Answer:
+        def attempt() -> neo4j.EagerResult:
             option = "replan=force " if replan and cypher not in self._planned else ""
             self._planned.add(cypher)
             with self.session(on_leader=on_leader) as session:
-                result = session.run(f"CYPHER 5 {option}{cypher}", dict(parameters or {}))
-                return Answer(list(result), result.consume().counters)
+                return session.run(f"CYPHER 5 {option}{cypher}", dict(parameters or {})).to_eager_result()
 
         return self.retried(attempt)
 
     def rows(self, cypher: str, **parameters: Any) -> list[neo4j.Record]:
         """The records of a statement that is safe to repeat."""
         return self.run(cypher, parameters).records
+
+    def execute(self, statements: Sequence[str], parameters: Mapping[str, Any]) -> dict[str, int]:
+        """Commit users' statements in turn, and sum Neo4j's counters. None is retried, as it may not be idempotent."""
+        counters = Counter[str]()
+        for number, statement in enumerate(statements, 1):
+            try:
+                with self.explained(), self.session() as session:
+                    counted = session.run(statement, dict(parameters)).consume().counters
+            except ServerError as error:
+                place = f"Statement {number} of {len(statements)} failed, and those before it are committed. "
+                raise ServerError(f"{place}{error}" if number > 1 else str(error), error.code) from None
+            counters += {name: getattr(counted, name) for name in COUNTERS}
+        return dict(counters)
 
     def retried(self, attempt: Callable[[], T]) -> T:
         """Call `attempt`, and retry it with backoff and a deadline after a transient error, such as a deadlock."""

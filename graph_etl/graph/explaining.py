@@ -65,7 +65,8 @@ def _network_error(causes: list[BaseException], settings: Neo4jSettings) -> str:
         return f"it did not answer in time. {check} For a slow one, raise NEO4J_DRIVER_CONNECTION_TIMEOUT."
     if "establish encrypted connection" in message:
         return "the TLS handshake failed. If it does not use TLS, start NEO4J_URI with plain neo4j://."
-    if "handshake" in message and not settings.is_encrypted:
+    is_encrypted = "+" in settings.uri.partition(":")[0] or settings.driver.get("encrypted")
+    if "handshake" in message and not is_encrypted:
         return "it hung up at once. If it requires TLS, start NEO4J_URI with neo4j+s://."
     if "DNS resolve" in message or any(isinstance(cause, socket.gaierror) for cause in causes):
         return "its host name is not known. Check NEO4J_URI."

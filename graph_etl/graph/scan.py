@@ -191,7 +191,7 @@ def listing(graph: Graph, selection: read.Selection) -> Iterator[pa.Table]:
 
 def by_ids(entities: Entities, ids: Iterable[pa.Array]) -> read.Selection:
     """The selection of the entities with these ids, which stay valid only within `lock.stable_ids`."""
-    return read.Selection(entities, entities.by_id("IN $ids"), ids, _parameters)
+    return read.Selection(entities, entities.by_id("IN $ids"), ids, lambda some: {"ids": some.to_pylist()})
 
 
 class LiveScan(Scan):
@@ -210,11 +210,7 @@ class LiveScan(Scan):
             f"WHERE coalesce(read[2] = {labels}, true) AND {_SAME_PROPERTIES} "
             f"WITH {ends}before {{.*, {_ID}: read[0]{f', {_LABELS}: read[2]' if not ends else ''}}} AS e"
         )
-        super().__init__(graph, read.Selection(entities, match, ids, _parameters))
+        super().__init__(graph, replace(by_ids(entities, ids), match=match))
 
     def _identity_expressions(self) -> list[str]:
         return [f"e.{_ID}", f"e.{_LABELS}"] if self._is_of_nodes else [f"e.{_ID}"]
-
-
-def _parameters(ids: pa.Array) -> dict[str, Any]:
-    return {"ids": ids.to_pylist()}

@@ -1,7 +1,8 @@
 """Constraints and indexes, found by label and properties because names prove nothing."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+import neo4j
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.connection import Graph, ServerError
@@ -10,12 +11,6 @@ from graph_etl.graph.names import quote
 from graph_etl.values.types import ValueType
 
 INDEX_SECONDS = 3600
-
-
-class _Index(NamedTuple):
-    name: str
-    is_unique: bool
-    state: str
 
 
 def ensure_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> int:
@@ -29,17 +24,17 @@ def ensure_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> int:
             return 0  # Another worker was faster.
         check_can_be_unique(graph, nodes, key)
         raise error from None
-    return made.counters.constraints_added
+    return made.summary.counters.constraints_added
 
 
 def check_can_be_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> None:
     """Fail if a plain index or duplicate nodes would keep a key from getting its constraint."""
-    if is_unique(graph, nodes, key) or ((index := _find(graph, nodes, key)) and index.is_unique):
+    if is_unique(graph, nodes, key) or ((index := _find(graph, nodes, key)) and index["is_unique"]):
         return
-    if index and index.state != "POPULATING":  # A constraint that is being made has such an index too.
+    if index and index["state"] != "POPULATING":  # A constraint that is being made has such an index too.
         raise GraphEtlError(
             f"The key {list(key)} of {nodes} needs a uniqueness constraint, but a plain index is in its "
-            f"place. Run DROP INDEX {quote(index.name)} and load again: the constraint brings its own index."
+            f"place. Run DROP INDEX {quote(index['name'])} and load again: the constraint brings its own index."
         )
     values = f"[{', '.join(f'e.{quote(name)}' for name in key)}]"
     duplicates = graph.rows(
@@ -61,10 +56,10 @@ def ensure_index(graph: Graph, entities: Entities, properties: Sequence[str]) ->
         pattern = entities.pattern if isinstance(entities, Nodes) else f"()-[e:{quote(entities.type)}]-()"
         made = graph.run(
             f"CREATE INDEX IF NOT EXISTS FOR {pattern} ON {_property_list(properties)}"
-        ).counters.indexes_added
+        ).summary.counters.indexes_added
         index = _find(graph, entities, properties)
-    if index and index.state != "ONLINE":
-        graph.rows("CALL db.awaitIndex($name, $seconds)", name=index.name, seconds=INDEX_SECONDS)
+    if index and index["state"] != "ONLINE":
+        graph.rows("CALL db.awaitIndex($name, $seconds)", name=index["name"], seconds=INDEX_SECONDS)
     return made
 
 
@@ -128,13 +123,13 @@ def _property_list(properties: Sequence[str]) -> str:
     return f"({', '.join(f'e.{quote(name)}' for name in properties)})"
 
 
-def _find(graph: Graph, entities: Entities, properties: Sequence[str]) -> _Index | None:
+def _find(graph: Graph, entities: Entities, properties: Sequence[str]) -> neo4j.Record | None:
     found = graph.rows(
         "SHOW RANGE INDEXES YIELD name, entityType, labelsOrTypes, properties, owningConstraint, state "
         "WHERE entityType = $entity AND labelsOrTypes = [$name] AND properties = $properties "
-        "RETURN name, owningConstraint IS NOT NULL, state",
+        "RETURN name, owningConstraint IS NOT NULL AS is_unique, state",
         entity="NODE" if isinstance(entities, Nodes) else "RELATIONSHIP",
         name=str(entities),
         properties=list(properties),
     )
-    return _Index(*found[0]) if found else None
+    return found[0] if found else None

@@ -35,9 +35,7 @@ def read_states(graph: Graph) -> dict[str, LoadState]:
     saved = graph.rows(f"{_OF_LOADS} RETURN s.asset, s.format")
     names = {asset for asset, version in saved if version != 1 and asset.startswith(("node/", "relationship/"))}
     if old := [asset for asset, version in saved if version == 1]:
-        in_use = [f"node/{name}" for name in catalog.labels(graph)]
-        in_use += [f"relationship/{name}" for name in catalog.relationship_types(graph)]
-        names |= {name for name in in_use if any(name in asset for asset in old)}
+        names |= {name for name in _names_in_use(graph) if any(name in asset for asset in old)}
     return {name: state for name in sorted(names) if (state := read_state(graph, name)) != LoadState()}
 
 
@@ -62,12 +60,15 @@ def _nodes(graph: Graph, name: str) -> dict[str, dict[str, object]]:
     found = {}
     for asset, version, state in rows:
         match = re.fullmatch(rf"(?:(.+?)/)??{re.escape(name)}(?:/(.+))?", asset, re.DOTALL)
-        if match and not (match[2] and _is_in_use(graph, f"{name}/{match[2]}")):
+        # A label with a slash in it looks like another label's named mapping.
+        if match and not (match[2] and f"{name}/{match[2]}" in _names_in_use(graph)):
             found[asset] = json.loads(state) | {"format": version, "model": match[1], "part": match[2]}
     return found
 
 
-def _is_in_use(graph: Graph, name: str) -> bool:
-    """A label with a slash in it looks like another label's named mapping."""
-    kind, _, rest = name.partition("/")
-    return rest in (catalog.labels(graph) if kind == "node" else catalog.relationship_types(graph))
+def _names_in_use(graph: Graph) -> list[str]:
+    """`node/LABEL` and `relationship/TYPE` for each label and type that has entities."""
+    return [
+        *(f"node/{name}" for name in catalog.labels(graph)),
+        *(f"relationship/{name}" for name in catalog.relationship_types(graph)),
+    ]

@@ -11,20 +11,11 @@ import pyarrow.compute as pc
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.batches import Batches, Rows
-from graph_etl.graph.connection import ServerError
+from graph_etl.graph.connection import DATA_COUNTERS, ServerError
 from graph_etl.graph.lock import FENCE, Lock, LockLost
 from graph_etl.graph.read import as_parameters
 from graph_etl.graph.statements import Statement
 
-DATA_COUNTERS = (
-    "nodes_created",
-    "nodes_deleted",
-    "relationships_created",
-    "relationships_deleted",
-    "properties_set",
-    "labels_added",
-    "labels_removed",
-)
 _FENCE_WRITES = 3
 
 # The fence is locked before its token is read. It notes each batch, so one whose commit had an unknown
@@ -103,7 +94,7 @@ class Writer:
         fence = {"name": self._lock.name, "token": self._lock.token, "writer": writer}
         parameters |= {"batch": next(self._numbers), **fence}
         try:
-            records, counters = self.graph.run(fenced(statement), parameters, replan=statement.seeks)
+            records, summary, _ = self.graph.run(fenced(statement), parameters, replan=statement.seeks)
         except ServerError as error:
             if error.code.endswith(("ArithmeticError", "EntityNotFound")):
                 raise self._changed_meanwhile() from None
@@ -115,7 +106,7 @@ class Writer:
             raise LockLost(self._lock.name)
         if records[0]["landed"]:
             return None
-        counted = Counter({name: getattr(counters, name) for name in DATA_COUNTERS})
+        counted = Counter({name: getattr(summary.counters, name) for name in DATA_COUNTERS})
         return counted - Counter(properties_set=_FENCE_WRITES)
 
     def _count(self, statement: Statement, rows: Rows, counted: Counter[str] | None) -> None:

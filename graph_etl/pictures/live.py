@@ -12,7 +12,7 @@ from graph_etl.pictures.shape import LabelShape, LinkShape, Shape
 def live_shape(graph: Graph) -> Shape:
     """The shape of a database. Properties are sampled. A relationship counts once, under one label of each end."""
     keys: dict[str, list[str]] = {}
-    for constraint in catalog.constraints(graph):
+    for constraint in catalog.constraints(graph) or ():
         if constraint.entity == "node" and constraint.is_unique:
             keys.setdefault(constraint.on[0], constraint.properties)
 

@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 
 from graph_etl.errors import GraphEtlError, UsageError
-from graph_etl.graph.executing import COUNTERS
+from graph_etl.graph.connection import COUNTERS
 from graph_etl.runs import RUN_TAG
 from graph_etl.staging.outcome import COUNTS
 

@@ -100,11 +100,9 @@ def render(draft: ModelDraft) -> str:
 
 def _entry(name: str, items: list[DraftItem]) -> Iterator[str]:
     if len(items) == 1:
-        yield from _comments(items[0].notes, "  ")
-    yield f"  {_flow(name)}:"
-    if len(items) == 1:
-        yield from _keys(items[0], "    ")
+        yield from [*_comments(items[0].notes, "  "), f"  {_flow(name)}:", *_keys(items[0], "    ")]
         return
+    yield f"  {_flow(name)}:"
     for item in items:
         yield from _comments(item.notes, "    ")
         first, *rest = _keys(item, "      ")

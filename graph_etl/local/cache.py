@@ -26,10 +26,9 @@ def cache_folder() -> Path:
 @contextmanager
 def locked(folder: Path, mode: int = 0o777) -> Iterator[None]:
     """Make the folder and keep other processes out of it. A killed holder leaves no lock behind."""
-    lock = FileLock(folder / ".lock", timeout=LOCK_SECONDS)
     try:
         folder.mkdir(mode, parents=True, exist_ok=True)
-        lock.acquire()
+        held = FileLock(folder / ".lock", timeout=LOCK_SECONDS).acquire()
     except Timeout:
         raise GraphEtlError(
             f"{folder}: another graph-etl command has held this folder for an hour. End it and try again."
@@ -39,10 +38,8 @@ def locked(folder: Path, mode: int = 0o777) -> Iterator[None]:
             f"{folder}: cannot write here ({error.strerror}). "
             "Point GRAPH_ETL_CACHE (downloads) or GRAPH_ETL_HOME (the database) at a folder of your own."
         ) from error
-    try:
+    with held:
         yield
-    finally:
-        lock.release()
 
 
 @contextmanager

@@ -25,20 +25,14 @@ def free_ports(preferred: Ports) -> Ports:
     """The preferred ports, with another in place of each that is taken. Port 0 asks for any."""
     with socket.socket() as bolt, socket.socket() as http:
         for probe, port in zip((bolt, http), preferred, strict=True):
-            if not _bind(probe, port):
+            if os.name == "posix" and port:
+                # As the server does; else connections that are closing would count against the port.
+                probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            try:
+                probe.bind((HOST, port))
+            except OSError:
                 probe.bind((HOST, 0))
         return Ports(bolt.getsockname()[1], http.getsockname()[1])
-
-
-def _bind(probe: socket.socket, port: int) -> bool:
-    if os.name == "posix" and port:
-        # As the server does; else connections that are closing would count against the port.
-        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    try:
-        probe.bind((HOST, port))
-    except OSError:
-        return False
-    return True
 
 
 def memory_sizes(total_bytes: int) -> tuple[str, str]:

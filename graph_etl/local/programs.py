@@ -11,7 +11,9 @@ from graph_etl.safe_names import digest
 def install(specs: Sequence[str], prefix: Path | None = None) -> Path:
     """A conda prefix that holds packages such as ``["openjdk=21"]``; in the cache unless it is named."""
     cache = cache_folder() / "programs"
-    prefix = prefix or cache / _folder_name(specs)
+    wanted = " ".join(sorted(specs))
+    readable = re.sub(r"\W+", "-", wanted)[:30]
+    prefix = prefix or cache / f"{readable}-{digest(wanted)}"
     # Written last, so that an interrupted install is retried.
     finished = prefix / ".installed"
     if not finished.exists():
@@ -22,9 +24,3 @@ def install(specs: Sequence[str], prefix: Path | None = None) -> Path:
                 create_prefix(specs, prefix, cache)
                 finished.touch()
     return prefix
-
-
-def _folder_name(specs: Sequence[str]) -> str:
-    wanted = " ".join(sorted(specs))
-    readable = re.sub(r"\W+", "-", wanted)[:30]
-    return f"{readable}-{digest(wanted)}"

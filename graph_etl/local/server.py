@@ -70,9 +70,7 @@ class LocalNeo4j:
     def status(self) -> Running | None:
         """The running server, or None. One that is still starting does not count."""
         pid, ports = self._read_record()
-        if pid is None or not process.is_server(pid, self.home):
-            return None
-        return self._running(pid, ports)
+        return self._running(pid, ports) if pid is not None and process.is_server(pid, self.home) else None
 
     def start(self) -> Running:
         """The running server, after downloading and launching it if need be."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -26,10 +26,6 @@ class Export(Part):
     """Put ' before text that a spreadsheet would run."""
     replace: bool = False
     """Replace an export even if the graph holds none of its labels."""
-
-
-def _export(given: Any) -> Any:
-    return given if isinstance(given, dict) else {"enabled": given}
 
 
 class ModelFile(Part):
@@ -55,7 +51,9 @@ class ModelFile(Part):
     """For each relationship type, a mapping or a list of them."""
     outputs: dict[Name, Output] = {}
     """Tables and files to write, one asset each."""
-    export: Annotated[Export, shorthand(_export, bool | Export)] = Field(default_factory=Export)
+    export: Annotated[
+        Export, shorthand(lambda given: given if isinstance(given, dict) else {"enabled": given}, bool | Export)
+    ] = Field(default_factory=Export)
     """Where the export assets write; false for none."""
 
 

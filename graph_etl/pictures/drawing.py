@@ -10,6 +10,7 @@ from graph_etl.pictures.shape import LabelShape, LinkShape, Shape, count_text, d
 
 # Beyond so many labels, their properties would leave no room to read anything.
 MAX_DETAILED = 30
+MAX_SIDE_BY_SIDE = 6  # Boxes and captions are wide, so only a few labels can run left to right.
 MAX_LINK_PROPERTIES = 3
 FONT = "Helvetica,Arial,sans-serif"
 INK, FAINT = "#1f2933", "#5f6b7a"
@@ -34,7 +35,9 @@ svg {{ display: block; margin-top: 1rem }}
 def svg(shape: Shape) -> str:
     """A box for each label, with its key underlined, and an arrow for each link."""
     graph = pygraphviz.AGraph(name="schema", directed=True, strict=False, bgcolor="white", pad="0.2")
-    graph.graph_attr.update(rankdir="LR" if _is_small(shape) else "TB", nodesep="0.3", ranksep="0.35")
+    graph.graph_attr.update(
+        rankdir="LR" if len(shape.labels) <= MAX_SIDE_BY_SIDE else "TB", nodesep="0.3", ranksep="0.35"
+    )
     graph.node_attr.update(shape="plain", fontname=FONT, fontsize="12", fontcolor=INK)
     graph.edge_attr.update(color=FAINT, fontname=FONT, fontsize="11", fontcolor=INK, arrowsize="0.8")
     is_detailed = len(shape.labels) <= MAX_DETAILED
@@ -58,11 +61,6 @@ def markdown(shape: Shape) -> str:
     return (
         f"![Labels and relationship types](data:image/svg+xml;base64,{base64.b64encode(svg(shape).encode()).decode()})"
     )
-
-
-def _is_small(shape: Shape) -> bool:
-    """Whether the picture can run left to right. Boxes and captions are wide, so only a few fit side by side."""
-    return len(shape.labels) <= 6
 
 
 def _box(label: LabelShape, colour: str, *, is_detailed: bool) -> str:

@@ -1,6 +1,6 @@
 """Checks whether a database's rows satisfy the keys and types that its catalog declares."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -92,5 +92,4 @@ class RowChecks:
 
 def matching(key: ForeignKey, child: sa.FromClause, parent: sa.FromClause) -> sa.ColumnElement[bool]:
     """The condition of a foreign key. The parent stands first, since SQLite takes the collation from there."""
-    pairs: Iterable[tuple[str, str]] = zip(key.columns, key.referred, strict=True)
-    return sa.and_(*(parent.c[theirs] == child.c[ours] for ours, theirs in pairs))
+    return sa.and_(*(parent.c[theirs] == child.c[ours] for ours, theirs in zip(key.columns, key.referred, strict=True)))

@@ -36,11 +36,6 @@ class ReadPlan:
     as_text: dict[str, str] = field(default_factory=dict)
     cast: set[str] = field(default_factory=set)
 
-    @property
-    def has_plain_name(self) -> bool:
-        """Whether `database.schema.table` can say which table it is."""
-        return "." not in f"{self.table.schema}{self.table.name}"
-
     def rows(self, alias: str) -> sa.FromClause:
         """The table under an alias, with its surrogate key if it needs one."""
         rows = self.table.rows
@@ -140,7 +135,8 @@ class SourceDrafter:
         types = {name: "string" for name in columns if name in plan.as_text}
         content: dict[str, Any] = {"table": f"{self._address.name}.{plan.table}"}
         names: dict[ForeignKey, Columns] = {}
-        if joins or plan.number or plan.cast or not plan.has_plain_name:
+        # With a dot in a name, `database.schema.table` cannot say which table it is.
+        if joins or plan.number or plan.cast or "." in f"{plan.table.schema}{plan.table.name}":
             text, names = query(self._dialect, plan, columns, joins)
             content = {"database": self._address.name, "query": text}
             types = {name: own for name in columns if (own := _own_type(plan.table.types.get(name)))} | types

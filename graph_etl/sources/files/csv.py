@@ -201,7 +201,7 @@ def blocks(stream: TextIO, start: Block, separator: str, quote: str, origin: str
     quoting = _Quoting(separator, quote) if quote else None
     while text := text or read_lines(stream, origin):
         while quoting and (position := quoting.first_unclosed(text)) is not None:
-            is_open = quoting.runs_to_the_end(text, position) and len(text) - position < MOST_RECORD_CHARACTERS
+            is_open = quoting.open_field.fullmatch(text, position) and len(text) - position < MOST_RECORD_CHARACTERS
             if not (more := read_lines(stream, origin) if is_open else ""):
                 raise GraphEtlError(
                     f"{origin}:{line + count_lines(text[:position])}: the field that starts with "
@@ -220,7 +220,7 @@ class _Quoting:
         self._quote = quote
         q, ends = re.escape(quote), re.escape(separator) + r"\r\n"
         inside = f"{q}[^{q}]*+(?:{q}{q}[^{q}]*+)*+"
-        self._open = re.compile(inside)
+        self.open_field = re.compile(inside)
         self._sound = re.compile(
             f"[^{q}]*+(?:(?:(?<![^{ends}]){inside}{q} *+(?=[{ends}])|(?<=[^{ends}]){q})[^{q}]*+)*+"
         )
@@ -229,6 +229,3 @@ class _Quoting:
         """Where the first quoted field starts that does not end with a quote."""
         match = self._sound.match(text) if self._quote in text else None
         return match.end() if match and match.end() < len(text) else None
-
-    def runs_to_the_end(self, text: str, position: int) -> bool:
-        return bool(self._open.fullmatch(text, position))

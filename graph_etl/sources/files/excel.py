@@ -134,14 +134,13 @@ class ExcelReader(Reader):
                 ]
             if str in classes:
                 cells[:] = [None if cell == "" else cell for cell in cells]
-            for row, cell in enumerate(cells if CellError in classes else ()):
+            for row, cell in enumerate(cells if classes & {CellError, _Uncalculated} else ()):
                 if isinstance(cell, CellError):
                     cells[row] = None if cell.value in self.source.nulls else cell.value
                     if cells[row] and name in used:
                         cause = f"is the error {cell.value}. Correct it, or list it under `nulls`."
                         faults[row] = RowFault("error_cell", cause, name, cell.value)
-            for row, cell in enumerate(cells if _Uncalculated in classes else ()):
-                if isinstance(cell, _Uncalculated):
+                elif isinstance(cell, _Uncalculated):
                     cells[row] = cell.value if name in used and cell.value not in self.source.nulls else None
                     if cells[row]:
                         fix = f"Save the file from a spreadsheet, or list '{cell.value}' under `nulls`."

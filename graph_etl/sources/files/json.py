@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Generator, Iterator
-from functools import cached_property
 from itertools import accumulate, chain, compress, count, repeat
 from typing import Any, TextIO
 
@@ -26,7 +25,7 @@ class JsonReader(Reader):
 
     has_header = False
 
-    @cached_property
+    @property
     def has_lines(self) -> bool:  # type: ignore[override]
         """Rows under `records` are numbered, since their document is parsed whole."""
         return not self.source.records
@@ -92,8 +91,6 @@ class _Scanner:
 
     def runs(self, *, whole: bool = False) -> Iterator[_Run]:
         """Yield the items of an array, or else consecutive values. `whole` keeps an array as one value."""
-        if not self._next():
-            return
         if self._next() == "[" and not whole:
             yield from self._items()
             return

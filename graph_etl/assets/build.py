@@ -8,7 +8,7 @@ import dagster as dg
 
 from graph_etl.assets.entries import entry_asset
 from graph_etl.assets.exports import export_assets
-from graph_etl.assets.jobs import asset_jobs, file_sensors, plan_job, schedules
+from graph_etl.assets.jobs import asset_jobs, file_sensors, load_schedule, plan_job
 from graph_etl.assets.resource import Neo4jResource
 from graph_etl.assets.run import resource_key, run_resource
 from graph_etl.assets.specs import GraphEtlTranslator, asset_specs
@@ -38,7 +38,7 @@ def build_definitions(
     return dg.Definitions(
         assets=[*assets, *(spec for path, spec in specs.items() if path[0] == "source")],
         jobs=[*jobs.values(), plan_job(loaded, resource)],
-        schedules=schedules(loaded, jobs["load"]) if "load" in jobs else [],
+        schedules=[load_schedule(loaded, jobs["load"])] if "load" in jobs and loaded.file.schedule else [],
         sensors=file_sensors(loaded, specs, jobs["load"]) if "load" in jobs else [],
         resources={resource_key(loaded): resource},
     )

@@ -6,18 +6,10 @@ from typing import Any
 import dagster as dg
 
 from graph_etl.assets.checks import check_results, check_specs
-from graph_etl.assets.partitions import ALL_PARTITIONS_TAG, FULL_TAG, run_partitions
+from graph_etl.assets.partitions import ALL_PARTITIONS_TAG, FULL_TAG
 from graph_etl.assets.run import Run, resource_key
 from graph_etl.assets.specs import AssetPath, op_name
 from graph_etl.model.model import Entry, Model
-
-
-def upstream_inputs(model: Model, sources: list[str]) -> dict[str, str]:
-    """The name of the op's input for each source that is another Dagster asset."""
-    assets = list(dict.fromkeys(model.sources[name].asset for name in sources))
-    return {
-        name: f"upstream_{assets.index(model.sources[name].asset)}" for name in sources if model.sources[name].asset
-    }
 
 
 def entry_asset(
@@ -25,7 +17,10 @@ def entry_asset(
 ) -> dg.AssetsDefinition:
     """The asset of an entry. A `standalone` model has no other assets to take values from."""
     spec = specs[entry.path]
-    inputs = {} if standalone else upstream_inputs(model, entry.sources)
+    # The name of the op's input for each source that is another Dagster asset.
+    assets = {} if standalone else {name: model.sources[name].asset for name in entry.sources}
+    numbered = list(dict.fromkeys(assets.values()))
+    inputs = {name: f"upstream_{numbered.index(asset)}" for name, asset in assets.items() if asset}
 
     def source_key(name: str) -> dg.AssetKey:
         asset = model.sources[name].asset
@@ -40,12 +35,13 @@ def entry_asset(
         backfill_policy=dg.BackfillPolicy.single_run() if spec.partitions_def else None,
     )
     def load(context: dg.AssetExecutionContext, **upstream: Any) -> Iterator[dg.MaterializeResult[None]]:
-        from graph_etl.assets.metadata import counts_metadata, outcome_metadata
+        from graph_etl.assets.metadata import outcome_metadata
         from graph_etl.staging.window import Window
 
         run: Run = getattr(context.resources, resource_key(model))
         run.runner.sources.upstream |= {source: upstream[name] for source, name in inputs.items()}
-        keys, tags = run_partitions(context), context.run.tags
+        has_keys = context.assets_def.partitions_def and (context.has_partition_key or context.has_partition_key_range)
+        keys, tags = list(context.partition_keys) if has_keys else [], context.run.tags
         window = Window(tuple(keys) if keys and ALL_PARTITIONS_TAG not in tags else None, tags.get(FULL_TAG) == "true")
         with run.watched(str(entry), context.log) as listener:
             outcome = run.runner.load(entry, window, listener)
@@ -54,7 +50,8 @@ def entry_asset(
         # Dagster would repeat a range's figures on each partition. Each gets its counts; the last gets the rest too.
         metadata |= {"run_counts": dg.MetadataValue.json(outcome.counts)} if keys else {}
         for key in keys:
-            own = counts_metadata(outcome.counts_by_partition[key])
+            counts = outcome.counts_by_partition[key]
+            own = {**counts, "dagster/partition_row_count": counts["created"] + counts["updated"] + counts["unchanged"]}
             context.add_asset_metadata(own | metadata if key == keys[-1] else own, partition_key=key)
         yield dg.MaterializeResult(
             asset_key=spec.key,

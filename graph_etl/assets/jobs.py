@@ -77,22 +77,17 @@ def plan_job(model: Model, resource: dg.ResourceDefinition) -> dg.JobDefinition:
     return plan
 
 
-def schedules(model: Model, job: Any) -> list[dg.ScheduleDefinition]:
+def load_schedule(model: Model, job: Any) -> dg.ScheduleDefinition:
     """The model's `schedule`. Each tick loads what `graph-etl load` does, so a missed tick loses nothing."""
-    if not model.file.schedule:
-        return []
-
     try:
-        return [
-            dg.ScheduleDefinition(
-                prefixed(model, "load_schedule"),
-                job=job,
-                cron_schedule=model.file.schedule,
-                execution_fn=lambda _: dg.RunRequest(tags=all_partitions_tags(model)),
-                execution_timezone="UTC",
-                default_status=dg.DefaultScheduleStatus.RUNNING,
-            )
-        ]
+        return dg.ScheduleDefinition(
+            prefixed(model, "load_schedule"),
+            job=job,
+            cron_schedule=model.file.schedule,
+            execution_fn=lambda _: dg.RunRequest(tags=all_partitions_tags(model)),
+            execution_timezone="UTC",
+            default_status=dg.DefaultScheduleStatus.RUNNING,
+        )
     except dg.DagsterInvalidDefinitionError:
         raise model.error(("schedule",), "give a cron expression, such as '0 3 * * *'.") from None
 

@@ -1,6 +1,6 @@
 """The metadata that Dagster shows for a materialization or a plan."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import dagster as dg
@@ -19,11 +19,6 @@ def table(names: Sequence[str], rows: Iterable[Sequence[object]]) -> dg.TableMet
         [dg.TableRecord(dict(zip(names, row, strict=True))) for row in cells],
         dg.TableSchema([dg.TableColumn(name) for name in names]),
     )
-
-
-def counts_metadata(counts: Mapping[str, int]) -> dict[str, Any]:
-    """One partition's counts."""
-    return {**counts, "dagster/partition_row_count": counts["created"] + counts["updated"] + counts["unchanged"]}
 
 
 def outcome_metadata(outcome: Outcome, source_key: Callable[[str], dg.AssetKey]) -> dict[str, Any]:

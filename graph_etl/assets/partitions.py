@@ -36,9 +36,3 @@ def all_partitions_tags(model: Model) -> dict[str, str]:
     if not model.partitions or not any(map(model.is_partitioned, model.loaded_entries)):
         return {}
     return range_tags(model.partitions.keys()) | {ALL_PARTITIONS_TAG: "true"}
-
-
-def run_partitions(context: dg.AssetExecutionContext) -> list[str]:
-    """The partitions that a step is to materialize."""
-    is_given = context.has_partition_key or context.has_partition_key_range
-    return list(context.partition_keys) if is_given and context.assets_def.partitions_def else []

@@ -153,10 +153,12 @@ def read_columns(
     """
     ends = "ab" if isinstance(selection.entities, Relationships) else ""
     holders = "[e IN es | properties(e)]" if counting or len(of_properties) >= WIDE else "es"
+    # The server would read the store again for each mention of a property.
+    values = [(f"[p IN ps | p.{quote(name)}]", expression) for name, expression in of_properties]
     columns = [
         *(f"{end}_ids" for end in ends),
         *(f"[e IN es | {expression}]" for expression in of_entity),
-        *(_property_column(*each) for each in of_properties),
+        *(each if expression == "v" else f"[v IN {each} | {expression}]" for each, expression in values),
         *["reduce(total = 0, p IN ps | total + size(keys(p)))"] * counting,
     ]
     collected = "".join(f", collect(id({end})) AS {end}_ids" for end in ends)
@@ -175,12 +177,6 @@ def read_columns(
     parts = (items[at : at + size] for items in selection.items for at in range(0, len(items), size))
     for chunks in map_ahead(fetch, parts, graph.writers + 1 if selection.seeks else 1):
         yield from (chunk for chunk in chunks if chunk[0])
-
-
-def _property_column(name: str, expression: str) -> str:
-    """The server would read the store again for each mention of a property."""
-    values = f"[p IN ps | p.{quote(name)}]"
-    return values if expression == "v" else f"[v IN {values} | {expression}]"
 
 
 def fields_schema(entities: Entities, fields: Sequence[Field]) -> pa.Schema:

@@ -65,7 +65,9 @@ def update(
 
     `zeros` are those among them that may change only in the sign of a zero.
     """
-    clauses = [_existing(entities, key), *map(_clear_zero, zeros), *map(_assign, always)]
+    # Neo4j 5 takes -0.0 for the 0.0 that it has, and would keep that.
+    cleared = (_when(f"{field.sent} = 0", f"REMOVE e.{quote(field.name)}") for field in zeros)
+    clauses = [_existing(entities, key), *cleared, *map(_assign, always)]
     clauses += [_when(f"$set_{field.column}[i]", _assign(field)) for field in some]
     return Statement(" ".join(clauses))
 
@@ -103,11 +105,6 @@ def _assign(field: Field) -> str:
     if field.is_label:
         return f"{_when(field.sent, f'SET e:{name}')} {_when(f'NOT coalesce({field.sent}, false)', f'REMOVE e:{name}')}"
     return f"SET e.{name} = {field.sent}"
-
-
-def _clear_zero(field: Field) -> str:
-    """Neo4j 5 takes -0.0 for the 0.0 that it has, and would keep that."""
-    return _when(f"{field.sent} = 0", f"REMOVE e.{quote(field.name)}")
 
 
 def _when(condition: str, clause: str) -> str:

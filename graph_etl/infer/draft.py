@@ -81,6 +81,11 @@ class Table:
     same_as: "Table | None" = None
 
 
+def first_sentence(message: str) -> str:
+    """Shorten a message for a comment in the model, by leaving out the advice that follows the cause."""
+    return message.partition(". ")[0].rstrip(".")
+
+
 def render(draft: ModelDraft) -> str:
     """The text of the model file."""
     lines = list(_comments([draft.heading], ""))

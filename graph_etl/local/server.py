@@ -34,10 +34,7 @@ class Running:
     @property
     def password(self) -> str:
         """The password, read from its file at each use so that it is in no repr or log."""
-        try:
-            return self.password_file.read_text(encoding="utf-8").strip()
-        except FileNotFoundError:
-            raise _password_lost(self.password_file) from None
+        return _read_password(self.password_file)
 
 
 class LocalNeo4j:
@@ -138,12 +135,11 @@ class LocalNeo4j:
 
     def _set_password(self) -> None:
         if (self.home / "data" / "databases" / "system").exists():
-            if not self.password_file.exists():
-                raise _password_lost(self.password_file)
+            _read_password(self.password_file)  # Fails if the password is lost.
             return
         if not self.password_file.exists():
             _write_private(self.password_file, secrets.token_hex(16))
-        password = self.password_file.read_text(encoding="utf-8").strip()
+        password = _read_password(self.password_file)
         # Java reads these arguments from the file, so `ps` never shows the password.
         arguments = self.home / "password.args"
         quoted = json.dumps(password, ensure_ascii=False)
@@ -191,8 +187,11 @@ def _write_private(path: Path, text: str) -> None:
     draft.replace(path)
 
 
-def _password_lost(path: Path) -> GraphEtlError:
-    return GraphEtlError(
-        f"{path}: the local Neo4j's password file is gone. "
-        "Put it back, or start afresh with `graph-etl neo4j reset`, which deletes the graph."
-    )
+def _read_password(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8").strip()
+    except FileNotFoundError:
+        raise GraphEtlError(
+            f"{path}: the local Neo4j's password file is gone. "
+            "Put it back, or start afresh with `graph-etl neo4j reset`, which deletes the graph."
+        ) from None

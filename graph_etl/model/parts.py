@@ -69,11 +69,6 @@ def shorthand(expand: Callable[[Any], Any], accepted: Any) -> BeforeValidator:
     return BeforeValidator(expand, json_schema_input_type=accepted)
 
 
-def or_text(part: type[Part]) -> BeforeValidator:
-    """Tell the JSON Schema that a string, the value of `main_key`, may stand for the part."""
-    return shorthand(lambda given: given, str | part)
-
-
 def _amount(text: str) -> str:
     try:
         fits = (

@@ -11,7 +11,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, NonNegativeInt, field_validator, model_validator
 
 from graph_etl.model.columns import Column
-from graph_etl.model.parts import MAX_SECONDS, Amount, Name, Names, Part, Values, or_text, shorthand
+from graph_etl.model.parts import MAX_SECONDS, Amount, Name, Names, Part, Values, shorthand
 from graph_etl.model.slices import PLACEHOLDER, Cursor, Partition
 
 _TABLE_KEYS = ("skip", "footer", "header")
@@ -152,7 +152,7 @@ class Source(Part):
     """The database that `query` runs on."""
     query: Annotated[Name | None, Origin("sql.reader:SqlReader", ("database",))] = None
     """A SQL query."""
-    http: Annotated[Annotated[Http, or_text(Http)] | None, Origin("http.reader:HttpReader")] = None
+    http: Annotated[Http | None, Origin("http.reader:HttpReader")] = None
     """A JSON API."""
     cypher: Annotated[Name | None, Origin("cypher:CypherReader", ("depends_on",))] = None
     """A query that reads rows from the graph."""
@@ -162,7 +162,7 @@ class Source(Part):
     """module:function that returns a DataFrame or an Arrow table, or yields them."""
     asset: Annotated[Name | None, Origin("python.frames:AssetReader")] = None
     """The key of a Dagster asset whose value is a DataFrame or an Arrow table, with / between its parts."""
-    transform: Annotated[Transform, or_text(Transform)] | None = None
+    transform: Transform | None = None
     """module:function that cleans the rows as a pandas DataFrame."""
     separator: str | None = None
     """The character between fields, where the header does not show it."""
@@ -192,7 +192,7 @@ class Source(Part):
     """The count or share of rows that may be skipped."""
     partition: Partition | None = None
     """Partition the source by time periods or by listed values."""
-    cursor: Annotated[Cursor, or_text(Cursor)] | None = None
+    cursor: Cursor | None = None
     """Load incrementally: read only the rows that are new or changed since the last load."""
 
     def given(self, *keys: str) -> list[str]:

@@ -24,13 +24,14 @@ def mapping_version(model: Model, mapping: Mapping, origin: str = "") -> str:
     is_narrow = mapping.properties is not None and source.on_invalid == "fail" and not source.is_sliced
     columns = {name: column for name, column in source.columns.items() if name in named or not is_narrow}
     database = model.file.databases.get(source.database_name or "")
+    files = (module_file(name, model.code_folder) or module_file(name) for name in source.functions)
     parts = [
         mapping.model_dump(mode="json", exclude_defaults=True, exclude={"description", "max_delete"}),
         source.model_copy(update={"columns": columns}).model_dump(
             mode="json", exclude_defaults=True, exclude=_WITHOUT_EFFECT
         ),
         origin or (database and (database.url_env or re.sub(r"//.*@|\?.*", "", database.url or ""))),  # No secrets.
-        *(_code(model, name) for name in source.functions),
+        *(digest(file.read_text("latin-1"), 16) if file else None for file in files),
     ]
     return digest(json.dumps(parts, sort_keys=True), 16)
 
@@ -38,8 +39,3 @@ def mapping_version(model: Model, mapping: Mapping, origin: str = "") -> str:
 def entry_version(model: Model, entry: Entry) -> str:
     """A fingerprint of all the mappings of an asset."""
     return digest(" ".join(mapping_version(model, mapping) for mapping in entry.mappings), 16)
-
-
-def _code(model: Model, function: str) -> str | None:
-    path = module_file(function, model.code_folder) or module_file(function)
-    return digest(path.read_text("latin-1"), 16) if path else None

@@ -21,17 +21,14 @@ def live_shape(graph: Graph) -> Shape:
         return min(own, key=lambda name: (name not in keys, name), default=catalog.UNLABELLED)
 
     links = [link for name in catalog.relationship_types(graph) for link in _links(graph, name, main_label)]
-    labels = [_label(graph, name, keys.get(name, [])) for name in catalog.labels(graph)]
-    bare = catalog.UNLABELLED
-    if (count := catalog.count_nodes(graph, bare)) or any(bare in (link.start, link.end) for link in links):
-        labels.append(LabelShape(bare, [], catalog.node_properties(graph, bare), count=count))
+    ends, labels = {name for link in links for name in (link.start, link.end)}, []
+    for name in (*catalog.labels(graph), catalog.UNLABELLED):
+        key, count = keys.get(name, []), catalog.count_nodes(graph, name)
+        if name != catalog.UNLABELLED or count or name in ends:
+            properties = [found for found in catalog.node_properties(graph, name) if found not in key]
+            labels.append(LabelShape(name, key, properties, count=count))
     known = {label.name for label in labels}  # Another writer may have removed a label meanwhile.
     return Shape(labels, [link for link in links if {link.start, link.end} <= known])
-
-
-def _label(graph: Graph, name: str, key: list[str]) -> LabelShape:
-    properties = [found for found in catalog.node_properties(graph, name) if found not in key]
-    return LabelShape(name, key, properties, count=catalog.count_nodes(graph, name))
 
 
 def _links(graph: Graph, name: str, main_label: Callable[[list[str]], str]) -> list[LinkShape]:

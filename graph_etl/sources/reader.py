@@ -2,7 +2,7 @@
 
 import datetime as dt
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
@@ -159,6 +159,20 @@ class Request:
     def error(self, place: Place, cause: str) -> ModelError:
         """The error for a fault in the model that only showed once the source was read."""
         return ModelError(self.locator, [Fault(place, cause)])
+
+
+def probe(
+    name: str,
+    source: Mapping[str, Any],
+    columns: Iterable[str] | None = None,
+    databases: Mapping[str, Database] | None = None,
+) -> Request:
+    """A request for some columns of a source, or for all, while `init` has no model yet."""
+    settings, place = Source.model_validate(source), ("sources", name)
+    uses: list[tuple[Place, str]] = [((*place, "columns", column), column) for column in settings.columns]
+    uses += [((*place, "properties"), column) for column in columns or ()]
+    here = Path.cwd()
+    return Request(name, settings, place, Locator("init"), here, here, databases or {}, uses, columns is None)
 
 
 def _column_uses(model: Model, name: str, place: Place) -> list[tuple[Place, str]]:

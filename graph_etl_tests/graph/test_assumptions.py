@@ -16,7 +16,7 @@ UNIQUE = "CREATE CONSTRAINT FOR (n:P) REQUIRE n.k IS UNIQUE"
 def test_a_key_of_another_type_or_zone_is_another_key(graph, other):
     ensure_unique(graph, Nodes("P"), ["k"])
     graph.rows("CREATE (:P {k: 1}), (:P {k: datetime('2024-01-01T12:00Z')})")
-    assert graph.run(f"CREATE (:P {{k: {other}}})").counters.nodes_created == 1
+    assert graph.run(f"CREATE (:P {{k: {other}}})").summary.counters.nodes_created == 1
 
 
 def test_an_integer_and_its_float_are_one_key(graph):
@@ -29,7 +29,7 @@ def test_an_integer_and_its_float_are_one_key(graph):
 def test_a_row_with_a_missing_or_null_end_vanishes_without_an_error(graph):
     graph.rows("CREATE (:P {k: 1})")
     made = graph.run("UNWIND [1, 2, null] AS k MATCH (a:P {k: k}) CREATE (a)-[:T]->(a)")
-    assert made.counters.relationships_created == 1
+    assert made.summary.counters.relationships_created == 1
 
 
 def test_null_removes_a_property_and_nan_does_not(graph):

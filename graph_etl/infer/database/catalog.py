@@ -59,7 +59,7 @@ def qualified(schema: str | None, name: str) -> str:
 
 def read_catalog(connection: sa.Connection, chosen: Sequence[str], draft: ModelDraft) -> list[CatalogTable]:
     """The tables of the chosen schemas, or else of all that belong to the database."""
-    inspector = sa.inspect(connection)
+    inspector, is_postgres = sa.inspect(connection), connection.dialect.name == "postgresql"
     tables: dict[tuple[str | None, str], CatalogTable] = {}
     declared_keys: dict[tuple[str | None, str], list[ReflectedForeignKeyConstraint]] = {}
     with warnings.catch_warnings():
@@ -67,9 +67,9 @@ def read_catalog(connection: sa.Connection, chosen: Sequence[str], draft: ModelD
         for schema in _schemas(inspector, chosen):
             tables |= {(schema, found.name): found for found in _tables(inspector, schema) if found.name != MARKS_TABLE}
             declared_keys |= inspector.get_multi_foreign_keys(schema)
-            for view in _views(inspector, schema):
+            stored = inspector.get_materialized_view_names(schema) if is_postgres else []
+            for view in inspector.get_view_names(schema) + stored:
                 draft.leave_out(qualified(schema, view), "it is a view. To load it, name it as a source, with a key")
-    is_postgres = connection.dialect.name == "postgresql"
     for schema, name in connection.exec_driver_sql(_PARTITIONS) if is_postgres else ():
         if partition := tables.pop((_own(inspector, schema), name), None):
             draft.leave_out(str(partition), "it is a partition, whose rows are read through its parent")
@@ -120,11 +120,6 @@ def _tables(inspector: sa.Inspector, schema: str | None) -> Iterator[CatalogTabl
         yield CatalogTable(
             schema, place[1], types, tuple(primary[place]["constrained_columns"]), sorted(unique, key=len)
         )
-
-
-def _views(inspector: sa.Inspector, schema: str | None) -> list[str]:
-    has_stored = inspector.dialect.name == "postgresql"
-    return inspector.get_view_names(schema) + (inspector.get_materialized_view_names(schema) if has_stored else [])
 
 
 def _link(

@@ -10,9 +10,9 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.infer.database.address import Address
 from graph_etl.infer.database.catalog import CatalogTable, Columns, ForeignKey
 from graph_etl.infer.database.checks import matching
-from graph_etl.infer.draft import DraftItem, ModelDraft
+from graph_etl.infer.draft import DraftItem, ModelDraft, first_sentence
 from graph_etl.infer.names import Namer, source_name
-from graph_etl.infer.probing import first_sentence, probe
+from graph_etl.sources.reader import probe
 from graph_etl.sources.typed import TypedSource
 
 _ORDERED = (sa.String, sa.Integer, sa.Numeric, sa.Float, sa.Boolean, sa.Date, sa.DateTime, sa.Time, sa.Uuid)

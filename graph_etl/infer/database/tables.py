@@ -13,7 +13,7 @@ from graph_etl.infer.database.checks import RowChecks
 from graph_etl.infer.database.sources import ReadPlan, SourceDrafter
 from graph_etl.infer.draft import SECRET, DraftItem, ModelDraft, Reference, Table
 from graph_etl.infer.names import KEY_WORDS, Namer, is_id, looks_secret, singular, stem, words
-from graph_etl.infer.probing import probe
+from graph_etl.sources.reader import probe
 from graph_etl.sources.sql.connection import connect, database_url
 from graph_etl.staging.messages import plural
 

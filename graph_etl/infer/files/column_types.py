@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graph_etl.errors import GraphEtlError
+from graph_etl.infer.draft import first_sentence
 from graph_etl.infer.names import KEY_WORDS, has_role, is_id, singular, words
-from graph_etl.infer.probing import first_sentence
 from graph_etl.model.columns import Column
 from graph_etl.sources.column import SourceColumn
 from graph_etl.staging import sql

@@ -4,12 +4,12 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from graph_etl.errors import GraphEtlError
+from graph_etl.infer.draft import first_sentence
 from graph_etl.infer.files.column_types import Guess, fits, guess_types
 from graph_etl.infer.files.sources import FoundSource, fix_layout
 from graph_etl.infer.names import looks_secret
-from graph_etl.infer.probing import first_sentence, probe
 from graph_etl.sources.files.excel import NEVER_CALCULATED
-from graph_etl.sources.reader import open_reader
+from graph_etl.sources.reader import open_reader, probe
 from graph_etl.staging.messages import plural
 from graph_etl.staging.staged_source import StagedSource, stage_source
 from graph_etl.staging.workspace import Workspace

@@ -11,14 +11,13 @@ from pathlib import Path, PurePosixPath
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from graph_etl.errors import GraphEtlError, UsageError
-from graph_etl.infer.draft import DraftItem, ModelDraft
+from graph_etl.infer.draft import DraftItem, ModelDraft, first_sentence
 from graph_etl.infer.files.documents import find_rows
 from graph_etl.infer.names import Namer
-from graph_etl.infer.probing import first_sentence, probe
 from graph_etl.sources.files.footers import TotalRow
 from graph_etl.sources.files.json import JsonReader
 from graph_etl.sources.files.paths import find_files, path_hint
-from graph_etl.sources.reader import DuplicateColumn, WrongEncoding, open_reader
+from graph_etl.sources.reader import DuplicateColumn, WrongEncoding, open_reader, probe
 from graph_etl.sources.urls import is_url, redact_url
 
 _KINDS = {

@@ -116,7 +116,11 @@ class ExcelReader(Reader):
     def _end(self, records: Iterator[list[Any]], origin: str, above: int) -> int | None:
         """The last row above the footer. The footer is cut first, or its text would type the columns."""
         footer = self.source.footer
-        filled = (record for record in enumerate(records) if not _is_blank(record[1]))
+        filled = (
+            (row, cells)
+            for row, cells in enumerate(records)
+            if isinstance(cells[0], int | float) or any(map(_name, cells))
+        )
         last = deque(filled, LAST_ROWS if footer is None else footer)
         if footer is None:
             check_last_rows([(row + 1, list(map(_cell_value, cells))) for row, cells in last if row >= above], origin)
@@ -173,10 +177,6 @@ def _records_with_formulas(sheet: CalamineSheet, formulas: dict[int, list[int]])
 
     records = chain(_records(sheet), repeat([None] * width, max(formulas) - sheet.end[0]))
     return (marked(*record) for record in enumerate(records))
-
-
-def _is_blank(cells: list[Any]) -> bool:
-    return not isinstance(cells[0], int | float) and not any(map(_name, cells))
 
 
 def _cell_value(cell: Any) -> Any:

@@ -17,6 +17,7 @@ from graph_etl.sources.records import from_objects
 BLOCK_CHARACTERS = 2**20
 _SPACE = re.compile(r"[ \t\r\n]*")
 _COMMA = re.compile(r"[ \t\r\n]*,[ \t\r\n]*\{")
+_NO_OBJECT = RowFault("malformed_row", "this is not a JSON object.")
 _Run = tuple[list[int], list[Any]]  # The line on which each value starts, and the values.
 
 
@@ -76,7 +77,11 @@ class JsonReader(Reader):
             fits = list(map(isinstance, objects, repeat(dict)))
             kept = pa.array(list(compress(places, fits)), pa.int64())
             rows = from_objects(self.source, origin, list(compress(objects, fits)), kept)
-            rows.invalid.extend(_invalid_row(places[row], objects[row]) for row, fit in enumerate(fits) if not fit)
+            rows.invalid.extend(
+                value if isinstance(value, InvalidRow) else InvalidRow(line, [_NO_OBJECT], {"json": value})
+                for line, value, fit in zip(places, objects, fits, strict=True)
+                if not fit
+            )
             yield rows
 
 
@@ -194,11 +199,6 @@ def _decoded(lines: list[str], first: int) -> _Run:
     texts = list(map(str.strip, lines))
     numbers, texts = list(compress(count(first), texts)), list(filter(None, texts))
     return numbers, parse_fast(texts) or list(map(_line_value, numbers, texts))
-
-
-def _invalid_row(line: int, value: Any) -> InvalidRow:
-    fault = RowFault("malformed_row", "this is not a JSON object.")
-    return value if isinstance(value, InvalidRow) else InvalidRow(line, [fault], {"json": value})
 
 
 def _line_value(line: int, text: str) -> Any:

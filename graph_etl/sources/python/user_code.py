@@ -52,7 +52,11 @@ class UserFunction:
                 yield
         except (Exception, SystemExit) as error:
             trace = traceback.TracebackException.from_exception(error)
-            trace.stack[:] = [frame for frame in trace.stack if not _is_plumbing(frame.filename)]
+            trace.stack[:] = [
+                frame
+                for frame in trace.stack
+                if Path(frame.filename).parent != Path(__file__).parent and "importlib" not in frame.filename
+            ]
             text = "".join(trace.format()).rstrip()
             raise GraphEtlError(f"{self._name} failed for the source {self._request.name}:\n{text}") from None
 
@@ -87,7 +91,3 @@ def _importable(folder: Path) -> Iterator[None]:
 def _lives_in(module: ModuleType, base: Path) -> bool:
     spec = getattr(module, "__spec__", None)
     return bool(spec and (spec.origin == f"{base}.py" or str(base) in (spec.submodule_search_locations or ())))
-
-
-def _is_plumbing(filename: str) -> bool:
-    return Path(filename).parent == Path(__file__).parent or "importlib" in filename

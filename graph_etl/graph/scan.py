@@ -52,6 +52,7 @@ class Scan:
         self.fields: list[Field] = []
         self._graph, self._selection = graph, selection
         self._is_of_nodes = isinstance(selection.entities, Nodes)
+        self._identity = ["id(e)", "CASE WHEN size(labels(e)) > 1 THEN labels(e) END"] if self._is_of_nodes else []
         self._shape: Shape = {}
         self._shape_lock = threading.Lock()
         self._rows = FIRST_ROWS
@@ -94,9 +95,6 @@ class Scan:
                 self._introspect(part)
         raise GraphEtlError(f"The properties of {self._selection.entities} keep changing. Stop other writers first.")
 
-    def _identity_expressions(self) -> list[str]:
-        return ["id(e)", "CASE WHEN size(labels(e)) > 1 THEN labels(e) END"] if self._is_of_nodes else []
-
     def _own_columns(self, values: list[list[Any]]) -> dict[str, pa.Array]:
         if self._is_of_nodes:
             return {"id": read.id_array(values[0]), "labels": pa.array(values[1], TEXTS.arrow)}
@@ -105,9 +103,7 @@ class Scan:
     def _read_as(self, shape: Shape, part: Any) -> Iterator[tuple[dict[str, pa.Array], Columns]]:
         expressions = [(name, _decoded(kind)) for name, kind in shape.items()]
         selection = replace(self._selection, items=[part])
-        for *found, stored in read.read_columns(
-            self._graph, selection, self._identity_expressions(), expressions, counting=True
-        ):
+        for *found, stored in read.read_columns(self._graph, selection, self._identity, expressions, counting=True):
             own, chunk = found[: len(found) - len(shape)], found[len(found) - len(shape) :]
             columns: Columns = {}
             for (name, kind), values in zip(shape.items(), chunk, strict=True):
@@ -211,6 +207,4 @@ class LiveScan(Scan):
             f"WITH {ends}before {{.*, {_ID}: read[0]{f', {_LABELS}: read[2]' if not ends else ''}}} AS e"
         )
         super().__init__(graph, replace(by_ids(entities, ids), match=match))
-
-    def _identity_expressions(self) -> list[str]:
-        return [f"e.{_ID}", f"e.{_LABELS}"] if self._is_of_nodes else [f"e.{_ID}"]
+        self._identity = [f"e.{_ID}", f"e.{_LABELS}"] if self._is_of_nodes else [f"e.{_ID}"]

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from graph_etl.model.faults import Fault
 from graph_etl.model.model import Model
 from graph_etl.model.outputs import Output
-from graph_etl.model.slices import PLACEHOLDER, Partition
+from graph_etl.model.slices import PLACEHOLDER
 from graph_etl.model.sources import FILE_KINDS, Source, module_file
 from graph_etl.safe_names import escape_path_segment
 
@@ -163,17 +163,13 @@ def _globs(model: Model, source: Source) -> Iterator[tuple[str, str]]:
     location = _LOCAL.sub("", source.location)
     folder = "" if "://" in location else f"{model.folder}/"
     location = os.path.expanduser(location)  # noqa: PTH111 (It leaves ~$a.xlsx alone.)
+    values = source.partition.values if source.partition and source.is_split else [""]
+    keys = [glob.escape(escape_path_segment(key)) for key in values] or ["[0-9][0-9][0-9][0-9]-*"]
     for path in dict.fromkeys((location, re.sub(r"(?i)(?<=\.zip)/.+", "", location))):
         start = "" if path.startswith("/") else folder
-        for key in _key_patterns(source.partition if source.is_split else None):
+        for key in keys:
             yield start, path.replace(PLACEHOLDER, key)
             yield start, glob.escape(path).replace(PLACEHOLDER, key)
-
-
-def _key_patterns(partition: Partition | None) -> list[str]:
-    if not partition:
-        return [""]
-    return [glob.escape(escape_path_segment(key)) for key in partition.values] or ["[0-9][0-9][0-9][0-9]-*"]
 
 
 def _real_glob(start: str, pattern: str) -> str:

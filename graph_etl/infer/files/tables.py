@@ -131,8 +131,8 @@ def _choose_key(profile: Profile, table: Table) -> None:
         rest = [name for name in rest if str(profile.kinds[name]) != "integer" or is_ordinal(name)]
     if len(linked) == 2 and set(linked) <= set(filled):
         table.is_join, table.key = True, tuple(_completed(profile, linked, rest)[2:])
-        return
-    table.key = tuple(_completed(profile, [name for name in linked if name in filled], rest))
+    else:
+        table.key = tuple(_completed(profile, [name for name in linked if name in filled], rest))
 
 
 def _completed(profile: Profile, start: list[str], columns: list[str]) -> list[str]:

@@ -123,7 +123,10 @@ class ExcelReader(Reader):
         )
         last = deque(filled, LAST_ROWS if footer is None else footer)
         if footer is None:
-            check_last_rows([(row + 1, list(map(_cell_value, cells))) for row, cells in last if row >= above], origin)
+            check_last_rows(
+                [(row + 1, [getattr(cell, "value", cell) for cell in cells]) for row, cells in last if row >= above],
+                origin,
+            )
         return last[0][0] if last and footer else None
 
     def _rows(self, origin: str, names: list[str], records: list[list[Any]], first: int) -> Rows:
@@ -177,10 +180,6 @@ def _records_with_formulas(sheet: CalamineSheet, formulas: dict[int, list[int]])
 
     records = chain(_records(sheet), repeat([None] * width, max(formulas) - sheet.end[0]))
     return (marked(*record) for record in enumerate(records))
-
-
-def _cell_value(cell: Any) -> Any:
-    return cell.value if isinstance(cell, CellError | _Uncalculated) else cell
 
 
 def _name(cell: Any) -> str:

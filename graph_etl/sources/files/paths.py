@@ -77,11 +77,11 @@ class SourceFile:
             with scratch_folder() as folder:
                 download(self.location, f"{folder}/file")
                 yield Path(folder, "file")
-            return
-        if self.location.is_fifo() or self.location.is_char_device():  # Opening one may wait for ever.
+        elif self.location.is_fifo() or self.location.is_char_device():  # Opening one may wait for ever.
             raise GraphEtlError(f"{self.origin} is a pipe or a device, which can be read only once. Save it to a file.")
-        with fail_if_changed(self.location, self.origin):
-            yield self.location
+        else:
+            with fail_if_changed(self.location, self.origin):
+                yield self.location
 
 
 def find_files(request: Request) -> list[SourceFile]:

@@ -1,5 +1,6 @@
-"""A graph with load state in format 1. Every later release must open it, so its files never change."""
+"""A graph with load state in each format. Every later release must open them, so their files never change."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -8,13 +9,11 @@ import pytest
 from graph_etl.errors import GraphEtlError
 from graph_etl_tests.project import moved
 
-STORED = Path(__file__).with_name("format_1")
 
-
-@pytest.fixture
-def stored(latest_project):
-    shutil.copytree(STORED, latest_project.folder, dirs_exist_ok=True)
-    latest_project.graph.rows((STORED / "graph.cypher").read_text())
+@pytest.fixture(params=["format_1", "format_2"])
+def stored(latest_project, request):
+    shutil.copytree(Path(__file__).with_name(request.param), latest_project.folder, dirs_exist_ok=True)
+    latest_project.graph.rows((latest_project.folder / "graph.cypher").read_text())
     return latest_project
 
 
@@ -33,3 +32,21 @@ def test_a_newer_format_is_refused(stored):
     stored.graph.rows("MATCH (state:_GraphEtl) SET state.format = 3")
     with pytest.raises(GraphEtlError, match=r"state format 3\). Upgrade"):
         stored.load()
+
+
+@pytest.mark.parametrize("stored", ["format_1"], indirect=True)
+@pytest.mark.parametrize(("name", "asset"), [("", "node/P"), ("name: shop", "shop/node/P")])
+def test_format_1_becomes_one_node_of_format_2_and_the_watermark_holds(stored, name, asset):
+    stored.graph.rows("MATCH (state:_GraphEtl) SET state.asset = $asset", asset=asset)
+    stored.write(f"{stored.path.read_text()}{name}")
+    assert [stored.load()["P"].counts["read"] for _ in range(2)] == [1, 1]
+    ((asset, version, state),) = stored.graph.rows("MATCH (s:_GraphEtl) RETURN s.asset, s.format, s.state")
+    (own,) = json.loads(state)["assets"]
+    assert (asset, version, own["model"]) == ("node/P", 2, "shop" if name else "graph.yaml")
+    assert (own["applied"][0]["key"], own["labels"]) == ({"id": "id"}, ["New", "Old"])
+
+
+@pytest.mark.parametrize("stored", ["format_2"], indirect=True)
+def test_its_applied_model_counts(stored):
+    with pytest.raises(GraphEtlError, match=r"was loaded from \['id'\]"):
+        stored.write(stored.path.read_text().replace("key: id", "key: {id: v}")).load()

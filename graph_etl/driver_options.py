@@ -20,7 +20,7 @@ Classifications = Annotated[list[Annotated[Classification, _UPPER]], _SPLIT]
 
 
 class DriverOptions(BaseModel):
-    """Each has the driver's own name."""
+    """The allowed options, under the names that the Neo4j driver gives them."""
 
     connection_timeout: Seconds | None = None
     connection_acquisition_timeout: Seconds | None = None
@@ -40,7 +40,7 @@ class DriverOptions(BaseModel):
 
 
 def checked_options(given: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Options with their values converted. Those from the environment have a `prefix`, and are in upper case."""
+    """Validate and convert driver options. Names from the environment have a `prefix`, and are in upper case."""
 
     def spelled(name: object) -> str:
         return f"{prefix}{name}".upper() if prefix else str(name)
@@ -53,5 +53,5 @@ def checked_options(given: Mapping[str, Any], prefix: str = "") -> dict[str, Any
     try:
         return DriverOptions.model_validate(options).model_dump(exclude_none=True)
     except ValidationError as error:
-        faults = (f"{spelled(each['loc'][0])} is {each['input']!r}. {each['msg']}." for each in error.errors())
+        faults = (f"{spelled(detail['loc'][0])} is {detail['input']!r}. {detail['msg']}." for detail in error.errors())
         raise UsageError("\n".join(faults)) from None

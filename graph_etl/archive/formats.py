@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -15,7 +15,7 @@ from graph_etl.archive import cells
 from graph_etl.archive.folder import blocks_of
 from graph_etl.archive.manifest import Column, File
 from graph_etl.archive.tables import Cell, Sheet
-from graph_etl.spreadsheets import harmless
+from graph_etl.safe_names import escape_formula
 from graph_etl.staging import sql
 from graph_etl.staging.workspace import Workspace
 from graph_etl.values.types import BOOLEAN, INTEGER, STRING
@@ -35,11 +35,17 @@ _NATIVE = {
 
 
 class Written(NamedTuple):
-    """A scratch file, the bytes that belong before it, and its number of rows and first rows."""
+    """A scratch file of rows, the header that belongs before them, their number, and the first few."""
 
+    path: Path
     header: bytes
     rows: int
     preview: list[list[Any]]
+
+    def blocks(self) -> Iterator[bytes]:
+        """The bytes of the whole file."""
+        with self.path.open("rb") as stream:
+            yield from chain([self.header], blocks_of(stream))
 
 
 def write_csv(workspace: Workspace, sheet: Sheet, path: Path, escape_formulas: bool) -> Written:
@@ -47,12 +53,12 @@ def write_csv(workspace: Workspace, sheet: Sheet, path: Path, escape_formulas: b
     query = sheet.query([_csv_value(cell, escape_formulas) for cell in sheet.cells])
     options = r"FORMAT csv, HEADER false, NEW_LINE '\r\n', COMPRESSION none, USE_TMP_FILE false"
     ((rows,),) = workspace.rows(f"COPY ({query}) TO {sql.constant(str(path))} ({options})")
-    names = [harmless(cell.column.name) if escape_formulas else cell.column.name for cell in sheet.cells]
+    names = [escape_formula(cell.column.name) if escape_formulas else cell.column.name for cell in sheet.cells]
     header = ",".join(name if re.fullmatch(r"\w+", name) else '"' + name.replace('"', '""') + '"' for name in names)
     with path.open("rb") as stream:
         start = io.StringIO(stream.read(PREVIEW_BYTES).decode(errors="ignore"), newline="")
     first = [row + [""] * (len(names) - len(row)) for row in islice(csv.reader(start), PREVIEW_ROWS)]
-    return Written(f"{header}\r\n".encode(), rows, first)
+    return Written(path, f"{header}\r\n".encode(), rows, first)
 
 
 def write_parquet(workspace: Workspace, sheet: Sheet, path: Path) -> Written:
@@ -72,7 +78,7 @@ def write_parquet(workspace: Workspace, sheet: Sheet, path: Path) -> Written:
             writer.write_batch(pa.record_batch(arrays, schema=schema))
             first = first or [list(row.values()) for row in batch.slice(0, PREVIEW_ROWS).to_pylist()]
             rows += len(batch)
-    return Written(b"", rows, first)
+    return Written(path, b"", rows, first)
 
 
 def read_file(stream: BinaryIO, file: File) -> Iterator[list[pa.Array]]:
@@ -137,7 +143,7 @@ def _parquet_type(workspace: Workspace, sheet: Sheet, cell: Cell) -> pa.DataType
     # Relationships name a node by the text of its key, which only a date gives back letter for letter.
     if pattern and (cell.kind.scalar == "date" or cell.column.name not in sheet.key):
         rows = sheet.source if sheet.kind == "node" else sheet.staged.relation
-        if not workspace.rows(f"SELECT 1 FROM {rows} WHERE NOT regexp_full_match({cell.value}, '{pattern}') LIMIT 1"):
+        if not workspace.count(rows.where(f"NOT regexp_full_match({cell.value}, '{pattern}')").limit(1)):
             return native
     return cell.kind.arrow
 

@@ -41,7 +41,7 @@ def list_runs(limit: int, as_json: bool) -> None:
         click.echo("There are no runs yet.")
     else:
         rows = (
-            [run.id[:SHORT_ID], run.job, run.status, _moment(run), run.seconds, *map(counts.get, CHANGES)]
+            [run.id[:SHORT_ID], run.job, run.status, _start_time(run), run.seconds, *map(counts.get, CHANGES)]
             for run, counts in found
         )
         print_table(["run", "job", "status", "started (UTC)", "seconds", *CHANGES], rows)
@@ -66,10 +66,11 @@ def show(run_id: str | None, details: bool, as_json: bool) -> None:
         assets = past_assets(instance, run)
     if as_json:
         print_json(
-            _as_json(run) | {"assets": {name: _flat(each) for name, each in assets.items()}, "total": total(assets)}
+            _as_json(run)
+            | {"assets": {name: _asset_json(asset) for name, asset in assets.items()}, "total": total(assets)}
         )
     else:
-        click.echo(f"Run {run.id} of {run.job}, started {_moment(run)} UTC: {run.status}\n")
+        click.echo(f"Run {run.id} of {run.job}, started {_start_time(run)} UTC: {run.status}\n")
         _print_assets(run, assets, total(assets), details=details)
 
 
@@ -98,13 +99,14 @@ def delete(run_ids: tuple[str, ...], before: str | None, older: str | None, forc
         if kept and run_ids:
             raise UsageError(f"The run {kept[0]} has not ended. Stop it first, or if it was killed, add --force.")
         deleted = list(dict.fromkeys(run.id for run in chosen if run.id not in kept))
-        _clear_mirror(deleted)  # First, since a run that is gone from here could not be named again.
+        _clear_mirror(deleted)  # First, since a run that has left the history cannot be named again.
         for run_id in deleted:
             instance.delete_run(run_id)
     if as_json:
         print_json({"deleted": deleted, "kept": kept})
     else:
-        click.echo(f"Deleted runs: {len(deleted):,}." + f" Kept, as they have not ended: {len(kept):,}." * bool(kept))
+        kept_note = f" Kept, as they have not ended: {len(kept):,}." if kept else ""
+        click.echo(f"Deleted runs: {len(deleted):,}.{kept_note}")
 
 
 def _cutoff(before: str | None, older: str | None) -> dt.datetime:
@@ -135,21 +137,30 @@ def _clear_mirror(run_ids: list[str]) -> None:
 def _print_assets(run: "PastRun", assets: dict[str, "PastAsset"], total: dict[str, int], *, details: bool) -> None:
     from graph_etl.cli.summary import shown_counts
 
-    names = shown_counts([each.counts for each in assets.values()])
-    counters = sorted({name for each in assets.values() for name in each.counters if details})
+    names = shown_counts([asset.counts for asset in assets.values()])
+    counters = sorted({name for asset in assets.values() for name in asset.counters if details})
     rows = [
-        [name, each.status, each.seconds, each.rows, *map(each.counts.get, names), *map(each.counters.get, counters)]
-        for name, each in assets.items()
+        [
+            name,
+            asset.status,
+            asset.seconds,
+            asset.rows,
+            *map(asset.counts.get, names),
+            *map(asset.counters.get, counters),
+        ]
+        for name, asset in assets.items()
     ]
-    sums = [sum(each.counters.get(name, 0) for each in assets.values()) for name in counters]
+    sums = [sum(asset.counters.get(name, 0) for asset in assets.values()) for name in counters]
     last = ["total", run.status, run.seconds, None, *map(total.get, names), *sums]
     print_table(["asset", "status", "seconds", "rows", *names, *counters], rows, last)
-    for name, each in assets.items():
-        if each.error:
-            click.echo(printable(f"\n{name}{' failed' * (each.status == 'failure')}:\n{indent(each.error, '  ')}"))
+    for name, asset in assets.items():
+        if asset.error:
+            click.echo(
+                printable(f"\n{name}{' failed' if asset.status == 'failure' else ''}:\n{indent(asset.error, '  ')}")
+            )
 
 
-def _moment(run: "PastRun") -> str:
+def _start_time(run: "PastRun") -> str:
     return f"{run.started:%Y-%m-%d %H:%M:%S}"
 
 
@@ -163,7 +174,7 @@ def _as_json(run: "PastRun") -> dict[str, Any]:
     }
 
 
-def _flat(asset: "PastAsset") -> dict[str, Any]:
-    """With the counts at the top, as `load --json` has them."""
+def _asset_json(asset: "PastAsset") -> dict[str, Any]:
+    """An asset's result with the counts at the top level, as in `load --json`."""
     fields = asdict(asset)
     return {**fields.pop("counts"), **fields}

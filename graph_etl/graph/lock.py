@@ -32,7 +32,7 @@ _DRIVER_FAILURES = (driver_errors.Neo4jError, driver_errors.DriverError)
 
 
 class LockLost(GraphEtlError):
-    """Another load may have written since this one compared."""
+    """A load lost its lock, so another load may have written since this one compared."""
 
     def __init__(self, name: str) -> None:
         super().__init__(
@@ -44,15 +44,15 @@ class LockLost(GraphEtlError):
 class Lock:
     """A held lock. Its fences are only made when there is something to write."""
 
-    def __init__(self, graph: Graph, name: str, keeper: "_Keeper") -> None:
+    def __init__(self, graph: Graph, name: str, thread: "_LockThread") -> None:
         self.graph = graph
         self.name = name
         self.token = uuid.uuid4().hex
         self.has_fences = False
-        self._keeper = keeper
+        self._thread = thread
 
     def raise_fences(self) -> None:
-        """Make one fence for each writer, and be sure that nobody else has held the lock meanwhile."""
+        """Create one fence for each writer, and check that the lock has been held throughout."""
         if self.has_fences:
             return
         self.has_fences = True
@@ -63,7 +63,7 @@ class Lock:
             token=self.token,
             writers=self.graph.writers,
         )
-        if not self._keeper.still_holds():
+        if not self._thread.still_holds():
             raise LockLost(self.name)
 
 
@@ -74,10 +74,10 @@ def locked(graph: Graph, name: str, *, for_restore: bool = False) -> Iterator[Lo
     From the start of a restore to its end, only that restore gets any lock.
     """
     ensure_unique(graph, Nodes(LOCK), ["name"])
-    keeper = _Keeper(graph, name)
-    lock = Lock(graph, name, keeper)
+    thread = _LockThread(graph, name)
+    lock = Lock(graph, name, thread)
     try:
-        keeper.acquire()
+        thread.acquire()
         graph.rows(f"MATCH (f:{FENCE} {{name: $name}}) DELETE f", name=name)
         if not for_restore:
             check_no_restore(graph)
@@ -86,22 +86,22 @@ def locked(graph: Graph, name: str, *, for_restore: bool = False) -> Iterator[Lo
         if lock.has_fences:  # If the server is gone, the next holder clears them.
             with suppress(*_DRIVER_FAILURES), graph.session() as session:
                 session.run(f"MATCH (f:{FENCE} {{token: $token}}) DELETE f", token=lock.token).consume()
-        keeper.release()
+        thread.release()
 
 
 @contextmanager
 def stable_ids(graph: Graph) -> Iterator[None]:
-    """Keep each id to one entity. Neo4j reuses an id only when all transactions that could have seen it have ended."""
-    keeper = _IdKeeper(graph, "the database")
+    """Keep Neo4j from reusing ids, by holding a transaction open: an id is reused only once older ones have ended."""
+    thread = _StableIdThread(graph, "the database")
     try:
-        keeper.acquire()
+        thread.acquire()
         yield
-        if not keeper.still_holds():
+        if not thread.still_holds():
             raise GraphEtlError(
                 "The server ended the transaction that keeps ids from being reused during an export. Export again."
             )
     finally:
-        keeper.release()
+        thread.release()
 
 
 def holders(graph: Graph) -> dict[str, str]:
@@ -117,7 +117,7 @@ def holders(graph: Graph) -> dict[str, str]:
 
 
 def wait_while(busy: Callable[[], str | None]) -> None:
-    """Ask again and again what is still going on, until nothing is or the wait has lasted too long."""
+    """Poll `busy` until it returns None. On timeout, fail with the cause that it returns."""
     deadline = time.monotonic() + wait_seconds()
     while cause := busy():
         if time.monotonic() > deadline:
@@ -126,12 +126,12 @@ def wait_while(busy: Callable[[], str | None]) -> None:
 
 
 def wait_seconds() -> int:
-    """How long to wait for another load."""
+    """How many seconds to wait for another load's lock."""
     return positive_number("GRAPH_ETL_LOCK_SECONDS") or WAIT_SECONDS
 
 
 def still_busy(cause: str) -> GraphEtlError:
-    """The error for a wait that has lasted that long."""
+    """The error for a wait that has timed out."""
     return GraphEtlError(f"{cause}. Let it end, or wait longer than {wait_seconds()} s with GRAPH_ETL_LOCK_SECONDS.")
 
 
@@ -139,7 +139,7 @@ def _this_process() -> str:
     return f"process {os.getpid()} on {socket.gethostname()}"
 
 
-class _Keeper(threading.Thread):
+class _LockThread(threading.Thread):
     """Takes and holds the lock in a thread of its own.
 
     The server puts no limit on the wait for a lock, and cannot shut down while a transaction lies idle.
@@ -183,7 +183,7 @@ class _Keeper(threading.Thread):
         return False
 
     def release(self) -> None:
-        """A thread that is still waiting lets go as soon as it has the lock."""
+        """Release the lock. A thread that is still waiting releases it as soon as it has acquired it."""
         self._released.set()
         if self._transaction.done():
             self.join(CONNECT_SECONDS)
@@ -209,8 +209,8 @@ class _Keeper(threading.Thread):
             return unknown
 
 
-class _IdKeeper(_Keeper):
-    """Holds a transaction that locks nothing."""
+class _StableIdThread(_LockThread):
+    """Holds open a transaction that locks nothing."""
 
     def _begin(self, session: neo4j.Session) -> neo4j.Transaction:
         transaction = session.begin_transaction(timeout=0)

@@ -11,7 +11,7 @@ from graph_etl.model.sharing import UNREADABLE_LENDER, host_labels, leading_mapp
 
 
 def inconsistencies(model: Model) -> Iterator[Fault]:
-    """What would let the order of runs decide the graph, or delete the wrong things."""
+    """The faults that would let the order of runs decide the graph, or delete the wrong things."""
     yield from _cycle(model)
     for name, source in model.sources.items():
         if source.partition and source.partition.scheme != model.partitions:
@@ -20,11 +20,11 @@ def inconsistencies(model: Model) -> Iterator[Fault]:
     for entry in model.loaded_entries:
         if all(name in model.sources for name in entry.sources):
             for place, mapping in zip(entry.places, entry.mappings, strict=True):
-                yield from _across_assets(model, entry, place, mapping)
+                yield from _conflicts_across_assets(model, entry, place, mapping)
                 yield from _needless_limit(model, (*place, "max_delete"), mapping)
                 yield from _borrowed_labels(model, entry, (*place, "labels"), mapping)
                 if mapping.deletes_missing:
-                    yield from _missing(model, entry, (*place, "delete"), mapping)
+                    yield from _delete_missing_faults(model, entry, (*place, "delete"), mapping)
 
 
 def _cycle(model: Model) -> Iterator[Fault]:
@@ -38,15 +38,15 @@ def _cycle(model: Model) -> Iterator[Fault]:
         yield Fault(("sources", reader, "depends_on") if reader else (), cause)
 
 
-def _across_assets(model: Model, entry: Entry, place: Place, mapping: Mapping) -> Iterator[Fault]:
-    """What would make two assets undo each other's work at every load."""
+def _conflicts_across_assets(model: Model, entry: Entry, place: Place, mapping: Mapping) -> Iterator[Fault]:
+    """The faults that would make two assets undo each other's work at every load."""
     if mapping.deleted_when and leading_mappings(model, entry, mapping):
         cause = f"the other mappings of {entry.name} would make again what this one deletes. Take its `name` off."
         yield Fault((*place, "delete"), cause)
     has_own_to_one = entry.part and mapping.is_to_one and not leading_mappings(model, entry, mapping)
     may_clash = model.source_of(mapping).asset or has_own_to_one
-    assets = [each for each in sharing_entries(model, entry) if each is not entry] if may_clash else []
-    for other in (other for each in assets for other in each.mappings):
+    assets = [peer for peer in sharing_entries(model, entry) if peer is not entry] if may_clash else []
+    for other in (other for asset in assets for other in asset.mappings):
         if not same_entities(mapping, other):
             if has_own_to_one and _share_a_to_one(mapping, other):
                 cause = "a to-one holds across the mappings of one source, so they load together. Take this `name` off."
@@ -77,28 +77,28 @@ def _needless_limit(model: Model, place: Place, mapping: Mapping) -> Iterator[Fa
 def _borrowed_labels(model: Model, entry: Entry, place: Place, mapping: Mapping) -> Iterator[Fault]:
     extras = mapping.labels if isinstance(mapping, NodeMapping) else ()
     for label in (extra.name for extra in extras if extra.name and extra.name != entry.name):
-        theirs = [each for each in model.file.nodes.get(label, ()) if each.source]
+        theirs = [owner for owner in model.file.nodes.get(label, ()) if owner.source]
         way_out = f"Load both as mappings of {label}, with `labels: {entry.name}` on this one, or choose another label."
-        if any(each.deletes_missing for each in theirs):
+        if any(owner.deletes_missing for owner in theirs):
             yield Fault(place, f"`delete: missing` on {label} would delete these nodes. {way_out}")
         elif (
             theirs
             and label in host_labels(model, entry.name)
-            and any(each.delete for each in (*theirs, *entry.mappings))
+            and any(member.delete for member in (*theirs, *entry.mappings))
         ):
             yield Fault(
                 place, f"{label} loads these nodes too, and one would make again what the other deletes. {way_out}"
             )
 
 
-def _missing(model: Model, entry: Entry, place: Place, mapping: Mapping) -> Iterator[Fault]:
+def _delete_missing_faults(model: Model, entry: Entry, place: Place, mapping: Mapping) -> Iterator[Fault]:
     if entry.part:
         yield Fault(place, "a named mapping sees only part of its label or type, so it cannot tell what is missing.")
-    partitions = [model.source_of(each).partition for each in entry.mappings]
+    partitions = [model.source_of(member).partition for member in entry.mappings]
     if any(partitions) and not all(partitions):
         yield Fault(place, "`delete: missing` needs all of the entry's sources partitioned, or none.")
-    for each, partition in zip(entry.mappings, partitions, strict=True):
-        if partition and not each.stores(partition.column):
+    for member, partition in zip(entry.mappings, partitions, strict=True):
+        if partition and not member.stores(partition.column):
             yield Fault(
                 place,
                 "`delete: missing` overwrites a partition, so each entity must show which one it is in. "

@@ -4,24 +4,25 @@ import json
 import re
 from typing import Any
 
-from graph_etl.model.code import module_file
 from graph_etl.model.mappings import Mapping
 from graph_etl.model.model import Entry, Model
+from graph_etl.model.sources import module_file
 from graph_etl.safe_names import digest
 
 _WITHOUT_EFFECT: dict[str, Any] = {"description": True, "max_invalid": True, "http": {"timeout", "retries"}}
 
 
 def mapping_version(model: Model, mapping: Mapping, origin: str = "") -> str:
-    """Of a mapping, its source's settings and code, and the types and rules of that source's columns.
+    """A fingerprint of a mapping, its source's settings and code, and the types and rules of the source's columns.
 
-    An `origin` stands in place of how the model names the source's database.
+    An `origin` replaces the model's name for the source's database. Cursors are saved under this fingerprint, and
+    it hashes field names and depends on defaults, so changing either resets users' cursors.
     """
     source = model.source_of(mapping)
     named = {column for columns in mapping.named_columns().values() for column in columns}
     # Another column's rules can only change what this mapping loads if they make it skip rows.
     is_narrow = mapping.properties is not None and source.on_invalid == "fail" and not source.is_sliced
-    columns = {name: each for name, each in source.columns.items() if name in named or not is_narrow}
+    columns = {name: column for name, column in source.columns.items() if name in named or not is_narrow}
     database = model.file.databases.get(source.database_name or "")
     parts = [
         mapping.model_dump(mode="json", exclude_defaults=True, exclude={"description", "max_delete"}),
@@ -35,7 +36,7 @@ def mapping_version(model: Model, mapping: Mapping, origin: str = "") -> str:
 
 
 def entry_version(model: Model, entry: Entry) -> str:
-    """Of all the mappings of an asset."""
+    """A fingerprint of all the mappings of an asset."""
     return digest(" ".join(mapping_version(model, mapping) for mapping in entry.mappings), 16)
 
 

@@ -6,17 +6,16 @@ import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import islice
 
 from graph_etl.archive import formats
-from graph_etl.archive.folder import Folder, blocks_of
+from graph_etl.archive.folder import Folder
 from graph_etl.archive.manifest import Column
 from graph_etl.archive.tables import Cell, Sheet, Staged
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.state_format import AssetState
 from graph_etl.model.model import Model
-from graph_etl.model.output_files import NeededFiles, file_location
-from graph_etl.model.output_rules import file_fault
+from graph_etl.model.output_rules import NeededFiles, file_fault, file_location
 from graph_etl.outputs.rows import OutputRows
 from graph_etl.scratch import scratch_folder
 from graph_etl.staging import sql
@@ -51,14 +50,14 @@ class FileSink:
 
     def plan(self, rows: OutputRows, _ledger: Ledger) -> Written:
         """Every row of a file counts as created."""
-        return rows.report
         self._refuse_needed_files(rows)
+        return rows.report
 
     def write(self, rows: OutputRows, _ledger: Ledger, advance: Callable[[int], None]) -> Written:
         """Replace the files."""
         self._refuse_needed_files(rows)
         files = {self._location(key): rows.relation.where(f"counted_in = {n}") for n, key in rows.partitions.items()}
-        with scratch_folder() as folder, Folder(str(folder)).explained("written"):
+        with scratch_folder() as folder, Folder.at(str(folder)).explained("written"):
             scratch, total = folder / "rows", 0
             for location, relation in (files or {self._location(""): rows.relation}).items():
                 sheet = _sheet(rows, relation)
@@ -66,8 +65,7 @@ class FileSink:
                     written = formats.write_csv(rows.workspace, sheet, scratch, self._output.escape_formulas)
                 else:
                     written = formats.write_parquet(rows.workspace, sheet, scratch)
-                with scratch.open("rb") as stream:
-                    _publish(location, chain([written.header], blocks_of(stream)))
+                _publish(location, written.blocks())
                 total += written.rows
                 advance(written.rows)
         return replace(rows.report, entities=total)
@@ -98,7 +96,7 @@ class FileSink:
 def _sheet(rows: OutputRows, relation: Relation) -> Sheet:
     cells = [Cell(Column(name=each.name, types=[str(each.kind)]), each.column) for each in rows.fields]
     order = sql.listed([*(sql.ordered(each.column, each.kind) for each in rows.key), "row"])
-    first = rows.workspace.arrow(f"FROM {relation} LIMIT 100")
+    first = rows.workspace.arrow(relation.limit(100))
     return Sheet("node", "", Staged(relation, [], 0, first.nbytes // max(len(first), 1), {}), relation, cells, order)
 
 

@@ -6,31 +6,31 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graph_etl.errors import GraphEtlError, nearest
+from graph_etl.errors import nearest
 from graph_etl.model.faults import Fault
 from graph_etl.sources.limits import check_columns
-from graph_etl.sources.reader import Request, Rows
+from graph_etl.sources.reader import DuplicateColumn, Request, Rows
 
 SEARCHED_RECORDS = 100
 
 
-def folded(name: str) -> str:
-    """A name without what people vary in headers.
+def fold_name(name: str) -> str:
+    """Normalize a column name's case and spaces, for comparing.
 
-    >>> folded(" Order  ID ")
+    >>> fold_name(" Order  ID ")
     'order_id'
     """
     return "_".join(name.split()).casefold()
 
 
-def matches(header: Sequence[str], wanted: Iterable[str]) -> dict[str, str]:
-    """For each wanted column that the header has, its name there. An exact name wins over a loose one."""
+def match_columns(header: Sequence[str], wanted: Iterable[str]) -> dict[str, str]:
+    """Map each wanted column that the header has to its name in the header. An exact match wins over a loose one."""
     loose: dict[str, set[str]] = {}
     for name in header:
-        loose.setdefault(folded(name), set()).add(name)
+        loose.setdefault(fold_name(name), set()).add(name)
     found = {}
     for column in wanted:
-        candidates = loose.get(folded(column), set())
+        candidates = loose.get(fold_name(column), set())
         candidates = {name for name in candidates if name.strip() == column.strip()} or candidates
         if len({name.strip() for name in candidates}) == 1:
             found[column] = min(candidates, key=len)
@@ -38,13 +38,13 @@ def matches(header: Sequence[str], wanted: Iterable[str]) -> dict[str, str]:
 
 
 def header_rank(fields: Sequence[str], wanted: Iterable[str], width: int) -> tuple[int, bool]:
-    """How well a record would do as the header of a table of this width. A title fills few of its fields."""
-    return len(matches(fields, wanted)), sum(1 for field in fields if field.strip()) * 2 > width
+    """Rank a record as the header of a table of this width. A title ranks low, since it fills few fields."""
+    return len(match_columns(fields, wanted)), sum(1 for field in fields if field.strip()) * 2 > width
 
 
-def needed(request: Request, header: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The columns to read, and the others. If one is missing all are read, so that the error can offer them."""
-    found = matches(header, request.columns)
+def split_needed(request: Request, header: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Split a header into the columns to read and the rest. If one is missing, all are read for the error's hint."""
+    found = match_columns(header, request.columns)
     if request.needs_all or request.source.transform or len(found) < len(request.columns) or not found:
         return list(header), []
     used = {name.strip() for name in found.values()}
@@ -53,16 +53,16 @@ def needed(request: Request, header: Sequence[str]) -> tuple[list[str], list[str
 
 def missing_columns(request: Request, header: Sequence[str], origin: str | None = None) -> list[Fault]:
     """A fault for each place where the model names a column that the header lacks."""
-    found, known = matches(header, request.columns), [name.strip() for name in header]
+    found, known = match_columns(header, request.columns), [name.strip() for name in header]
     return [
         Fault(place, f"{origin or request.name} has no column {name!r}. {nearest(name, known)}")
-        for place, name in request.named
+        for place, name in request.column_uses
         if name not in found
     ]
 
 
-def tidied(rows: Rows) -> Rows:
-    """The rows with trimmed names, a name for each column that has values, and each name once."""
+def normalize_header(rows: Rows) -> Rows:
+    """Trim the column names, name the unnamed columns that have values, and merge duplicate columns."""
     check_columns(rows.table.num_columns, rows.origin)
     columns: dict[str, pa.ChunkedArray] = {}
     types: dict[str, str] = {}
@@ -74,7 +74,7 @@ def tidied(rows: Rows) -> Rows:
             types.setdefault(name, rows.types[given])
         first = columns.setdefault(name, values)
         if first is not values and (row := _first_difference(first, values)) is not None:
-            raise GraphEtlError(
+            raise DuplicateColumn(
                 f"{rows.origin}:{rows.lines[row]}: the two columns called {name!r} hold {first[row].as_py()!r} "
                 f"and {values[row].as_py()!r}. Give them different names: for a file, with `skip` and `header`."
             )
@@ -86,9 +86,9 @@ def _first_difference(first: pa.ChunkedArray, second: pa.ChunkedArray) -> int | 
     return next((row for row, (one, other) in enumerate(pairs) if str(one) != str(other)), None)
 
 
-def respelled(rows: Rows, wanted: Iterable[str]) -> Rows:
-    """The rows with the wanted columns under the model's spelling, or spellings."""
-    found = matches(rows.table.column_names, wanted)
+def rename_to_model(rows: Rows, wanted: Iterable[str]) -> Rows:
+    """Rename the wanted columns to the model's spelling. A column that the model spells in two ways is copied."""
+    found = match_columns(rows.table.column_names, wanted)
     spellings = [
         (new, old) for old in rows.table.column_names for new in [name for name in found if found[name] == old] or [old]
     ]
@@ -97,7 +97,7 @@ def respelled(rows: Rows, wanted: Iterable[str]) -> Rows:
 
 
 def without_blank_rows(rows: Rows) -> Rows:
-    """The rows of a file less those that hold nothing but spaces."""
+    """Drop the rows that hold nothing but spaces."""
     candidates = pa.arange(0, len(rows.lines))
     for column in rows.table.columns:
         values = column if len(candidates) == len(column) else column.take(candidates)

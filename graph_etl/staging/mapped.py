@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from graph_etl.graph.entities import Field
 from graph_etl.model.parts import allowed
 from graph_etl.sources.limits import MOST_LISTED_ROWS
-from graph_etl.sources.reader import unplaced
+from graph_etl.sources.reader import no_partition_fault
 from graph_etl.staging import sql
 from graph_etl.staging.conditions import where_sql
 from graph_etl.staging.conversions import Conversion, conversion_table
@@ -169,10 +169,8 @@ class RowMapper:
     def _status(self, why: str, no_reference: str) -> str:
         source, explode = self.input.source, self.input.mapping.explode
         has_no_item = f"s.{source.column(explode)} IS NULL" if explode else "false"
-        partition = source.settings.partition
-        is_unplaced = f"s.reason = {sql.constant(unplaced(partition.column))}" if partition else "false"
         return (
-            f"CASE WHEN {is_unplaced} THEN {IN_NO_PARTITION} WHEN s.reason IS NOT NULL THEN {INVALID} "
+            f"CASE WHEN s.fault_code = 'no_partition' THEN {IN_NO_PARTITION} WHEN s.reason IS NOT NULL THEN {INVALID} "
             f"WHEN NOT {sql.every(self._conditions)} THEN {FILTERED} "
             f"WHEN partition_no IS NULL THEN {IN_NO_PARTITION} "
             f"WHEN {why} IS NOT NULL AND NOT {has_no_item} THEN {INVALID} "
@@ -215,6 +213,6 @@ def _reject_unpartitioned(ledger: Ledger, mapped: Mapped, staged: int) -> None:
     # Rows without a value come first, since no other `start` or `values` would take them in.
     order = f"reason IS NOT NULL OR {source.column(partition.column)} IS NOT NULL, row"
     first = rows.limit(MOST_LISTED_ROWS, order)
-    ledger.reject(source, first.select("row", why=sql.constant(unplaced(partition.column))))
+    ledger.reject(source, first.select("row", why=sql.constant(str(no_partition_fault(partition.column)))))
     listed = f" The rejects file lists {MOST_LISTED_ROWS:,} of them." if outside > MOST_LISTED_ROWS else ""
     ledger.warnings.append(f"{source.name} has {plural(outside, 'row')} in no partition, counted as filtered.{listed}")

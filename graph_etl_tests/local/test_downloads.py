@@ -13,7 +13,7 @@ from graph_etl.local.server import DEFAULT_VERSION
 
 pytestmark = pytest.mark.server
 
-SMALLEST, SECOND, *_ = sorted(jars.listed(DEFAULT_VERSION), key=lambda jar: jar.size)
+SMALLEST, SECOND, *_ = sorted(jars.listed_jars(DEFAULT_VERSION), key=lambda jar: jar.size)
 
 
 @pytest.fixture

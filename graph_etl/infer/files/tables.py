@@ -1,34 +1,41 @@
-"""The model for a set of files."""
+"""Drafts the model for a set of files, by deciding which tables each file holds and what their keys are."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.infer.arranging import arrange
-from graph_etl.infer.draft import SECRET, Draft, Table
+from graph_etl.infer.draft import SECRET, ModelDraft, Table
 from graph_etl.infer.files.profile import Profile
-from graph_etl.infer.files.reading import is_secret, read_file
-from graph_etl.infer.files.references import Subject, find_references, own_key
-from graph_etl.infer.files.rows import tables_of
+from graph_etl.infer.files.reading import is_secret, read_file, skip_invalid
+from graph_etl.infer.files.references import FileTable, find_references, own_key, split_embedded
 from graph_etl.infer.files.sources import find_sources
-from graph_etl.infer.names import Namer, source_name, thing
+from graph_etl.infer.names import CODE_WORDS, Namer, is_id, is_ordinal, singular, source_name
+from graph_etl.sources import headers
+from graph_etl.sources.reader import EmptyFile
+from graph_etl.staging.messages import plural
 from graph_etl.staging.workspace import Workspace, open_workspace
 
+NEARLY_UNIQUE = 0.9
+MOST_KEY_COLUMNS = 6
 
-def draft_files(inputs: Sequence[str], folder: Path) -> Draft:
+
+def draft_files(inputs: Sequence[str], folder: Path) -> ModelDraft:
     """The model for these files, folders, globs and URLs, to be saved in `folder`."""
-    draft = Draft("Written by graph-etl init from every row of its files. Each guess has its evidence: check them.")
+    draft = ModelDraft(
+        "Written by graph-etl init from every row of its files. Each guess has its evidence: check them."
+    )
     with open_workspace() as workspace:
         profiles = list(_profiles(workspace, inputs, draft))
-        keys = [own_key(each, profiles) for each in profiles]
-        subjects = [
-            Subject(each, Table(each.found.name, each.source, (key,) if key else ()))
-            for each, key in zip(profiles, keys, strict=True)
+        keys = [own_key(profile, profiles) for profile in profiles]
+        files = [
+            FileTable(profile, Table(profile.found.name, profile.source, (key,) if key else ()))
+            for profile, key in zip(profiles, keys, strict=True)
         ]
-        for subject in subjects:
-            find_references(subject, subjects)
-        tables = {subject: tables_of(subject) for subject in subjects}
-    draft.sources = {each.source: each.found.seen_from(folder) for each in profiles}
+        for file in files:
+            find_references(file, files)
+        tables = {file: tables_of(file) for file in files}
+    draft.sources = {profile.source: profile.found.seen_from(folder) for profile in profiles}
     _share_labels(tables)
     arrange(draft, [table for found in tables.values() for table in found])
     if not draft.nodes:
@@ -36,39 +43,130 @@ def draft_files(inputs: Sequence[str], folder: Path) -> Draft:
     return draft
 
 
-def _profiles(workspace: Workspace, inputs: Sequence[str], draft: Draft) -> Iterator[Profile]:
+def _profiles(workspace: Workspace, inputs: Sequence[str], draft: ModelDraft) -> Iterator[Profile]:
     namer, sources = Namer(), list(find_sources(inputs, draft))
     for found in sources:
         try:
-            staged = read_file(workspace, found, [each.name for each in sources])
-        except GraphEtlError as error:
-            if " is empty. " not in str(error):
-                raise
-            draft.leave_out(found.shown, "it is empty")
+            staged = read_file(workspace, found, [source.name for source in sources])
+        except EmptyFile:
+            draft.leave_out(found.origin, "it is empty")
             continue
         hidden = [name for name, kind in staged.kinds.items() if is_secret(name, str(kind))]
         for name in hidden:
-            draft.leave_out(f"{name} of {found.shown}", SECRET)
+            draft.leave_out(f"{name} of {found.origin}", SECRET)
         columns = [name for name in staged.kinds if name not in hidden]
         if columns and workspace.count(staged.rows):
             yield Profile(workspace, found, namer.name(source_name(found.name)), staged, columns)
         elif hidden and not columns:
-            draft.leave_out(found.shown, "it has no other column")
+            draft.leave_out(found.origin, "it has no other column")
         elif "on_invalid" in found.item.content:
-            draft.leave_out(found.shown, f"it has only {found.item.notes[-1].partition(': ')[2].rstrip('.')}")
+            draft.leave_out(found.origin, f"it has only {found.item.notes[-1].partition(': ')[2].rstrip('.')}")
         else:
-            draft.leave_out(found.shown, "it has no rows to go by")
+            draft.leave_out(found.origin, "it has no rows to go by")
 
 
-def _share_labels(tables: dict[Subject, list[Table]]) -> None:
-    """The `store_id` of two files names the same stores. A text key leads, since any other converts to it."""
-    folded = [
-        (str(subject.profile.kinds[table.key[0]]) != "string", table)
-        for subject, found in tables.items()
+def _share_labels(tables: dict[FileTable, list[Table]]) -> None:
+    """Give one label to embedded tables of one name. A text key leads, since any other key converts to text."""
+    embedded = [
+        (str(file.profile.kinds[table.key[0]]) != "string", table)
+        for file, found in tables.items()
         for table in found
-        if table is not subject.table and len(table.key) == 1 and not table.is_join and not table.name.endswith("_line")
+        if table is not file.table and len(table.key) == 1 and not table.is_join and not table.name.endswith("_line")
     ]
     first: dict[tuple[str, ...], Table] = {}
-    for _, table in sorted(folded, key=lambda each: each[0]):
-        if (leader := first.setdefault(thing(table.name), table)) is not table:
+    for _, table in sorted(embedded, key=lambda pair: pair[0]):
+        if (leader := first.setdefault(singular(table.name), table)) is not table:
             table.same_as = leader
+
+
+def tables_of(file: FileTable) -> list[Table]:
+    """The tables that a file holds."""
+    profile, table = file.profile, file.table
+    profile.found.item.notes += file.doubted.values()
+    is_repeated = bool(table.key) and (_has_lines(profile, table.key[0]) or _has_mistakes(profile, table))
+    embedded, columns, references = split_embedded(file, is_repeated)
+    if is_repeated:
+        if not columns and len(references) == 1:
+            return embedded
+        table = Table("_".join((*singular(table.name), "line")), table.source)
+    table.properties, table.references = columns, references
+    has_own_key = bool(table.key)
+    if not has_own_key:
+        _choose_key(profile, table)
+    key = [*(reference.columns[0] for reference in references if table.is_join), *table.key]
+    if has_own_key or (key and profile.is_key(*key)):
+        _note_key(profile, table, key)
+    else:
+        _number_rows(profile, table)
+    table.properties = [name for name in columns if name not in table.key]
+    return [*embedded, table]
+
+
+def _has_lines(profile: Profile, key: str) -> bool:
+    """Whether a key repeats by design, as an order's does in its lines, and not by a few mistakes."""
+    if profile.is_key(key) or profile.distinct(key) == profile.filled[key]:
+        return False
+    if profile.distinct(key) < profile.different_rows * NEARLY_UNIQUE:
+        return True
+    others = (name for name in profile.identifying if name != key and is_id(name, ("id", "line", *CODE_WORDS)))
+    return any(profile.is_key(key, name) for name in others)
+
+
+def _has_mistakes(profile: Profile, table: Table) -> bool:
+    """Whether a few rows disagree with others of their key. Such rows become lines too, so that none is lost."""
+    if number := profile.contradictions(table.key[0]):
+        table.notes.append(
+            f"{table.key[0]} repeats with other values in {plural(number, 'row')}, so the columns that differ have an "
+            "entry of their own. If those are mistakes, correct the file and run init again."
+        )
+    return bool(number)
+
+
+def _choose_key(profile: Profile, table: Table) -> None:
+    """Choose a key of as few columns as will do. Rows with two references become relationships, and others nodes."""
+    linked = [reference.columns[0] for reference in table.references]
+    filled = [name for name in profile.identifying if profile.filled[name] == profile.rows]
+    rest = [name for name in table.properties if name in filled and name not in linked and not profile.is_measure(name)]
+    if linked:  # Beside references, an integer is an amount unless its name says otherwise.
+        rest = [name for name in rest if str(profile.kinds[name]) != "integer" or is_ordinal(name)]
+    if len(linked) == 2 and set(linked) <= set(filled):
+        table.is_join, table.key = True, tuple(_completed(profile, linked, rest)[2:])
+        return
+    table.key = tuple(_completed(profile, [name for name in linked if name in filled], rest))
+
+
+def _completed(profile: Profile, start: list[str], columns: list[str]) -> list[str]:
+    """Extend `start` with the first column that makes it a key, or else with the columns that come nearest."""
+    key = list(start)
+    while (left := [name for name in columns if name not in key]) and len(key) < MOST_KEY_COLUMNS:
+        if key and profile.is_key(*key):
+            break
+        enough = next((name for name in left if profile.is_key(*key, name)), None)
+        best = enough or max(left, key=lambda name: profile.distinct(*key, name))
+        if key and profile.distinct(*key, best) == profile.distinct(*key):
+            break
+        key.append(best)
+    return key
+
+
+def _note_key(profile: Profile, table: Table, key: list[str]) -> None:
+    key_text, rows = f"({', '.join(key)})" if len(key) > 1 else key[0], plural(profile.rows, "row")
+    if profile.is_key(*key):
+        repeats = profile.rows - profile.distinct(*key)
+        but = f", but for {plural(repeats, 'exact repeat')}, which a load counts as duplicates" * bool(repeats)
+        table.notes.append(f"{key_text} is filled and unique in all {rows} of {profile.source}{but}.")
+        return
+    filled = min(profile.filled[name] for name in key)
+    table.notes.append(f"{key_text} is the nearest to a key: {profile.distinct(*key):,} values in {rows}.")
+    skip_invalid(profile.found, f"{plural(profile.rows - filled, 'row')} without {key_text}.")
+
+
+def _number_rows(profile: Profile, table: Table) -> None:
+    name = "row_number"
+    while name in map(headers.fold_name, profile.kinds):
+        name += "_"
+    profile.found.item.content["row_number"], table.key = name, (name,)
+    table.notes.append(
+        f"No columns tell the {plural(profile.rows, 'row')} of {profile.source} apart, amounts aside, so they are "
+        "numbered. The numbers shift when rows are added or removed: give the file an id if you can."
+    )

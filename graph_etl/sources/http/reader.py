@@ -1,20 +1,20 @@
-"""A JSON API, page by page. Where it is unclear whether all pages were seen, the read fails."""
+"""Reads a JSON API page by page. The read fails where it is unclear whether all pages were seen."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from itertools import count
 from typing import Any
 
 import httpx
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.model.http import Http, Pages
+from graph_etl.model.sources import Http, Pages
 from graph_etl.sources.http.client import Api, Reply, secret_headers
 from graph_etl.sources.json_values import ABSENT, lookup, rows_at
 from graph_etl.sources.limits import BATCH_ROWS
-from graph_etl.sources.reader import NothingThere, Reader, Rows, numbered
+from graph_etl.sources.reader import Reader, Rows, SourceNotFound, numbered
 from graph_etl.sources.records import from_objects
-from graph_etl.sources.urls import one_segment, public
+from graph_etl.sources.urls import escape_segment, redact_url
 from graph_etl.values.source_types import text_of
 
 MOST_EMPTY_PAGES = 1000
@@ -31,30 +31,30 @@ class HttpReader(Reader):
         assert self.source.http
         secret_headers(self.source.http)
 
-    def read(self) -> Iterator[Rows]:
+    def read(self) -> Generator[Rows, None, None]:
         settings = self.source.http
         assert settings
-        text = self.request.filled(settings.url, one_segment)
+        text = self.request.with_partition(settings.url, escape_segment)
         try:
             url = httpx.URL(text)
         except httpx.InvalidURL:
             cause = "this is no valid URL. Percent-encode special characters in a password."
-            raise self.request.model.error((*self.request.place, "http"), cause) from None
+            raise self.request.error((*self.request.place, "http"), cause) from None
         held: Page = []
         first = 1
         with httpx.Client() as client:
             for page in _Pager(Api(client, settings, url), settings, url).pages():
                 held += page
                 if len(held) >= BATCH_ROWS // 2:
-                    yield from_objects(self.source, public(text), held, numbered(first, len(held)))
+                    yield from_objects(self.source, redact_url(text), held, numbered(first, len(held)))
                     first, held = first + len(held), []
-        yield from_objects(self.source, public(text), held, numbered(first, len(held)))
+        yield from_objects(self.source, redact_url(text), held, numbered(first, len(held)))
 
 
 class _Pager:
     def __init__(self, api: Api, settings: Http, url: httpx.URL) -> None:
         self._api, self._settings, self._url = api, settings, url
-        self._origin = public(str(url))
+        self._origin = redact_url(str(url))
 
     def pages(self) -> Iterator[Page]:
         pages = self._settings.pages
@@ -64,14 +64,14 @@ class _Pager:
         return [] if reply.document is None else rows_at(reply.document, self._settings.records, self._origin)
 
     def _counted(self, pages: Pages) -> Iterator[Page]:
-        """Past their end, APIs give an empty page, status 404, or the last page again."""
+        """Page by number or offset. Past their end, APIs give an empty page, status 404, or the last page again."""
         parameter = str(pages.number or pages.offset)
         position = int(bool(pages.number)) if pages.start is None else pages.start
         seen: dict[int, int] = {}
         for number in count(1):
             try:
                 rows = self._rows(self._api.get(self._url.copy_set_param(parameter, position)))
-            except NothingThere:
+            except SourceNotFound:
                 if number == 1:
                     raise
                 return
@@ -102,9 +102,9 @@ class _Pager:
                     raise GraphEtlError(f"The pages of {self._origin} never end, as of page {number}. Check `pages`.")
                 seen.add(hash(url))
                 reply = self._api.get(url)
-            except (NothingThere, httpx.InvalidURL) as error:
-                said = error if isinstance(error, NothingThere) else "its link is no URL."
-                raise GraphEtlError(f"Page {number} of {self._origin} is missing: {said} Check `pages`.") from None
+            except (SourceNotFound, httpx.InvalidURL) as error:
+                message = error if isinstance(error, SourceNotFound) else "its link is no URL."
+                raise GraphEtlError(f"Page {number} of {self._origin} is missing: {message} Check `pages`.") from None
 
     def _token(self, reply: Reply, pages: Pages) -> str | None:
         """The next page's link or cursor."""
@@ -117,7 +117,7 @@ class _Pager:
 
 
 def _next_path(document: Any, levels: int = 3) -> str | None:
-    """Where a reply seems to name its next page."""
+    """The path of a key that seems to name a reply's next page."""
     for key, value in document.items() if isinstance(document, dict) and levels else ():
         if _NEXT_KEY.fullmatch(key) and value:
             return str(key)

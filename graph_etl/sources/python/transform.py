@@ -1,6 +1,6 @@
-"""The user's pandas function, between reading and typing."""
+"""Applies the user's pandas function to a source, between reading and typing."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
@@ -18,7 +18,7 @@ from graph_etl.sources.reader import Reader, Rows, numbered
 from graph_etl.values.convert import Converter
 from graph_etl.values.source_types import as_text, common_type
 
-# The index has a name so that one which was rebuilt, and no longer says where a row came from, shows.
+# The name of the input's index. A result without this index no longer shows where its rows came from.
 ROW = "_row"
 MOST_RUNS_PER_FILE = 20
 _NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
@@ -32,16 +32,21 @@ class Transformer:
         assert reader.source.transform
         self._reader, self._in_batches = reader, reader.source.transform.batches
         self._function = UserFunction(reader.request, "transform", reader.source.transform.call)
-        self._given = 0
-        self.dropped = 0
+        self._given = self._dropped = 0
+        self._default_types: dict[str, str] = {}
 
-    def apply(self, batches: Iterable[Rows]) -> Iterator[Rows]:
-        """Rows that could not be read pass by the function. It sees no empty batch, unless there is no other."""
+    def apply(self, batches: Iterable[Rows]) -> Generator[Rows, None, int]:
+        """Yield the transformed rows, and return how many rows the function dropped.
+
+        Invalid rows bypass the function. It gets an empty frame only if the source has no rows.
+        """
         held: list[Rows] = []
         was_called = False
-        for rows in batches:
-            if rows.refused:
-                yield Rows(rows.origin, pa.table({}), numbered(0, 0), refused=rows.refused)
+        for number, rows in enumerate(batches):
+            if not number:
+                self._default_types = dict(rows.default_types)
+            if rows.invalid:
+                yield Rows(rows.origin, pa.table({}), numbered(0, 0), invalid=rows.invalid)
             if self._in_batches and len(rows.lines):
                 yield from self._call([rows])
                 was_called = True
@@ -49,17 +54,18 @@ class Transformer:
                 held.append(rows)
         if not was_called and any(rows.types or len(rows.lines) for rows in held):
             yield from self._call(held)
-        yield Rows(self._function.origin, pa.table({}), numbered(0, 0))
+        yield Rows(self._function.origin, pa.table({}), numbered(0, 0), default_types=self._default_types)
+        return self._dropped
 
     def _call(self, batches: list[Rows]) -> Iterator[Rows]:
         count = sum(len(rows.lines) for rows in batches)
         columns = {name: _joined(batches, name) for name in dict.fromkeys(n for rows in batches for n in rows.types)}
-        frame = pd.DataFrame({name: _series(*each) for name, each in columns.items()}, index=pd.RangeIndex(count))
+        frame = pd.DataFrame({name: _series(*column) for name, column in columns.items()}, index=pd.RangeIndex(count))
         result = self._function(frame.rename_axis(ROW))
         if not isinstance(result, pd.DataFrame):
             raise GraphEtlError(f"{self._function.origin} returned {type(result).__name__}. Return a DataFrame.")
-        result, positions = _apart(result, count)
-        self.dropped += max(0, count - len(result if positions is None else np.unique(positions)))
+        result, positions = _without_row_index(result, count)
+        self._dropped += max(0, count - len(result if positions is None else np.unique(positions)))
         for origin, start, lines in self._places(batches, positions, len(result)):
             part = result.iloc[start : start + len(lines)]
             yield self._retyped(frame_rows(self._reader.source, origin, part, lines), columns)
@@ -67,7 +73,7 @@ class Transformer:
     def _places(
         self, batches: list[Rows], positions: np.ndarray | None, count: int
     ) -> Iterator[tuple[str, int, pa.Array]]:
-        """The result in runs of rows from one file: its name, where the run starts, and the lines."""
+        """Split the result into runs of rows from one file. Yields each run's origin, start and lines."""
         origins = list(dict.fromkeys(rows.origin for rows in batches))
         edges = [0, *range(SLICE_ROWS, count, SLICE_ROWS), count]
         if positions is not None and count:
@@ -87,15 +93,15 @@ class Transformer:
         self._given += count
 
     def _retyped(self, rows: Rows, before: dict[str, tuple[pa.Array, str]]) -> Rows:
-        """A column keeps a type that pandas cannot show, as long as it holds only values that it had."""
-        arrays, defaults = [], self._reader.default_types
+        """Give a column back a source type that pandas cannot show, if the column holds only values that it had."""
+        arrays, defaults = [], self._default_types
         for name, column in zip(rows.table.column_names, rows.table.columns, strict=True):
-            array, natural = before.get(name, (None, "null"))
-            if natural.endswith("point") and rows.types[name] == natural.replace("point", "list:float"):
-                rows.types[name] = natural
-            elif name in defaults or (natural not in ("string", "null") and rows.types[name].endswith("string")):
+            array, source_type = before.get(name, (None, "null"))
+            if source_type.endswith("point") and rows.types[name] == source_type.replace("point", "list:float"):
+                rows.types[name] = source_type
+            elif name in defaults or (source_type not in ("string", "null") and rows.types[name].endswith("string")):
                 if array is not None and _is_subset(column.combine_chunks(), array):
-                    rows.types[name] = natural
+                    rows.types[name] = source_type
                 else:
                     defaults.pop(name, None)
             if (
@@ -105,30 +111,30 @@ class Transformer:
             ):
                 column = pc.if_else(pc.equal(column, ""), None, column)
             arrays.append(column)
-        return replace(rows, table=pa.table(arrays, rows.table.column_names))
+        return replace(rows, table=pa.table(arrays, rows.table.column_names), default_types=dict(defaults))
 
 
 def _joined(batches: list[Rows], name: str) -> tuple[pa.Array, str]:
-    """One column of all the batches, in one type: as text if a value does not fit the type that they share."""
-    natural = common_type({rows.types.get(name, "null") for rows in batches})
+    """Join one column of all batches, with their common type. The values become text if one does not fit that type."""
+    source_type = common_type({rows.types.get(name, "null") for rows in batches})
     parts = [
         (rows.table[name].combine_chunks(), rows.types[name])
         if name in rows.types
         else (pa.nulls(len(rows.lines), pa.string()), "null")
         for rows in batches
     ]
-    converted = [Converter(natural).convert(*part) for part in parts]
+    converted = [Converter(source_type).convert(*part) for part in parts]
     if any(faults for _, faults in converted):
-        return pa.chunked_array([as_text(array) for array, _ in parts]), natural
-    return pa.chunked_array([values for values, _ in converted]), natural
+        return pa.chunked_array([as_text(array) for array, _ in parts]), source_type
+    return pa.chunked_array([values for values, _ in converted]), source_type
 
 
-def _series(array: pa.ChunkedArray, natural: str) -> pd.Series:
-    if natural in ("decimal", "integer") and array.type == pa.string():
+def _series(array: pa.ChunkedArray, source_type: str) -> pd.Series:
+    if source_type in ("decimal", "integer") and array.type == pa.string():
         with suppress(ValueError, ArithmeticError):
-            number = int if natural == "integer" else Decimal
+            number = int if source_type == "integer" else Decimal
             return pd.Series([text and number(text) for text in array.to_pylist()], dtype=object)
-    for moment in _MOMENTS.get(natural, ()):
+    for moment in _MOMENTS.get(source_type, ()):
         with suppress(pa.ArrowInvalid):
             return array.cast(moment).to_pandas()
     if pa.types.is_list(array.type):
@@ -136,8 +142,8 @@ def _series(array: pa.ChunkedArray, natural: str) -> pd.Series:
     return array.to_pandas(types_mapper=_NULLABLE.get)
 
 
-def _apart(frame: pd.DataFrame, count: int) -> tuple[pd.DataFrame, np.ndarray | None]:
-    """A result without our index, and from that index each row's position in the input, if it is still there."""
+def _without_row_index(frame: pd.DataFrame, count: int) -> tuple[pd.DataFrame, np.ndarray | None]:
+    """Take the `ROW` index off a result. Also gives each row's position in the input, if the index survived."""
     rows = frame.index.get_level_values(ROW) if ROW in frame.index.names else frame.get(ROW)
     frame = frame.drop(columns=[label for label in frame.columns if label == ROW])
     frame = frame.rename_axis([None if name == ROW else name for name in frame.index.names])

@@ -28,7 +28,7 @@ MOMENTS = ["0001-01-01T00:00+01:00", "9999-12-31 23:59:59.999999999-18:00[UTC]",
 CASES = {
     "integer": (Converter("integer"), ["-1 234", "9223372036854775807"]),
     "float": (Converter("float"), ["1,234.5e-3", "-inf"]),
-    "comma": (Converter("float", numerals=NumberParser(",")), ["1.234,5"]),
+    "comma": (Converter("float", number_parser=NumberParser(",")), ["1.234,5"]),
     "decimal": (Converter("decimal"), ["1,234.5", "0.1e5"]),
     "date": (Converter("date", TemporalParser(day_first=True)), ["25/04/2024", "20240425", "Thu, 25 Apr 2024"]),
     "time": (Converter("time"), ["14:30:05,25+02", "12 am"]),

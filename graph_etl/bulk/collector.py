@@ -79,7 +79,7 @@ class BulkCollector:
     def open_target(self, context: AssetContext) -> Iterator[BulkTarget]:
         """The target that the runner takes an asset to."""
         with open_plan(self._session, context) as plan:
-            yield BulkTarget(plan.current, plan.memory, self)
+            yield BulkTarget(plan.current, plan.recalled, self)
 
     def add_nodes(self, changes: NodeChanges) -> None:
         """Keep the nodes that have just been planned."""

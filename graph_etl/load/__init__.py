@@ -1,1 +1,1 @@
-"""Stage, compare, write and account."""
+"""Neo4j as a target: the stage, compare and write steps for labels and relationship types."""

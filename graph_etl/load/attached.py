@@ -15,8 +15,11 @@ from graph_etl.staging.messages import plural
 from graph_etl.staging.relation import Relation
 
 
-def attached_relationships(context: LoadContext, doomed: Relation) -> Relation:
-    """A table with `id`, `a`, `b` and `type`. Those that the model does not describe are a problem without `detach`."""
+def attached_relationships(context: LoadContext, doomed: Relation) -> tuple[Relation, dict[str, int]]:
+    """A table of some nodes' relationships, with `id`, `a` and `b`, and their number by type.
+
+    Those that the model does not describe are a problem without `detach`.
+    """
     scopes: dict[tuple[Relationships, tuple[str, ...]], list[list[str]]] = {}
     for entry in context.model.entries:
         for mapping in (mapping for mapping in entry.mappings if isinstance(mapping, RelationshipMapping)):
@@ -32,14 +35,14 @@ def attached_relationships(context: LoadContext, doomed: Relation) -> Relation:
     )
     nodes = plural(context.workspace.count(doomed), f"{context.entry.name} node")
     if taken := _by_type(context, attached):
-        context.ledger.warnings.append(f"Deleting {nodes} also deletes relationships: {taken}.")
+        context.ledger.warnings.append(f"Deleting {nodes} also deletes relationships: {_listed(taken)}.")
     foreign = _by_type(context, attached.where(f"NOT {sql.some(['is_known', *in_scope])}"))
     if foreign and not any(isinstance(mapping, NodeMapping) and mapping.detach for mapping in context.entry.mappings):
         context.ledger.problems.append(
-            f"Deleting {nodes} would take relationships from outside the model with them: {foreign}.\n"
+            f"Deleting {nodes} would take relationships from outside the model with them: {_listed(foreign)}.\n"
             "Delete those yourself, or allow it with `detach: true` on the mapping."
         )
-    return attached
+    return attached, taken
 
 
 def _read_attached(
@@ -68,9 +71,12 @@ def _read_attached(
     return workspace.table("attached", found if is_one_pass else found.group_by(*found.columns))
 
 
-def _by_type(context: LoadContext, rows: Relation) -> str:
-    counted = sorted(context.workspace.rows(rows.group_by("type", n="count(*)")))
-    return sql.listed(f"{number:,} {name}" for name, number in counted)
+def _by_type(context: LoadContext, rows: Relation) -> dict[str, int]:
+    return dict(sorted(context.workspace.rows(rows.group_by("type", n="count(*)"))))
+
+
+def _listed(by_type: dict[str, int]) -> str:
+    return sql.listed(f"{number:,} {name}" for name, number in by_type.items())
 
 
 def _is_much_of_the_graph(context: LoadContext, doomed: Relation) -> bool:

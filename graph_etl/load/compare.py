@@ -1,17 +1,20 @@
 """Which wanted entities the graph lacks, and which it has with other values."""
 
+from dataclasses import replace
 from typing import Any
 
 from graph_etl.graph.entities import Field
 from graph_etl.load.difference import Difference, Wanted
+from graph_etl.model.sharing import only_adds_values
 from graph_etl.model.sources import FILE_KINDS
 from graph_etl.staging import sql
+from graph_etl.staging.context import AssetContext
 from graph_etl.staging.fields import EntityFields
 from graph_etl.staging.ledger import Ledger
 from graph_etl.staging.mapping_input import MappingInput
 from graph_etl.staging.outcome import SAMPLES, Sample
 from graph_etl.staging.relation import Relation
-from graph_etl.staging.window import NO_PARTITION
+from graph_etl.staging.window import NOT_PARTITIONED
 from graph_etl.staging.workspace import Workspace
 
 
@@ -19,7 +22,7 @@ def compare(ledger: Ledger, wanted: Wanted, current: Relation, *, is_whole: bool
     """Find what to create and to update, and count that. Nothing is to be deleted yet."""
     workspace, live = ledger.workspace, wanted.live
     flags = {f"set_{value.column}": _differs(wanted.fields, value) for value in wanted.fields.values}
-    total = ledger.tally(live, "unchanged")
+    total = ledger.tally(live, "unchanged")  # Those that turn out to be new or changed are moved below.
     if held := workspace.count(current):
         selected = sql.listed(["w.*", "c.id", *(f"{test} AS {name}" for name, test in flags.items())])
         joined = f"(SELECT {selected} FROM {live} w LEFT JOIN {current} c USING ({sql.listed(wanted.identity)}))"
@@ -27,19 +30,39 @@ def compare(ledger: Ledger, wanted: Wanted, current: Relation, *, is_whole: bool
         changes = workspace.table("changes", flagged.where(sql.some(["id IS NULL", *flags])))
         created, updated = changes.where("id IS NULL"), changes.where("id IS NOT NULL")
     else:
-        created, updated = live, live.where("false").with_columns(id="0")
+        created, updated = live, live.where("false").with_columns(id="0", **dict.fromkeys(flags, "false"))
     is_slice, sizes = any(input.is_slice for input in wanted.fields.own_inputs), {}
     for change, rows in (("created", created), ("updated", updated)):
         # A row outside the slice is counted only where it stands for a change.
         outside = workspace.count(rows.where("counted_in IS NULL")) if is_slice else 0
         for count in ("read", change):
-            ledger.add(NO_PARTITION, count, outside)
+            ledger.add(NOT_PARTITIONED, count, outside)
         sizes[change] = outside + ledger.tally(rows, change, out_of="unchanged")
     matched = (workspace.count(live) if is_slice else total) - sizes["created"]
     nothing = current.where("false")
     return Difference(
         wanted, current, is_whole, matched, held > matched, created, updated, nothing, sizes | {"deleted": 0}
     )
+
+
+def without_forbidden_creations(context: AssetContext, difference: Difference, preposition: str) -> Difference:
+    """The difference, less the entities that a named mapping may not make, since others would delete them again.
+
+    Their rows count as `missing_node`. `preposition` stands before an entity's name in the reason.
+    """
+    ledger, created, inputs = context.ledger, difference.created, difference.fields.own_inputs
+    if not difference.sizes["created"] or not only_adds_values(context.model, context.entry, inputs[0].mapping):
+        return difference
+    outside_slice = difference.sizes["created"] - ledger.tally(created, "missing_node", out_of="created")
+    for count in ("read", "created"):  # They were counted only because they stood for a change.
+        ledger.add(NOT_PARTITIONED, count, -outside_slice)
+    why = f"{sql.constant(f'there is no {context.entry.name} {preposition} ')} || {difference.wanted.name_sql} || '.'"
+    for input in inputs:
+        rows = created.where(f"mapping = {input.number}")
+        ledger.waiting[input.number].append(rows.select("row"))
+        if context.workspace.count(skipped := rows.where("counted_in IS NOT NULL")):
+            ledger.reject(input.source, skipped.select("row", why=why))
+    return replace(difference, created=created.where("false"), sizes=difference.sizes | {"created": 0})
 
 
 def with_old_values(difference: Difference) -> Relation:
@@ -78,7 +101,7 @@ def _differs(fields: EntityFields, value: Field) -> str:
         tests = [f"coalesce({new}, false) <> coalesce({old}, false)"]
     elif value.kind.scalar == "float" and not value.kind.is_list:  # DuckDB calls 0.0 and -0.0 equal.
         tests.append(f"coalesce({new} = 0 AND signbit({new}) <> signbit({old}), false)")
-    is_touched = [f"w.touches_{value.column}"] if fields.is_partial(value) else []
+    is_touched = [f"w.touches_{value.column}"] if fields.only_some_give(value) else []
     return sql.every([sql.some(tests), *is_touched, *_is_not_outdated(fields, value)])
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from graph_etl.load.current_graph import CurrentGraph
-from graph_etl.load.memory import Memory
+from graph_etl.load.state import RecalledState
 from graph_etl.staging.context import AssetContext
 
 
@@ -12,7 +12,7 @@ class LoadContext(AssetContext):
     """An asset's context, with the graph as it is and the load state."""
 
     current: CurrentGraph
-    memory: Memory
+    recalled: RecalledState
 
     @property
     def sees_everything(self) -> bool:

@@ -32,9 +32,7 @@ class IdCache:
         return table if counted == count else None
 
     def put(self, label: str, key: list[Field], count: int, nodes: Relation) -> None:
-        """Cache the ids and keys of all nodes of a label."""
-        if old := self._tables.get((label, tuple(key))):
-            self.workspace.drop(old[1])
+        """Cache the ids and keys of all nodes of a label. An older table stays, since its asset may still use it."""
         self._tables[label, tuple(key)] = count, self.workspace.table("ids", nodes.select("id", *column_names(key)))
 
     def invalidate(self, updated: Sequence[Field] | None = None) -> None:

@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
+from graph_etl.graph import read
 from graph_etl.load.context import LoadContext
+from graph_etl.load.current_graph import read_entities
 from graph_etl.load.difference import Difference, Wanted
 from graph_etl.model.parts import allowed
 from graph_etl.staging import sql
@@ -11,13 +13,14 @@ from graph_etl.staging.mapped import INVALID
 from graph_etl.staging.mapping_input import MappingInput
 from graph_etl.staging.messages import SHOWN_ROWS
 from graph_etl.staging.relation import Relation, union
-from graph_etl.staging.window import NO_PARTITION, partition_numbers
+from graph_etl.staging.window import NOT_PARTITIONED, partition_numbers
 
 
 def needs_whole_graph(fields: EntityFields) -> bool:
     """Whether entities that the rows do not mention have to be read from the graph."""
-    uncut = (input.mapping for input in fields.own_inputs if input.slice.since is None)
-    return any(mapping.deletes_missing or mapping.scope for mapping in uncut)
+    return any(
+        input.looks_for_missing or (input.mapping.scope and input.slice.since is None) for input in fields.own_inputs
+    )
 
 
 def with_lost_values(context: LoadContext, wanted: Wanted) -> Wanted:
@@ -25,11 +28,13 @@ def with_lost_values(context: LoadContext, wanted: Wanted) -> Wanted:
     fields, live = wanted.fields, wanted.live
     if len(fields.own_inputs) == 1 or not context.sees_everything:
         return wanted
-    for input, mentioned in zip(fields.own_inputs, wanted.mentioned, strict=True):
-        given = [value for value in fields.values if fields.is_partial(value) and input in fields.givers[value.column]]
+    for input, mentioned in zip(fields.own_inputs, wanted.read_identities, strict=True):
+        given = [
+            value for value in fields.values if fields.only_some_give(value) and input in fields.givers[value.column]
+        ]
         # A partition whose file is absent has lost nothing, and with a scope the values may be another mapping's.
         is_sure = not input.mapping.scope and input.partitions == list(input.slice.partitions)
-        if given and input.mapping.deletes_missing and is_sure and not _why_not_whole(context, wanted):
+        if given and input.mapping.deletes_missing and is_sure and not _why_missing_is_unknown(context, wanted):
             held = mentioned.group_by(*wanted.identity, is_held="true")
             touches = {f"touches_{value.column}": f"touches_{value.column} OR is_held IS NULL" for value in given}
             live = live.join(held, wanted.identity, "LEFT").with_columns(**touches).select(*live.columns)
@@ -43,30 +48,32 @@ def plan_deletes(context: LoadContext, difference: Difference, candidates: Relat
     """
     wanted, fields, ledger, doomed = difference.wanted, difference.fields, context.ledger, []
     deleters = [input for input in fields.own_inputs if input.mapping.deletes_missing]
-    if deleters and (cause := _why_not_whole(context, wanted)):
+    if deleters and (cause := _why_missing_is_unknown(context, wanted)):
         ledger.warnings.append(f"Nothing counts as missing, because {cause}.")
         deleters = []
     is_missing = sql.some(_is_missing_sql(fields, input) for input in deleters)
-    absent = candidates.anti_join(union(wanted.mentioned), wanted.identity)
+    absent = candidates.anti_join(union(wanted.read_identities), wanted.identity)
     if difference.has_more and deleters:
-        doomed.append(absent.where(is_missing).with_columns(counted_in=_partition_no_sql(fields, deleters[0])))
+        counted_in = f"coalesce({sql.listed(_partition_no_sql(fields, input) for input in deleters)})"
+        doomed.append(absent.where(is_missing).with_columns(counted_in=counted_in))
     if context.sees_everything and not difference.is_whole:
         unread = context.current.count(wanted.entities) - context.workspace.count(difference.current)
-        ledger.add(NO_PARTITION, "only_in_graph", unread)
+        ledger.add(NOT_PARTITIONED, "only_in_graph", unread)
     if context.sees_everything and difference.has_more:
         staying = absent.where(f"{in_scope_sql(fields, fields.own_inputs)} AND NOT {is_missing}")
-        ledger.add(NO_PARTITION, "only_in_graph", context.workspace.count(staying))
+        ledger.add(NOT_PARTITIONED, "only_in_graph", context.workspace.count(staying))
     if markers := [input for input in fields.own_inputs if input.mapping.deleted_when]:
         ledger.tally(wanted.tombstones, "filtered")
-        marked = wanted.tombstones.select(*wanted.identity, counted_in=f"coalesce(counted_in, {NO_PARTITION})")
+        marked = wanted.tombstones.select(*wanted.identity, counted_in=f"coalesce(counted_in, {NOT_PARTITIONED})")
         doomed.append(candidates.join(marked, wanted.identity).where(in_scope_sql(fields, markers)))
     if not doomed:
         return difference
     difference = with_deleted(context, difference, context.workspace.table("doomed", union(doomed)))
     if difference.sizes["deleted"]:
         total = count_in_scope(context, difference, deleters + markers)
-        limit = min((input.mapping.max_delete for input in deleters + markers), key=lambda limit: allowed(limit, total))
-        refuse_above(context, wanted, difference.deleted, total, limit)
+        refuse_above(
+            context, wanted, difference.deleted, total, [input.mapping.max_delete for input in deleters + markers]
+        )
     return difference
 
 
@@ -78,18 +85,23 @@ def with_deleted(context: LoadContext, difference: Difference, doomed: Relation)
 
 def count_in_scope(context: LoadContext, difference: Difference, inputs: list[MappingInput]) -> int:
     """The number of entities that a share in these mappings' `max_delete` is taken of."""
-    fields = difference.fields
-    if not needs_whole_graph(fields):
-        return context.current.count(difference.wanted.entities)
+    fields, entities, current = difference.fields, difference.wanted.entities, difference.current
+    if not needs_whole_graph(fields) and not all(input.mapping.scope for input in inputs):
+        return context.current.count(entities)
+    if not difference.is_whole and (graph := context.current.graph):  # A cursor's slice has read only a few.
+        current = read_entities(
+            context.workspace, graph, entities, [read.everything(graph, entities)], fields.key + fields.values
+        )
     scopes = (
         _is_missing_sql(fields, input) if input.mapping.deletes_missing else in_scope_sql(fields, [input])
         for input in inputs
     )
-    return context.workspace.count(difference.current.where(sql.some(scopes)))
+    return context.workspace.count(current.where(sql.some(scopes)))
 
 
-def refuse_above(context: LoadContext, wanted: Wanted, doomed: Relation, total: int, limit: str) -> None:
-    """Note a problem if more of `total` entities are doomed than a `max_delete` allows."""
+def refuse_above(context: LoadContext, wanted: Wanted, doomed: Relation, total: int, limits: list[str]) -> None:
+    """Note a problem if more of `total` entities are doomed than the strictest of some `max_delete` values allows."""
+    limit = min(limits, key=lambda limit: allowed(limit, total))
     if (number := context.workspace.count(doomed)) > allowed(limit, total):
         context.ledger.problems.append(
             f"This load would delete {number:,} of {total:,} {wanted.entities}, more than `max_delete` "
@@ -138,10 +150,10 @@ def _partition_no_sql(fields: EntityFields, input: MappingInput) -> str:
     """SQL for the partition that an entity of the graph is in, by the property that stores the partition's column."""
     partition = input.source.settings.partition
     stored = fields.named(input.stored_as(partition.column)) if partition else None
-    return sql.partition_number(stored.column, stored.kind, partition) if partition and stored else str(NO_PARTITION)
+    return sql.partition_number(stored.column, stored.kind, partition) if partition and stored else str(NOT_PARTITIONED)
 
 
-def _why_not_whole(context: LoadContext, wanted: Wanted) -> str | None:
+def _why_missing_is_unknown(context: LoadContext, wanted: Wanted) -> str | None:
     """Only a whole read shows what is missing. Gives the reason if this read was not whole."""
     has_no_key = sql.some(f"{column} IS NULL" for column in wanted.key_columns)
     for mapped in wanted.mapped:

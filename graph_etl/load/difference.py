@@ -22,8 +22,8 @@ class Wanted:
     key_columns: list[str]  # The columns of `mapped` that an identity is made from.
     live: Relation  # One row for each entity that should exist.
     tombstones: Relation  # One row for each entity that `delete: {when}` marks.
-    seen: Relation  # The identities of the picked rows that pass `where`, skipped rows too.
-    mentioned: list[Relation]  # The same for each of `mapped`, of all rows that were read.
+    picked_identities: Relation  # What to look up in the graph: the picked rows that pass `where`, skipped ones too.
+    read_identities: list[Relation]  # What is not missing: for each of `mapped`, all its rows that pass `where`.
     is_to_one: bool = False
 
 

@@ -15,6 +15,9 @@ from graph_etl.staging.mapping_input import MappingInput
 from graph_etl.staging.messages import SHOWN_ROWS, describe_key_sql, plural
 from graph_etl.staging.relation import Relation, union
 
+ENDS = ["a", "b"]  # The columns with the ids of a relationship's start and end, and the names of those sides.
+OTHER_SIDE = {"a": "b", "b": "a"}
+
 
 @dataclass(frozen=True)
 class Side:

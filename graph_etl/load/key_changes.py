@@ -21,12 +21,12 @@ def node_key_changes(context: LoadContext, difference: Difference) -> Iterator[s
     if not graph or not context.current.count(nodes):
         return
     key = [field.name for field in difference.fields.key]
-    applied = [list(old.key) for old in context.memory.own.applied[:1] if set(old.key) != set(key)]
+    applied = [list(old.key) for old in context.recalled.own.applied[:1] if set(old.key) != set(key)]
     if not applied and schema.is_unique(graph, nodes, key):
         yield from _other_columns(context, difference)
         return
     constrained = [names for names in schema.unique_keys(graph, nodes) if set(names) != set(key)]
-    for old in applied + constrained or _keys_by_value(context, graph, difference):
+    for old in (applied + constrained) or _keys_by_value(context, graph, difference):
         if doubled := schema.count_lacking(graph, nodes, having=old, lacking=key):
             way_out = "Put the old key back, or first give those nodes the new one"
             if len(key) == 1 and old in _keys_by_value(context, graph, difference):  # Only its name has changed.
@@ -49,7 +49,9 @@ def relationship_key_changes(context: LoadContext, difference: Difference) -> It
     entities, key = difference.wanted.entities, difference.fields.key
     assert isinstance(entities, Relationships)
     applied = [
-        old for old in context.memory.own.applied if [label for label, _ in old.ends] == [entities.start, entities.end]
+        old
+        for old in context.recalled.own.applied
+        if [label for label, _ in old.ends] == [entities.start, entities.end]
     ]
     if not key or not difference.has_more:
         return
@@ -71,13 +73,13 @@ def _other_columns(context: LoadContext, difference: Difference) -> Iterator[str
     sizes, fields = difference.sizes, difference.fields
     for source in {input.source for input in fields.own_inputs}:
         keys = [input.mapping.key for input in context.own_inputs if input.source.name == source.name]
-        applied = [old.key for old in context.memory.own.applied if old.source == source.name]
+        applied = [old.key for old in context.recalled.own.applied if old.source == source.name]
         dropped, added = [key for key in applied if key not in keys], [key for key in keys if key not in applied]
         if not dropped or not added:
             continue
         is_renamed = not set(dropped[0].values()) <= set(source.header)
         matches_none = sizes["created"] and not difference.matched
-        if matches_none if is_renamed else sizes["created"] or sizes["updated"]:
+        if (is_renamed and matches_none) or (not is_renamed and (sizes["created"] or sizes["updated"])):
             yield (
                 f"The key of {difference.wanted.entities} comes from {list(added[0].values())} now, but was loaded "
                 f"from {list(dropped[0].values())}, so this load would double or mix up what the graph has. Put the "

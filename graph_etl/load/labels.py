@@ -2,7 +2,6 @@
 
 from graph_etl.graph.names import OURS
 from graph_etl.load.context import LoadContext
-from graph_etl.model.mappings import NodeMapping
 from graph_etl.model.sharing import host_labels
 from graph_etl.staging import sql
 from graph_etl.staging.conditions import where_sql
@@ -18,7 +17,7 @@ _IS_UNFIT = f"(starts_with(name, '{OURS}') OR contains(name, chr(0)) OR strlen(n
 def column_labels(context: LoadContext, mappers: list[RowMapper]) -> list[str]:
     """The labels that the asset's columns give now, or gave in an earlier load and so may have to be taken off."""
     found = {name for mapper in mappers if not mapper.input.is_borrowed for name in _values(context, mapper)}
-    return sorted(found.union(context.memory.own.labels) - {context.entry.name, *_other_entries(context)})
+    return sorted(found.union(context.recalled.own.labels) - {context.entry.name, *_other_entries(context)})
 
 
 def with_label_fields(context: LoadContext, fields: EntityFields, from_columns: list[str]) -> EntityFields:
@@ -30,8 +29,8 @@ def with_label_fields(context: LoadContext, fields: EntityFields, from_columns: 
         givers = [
             input
             for input in fields.inputs
-            if name in fixed_labels(input)
-            or (name in from_columns and _label_columns(input))
+            if name in input.mapping.fixed_labels
+            or (name in from_columns and input.mapping.label_columns)
             or any(_gives_by_where(other, input, name) for other in own)
         ]
         if any(input in own for input in givers):
@@ -42,7 +41,7 @@ def with_label_fields(context: LoadContext, fields: EntityFields, from_columns: 
 def select_labels(context: LoadContext, mapper: RowMapper, fields: EntityFields) -> None:
     """Select the names in each label column, and derive each label's field from them once rows are merged."""
     input, lists = mapper.input, []
-    for number, column in enumerate(_label_columns(input)):
+    for number, column in enumerate(input.mapping.label_columns):
         names, taken = _names_sql(input, column), sql.constant(_other_entries(context))
         # Another entry would take such nodes for its own, and might delete them.
         reason = "its label is one that another entry loads. Change the value, or use `where`."
@@ -54,20 +53,10 @@ def select_labels(context: LoadContext, mapper: RowMapper, fields: EntityFields)
         mapper.selected[lists[-1]] = f"nullif(list_sort(list_distinct({names})), [])"
         mapper.merged_columns[lists[-1]] = column
     for value in (value for value in fields.values if value.is_label):
-        is_fixed = value.name in (context.entry.name, *fixed_labels(input))
+        is_fixed = value.name in (context.entry.name, *input.mapping.fixed_labels)
         is_listed = sql.some(f"list_contains({names}, {sql.constant(value.name)})" for names in lists)
         is_given = lists and input in fields.givers[value.column]
         mapper.derived[value.column] = "true" if is_fixed else is_listed if is_given else "NULL::BOOLEAN"
-
-
-def fixed_labels(input: MappingInput) -> list[str]:
-    """The extra labels that a mapping gives to all its nodes."""
-    assert isinstance(input.mapping, NodeMapping)
-    return [label.name for label in input.mapping.labels if label.name]
-
-
-def _label_columns(input: MappingInput) -> list[str]:
-    return input.mapping.named_columns()["labels"]
 
 
 def _other_entries(context: LoadContext) -> list[str]:
@@ -75,12 +64,12 @@ def _other_entries(context: LoadContext) -> list[str]:
     return [entry.name for entry in entries if entry.kind == "node" and entry.name != context.entry.name]
 
 
-def _values(context: LoadContext, mapper: RowMapper) -> list[str]:
-    input, found = mapper.input, list[str]()
+def _values(context: LoadContext, mapper: RowMapper) -> set[str]:
+    input, found = mapper.input, set[str]()
     rows = mapper.source_rows.where(f"reason IS NULL AND {input.is_loaded_sql} AND {where_sql(input)}")
-    for column in _label_columns(input):
+    for column in input.mapping.label_columns:
         names = rows.select(name=f"unnest({_names_sql(input, column)})").where(f"NOT {_IS_UNFIT}")
-        found += (name for (name,) in context.workspace.rows(names.group_by("name").limit(MOST_LABELS + 1)))
+        found.update(name for (name,) in context.workspace.rows(names.group_by("name").limit(MOST_LABELS + 1)))
         if len(found) > MOST_LABELS:
             cause = f"{column} has over {MOST_LABELS} values, too many for labels. Load it as a property."
             raise input.error(cause, "labels")
@@ -89,8 +78,9 @@ def _values(context: LoadContext, mapper: RowMapper) -> list[str]:
 
 def _gives_by_where(giver: MappingInput, input: MappingInput, label: str) -> bool:
     """Whether an input's rows get a label from another mapping of the same nodes once they meet its `where`."""
-    is_same = (giver.mapping.source, giver.mapping.key) == (input.mapping.source, input.mapping.key)
-    return is_same and bool(giver.mapping.where) and label in fixed_labels(giver)
+    return (
+        giver.mapping.has_same_rows(input.mapping) and bool(giver.mapping.where) and label in giver.mapping.fixed_labels
+    )
 
 
 def _names_sql(input: MappingInput, column: str) -> str:

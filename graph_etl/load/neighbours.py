@@ -5,16 +5,13 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from graph_etl.load.context import LoadContext
-from graph_etl.load.ends import FoundSide, node_name_sql
+from graph_etl.load.ends import ENDS, OTHER_SIDE, FoundSide, node_name_sql
 from graph_etl.load.pairs import Pair
 from graph_etl.staging.deduplicate import PROVENANCE, ConflictMessage, deduplicate
 from graph_etl.staging.mapped import ACCEPTED, NO_REFERENCE
 from graph_etl.staging.mapping_input import MappingInput
 from graph_etl.staging.relation import Relation, union
 from graph_etl.staging.repeats import may_repeat
-
-OTHER_SIDE = {"a": "b", "b": "a"}
-ENDS = ["a", "b"]
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ def choose_neighbours(
     for name in first.single:
         empty = _empty_references(resolved, name)
         chosen = union(rows.select("counted_in", *ENDS) for rows in (*live.values(), *empty.values()))
-        # A primary key allows each mapping one neighbour, so one row may give a node several.
+        # An implied to-one holds for each pair by itself, so the pairs of such a group do not compete.
         if not (first.is_implied and others) and may_repeat(context.workspace, chosen, [name]):
             candidates = {
                 input: union([resolved[input].where(f"status = {ACCEPTED}").semi_join(rows, ENDS), empty[input]])
@@ -73,11 +70,11 @@ def _winners(
     """Each mapping chooses by its own rule. Then the mappings of each source compete, and last the sources."""
     has_neighbour = f"{OTHER_SIDE[name]} IS NOT NULL"
 
-    def compete(inputs: Sequence[MappingInput], entrants: list[Relation], *lost_by_empty: str) -> Relation:
-        """An empty reference has none of the rank in the columns `lost_by_empty`, so that a value beats it there."""
+    def compete(inputs: Sequence[MappingInput], entrants: list[Relation], *, empty_loses_on: str) -> Relation:
+        """The winners among some winners. An empty reference ranks last by `mapping`, and by one more column."""
         if len(entrants) == 1:
             return entrants[0]
-        demoted = {column: f"CASE WHEN {has_neighbour} THEN {column} END" for column in lost_by_empty}
+        demoted = {empty_loses_on: f"CASE WHEN {has_neighbour} THEN {empty_loses_on} END"}
         if not all(input.mapping.on_conflict.latest for input in inputs):  # Their types may differ.
             demoted["latest"] = "NULL::BOOLEAN"
         demoted["mapping"] = f"CASE WHEN {has_neighbour} THEN mapping ELSE -1 END"
@@ -88,8 +85,8 @@ def _winners(
     for same_source in (list(run) for _, run in groupby(inputs, lambda input: input.tier)):
         own_rows = ((input, candidates[input].select(*PROVENANCE, *ENDS)) for input in same_source)
         of_mappings = [deduplicate(context.ledger, [input], rows, [name], message) for input, rows in own_rows]
-        of_sources.append(compete(same_source, of_mappings, "cursor_value"))
-    return compete(inputs, of_sources, "latest")
+        of_sources.append(compete(same_source, of_mappings, empty_loses_on="cursor_value"))
+    return compete(inputs, of_sources, empty_loses_on="latest")
 
 
 def _conflict_message(sides: list[dict[str, FoundSide]], name: str) -> ConflictMessage:

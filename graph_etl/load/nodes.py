@@ -6,12 +6,11 @@ from graph_etl.graph import schema, statements
 from graph_etl.graph.entities import Nodes, Relationships
 from graph_etl.load import labels
 from graph_etl.load.attached import attached_relationships
-from graph_etl.load.compare import compare
+from graph_etl.load.compare import compare, without_forbidden_creations
 from graph_etl.load.context import LoadContext
 from graph_etl.load.deletes import needs_whole_graph, plan_deletes, with_lost_values
 from graph_etl.load.difference import Difference, Wanted
 from graph_etl.load.key_changes import node_key_changes
-from graph_etl.load.named_mappings import without_forbidden_creations
 from graph_etl.load.planned import PlannedAsset
 from graph_etl.load.sender import Sender
 from graph_etl.load.updates import write_updates
@@ -57,7 +56,7 @@ class NodeChanges:
         for host, rows in self.adopted.items():
             sender.in_order(statements.add_label(Nodes(host), key, context.entry.name), rows, "id")
         write_updates(sender, difference)
-        if self.attached:
+        if self.attached is not None:  # Only a load that deletes nodes has looked for those.
             sender.by_ends(statements.delete(Relationships(""), []), self.attached.select("id", "a", "b"))
             sender.in_order(statements.delete(nodes, key), difference.deleted.select("id", *column_names(key)), "id")
 
@@ -77,14 +76,14 @@ def stage_nodes(context: LoadContext) -> StagedNodes:
     mappers = [RowMapper(context.workspace, input) for input in context.inputs]
     column_labels = labels.column_labels(context, mappers)
     fields = labels.with_label_fields(context, _key_and_properties(context), column_labels)
-    mapped = [_map_rows(context, mapper, fields) for mapper in mappers]
+    all_mapped = [_map_rows(context, mapper, fields) for mapper in mappers]
     key_columns = [[input.mapping.key[part.name] for part in fields.key] for input in context.inputs]
-    picks = pick(context.workspace, mapped, fields.key, key_columns)
-    deciding = {mapping: deciding_rows(context.workspace, mapping, picks) for mapping in mapped}
+    picks = pick(context.workspace, all_mapped, fields.key, key_columns)
+    deciding = {mapped: deciding_rows(context.workspace, mapped, picks) for mapped in all_mapped}
     identity, name_sql = column_names(fields.key), describe_key_sql({part.name: part.column for part in fields.key})
-    accepted = {mapping: rows.where(f"status = {ACCEPTED}") for mapping, rows in deciding.items()}
+    accepted = {mapped: rows.where(f"status = {ACCEPTED}") for mapped, rows in deciding.items()}
     nodes = entities_of(context.ledger, fields, accepted, identity, name_sql)
-    own, passes_where = [mapping for mapping in mapped if not mapping.input.is_borrowed], f"status <> {FILTERED}"
+    own, passes_where = [mapped for mapped in all_mapped if not mapped.input.is_borrowed], f"status <> {FILTERED}"
     wanted = Wanted(
         Nodes(context.entry.name),
         fields,
@@ -95,8 +94,8 @@ def stage_nodes(context: LoadContext) -> StagedNodes:
         key_columns=identity,
         live=nodes.where("NOT is_deleted"),
         tombstones=nodes.where("is_deleted"),
-        seen=union(deciding[mapping].where(passes_where).select(*identity) for mapping in own),
-        mentioned=[mapping.rows.where(passes_where).select(*identity) for mapping in own],
+        picked_identities=union(deciding[mapped].where(passes_where).select(*identity) for mapped in own),
+        read_identities=[mapped.rows.where(passes_where).select(*identity) for mapped in own],
     )
     return StagedNodes(with_lost_values(context, wanted), column_labels)
 
@@ -106,7 +105,7 @@ def compare_nodes(context: LoadContext, staged: StagedNodes) -> NodeChanges:
     wanted, fields, label = staged.wanted, staged.wanted.fields, context.entry.name
     if context.current.graph:
         schema.check_can_be_unique(context.current.graph, Nodes(label), [part.name for part in fields.key])
-    keys = None if needs_whole_graph(fields) else wanted.seen
+    keys = None if needs_whole_graph(fields) else wanted.picked_identities
     current, is_whole = context.current.nodes(label, fields.key, fields.values, keys)
     adopted = _adopt_from_hosts(context, wanted, current)
     difference = compare(context.ledger, wanted, current, is_whole=is_whole)
@@ -115,9 +114,7 @@ def compare_nodes(context: LoadContext, staged: StagedNodes) -> NodeChanges:
     difference = plan_deletes(context, difference, current)
     if not difference.sizes["deleted"] or context.ledger.problems:
         return NodeChanges(difference, staged.column_labels, adopted, None, {})
-    attached = attached_relationships(context, difference.deleted)
-    detached = dict(context.workspace.rows(attached.group_by("type", n="count(*)")))
-    return NodeChanges(difference, staged.column_labels, adopted, attached, detached)
+    return NodeChanges(difference, staged.column_labels, adopted, *attached_relationships(context, difference.deleted))
 
 
 def _key_and_properties(context: LoadContext) -> EntityFields:
@@ -162,7 +159,7 @@ def _adopt_from_hosts(context: LoadContext, wanted: Wanted, current: Relation) -
 
 def _create(context: LoadContext, sender: Sender, difference: Difference) -> None:
     fields, label = difference.fields, context.entry.name
-    first, *others = map(labels.fixed_labels, fields.own_inputs)
+    first, *others = (input.mapping.fixed_labels for input in fields.own_inputs)
     on_all = list(dict.fromkeys([label, *(name for name in first if all(name in names for names in others))]))
     sent = fields.key + [value for value in fields.values if not (value.is_label and value.name in on_all)]
     # Sorted keys are quicker to index, but a first load gains less by that than sorting wide rows costs.

@@ -6,7 +6,7 @@ from graph_etl.graph.entities import Field, Relationships
 from graph_etl.load.context import LoadContext
 from graph_etl.load.ends import Side, end_of, side_of
 from graph_etl.model.mappings import RelationshipMapping
-from graph_etl.model.sharing import only_adds_values, same_entities, sharing_entries
+from graph_etl.model.sharing import only_adds_values, same_entities, sharing_mappings
 from graph_etl.staging.fields import EntityFields
 from graph_etl.staging.mapping_input import MappingInput
 
@@ -75,7 +75,7 @@ def _pair(context: LoadContext, labels: tuple[str, str], inputs: list[MappingInp
 
 def _implied_sides(context: LoadContext, input: MappingInput) -> str:
     """The sides whose columns hold a table's primary key, unless another mapping joins the same labels."""
-    mappings = (mapping for entry in sharing_entries(context.model, context.entry) for mapping in entry.mappings)
+    mappings = sharing_mappings(context.model, context.entry)
     is_alone = sum(same_entities(mapping, input.mapping) for mapping in mappings) == 1
     if not is_alone or input.mapping.explode or not input.source.primary_key:
         return ""

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from graph_etl.load.context import LoadContext
 from graph_etl.load.deletes import needs_whole_graph, with_lost_values
 from graph_etl.load.difference import Wanted
-from graph_etl.load.ends import FoundSide, deletion_columns, end_of, look_up, node_name_sql, resolve, with_ids
-from graph_etl.load.neighbours import ENDS, Neighbours, choose_neighbours
+from graph_etl.load.ends import ENDS, FoundSide, deletion_columns, end_of, look_up, node_name_sql, resolve, with_ids
+from graph_etl.load.neighbours import Neighbours, choose_neighbours
 from graph_etl.load.pairs import Pair, column_of, grouped_pairs, picked_by
 from graph_etl.staging import sql
 from graph_etl.staging.deduplicate import entities_of
@@ -33,19 +33,19 @@ def stage_relationships(context: LoadContext) -> list[StagedGroup]:
 
 
 def _stage_group(context: LoadContext, group: list[Pair]) -> StagedGroup:
-    mapped = {input: _map_rows(context, pair, input) for pair in group for input in pair.fields.inputs}
+    by_input = {input: _map_rows(context, pair, input) for pair in group for input in pair.fields.inputs}
     fields = picked_by(group)
-    columns = [[column_of(input, field) for field in fields] for input in mapped]
-    picks = pick(context.workspace, list(mapped.values()), fields, columns)
-    deciding = {input: deciding_rows(context.workspace, rows, picks) for input, rows in mapped.items()}
+    columns = [[column_of(input, field) for field in fields] for input in by_input]
+    picks = pick(context.workspace, list(by_input.values()), fields, columns)
+    deciding = {input: deciding_rows(context.workspace, rows, picks) for input, rows in by_input.items()}
     sides = {pair: _look_up_ends(context, pair, group, deciding) for pair in group}
     resolved = {
-        mapped[input]: resolve(context, list(sides[pair].values()), mapped[input], deciding[input])
+        by_input[input]: resolve(context, list(sides[pair].values()), by_input[input], deciding[input])
         for pair in group
         for input in pair.fields.inputs
     }
     wanted = {pair: _wanted(context, pair, list(sides[pair].values()), picks, resolved) for pair in group}
-    own_rows = {mapping.input: rows for mapping, rows in resolved.items() if not mapping.input.is_borrowed}
+    own_rows = {mapped.input: rows for mapped, rows in resolved.items() if not mapped.input.is_borrowed}
     neighbours = choose_neighbours(context, {pair: wanted[pair].live for pair in group}, sides, own_rows)
     narrowed = {pair: with_lost_values(context, replace(wanted[pair], live=neighbours.live[pair])) for pair in group}
     return StagedGroup(narrowed, sides, neighbours)
@@ -82,11 +82,11 @@ def _wanted(
     start, end = (node_name_sql([side]) for side in sides)
     key = describe_key_sql({part.name: part.column for part in fields.key})
     name_sql = f"concat_ws(', ', {start} || ' to ' || {end}, nullif({key}, ''))"
-    resolved = {mapping: rows for mapping, rows in resolved.items() if mapping.input in fields.inputs}
-    accepted = {mapping: rows.where(f"status = {ACCEPTED} AND NOT lacks_end") for mapping, rows in resolved.items()}
+    resolved = {mapped: rows for mapped, rows in resolved.items() if mapped.input in fields.inputs}
+    accepted = {mapped: rows.where(f"status = {ACCEPTED} AND NOT lacks_end") for mapped, rows in resolved.items()}
     relationships = entities_of(context.ledger, fields, accepted, identity, name_sql)
-    own = [mapping for mapping in resolved if not mapping.input.is_borrowed]
-    all_rows = (with_ids(sides, mapping.rows) if mapping.input.is_slice else resolved[mapping] for mapping in own)
+    own = [mapped for mapped in resolved if not mapped.input.is_borrowed]
+    all_rows = (with_ids(sides, mapped.rows) if mapped.input.is_slice else resolved[mapped] for mapped in own)
     return Wanted(
         pair.relationships,
         fields,
@@ -97,7 +97,7 @@ def _wanted(
         key_columns=column_names(pair.end_fields + fields.key),
         live=relationships.where("NOT is_deleted"),
         tombstones=relationships.where("is_deleted"),
-        seen=union(resolved[mapping].select(*identity) for mapping in own),
-        mentioned=[rows.select(*identity) for rows in all_rows],
+        picked_identities=union(resolved[mapped].select(*identity) for mapped in own),
+        read_identities=[rows.select(*identity) for rows in all_rows],
         is_to_one=bool(pair.single),
     )

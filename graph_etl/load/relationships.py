@@ -5,19 +5,17 @@ from dataclasses import dataclass
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph import statements
 from graph_etl.load import stale
-from graph_etl.load.compare import compare
+from graph_etl.load.compare import compare, without_forbidden_creations
 from graph_etl.load.context import LoadContext
 from graph_etl.load.deletes import examples, in_scope_sql, needs_whole_graph, plan_deletes, with_deleted
 from graph_etl.load.difference import Difference
-from graph_etl.load.ends import FoundSide
+from graph_etl.load.ends import ENDS, FoundSide
 from graph_etl.load.key_changes import relationship_key_changes
-from graph_etl.load.named_mappings import without_forbidden_creations
-from graph_etl.load.neighbours import ENDS
 from graph_etl.load.pairs import Pair
 from graph_etl.load.relationship_staging import StagedGroup
 from graph_etl.load.sender import Sender
 from graph_etl.load.updates import write_updates
-from graph_etl.model.sharing import same_entities, sharing_entries
+from graph_etl.model.sharing import same_entities, sharing_entries, sharing_mappings
 from graph_etl.staging import sql
 from graph_etl.staging.fields import column_names
 from graph_etl.staging.messages import SHOWN_ROWS
@@ -93,8 +91,9 @@ def compare_relationships(context: LoadContext, group: StagedGroup) -> list[Rela
 
 
 def _compare_pair(context: LoadContext, group: StagedGroup, pair: Pair) -> Difference:
-    fields, seen = pair.fields, union(wanted.seen.select(*ENDS) for wanted in group.wanted.values())
-    near = {} if needs_whole_graph(fields) else dict.fromkeys(pair.single or ["ab"], seen)
+    fields, seen = pair.fields, union(wanted.picked_identities.select(*ENDS) for wanted in group.wanted.values())
+    # A to-one needs all relationships of the nodes at each single side, and others only those between both ends.
+    near = {} if needs_whole_graph(fields) else dict.fromkeys(list(pair.single) or ["ab"], seen)
     current, is_whole = context.current.relationships(pair.relationships, fields.key, fields.values, near)
     if all(input.mapping.scope for input in fields.own_inputs):
         _drop_foreign(context, pair, current, group.wanted[pair].identity)
@@ -111,13 +110,13 @@ def _drop_foreign(context: LoadContext, pair: Pair, current: Relation, identity:
     fields = pair.fields
     is_ours = in_scope_sql(fields, fields.own_inputs)
     beside = current.where(f"NOT {is_ours}").semi_join(current.where(is_ours), identity).select("id")
-    mappings = (mapping for entry in sharing_entries(context.model, context.entry) for mapping in entry.mappings)
+    mappings = sharing_mappings(context.model, context.entry)
     scopes = [mapping.scope for mapping in mappings if same_entities(mapping, fields.own_inputs[0].mapping)]
     tests = [f"id IN (FROM {beside})"]
     # Only a constant tells who wrote a relationship. A value from a column may just have changed.
     if all(scopes) and all(input.mapping.scope.keys() <= input.constants.keys() for input in fields.own_inputs):
         # A scope that an earlier load wrote is still ours, so that changing it does not double the relationships.
-        scopes += [applied.scope for applied in context.memory.own.applied if applied.scope]
+        scopes += [applied.scope for applied in context.recalled.own.applied if applied.scope]
         tests.append(sql.every(_contradicts_sql(pair, scope) for scope in scopes))
     context.workspace.rows(f"DELETE FROM {current} WHERE {sql.some(tests)}")
 
@@ -129,14 +128,20 @@ def _contradicts_sql(pair: Pair, scope: dict[str, str]) -> str:
 
 def _check_distinguishable(context: LoadContext, difference: Difference) -> None:
     wanted, current = difference.wanted, difference.current
-    parallel = current.semi_join(wanted.seen, wanted.identity).group_by(*wanted.identity, n="count(*)").where("n > 1")
+    parallel = (
+        current.semi_join(wanted.picked_identities, wanted.identity)
+        .group_by(*wanted.identity, n="count(*)")
+        .where("n > 1")
+    )
     if found := context.workspace.rows(parallel.limit(SHOWN_ROWS).select("n", entity=wanted.name_sql)):
         raise GraphEtlError(
             f"The graph has parallel {wanted.entities} relationships that the mapping cannot tell apart: "
             f"{'; '.join(f'{n} from {entity}' for n, entity in found)}. "
             "Give the mapping a `key`, or delete the extra ones."
         )
-    unlike = current.where(sql.some(f"other_{part.column}" for part in wanted.fields.key)).semi_join(wanted.seen, ENDS)
+    unlike = current.where(sql.some(f"other_{part.column}" for part in wanted.fields.key)).semi_join(
+        wanted.picked_identities, ENDS
+    )
     if wanted.fields.key and (names := examples(context, wanted, unlike)):
         raise GraphEtlError(
             f"The graph has {wanted.entities} relationships whose key has another type than the mapping's: {names}. "

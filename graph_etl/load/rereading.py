@@ -31,8 +31,7 @@ def require_other_rows(context: LoadContext, differences: list[Difference]) -> N
 
 
 def _deletes_missing(difference: Difference) -> bool:
-    uncut = (input.mapping for input in difference.fields.own_inputs if input.slice.since is None)
-    return difference.sizes["deleted"] > 0 and any(mapping.deletes_missing for mapping in uncut)
+    return difference.sizes["deleted"] > 0 and any(input.looks_for_missing for input in difference.fields.own_inputs)
 
 
 def _may_lack_tombstones(context: LoadContext, difference: Difference) -> bool:
@@ -65,7 +64,7 @@ def _competing_partitions(context: LoadContext, difference: Difference) -> tuple
         is_in_doubt = can_undo or _may_be_outranked(context, difference)
     if not is_in_doubt and not context.ledger.problems:
         return ()
-    return context.window.competing_partitions(scheme, context.memory.own.partitions, any_age=not later_always_wins)
+    return context.window.competing_partitions(scheme, context.recalled.own.partitions, any_age=not later_always_wins)
 
 
 def _may_be_outranked(context: LoadContext, difference: Difference) -> bool:

@@ -10,15 +10,15 @@ from graph_etl.graph.entities import Relationships
 from graph_etl.load.context import LoadContext
 from graph_etl.load.deletes import count_in_scope, examples, refuse_above, scope_sql
 from graph_etl.load.difference import Difference
-from graph_etl.load.ends import FoundSide, node_name_sql
-from graph_etl.load.neighbours import ENDS, OTHER_SIDE, Neighbours
+from graph_etl.load.ends import ENDS, OTHER_SIDE, FoundSide, node_name_sql
+from graph_etl.load.neighbours import Neighbours
 from graph_etl.load.pairs import Pair
 from graph_etl.model.parts import allowed
-from graph_etl.model.sharing import sharing_entries
+from graph_etl.model.sharing import sharing_mappings
 from graph_etl.staging import sql
 from graph_etl.staging.messages import SHOWN_ROWS, plural
 from graph_etl.staging.relation import Relation, union
-from graph_etl.staging.window import NO_PARTITION
+from graph_etl.staging.window import NOT_PARTITIONED
 
 DEFAULT_LIMITS = ("100", "10%")  # Without `max_delete`, the larger of these many references may become empty.
 
@@ -26,30 +26,28 @@ DEFAULT_LIMITS = ("100", "10%")  # Without `max_delete`, the larger of these man
 def stale_relationships(context: LoadContext, pair: Pair, neighbours: Neighbours, current: Relation) -> Relation | None:
     """A table of a pair's relationships in scope that no longer lead to their node's neighbour, if there are any.
 
-    Its column `is_replaced` says whether the node gets another neighbour.
+    Its column `has_neighbour` says whether the node gets another neighbour.
     """
     wanted = union(rows.select(*ENDS) for rows in neighbours.live.values())
     unwanted = _in_scope(pair, current).anti_join(wanted, ENDS)
     found = []
     for name, rows in neighbours.by_side.items():
-        counted_in = f"coalesce(counted_in, {NO_PARTITION})"
-        decided = rows.select(name, counted_in=counted_in, is_replaced=f"{OTHER_SIDE[name]} IS NOT NULL")
+        counted_in = f"coalesce(counted_in, {NOT_PARTITIONED})"
+        decided = rows.select(name, counted_in=counted_in, has_neighbour=f"{OTHER_SIDE[name]} IS NOT NULL")
         found.append(unwanted.join(decided, [name]))
-    table = context.workspace.table("stale", union(found).first_of_each(["id"], "id, is_replaced DESC"))
+    table = context.workspace.table("stale", union(found).first_of_each(["id"], "id, has_neighbour DESC"))
     return table if context.workspace.count(table) else None
 
 
 def check_emptied(context: LoadContext, difference: Difference, stale: Relation) -> None:
     """Note a problem if too many references became empty. A `max_delete` counts those with the other deletes."""
-    inputs, emptied = difference.fields.own_inputs, stale.where("NOT is_replaced")
+    inputs, emptied = difference.fields.own_inputs, stale.where("NOT has_neighbour")
     if context.ledger.problems or not context.workspace.count(emptied):
         return
     total = count_in_scope(context, difference, inputs)
-    if given := [input.mapping.max_delete for input in inputs if input.mapping.given("max_delete")]:
-        emptied, limit = union([emptied, difference.deleted]), min(given, key=lambda limit: allowed(limit, total))
-    else:
-        limit = max(DEFAULT_LIMITS, key=lambda limit: allowed(limit, total))
-    refuse_above(context, difference.wanted, emptied, total, limit)
+    given = [input.mapping.max_delete for input in inputs if input.mapping.given("max_delete")]
+    limits = given or [max(DEFAULT_LIMITS, key=lambda limit: allowed(limit, total))]
+    refuse_above(context, difference.wanted, union([emptied, difference.deleted]) if given else emptied, total, limits)
 
 
 def check_implied_ownership(context: LoadContext, pair: Pair, difference: Difference, stale: Relation) -> None:
@@ -111,10 +109,9 @@ def _in_scope(pair: Pair, relationships: Relation) -> Relation:
 def _with_unknown_properties(context: LoadContext, pair: Pair, stale: Relation) -> Relation:
     """The ids of those stale relationships that have a property which no mapping of the type gives or gave."""
     graph, relationships = context.current.graph, Relationships(pair.relationships.type)
-    mappings = (mapping for entry in sharing_entries(context.model, context.entry) for mapping in entry.mappings)
     known = {field.name for field in pair.fields.key + pair.fields.values}
-    known.update(name for mapping in mappings for name in mapping.fields(()))
-    known.update(name for old in context.memory.own.applied for name in (*old.key, *old.properties, *old.scope))
+    known.update(name for mapping in sharing_mappings(context.model, context.entry) for name in mapping.fields(()))
+    known.update(name for old in context.recalled.own.applied for name in (*old.key, *old.properties, *old.scope))
     batches = context.workspace.batches(stale.where("id >= 0").select("id"))
     found = (read.with_other_properties(graph, relationships, ids[0].to_pylist(), known) for ids in batches if graph)
     return context.workspace.store("extended", [pa.table({"id": pa.array([*chain(*found)], pa.int64())})])

@@ -15,14 +15,13 @@ from graph_etl.graph.write import Writer
 from graph_etl.load.compare import samples
 from graph_etl.load.context import LoadContext
 from graph_etl.load.current_graph import CurrentGraph, IdCache
-from graph_etl.load.memory import Memory, recall
-from graph_etl.load.next_state import NextState, next_state
 from graph_etl.load.nodes import NodeChanges, StagedNodes, compare_nodes, stage_nodes
 from graph_etl.load.planned import PlannedChanges
 from graph_etl.load.relationship_staging import StagedGroup, stage_relationships
 from graph_etl.load.relationships import RelationshipChanges, compare_relationships
 from graph_etl.load.rereading import require_other_rows
 from graph_etl.load.sender import Sender
+from graph_etl.load.state import NextState, RecalledState, next_state, recall
 from graph_etl.model.model import Entry
 from graph_etl.model.sharing import host_labels
 from graph_etl.staging.account import account
@@ -46,15 +45,15 @@ class PlanTarget:
     """Stages and compares one label or type, and only notes the changes for the plan's later assets."""
 
     current: CurrentGraph
-    memory: Memory
+    recalled: RecalledState
 
     @property
     def state(self) -> AssetState:
-        return self.memory.own
+        return self.recalled.own
 
     @property
     def other_states(self) -> dict[Entry, AssetState]:
-        return self.memory.others
+        return self.recalled.others
 
     def stage(self, context: AssetContext) -> StagedNodes | list[StagedGroup]:
         stage = stage_nodes if context.entry.kind == "node" else stage_relationships
@@ -75,13 +74,13 @@ class PlanTarget:
         state, written = _prepare(context, changes)
         for change in changes:
             change.plan(context)
-        finished = self.memory.finished(state.claimed, state.own, _count(self.current, context.entry))
+        finished = state.after_write(_count(self.current, context.entry))
         self.current.planned.states[context.entry.state_name] = finished
         return written
 
     def load_context(self, context: AssetContext) -> LoadContext:
         """An asset's context, with what the steps for the graph need beside it."""
-        return LoadContext(**vars(context), current=self.current, memory=self.memory)
+        return LoadContext(**vars(context), current=self.current, recalled=self.recalled)
 
 
 @dataclass(frozen=True)
@@ -91,11 +90,11 @@ class LoadTarget(PlanTarget):
     lock: Lock
 
     def write(self, asset: AssetContext, changes: Changes) -> Written:
-        context, entry, writer, saved = self.load_context(asset), asset.entry, Writer(self.lock), self.memory.saved
+        context, entry, writer, saved = self.load_context(asset), asset.entry, Writer(self.lock), self.recalled.saved
         state, written = _prepare(context, changes)
         total = sum(sum(change.difference.sizes.values()) for change in changes)
-        if total and state.claimed != saved:
-            save_state(writer, entry.state_name, saved := state.claimed)
+        if total and state.before_write != saved:
+            save_state(writer, entry.state_name, saved := state.before_write)
         context.progress.start("writing", total, writer.counters)
         if entry.kind == "node":  # The constraint comes first, since the lock does not keep other writers out.
             made = schema.ensure_unique(writer.graph, Nodes(entry.name), list(entry.mappings[0].key))
@@ -110,9 +109,9 @@ class LoadTarget(PlanTarget):
             created=writer.counters[f"{entry.kind}s_created"],
             counters=dict(writer.counters),
             statements=writer.statements,
-            marks=state.own.marks,
+            marks=state.finished.marks,
         )
-        finished = self.memory.finished(state.claimed, state.own, written.entities)
+        finished = state.after_write(written.entities)
         # A failed check leaves the watermarks where they were, so that the next load sees the same rows.
         if not account(context, written).failures and finished != saved:
             save_state(writer, entry.state_name, finished)
@@ -144,7 +143,7 @@ def open_load(session: GraphSession, context: AssetContext) -> Iterator[LoadTarg
         names = sorted([entry.state_name, *(f"node/{label}" for label in hosts)])
         locks = {name: held.enter_context(locked(graph, name)) for name in names}
         plan = held.enter_context(open_plan(session, context))
-        yield LoadTarget(plan.current, plan.memory, locks[entry.state_name])
+        yield LoadTarget(plan.current, plan.recalled, locks[entry.state_name])
 
 
 def _prepare(context: LoadContext, changes: Changes) -> tuple[NextState, Written]:
@@ -152,7 +151,11 @@ def _prepare(context: LoadContext, changes: Changes) -> tuple[NextState, Written
     differences = [change.difference for change in changes]
     nodes = next((change for change in changes if isinstance(change, NodeChanges)), None)
     state = next_state(
-        context, differences, nodes.column_labels if nodes else [], list(nodes.detached) if nodes else []
+        context,
+        context.recalled,
+        differences,
+        nodes.column_labels if nodes else [],
+        list(nodes.detached) if nodes else [],
     )
     properties: dict[str, Property] = {}
     for stored in (stored for difference in differences for stored in difference.fields.properties()):

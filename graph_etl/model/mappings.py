@@ -154,6 +154,20 @@ class Mapping(Part):
         """Whether `cardinality` limits a node to one neighbour."""
         return False
 
+    @property
+    def fixed_labels(self) -> list[str]:
+        """The extra labels that all the mapping's nodes get."""
+        return [label.name for label in getattr(self, "labels", ()) if isinstance(label, ExtraLabel) and label.name]
+
+    @property
+    def label_columns(self) -> list[str]:
+        """The columns whose values are extra labels."""
+        return self.named_columns().get("labels", [])
+
+    def has_same_rows(self, other: "Mapping") -> bool:
+        """Whether another mapping takes the same entities from the same source, but for its `where`."""
+        return (self.source, self.key) == (other.source, other.key)
+
     def stores(self, column: str | None) -> bool:
         """Whether a column's value ends up in a property."""
         if self.properties is None and column and column not in self.identity_columns:

@@ -27,6 +27,11 @@ def sharing_entries(model: Model, entry: Entry) -> list[Entry]:
     return sorted(found, key=lambda node: len(host_labels(model, node.name)))
 
 
+def sharing_mappings(model: Model, entry: Entry) -> list[Mapping]:
+    """The mappings of an asset and of the others that load the same entities."""
+    return [mapping for sharing in sharing_entries(model, entry) for mapping in sharing.mappings]
+
+
 def same_entities(first: Mapping, second: Mapping) -> bool:
     """Whether two mappings of sharing assets can describe the same node or relationship."""
     if isinstance(first, RelationshipMapping) and isinstance(second, RelationshipMapping):

@@ -18,7 +18,7 @@ from graph_etl.staging.outcome import SAMPLES, Sample, Written
 from graph_etl.staging.picking import Picks, deciding_rows, pick
 from graph_etl.staging.relation import Relation
 from graph_etl.staging.repeats import may_repeat
-from graph_etl.staging.window import NO_PARTITION, Window, partition_numbers
+from graph_etl.staging.window import NOT_PARTITIONED, Window, partition_numbers
 from graph_etl.staging.workspace import Workspace
 from graph_etl.values.convert import literal
 from graph_etl.values.types import STRING, ValueType
@@ -75,8 +75,8 @@ def stage_rows(context: AssetContext, limits: Limits) -> OutputRows:
     if fields.key:
         rows = _one_for_each_key(ledger, input, rows, fields.key, output)
     if output.upserts and input.is_slice:  # A row outside the slice counts once it is sent.
-        ledger.add(NO_PARTITION, "read", context.workspace.count(rows.where("counted_in IS NULL")))
-        rows = rows.with_columns(counted_in=f"coalesce(counted_in, {NO_PARTITION})")
+        ledger.add(NOT_PARTITIONED, "read", context.workspace.count(rows.where("counted_in IS NULL")))
+        rows = rows.with_columns(counted_in=f"coalesce(counted_in, {NOT_PARTITIONED})")
     ledger.tally(rows, "created")
     scheme = input.source.settings.partition
     partitions = partition_numbers(scheme, input.partitions) if scheme else {}

@@ -81,7 +81,7 @@ class Runner:
                         break
                     except MoreRowsNeeded as needed:
                         inputs = needed.inputs
-            if context.ledger.problems:  # A table shows some only when it is written, and has rolled back.
+            if context.ledger.problems:  # An output to SQL may find problems while it writes. It has rolled back.
                 self._save_rejects_or_refuse(context)
             untaken = self._count_untaken(context)
             outcome = account(context, written)

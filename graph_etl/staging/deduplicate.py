@@ -1,9 +1,8 @@
-"""From rows to entities: one row for each identity, by the rules of "Which row wins" in the manual."""
+"""From rows to entities: one row for each identity, by the rules that docs/model.md gives for duplicate rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from graph_etl.model.mappings import NodeMapping
 from graph_etl.model.sharing import same_entities
 from graph_etl.staging import sql
 from graph_etl.staging.fields import EntityFields
@@ -13,7 +12,7 @@ from graph_etl.staging.mapping_input import MappingInput
 from graph_etl.staging.messages import describe_key_sql, plural
 from graph_etl.staging.relation import Relation, union
 from graph_etl.staging.repeats import may_repeat
-from graph_etl.staging.window import NO_PARTITION
+from graph_etl.staging.window import NOT_PARTITIONED
 from graph_etl.staging.workspace import Workspace
 
 # The columns of `Mapped.rows` that say where an entity came from, and how it ranks.
@@ -100,7 +99,10 @@ def keep_rows(workspace: Workspace, rows: Relation, identity: list[str], conditi
 
 
 def _precedence(inputs: Sequence[MappingInput]) -> str:
-    """The order in which whole rows win. Only the candidates of a to-one node come from several mappings."""
+    """SQL for the order in which whole rows win: each of the terms below that applies, from the strongest down.
+
+    Only the candidates of a to-one node come from several mappings.
+    """
     rules = {(input.mapping.on_conflict.rule, bool(input.mapping.on_conflict.latest)) for input in inputs}
     # Mappings that lead to different labels have no order, so that one row cannot give a node both.
     are_ordered = len(inputs) > 1 and all(same_entities(input.mapping, inputs[0].mapping) for input in inputs)
@@ -155,17 +157,13 @@ def _merge_mappings(
 def _without_superseded_labels(fields: EntityFields, rows: Relation, identity: list[str]) -> Relation:
     """A label that a mapping's `where` gives is off once a newer row of the node falls to another mapping."""
     for input in (input for input in fields.own_inputs if input.mapping.where and input.source.settings.is_sliced):
-        mapping = input.mapping
-        fixed = [label.name for label in mapping.labels] if isinstance(mapping, NodeMapping) else []
-        same_rows = [
-            other
-            for other in fields.own_inputs
-            if (other.mapping.source, other.mapping.key) == (mapping.source, mapping.key)
-        ]
+        same_rows = [other for other in fields.own_inputs if other.mapping.has_same_rows(input.mapping)]
         order = "latest DESC NULLS LAST, partition_no DESC, cursor_value DESC NULLS LAST"
         rank = f"rank() OVER (PARTITION BY {sql.listed(identity)}, {_is_from(same_rows)} ORDER BY {order})"
         is_current = f"mapping <> {input.number} OR {rank} = 1"
-        labels = (value.column for value in fields.values if value.is_label and value.name in fixed)
+        labels = (
+            value.column for value in fields.values if value.is_label and value.name in input.mapping.fixed_labels
+        )
         rows = rows.with_columns(**{column: f"CASE WHEN {is_current} THEN {column} END" for column in labels})
     return rows
 
@@ -178,8 +176,8 @@ def _provenance(inputs: Sequence[MappingInput]) -> dict[str, str]:
     return {
         "mapping": "max(mapping)" if len(inputs) > 1 else f"{inputs[0].number}::SMALLINT",
         "row": "min(row)",
-        "counted_in": "max(counted_in)" if is_sliced else str(NO_PARTITION),
-        "partition_no": "max(partition_no)" if is_partitioned else str(NO_PARTITION),
+        "counted_in": "max(counted_in)" if is_sliced else str(NOT_PARTITIONED),
+        "partition_no": "max(partition_no)" if is_partitioned else str(NOT_PARTITIONED),
         "latest": "max(latest)" if any(input.mapping.on_conflict.latest for input in inputs) else "NULL::BOOLEAN",
         "cursor_value": "max(cursor_value)" if has_cursor else "NULL::BIGINT",
     }

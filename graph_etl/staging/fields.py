@@ -53,8 +53,8 @@ class EntityFields:
         """The field of a property."""
         return next((field for field in self.key + self.values if field.name == name and not field.is_label), None)
 
-    def is_partial(self, value: Field) -> bool:
-        """Whether an entity may come only from mappings that leave a field alone."""
+    def only_some_give(self, value: Field) -> bool:
+        """Whether some of the mappings lack a field, so that an entity which only those have keeps its value."""
         return len(self.givers[value.column]) < len(self.inputs)
 
     def properties(self) -> list[Property]:

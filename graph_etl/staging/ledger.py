@@ -15,8 +15,8 @@ from graph_etl.staging.workspace import Workspace
 class Ledger:
     """The one object that the steps add to. The runner turns it into a frozen `Outcome`.
 
-    A row is counted under the partition number in its column `counted_in`. Where that is NULL, the row lies outside
-    the run's slice and is not counted.
+    A row's column `counted_in` says whether and where it counts. NULL: it lies outside the run's slice, and is not
+    counted. NOT_PARTITIONED: it counts in the asset's total alone. Otherwise it counts in that partition too.
     """
 
     workspace: Workspace
@@ -35,7 +35,7 @@ class Ledger:
         self.counts[partition_no][count] += rows
 
     def tally(self, rows: Relation, count: str, out_of: str | None = None) -> int:
-        """Add a relation's rows to a count, take them off the count `out_of`, and give their number."""
+        """Add a relation's rows in the slice to a count, move them from the count `out_of`, and give their number."""
         counted = self._by_partition(rows)
         for partition_no, number in counted.items():
             self.add(partition_no, count, number)

@@ -15,14 +15,14 @@ from graph_etl.staging.ledger import Ledger
 from graph_etl.staging.mapping_input import MappingInput
 from graph_etl.staging.messages import plural
 from graph_etl.staging.relation import Relation
-from graph_etl.staging.window import NO_PARTITION
+from graph_etl.staging.window import NOT_PARTITIONED
 from graph_etl.staging.workspace import Workspace
 from graph_etl.values.types import BOOLEAN, FLOAT, STRING, ValueType
 
-ACCEPTED, FILTERED, INVALID, NO_REFERENCE, IN_NO_PARTITION = range(5)
+ACCEPTED, FILTERED, INVALID, NO_REFERENCE, OUTSIDE_PARTITIONS = range(5)
 MOST_INDEXED_BYTES = 8000  # Neo4j's indexes take a little over this.
 # Accepted rows are counted later, once it is known which of them stand for an entity.
-_COUNTED_AS = {FILTERED: "filtered", INVALID: "invalid", NO_REFERENCE: "no_reference", IN_NO_PARTITION: "filtered"}
+_COUNTED_AS = {FILTERED: "filtered", INVALID: "invalid", NO_REFERENCE: "no_reference", OUTSIDE_PARTITIONS: "filtered"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,9 +114,9 @@ class RowMapper:
             totals[status] += number
         mapped = Mapped(self.input, rows, read, totals[INVALID], self.merged_columns, self.derived)
         _reject_invalid(ledger, mapped)
-        _reject_unpartitioned(ledger, mapped, totals[IN_NO_PARTITION])
+        _reject_unpartitioned(ledger, mapped, totals[OUTSIDE_PARTITIONS])
         for count in ("read", "filtered"):  # The rows that never reached the workspace.
-            ledger.add(NO_PARTITION, count, self.input.source.dropped + self.input.source.unpartitioned)
+            ledger.add(NOT_PARTITIONED, count, self.input.source.dropped + self.input.source.unpartitioned)
         return mapped
 
     def _converted(self, column: str, kind: ValueType, *, is_key: bool = False) -> str:
@@ -170,9 +170,10 @@ class RowMapper:
         source, explode = self.input.source, self.input.mapping.explode
         has_no_item = f"s.{source.column(explode)} IS NULL" if explode else "false"
         return (
-            f"CASE WHEN s.fault_code = 'no_partition' THEN {IN_NO_PARTITION} WHEN s.reason IS NOT NULL THEN {INVALID} "
+            f"CASE WHEN s.fault_code = 'no_partition' THEN {OUTSIDE_PARTITIONS} "
+            f"WHEN s.reason IS NOT NULL THEN {INVALID} "
             f"WHEN NOT {sql.every(self._conditions)} THEN {FILTERED} "
-            f"WHEN partition_no IS NULL THEN {IN_NO_PARTITION} "
+            f"WHEN partition_no IS NULL THEN {OUTSIDE_PARTITIONS} "
             f"WHEN {why} IS NOT NULL AND NOT {has_no_item} THEN {INVALID} "
             f"WHEN {has_no_item} OR {no_reference} THEN {NO_REFERENCE} ELSE {ACCEPTED} END"
         )
@@ -209,7 +210,7 @@ def _reject_unpartitioned(ledger: Ledger, mapped: Mapped, staged: int) -> None:
     if not partition or not partition.column or not (outside := staged + source.unpartitioned):
         return
     ledger.unpartitioned += outside
-    rows = source.rows.semi_join(mapped.rows.where(f"status = {IN_NO_PARTITION}").select("row"), ["row"])
+    rows = source.rows.semi_join(mapped.rows.where(f"status = {OUTSIDE_PARTITIONS}").select("row"), ["row"])
     # Rows without a value come first, since no other `start` or `values` would take them in.
     order = f"reason IS NOT NULL OR {source.column(partition.column)} IS NOT NULL, row"
     first = rows.limit(MOST_LISTED_ROWS, order)

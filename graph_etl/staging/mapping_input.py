@@ -10,7 +10,7 @@ from graph_etl.model.model import Model
 from graph_etl.sources.reader import Spellings
 from graph_etl.staging import sql
 from graph_etl.staging.staged_source import StagedSource
-from graph_etl.staging.window import NO_PARTITION, Slice, partition_numbers
+from graph_etl.staging.window import NOT_PARTITIONED, Slice, partition_numbers
 from graph_etl.values.types import FLOAT, INTEGER, ValueType
 
 
@@ -43,6 +43,11 @@ class MappingInput:
         return self.is_borrowed or not self.slice.is_all_of(self.source.settings)
 
     @property
+    def looks_for_missing(self) -> bool:
+        """Whether the mapping has `delete: missing`, and no watermark keeps this run from seeing what is missing."""
+        return self.mapping.deletes_missing and self.slice.since is None
+
+    @property
     def partitions(self) -> list[str]:
         """The slice's partitions, less those that lack a file."""
         found = set(self.source.partitions)
@@ -73,7 +78,7 @@ class MappingInput:
             is_new = f"coalesce({self.source.ordered(cursor.column)} >= {sql.constant(self.slice.since)}, true)"
             is_unmarked = self._in_partitions_sql(self.slice.unmarked) if self.slice.unmarked else "false"
             tests.append(sql.some([is_new, is_unmarked]))
-        return f"CASE WHEN {sql.every(tests)} THEN coalesce(partition_no, {NO_PARTITION}) END"
+        return f"CASE WHEN {sql.every(tests)} THEN coalesce(partition_no, {NOT_PARTITIONED}) END"
 
     @property
     def is_loaded_sql(self) -> str:

@@ -35,11 +35,11 @@ class Picks:
     columns: dict[MappingInput, list[str]]
 
 
-def pick(workspace: Workspace, mapped: list[Mapped], fields: list[Field], columns: list[list[str]]) -> Picks:
+def pick(workspace: Workspace, all_mapped: list[Mapped], fields: list[Field], columns: list[list[str]]) -> Picks:
     """The entities that have a row in a slice. With no `fields` to tell them by, all entities."""
-    inputs, rows, names = [mapping.input for mapping in mapped], None, column_names(fields)
+    inputs, rows, names = [mapped.input for mapped in all_mapped], None, column_names(fields)
     if fields and any(input.is_slice for input in inputs) and not any(input.picks_all for input in inputs):
-        in_slices = union(mapping.rows.where("counted_in IS NOT NULL").select(*names) for mapping in mapped)
+        in_slices = union(mapped.rows.where("counted_in IS NOT NULL").select(*names) for mapped in all_mapped)
         rows = workspace.table("picks", in_slices.group_by(*names))
     return Picks(rows, fields, dict(zip(inputs, columns, strict=True)))
 

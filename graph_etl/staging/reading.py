@@ -6,7 +6,7 @@ from itertools import groupby
 
 from graph_etl.graph.state_format import AssetState
 from graph_etl.model.faults import Place
-from graph_etl.model.mappings import Mapping, NodeMapping
+from graph_etl.model.mappings import Mapping
 from graph_etl.model.model import Entry, Model
 from graph_etl.model.sharing import UNREADABLE_LENDER, same_entities, sharing_entries
 from graph_etl.sources.reader import Spellings
@@ -94,6 +94,5 @@ def _borrowed_input(
 
 def _may_share_labels(model: Model, mapping: Mapping, own: list[MappingInput]) -> bool:
     """A label from a column is taken off the nodes whose rows lack it, unless another mapping gives it."""
-    ours = (label for input in own if isinstance(input.mapping, NodeMapping) for label in input.mapping.labels)
-    theirs = mapping.labels if isinstance(mapping, NodeMapping) else ()
-    return any(label.column for label in ours) and any(label.name not in model.file.nodes for label in theirs)
+    has_label_columns = any(input.mapping.label_columns for input in own)
+    return has_label_columns and bool(mapping.label_columns or set(mapping.fixed_labels) - set(model.file.nodes))

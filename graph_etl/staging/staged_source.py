@@ -13,7 +13,7 @@ from graph_etl.sources.reader import Request, Spellings, locate
 from graph_etl.sources.typed import TypedRows, TypedSource
 from graph_etl.staging import sql
 from graph_etl.staging.relation import Relation
-from graph_etl.staging.window import NO_PARTITION
+from graph_etl.staging.window import NOT_PARTITIONED
 from graph_etl.staging.workspace import Workspace
 from graph_etl.values.source_types import text_of
 from graph_etl.values.types import STRING, ValueType
@@ -137,7 +137,7 @@ class _Stager:
                 self.padded.add(name)
         constants = {
             "origin": len(self.origins) - 1,
-            "partition_no": self._numbers.get(rows.partition or "", NO_PARTITION),
+            "partition_no": self._numbers.get(rows.partition or "", NOT_PARTITIONED),
         }
         columns = {name: pa.repeat(pa.scalar(value, pa.int32()), len(rows.lines)) for name, value in constants.items()}
         columns |= {f"c{number}": values for number, values in enumerate(rows.table.columns)}

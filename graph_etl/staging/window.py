@@ -11,7 +11,7 @@ from graph_etl.model.slices import Partition
 from graph_etl.model.sources import Source
 from graph_etl.sources.reader import Bounds
 
-NO_PARTITION = -1  # The partition number of a source that has no partitions.
+NOT_PARTITIONED = -1  # The partition number of a source that has no partitions.
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,7 @@ CREATE TABLE single_39 AS FROM (FROM (FROM distinct_35 WHERE NOT is_deleted) SEM
 
 CREATE TABLE changes_41 AS FROM (FROM (SELECT w.*, c.id FROM single_39 w LEFT JOIN current_40 c USING (a, b)) WHERE (id IS NULL));
 
-CREATE TABLE stale_42 AS FROM (SELECT DISTINCT ON (id) * FROM (FROM (FROM (FROM current_40 WHERE ((true))) ANTI JOIN (SELECT a, b FROM single_39) USING (a, b)) INNER JOIN (SELECT a, coalesce(counted_in, -1) AS counted_in, b IS NOT NULL AS is_replaced FROM (SELECT counted_in, a, b FROM variants_38)) USING (a)) ORDER BY id, is_replaced DESC);
+CREATE TABLE stale_42 AS FROM (SELECT DISTINCT ON (id) * FROM (FROM (FROM (FROM current_40 WHERE ((true))) ANTI JOIN (SELECT a, b FROM single_39) USING (a, b)) INNER JOIN (SELECT a, coalesce(counted_in, -1) AS counted_in, b IS NOT NULL AS has_neighbour FROM (SELECT counted_in, a, b FROM variants_38)) USING (a)) ORDER BY id, has_neighbour DESC);
 
 CREATE TABLE replaced_43 AS FROM (SELECT DISTINCT ON (id) * FROM (FROM (SELECT id, a FROM (SELECT id, a, b FROM stale_42)) INNER JOIN (SELECT a, b, 0 AS pair_no FROM (FROM changes_41 WHERE id IS NULL)) USING (a)) ORDER BY ALL);
 

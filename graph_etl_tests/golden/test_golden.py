@@ -58,7 +58,7 @@ def test_a_model_gives_the_same_cypher_and_sql(name, tmp_path, monkeypatch):
     @contextmanager
     def open_target(context):
         with open_plan(runner.session, context) as plan:
-            yield RecordingTarget(plan.current, plan.memory, cypher)
+            yield RecordingTarget(plan.current, plan.recalled, cypher)
 
     monkeypatch.setattr(Workspace, "rows", rows)
     with Runner(load_model(shutil.copy(FOLDER / f"{name}.yaml", tmp_path)), None) as runner:

@@ -127,3 +127,24 @@ def test_an_empty_source_with_partitions_deletes_nothing(latest_project, source,
     latest_project.sqlite("DELETE FROM t")
     outcome = latest_project.write(t="id,p\n").load(partitions=partitions)["P"]
     assert (outcome.warnings, len(latest_project.nodes("P"))) == (["Nothing counts as missing, because t is empty."], 2)
+
+
+def test_max_delete_is_a_share_of_the_scope_after_a_cursor_too(latest_project):
+    latest_project.graph.rows("UNWIND range(1, 100) AS n CREATE (:P {id: 'x' + n, shop: 'outlet'})")
+    model = """
+        sources: {t: {csv: t.csv, columns: {v: integer}, cursor: v}}
+        nodes: {P: {source: t, key: id, delete: {when: gone}, scope: {shop: main}}}
+    """
+    latest_project.write(model, t="id,gone,v\n1,,1\n2,,1\n").load()
+    with pytest.raises(Refused, match="delete 1 of 2 P"):
+        latest_project.write(t="id,gone,v\n1,,1\n2,yes,2\n").load()
+
+
+def test_a_missing_node_goes_whichever_mapping_stores_its_partition(latest_project):
+    source, deletes = "partition: {values: [p], column: p}", "key: id, delete: missing, max_delete: 1"
+    model = f"""
+        sources: {{a: {{csv: a.csv, {source}}}, b: {{csv: b.csv, {source}}}}}
+        nodes: {{P: [{{source: a, properties: {{pa: p}}, {deletes}}}, {{source: b, properties: {{pb: p}}, {deletes}}}]}}
+    """
+    latest_project.write(model, a="id,p\n1,p\n", b="id,p\n2,p\n3,p\n").load()
+    assert latest_project.write(b="id,p\n2,p\n").load()["P"].counts["deleted"] == 1

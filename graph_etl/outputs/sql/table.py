@@ -37,7 +37,7 @@ from graph_etl.sources.sql.connection import MARKS_TABLE, connect, database_url
 from graph_etl.staging import sql
 from graph_etl.staging.ledger import Ledger
 from graph_etl.staging.outcome import Written
-from graph_etl.staging.window import NO_PARTITION
+from graph_etl.staging.window import NOT_PARTITIONED
 from graph_etl.values.convert import literal
 from graph_etl.values.types import ValueType
 
@@ -317,4 +317,4 @@ def _start(scheme: Partition, number: int, *, is_date: bool) -> sa.BindParameter
 
 def _counted_in(rows: OutputRows) -> int:
     """The partition to count changes in. The database counts a whole run, so that is none unless the run has one."""
-    return next(iter(rows.partitions)) if len(rows.partitions) == 1 else NO_PARTITION
+    return next(iter(rows.partitions)) if len(rows.partitions) == 1 else NOT_PARTITIONED

@@ -1,0 +1,156 @@
+"""One asset's load state: what it may trust of the saved state, and what it saves before and after its data.
+
+A watermark holds only while nothing was deleted that the rows behind it gave. So each delete changes a token in the
+state of its label or type, a watermark is saved with the digest of the tokens that it has seen, and a changed digest
+drops the watermark. What a load is about to claim, such as a label or a partition, is saved before the data: a crash
+then leaves a claim without data, which is harmless.
+"""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from graph_etl.graph.state_format import AppliedMapping, AssetState, LoadState
+from graph_etl.load.difference import Difference
+from graph_etl.model.mappings import NodeMapping, RelationshipMapping
+from graph_etl.model.model import Entry, Model
+from graph_etl.model.sharing import sharing_entries
+from graph_etl.safe_names import digest
+from graph_etl.staging.context import AssetContext
+from graph_etl.staging.cursors import next_watermarks
+from graph_etl.staging.fields import EntityFields
+from graph_etl.staging.mapping_input import MappingInput
+from graph_etl.staging.reading import next_spellings
+
+OWN_DELETIONS = ""  # Where `LoadState.losses` has the token for the label's or type's own entities.
+
+
+@dataclass(frozen=True)
+class RecalledState:
+    """The load state as one asset found it."""
+
+    saved: LoadState  # The state of the whole label or type, as it was read.
+    shared: LoadState  # The same, migrated, and with a new token if someone else has deleted entities.
+    own: AssetState  # The asset's part of that, less the watermarks that no longer hold.
+    others: dict[Entry, AssetState]  # The state of the other assets that load the same entities.
+    end_tokens: list[str]  # For a type: the tokens of its relationships that went with deleted nodes.
+
+
+@dataclass(frozen=True)
+class NextState:
+    """The load state to save around one asset's write."""
+
+    before_write: LoadState
+    finished: AssetState  # The asset's own part, once its data is written.
+    end_tokens: list[str]
+    new_columns: list[str]
+
+    def after_write(self, count: int) -> LoadState:
+        """The state to save after the data, which left `count` entities."""
+        seen = _digest(self.before_write, self.end_tokens) if self.finished.marks else ""
+        state = self.before_write.with_asset(self.finished.updated(losses=seen))
+        return state.updated(count=count if any(asset.marks for asset in state.assets) else 0)
+
+
+def recall(model: Model, entry: Entry, read: Callable[[str], LoadState], count: int) -> RecalledState:
+    """An asset's state, given what reads the state of a label or type, and how many entities there are now."""
+    shared = _adopted(model, saved := read(entry.state_name))
+    if count < shared.count:  # Someone else deleted entities.
+        shared = shared.updated(losses=shared.losses | {OWN_DELETIONS: uuid.uuid4().hex})
+    own = shared.asset(model.state_name, entry.part)
+    inherited = {label for asset in shared.assets if _is_predecessor(asset, entry, own) for label in asset.labels}
+    if not own:
+        # With no record, any partition may have given the entities that are there.
+        partitions = model.partitions.keys() if count and model.partitions and model.is_partitioned(entry) else []
+        own = AssetState(model=model.state_name, part=entry.part, partitions=partitions)
+    has_cursor = any(model.sources[name].cursor for name in entry.sources)
+    ends = {end.state_name for label in entry.end_labels for end in model.nodes_with(label) if has_cursor}
+    end_tokens = [read(name).losses.get(entry.name, "") for name in sorted(ends)]
+    marks = own.marks if own.losses == _digest(shared, end_tokens) else {}
+    others = {}
+    for other in sharing_entries(model, entry):
+        state = shared if other.state_name == entry.state_name else read(other.state_name)
+        if other is not entry and (found := state.asset(model.state_name, other.part)):
+            others[other] = found
+    return RecalledState(
+        saved, shared, own.updated(marks=marks, labels=sorted({*own.labels, *inherited})), others, end_tokens
+    )
+
+
+def next_state(
+    context: AssetContext,
+    recalled: RecalledState,
+    differences: list[Difference],
+    column_labels: list[str],
+    detached_types: list[str],
+) -> NextState:
+    """What to save around these differences. `detached_types` lose relationships with deleted nodes."""
+    state, inputs = recalled.own, context.own_inputs
+    headers = {input.source.name: input.source.header for input in inputs if input.source.filled}
+    fields = {input: difference.fields for difference in differences for input in difference.fields.own_inputs}
+    claims = state.updated(
+        applied=[_applied(input, fields[input], state.applied) for input in inputs if context.model.is_file],
+        partitions=sorted({*state.partitions, *(key for input in inputs for key in input.partitions)}),
+        labels=column_labels,
+        columns=state.columns | {name: sorted({*state.columns.get(name, ()), *new}) for name, new in headers.items()},
+    )
+    deletes = any(difference.sizes["deleted"] for difference in differences)
+    tokens = {name: uuid.uuid4().hex for name in (OWN_DELETIONS, *detached_types) if deletes}
+    return NextState(
+        recalled.shared.with_asset(claims).updated(losses=recalled.shared.losses | tokens),
+        claims.updated(marks=next_watermarks(context, state), spellings=next_spellings(context)),
+        recalled.end_tokens,
+        [
+            f"{name}.{column}"
+            for name, new in headers.items()
+            for column in new
+            if column not in state.columns.get(name, new)
+        ],
+    )
+
+
+def _applied(input: MappingInput, fields: EntityFields, earlier: list[AppliedMapping]) -> AppliedMapping:
+    """A mapping as it is about to be loaded. It keeps the properties and types that a slice does not show."""
+    mapping, columns = input.mapping, input.mapping.key | input.fields
+    ends = (mapping.start, mapping.end) if isinstance(mapping, RelationshipMapping) else ()
+    applied = AppliedMapping(
+        source=input.source.name,
+        key=mapping.key,
+        labels=mapping.fixed_labels,
+        label_columns=mapping.label_columns,
+        ends=[(end.label, end.key) for end in ends],
+        cardinality=getattr(mapping, "cardinality", None),
+        where={
+            name: test.model_dump(mode="json", by_alias=True, exclude_none=True) for name, test in mapping.where.items()
+        },
+        explode=mapping.explode,
+        scope=mapping.scope,
+        indexes=[list(index) for index in mapping.indexes],
+        constraints=[list(mapping.key)] if isinstance(mapping, NodeMapping) else [],
+    )
+    old = next(
+        (old for old in earlier if old.updated(properties={}, types={}).model_dump() == applied.model_dump()), applied
+    )
+    stored = (field for field in fields.key + fields.values if not field.is_label)
+    types = {field.name: str(field.kind) for field in stored if columns.get(field.name) in input.source.filled}
+    return applied.updated(properties=old.properties | input.fields, types=old.types | types)
+
+
+def _adopted(model: Model, state: LoadState) -> LoadState:
+    """Format 1 did not record a model without a `name`. The first such model to come takes that state over."""
+    if model.file.name or not model.is_file:
+        return state
+    return state.updated(assets=[asset.updated(model=asset.model or model.state_name) for asset in state.assets])
+
+
+def _is_predecessor(asset: AssetState, entry: Entry, own: AssetState | None) -> bool:
+    """Whether an asset took labels from the same columns as an entry does, perhaps under the model's earlier name."""
+    ours = {(mapping.source, column) for mapping in entry.mappings for column in mapping.label_columns}
+    if asset.model is None:
+        return bool(ours) and not own and asset.part == entry.part
+    return any((old.source, column) in ours for old in asset.applied for column in old.label_columns)
+
+
+def _digest(state: LoadState, end_tokens: list[str]) -> str:
+    tokens = "".join([state.losses.get(OWN_DELETIONS, ""), *end_tokens])
+    return tokens and digest(tokens, 16)

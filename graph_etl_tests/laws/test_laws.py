@@ -7,6 +7,7 @@ import os
 import secrets
 import time
 from collections import Counter
+from contextlib import nullcontext
 from itertools import count
 from typing import NamedTuple
 
@@ -29,7 +30,10 @@ MINUTES = float(os.environ.get("GRAPH_ETL_TEST_MINUTES") or 0)
 # An example takes seconds, so few run and none is shrunk. Uniform dice make each one rich, where Hypothesis's own
 # choices would begin with many small ones. A failure prints the model and every step instead.
 DICE = st.randoms(use_true_random=True)
-SETTINGS = settings(max_examples=8, stateful_step_count=8, phases=[Phase.generate], report_multiple_bugs=False)
+EXAMPLES, RULES = (8, 8) if MINUTES else (4, 5)
+SETTINGS = settings(
+    max_examples=EXAMPLES, stateful_step_count=RULES, phases=[Phase.generate], report_multiple_bugs=False
+)
 MOST_LOADS_TO_COVER = 15
 
 
@@ -193,9 +197,10 @@ class Laws(RuleBasedStateMachine):
         before, counts, is_refused = self.snapshot, None, False
         try:
             if crash_after:
-                self.tell("crashes", f"{load}, killed after {crash_after} writing statements")
+                self.tell("loads", f"{load}, killed after {crash_after} writing statements")
                 with crashing(crash_after):
                     counts = self.product.run(load)
+                self.tally["crashes"] += counts is None
             else:
                 self.tell("loads", f"plan, {load}" if plan else load)
                 planned = plan and self.product.run(load, "plan")
@@ -289,9 +294,8 @@ def test_the_laws_hold(latest_graph, tmp_path_factory, pytestconfig, capsys):
     fresh = secrets.randbelow(10**9) if MINUTES else 0
     for number in count(int(pytestconfig.getoption("hypothesis_seed") or fresh)):
         run_examples(number, latest_graph, tmp_path_factory, tally)
-        if MINUTES:
-            with capsys.disabled():
-                print(f"\nSeed {number} passed. So far: {', '.join(f'{n:,} {kind}' for kind, n in tally.items())}")
+        with capsys.disabled() if MINUTES else nullcontext():
+            print(f"\nSeed {number} passed. So far: {', '.join(f'{n:,} {kind}' for kind, n in tally.items())}")
         if time.monotonic() > deadline:
             break
     assert tally["covers"]

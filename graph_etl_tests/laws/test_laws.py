@@ -91,15 +91,16 @@ class Laws(RuleBasedStateMachine):
         self.edit_and_cover(dice)
 
     @rule(dice=DICE)
-    def export(self, dice):
-        self.load(self.draw_slice(dice) if self.snapshot else Load())
+    def export_load_and_restore(self, dice):
+        if not self.snapshot or chance(dice, 0.3):
+            self.load(self.draw_slice(dice) if self.snapshot else Load())
         folder = self.folder / f"export{len(self.backups)}"
         self.tell("exports", f"export --out {folder.name}")
         self.product.command("export", "--out", folder, "--format", dice.choice(["csv", "parquet"]))
         self.backups.append(Backup(folder, graph_of(self.snapshot), set(self.due)))
-        if chance(dice, 0.4):
-            self.edit_and_cover(dice)
-            self.restore(dice)
+        self.edit(dice, dice.randint(1, 6))
+        self.load(self.draw_slice(dice) if chance(dice, 0.4) else Load())
+        self.restore(dice)
 
     @precondition(lambda self: self.backups)
     @rule(dice=DICE)

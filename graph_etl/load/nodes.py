@@ -12,8 +12,7 @@ from graph_etl.load.deletes import needs_whole_graph, plan_deletes, with_lost_va
 from graph_etl.load.difference import Difference, Wanted
 from graph_etl.load.key_changes import node_key_changes
 from graph_etl.load.planned import PlannedAsset
-from graph_etl.load.sender import Sender
-from graph_etl.load.updates import write_updates
+from graph_etl.load.sender import Sender, write_updates
 from graph_etl.model.sharing import host_labels
 from graph_etl.staging import sql
 from graph_etl.staging.deduplicate import entities_of

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from graph_etl.graph.entities import Field, Relationships
 from graph_etl.load.context import LoadContext
-from graph_etl.load.ends import Side, end_of, side_of
+from graph_etl.load.ends import ENDS, Side, end_of, side_of
 from graph_etl.model.mappings import RelationshipMapping
 from graph_etl.model.sharing import only_adds_values, same_entities, sharing_mappings
 from graph_etl.staging.fields import EntityFields
@@ -53,8 +53,8 @@ def picked_by(group: list[Pair]) -> list[Field]:
 
 def column_of(input: MappingInput, field: Field) -> str:
     """The source's column that a field of an end or of the key comes from."""
-    side = field.column[0]
-    return (end_of(input, side).key if side in "ab" else input.mapping.key)[field.name]
+    side = field.column[0]  # The columns of ends are `a0`, `b0`..., and those of the key `k0`...
+    return (end_of(input, side).key if side in ENDS else input.mapping.key)[field.name]
 
 
 def _pair(context: LoadContext, labels: tuple[str, str], inputs: list[MappingInput]) -> Pair:
@@ -75,8 +75,9 @@ def _pair(context: LoadContext, labels: tuple[str, str], inputs: list[MappingInp
 
 def _implied_sides(context: LoadContext, input: MappingInput) -> str:
     """The sides whose columns hold a table's primary key, unless another mapping joins the same labels."""
-    mappings = sharing_mappings(context.model, context.entry)
-    is_alone = sum(same_entities(mapping, input.mapping) for mapping in mappings) == 1
+    is_alone = (
+        sum(same_entities(mapping, input.mapping) for mapping in sharing_mappings(context.model, context.entry)) == 1
+    )
     if not is_alone or input.mapping.explode or not input.source.primary_key:
         return ""
     return "".join(side for side in "ab" if input.source.primary_key <= set(end_of(input, side).key.values()))

@@ -6,8 +6,8 @@ from graph_etl.load.context import LoadContext
 from graph_etl.load.deletes import needs_whole_graph, with_lost_values
 from graph_etl.load.difference import Wanted
 from graph_etl.load.ends import ENDS, FoundSide, deletion_columns, end_of, look_up, node_name_sql, resolve, with_ids
-from graph_etl.load.neighbours import Neighbours, choose_neighbours
 from graph_etl.load.pairs import Pair, column_of, grouped_pairs, picked_by
+from graph_etl.load.to_one import Neighbours, choose_neighbours
 from graph_etl.staging import sql
 from graph_etl.staging.deduplicate import entities_of
 from graph_etl.staging.fields import column_names

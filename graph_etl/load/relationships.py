@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph import statements
-from graph_etl.load import stale
+from graph_etl.load import to_one
 from graph_etl.load.compare import compare, without_forbidden_creations
 from graph_etl.load.context import LoadContext
 from graph_etl.load.deletes import examples, in_scope_sql, needs_whole_graph, plan_deletes, with_deleted
@@ -13,8 +13,7 @@ from graph_etl.load.ends import ENDS, FoundSide
 from graph_etl.load.key_changes import relationship_key_changes
 from graph_etl.load.pairs import Pair
 from graph_etl.load.relationship_staging import StagedGroup
-from graph_etl.load.sender import Sender
-from graph_etl.load.updates import write_updates
+from graph_etl.load.sender import Sender, write_updates
 from graph_etl.model.sharing import same_entities, sharing_entries, sharing_mappings
 from graph_etl.staging import sql
 from graph_etl.staging.fields import column_names
@@ -29,7 +28,7 @@ class RelationshipChanges:
     difference: Difference
     pair: Pair
     sides: dict[str, FoundSide]
-    replaced: Relation | None  # The `stale.successors` of the pair's group.
+    replaced: Relation | None  # The `to_one.successors` of the pair's group.
     pair_no: int  # The pair's position in its group.
 
     def write(self, _context: LoadContext, sender: Sender) -> None:
@@ -72,18 +71,18 @@ def compare_relationships(context: LoadContext, group: StagedGroup) -> list[Rela
         # A node may have the labels of two pairs. What is stale for both is deleted by the first.
         candidates = difference.current.anti_join(union(all_stale), ["id"]) if all_stale else difference.current
         may_be_stale = pair.single and difference.has_more
-        found = stale.stale_relationships(context, pair, group.neighbours, candidates) if may_be_stale else None
+        found = to_one.stale_relationships(context, pair, group.neighbours, candidates) if may_be_stale else None
         difference = plan_deletes(context, difference, candidates.anti_join(found, ["id"]) if found else candidates)
         if found:
-            stale.check_emptied(context, difference, found)
+            to_one.check_emptied(context, difference, found)
             if pair.is_implied:
-                stale.check_implied_ownership(context, pair, difference, found)
+                to_one.check_implied_ownership(context, pair, difference, found)
             difference = with_deleted(context, difference, found)
             all_stale.append(found.select("id", *ENDS))
         differences[pair] = difference
     if any(pair.single and difference.has_more for pair, difference in differences.items()):
-        context.ledger.cardinality_breaches.extend(stale.cardinality_breaches(context, differences, group.sides))
-    replaced = stale.successors(context, differences, union(all_stale)) if all_stale else None
+        context.ledger.cardinality_breaches.extend(to_one.cardinality_breaches(context, differences, group.sides))
+    replaced = to_one.successors(context, differences, union(all_stale)) if all_stale else None
     return [
         RelationshipChanges(difference, pair, group.sides[pair], replaced, pair_no)
         for pair_no, (pair, difference) in enumerate(differences.items())
@@ -110,8 +109,11 @@ def _drop_foreign(context: LoadContext, pair: Pair, current: Relation, identity:
     fields = pair.fields
     is_ours = in_scope_sql(fields, fields.own_inputs)
     beside = current.where(f"NOT {is_ours}").semi_join(current.where(is_ours), identity).select("id")
-    mappings = sharing_mappings(context.model, context.entry)
-    scopes = [mapping.scope for mapping in mappings if same_entities(mapping, fields.own_inputs[0].mapping)]
+    scopes = [
+        mapping.scope
+        for mapping in sharing_mappings(context.model, context.entry)
+        if same_entities(mapping, fields.own_inputs[0].mapping)
+    ]
     tests = [f"id IN (FROM {beside})"]
     # Only a constant tells who wrote a relationship. A value from a column may just have changed.
     if all(scopes) and all(input.mapping.scope.keys() <= input.constants.keys() for input in fields.own_inputs):

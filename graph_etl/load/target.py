@@ -93,12 +93,12 @@ class LoadTarget(PlanTarget):
         context, entry, writer, saved = self.load_context(asset), asset.entry, Writer(self.lock), self.recalled.saved
         state, written = _prepare(context, changes)
         total = sum(sum(change.difference.sizes.values()) for change in changes)
-        if total and state.before_write != saved:
-            save_state(writer, entry.state_name, saved := state.before_write)
         context.progress.start("writing", total, writer.counters)
         if entry.kind == "node":  # The constraint comes first, since the lock does not keep other writers out.
             made = schema.ensure_unique(writer.graph, Nodes(entry.name), list(entry.mappings[0].key))
             writer.counters += {"constraints_added": made}
+        if total and state.before_write != saved:
+            save_state(writer, entry.state_name, saved := state.before_write)
         for change in changes:
             change.write(context, Sender(context.workspace, writer, context.progress.advance))
         for index in dict.fromkeys(index for mapping in entry.mappings for index in mapping.indexes):

@@ -8,7 +8,7 @@ from graph_etl.graph.state_format import AssetState
 from graph_etl.model.outputs import PARTITION_COLUMN, Output
 from graph_etl.staging import sql
 from graph_etl.staging.context import AssetContext
-from graph_etl.staging.deduplicate import keep_rows
+from graph_etl.staging.deduplicate import keep_rows, may_repeat
 from graph_etl.staging.fields import EntityFields, column_names
 from graph_etl.staging.ledger import Ledger
 from graph_etl.staging.mapped import ACCEPTED, RowMapper
@@ -17,7 +17,6 @@ from graph_etl.staging.messages import describe_key_sql, plural
 from graph_etl.staging.outcome import SAMPLES, Sample, Written
 from graph_etl.staging.picking import Picks, deciding_rows, pick
 from graph_etl.staging.relation import Relation
-from graph_etl.staging.repeats import may_repeat
 from graph_etl.staging.window import NOT_PARTITIONED, Window, partition_numbers
 from graph_etl.staging.workspace import Workspace
 from graph_etl.values.convert import literal

@@ -60,8 +60,7 @@ class OutputTarget:
         if not output.upserts:
             if output.on_empty == "fail":
                 self._refuse_emptying(context, rows)
-            return rows
-        if not rows.input.first_read and (completed := with_other_rows(context, rows.picks, ())):
+        elif not rows.input.first_read and (completed := with_other_rows(context, rows.picks, ())):
             raise MoreRowsNeeded(list(completed.values()))
         return rows
 

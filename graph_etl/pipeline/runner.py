@@ -20,6 +20,7 @@ from graph_etl.outputs.target import open_output
 from graph_etl.safe_names import safe_name
 from graph_etl.settings import Neo4jSettings, home
 from graph_etl.staging.account import account
+from graph_etl.staging.conditions import count_untaken
 from graph_etl.staging.context import AssetContext, MoreRowsNeeded, Target
 from graph_etl.staging.ledger import Ledger
 from graph_etl.staging.outcome import Outcome, Refused, Written
@@ -27,7 +28,6 @@ from graph_etl.staging.progress import Listener, Progress
 from graph_etl.staging.reading import read_inputs
 from graph_etl.staging.rejects import save_rejects
 from graph_etl.staging.source_cache import SourceCache
-from graph_etl.staging.untaken import count_untaken
 from graph_etl.staging.window import Window
 from graph_etl.staging.workspace import Workspace, open_workspace
 

@@ -7,9 +7,8 @@ from graph_etl.staging.window import partition_numbers
 
 def account(context: AssetContext, written: Written) -> Outcome:
     """Sum the ledger's counts, in total and for each partition of the run."""
-    ledger, scheme = context.ledger, context.model.partitions
-    is_partitioned = scheme and context.model.is_partitioned(context.entry)
-    partitions = partition_numbers(scheme, context.window.keys(scheme)) if scheme and is_partitioned else {}
+    ledger, scheme = context.ledger, context.model.partitions if context.model.is_partitioned(context.entry) else None
+    partitions = partition_numbers(scheme, context.window.keys(scheme)) if scheme else {}
     counts = {name: sum(counted[name] for counted in ledger.counts.values()) for name in COUNTS}
     if written.created is not None:  # The server's own count, so that a lost write leaves rows unaccounted for.
         counts["created"] = written.created

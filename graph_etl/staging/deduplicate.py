@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from graph_etl.model.sharing import same_entities
 from graph_etl.staging import sql
 from graph_etl.staging.fields import EntityFields
@@ -11,12 +13,12 @@ from graph_etl.staging.mapped import Mapped
 from graph_etl.staging.mapping_input import MappingInput
 from graph_etl.staging.messages import describe_key_sql, plural
 from graph_etl.staging.relation import Relation, union
-from graph_etl.staging.repeats import may_repeat
 from graph_etl.staging.window import NOT_PARTITIONED
 from graph_etl.staging.workspace import Workspace
 
 # The columns of `Mapped.rows` that say where an entity came from, and how it ranks.
 PROVENANCE = ("mapping", "row", "counted_in", "partition_no", "latest", "cursor_value")
+MOST_SORTED_ROWS = 5_000_000  # Their hashes take 80 MB while they are joined.
 
 
 @dataclass(frozen=True)
@@ -217,3 +219,22 @@ def _report_conflicts(
         if ledger.workspace.count(own):
             problem = f"{input.source.name}: {message.problem} ({plural(number, 'case')}):"
             ledger.reject(input.source, own, problem, message.fix, order="position")
+
+
+def may_repeat(workspace: Workspace, rows: Relation, identity: list[str]) -> bool:
+    """False only if no two rows share an identity. Sorting hashes is several times faster than grouping."""
+    held, count, columns = [], 0, sql.listed(identity)
+    for batch in workspace.batches(f"SELECT hash({columns}) FROM {rows}", is_scan=True):
+        held.append(batch[0].to_numpy())
+        if not count and _has_duplicates(held):  # Rows that repeat by design mostly show it at once.
+            return True
+        if (count := count + len(batch)) > MOST_SORTED_ROWS:
+            held.clear()
+            return bool(workspace.rows(f"SELECT 1 FROM {rows} GROUP BY {columns} HAVING count(*) > 1 LIMIT 1"))
+    return len(held) > 1 and _has_duplicates(held)
+
+
+def _has_duplicates(parts: list[np.ndarray]) -> bool:
+    hashes = np.concatenate(parts)
+    hashes.sort()
+    return bool((hashes[1:] == hashes[:-1]).any())

@@ -8,7 +8,7 @@ from graph_etl.model.parts import allowed
 from graph_etl.sources.limits import MOST_LISTED_ROWS
 from graph_etl.sources.reader import no_partition_fault
 from graph_etl.staging import sql
-from graph_etl.staging.conditions import where_sql
+from graph_etl.staging.conditions import exploded, where_sql
 from graph_etl.staging.conversions import Conversion, conversion_table
 from graph_etl.staging.fields import EntityFields
 from graph_etl.staging.ledger import Ledger
@@ -177,18 +177,6 @@ class RowMapper:
             f"WHEN {why} IS NOT NULL AND NOT {has_no_item} THEN {INVALID} "
             f"WHEN {has_no_item} OR {no_reference} THEN {NO_REFERENCE} ELSE {ACCEPTED} END"
         )
-
-
-def exploded(input: MappingInput, rows: Relation) -> Relation:
-    """Rows of a source, with one for each item of the list that a mapping explodes, and one for an empty list."""
-    source, name = input.source, input.mapping.explode
-    if not name or name not in source.filled:
-        return rows
-    if not source.kinds[name].is_list:
-        raise input.error(f"{name} is a {source.kinds[name]}. Under `columns`, give it `type: list`.", "explode")
-    column = source.column(name)
-    items = f"CASE WHEN reason IS NULL AND len({column}) > 0 THEN {column} ELSE [NULL] END"
-    return rows.with_columns(**{column: f"unnest({items})"})
 
 
 def _reject_invalid(ledger: Ledger, mapped: Mapped) -> None:

@@ -1,6 +1,6 @@
 import pytest
 
-from graph_etl.staging import repeats
+from graph_etl.staging import deduplicate
 from graph_etl.staging.workspace import open_workspace
 
 DIFFERENT = "SELECT n // 2 AS a, (n % 2)::VARCHAR AS b FROM range(250_000) numbers(n)"
@@ -20,6 +20,6 @@ DIFFERENT = "SELECT n // 2 AS a, (n % 2)::VARCHAR AS b FROM range(250_000) numbe
     ids=["none", "no rows", "first", "last", "nulls", "zeros"],
 )
 def test_a_repeat_is_found_wherever_it_lies(monkeypatch, most_sorted, rows, repeated):
-    monkeypatch.setattr(repeats, "MOST_SORTED_ROWS", most_sorted)
+    monkeypatch.setattr(deduplicate, "MOST_SORTED_ROWS", most_sorted)
     with open_workspace() as workspace:
-        assert repeats.may_repeat(workspace, workspace.table("rows", rows), ["a", "b"]) == repeated
+        assert deduplicate.may_repeat(workspace, workspace.table("rows", rows), ["a", "b"]) == repeated

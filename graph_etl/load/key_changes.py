@@ -22,8 +22,9 @@ def node_key_changes(context: LoadContext, difference: Difference) -> Iterator[s
         return
     key = [field.name for field in difference.fields.key]
     applied = [list(old.key) for old in context.recalled.own.applied[:1] if set(old.key) != set(key)]
-    if not applied and schema.is_unique(graph, nodes, key):
+    if not applied:
         yield from _other_columns(context, difference)
+    if not applied and schema.is_unique(graph, nodes, key):
         return
     constrained = [names for names in schema.unique_keys(graph, nodes) if set(names) != set(key)]
     for old in (applied + constrained) or _keys_by_value(context, graph, difference):

@@ -20,7 +20,7 @@ _FIRST_DAY, _END, _DAYS = "2023-01-01", "2024-01-01", 365
 
 @case(5_000_000, shape="postgres")
 def increment(study: Study, dataset: Dataset) -> Iterator[Finding]:
-    """Tables that start 0.1% away from the dataset, with an indexed cursor, and then catch up with it."""
+    """Tables that start 0.1% away from the dataset, with a primary key and an indexed cursor, and then catch up with it."""
     copy, url, schema = Copy(study.arena, dataset), study.arena.postgres.url(dataset), dataset.directory.name
     copy.read_tables({name: name for name in copy.sources}, cursor={"column": "revision"})
     env, created, updated = {DATABASE_URL: url}, 0, 0
@@ -29,7 +29,8 @@ def increment(study: Study, dataset: Dataset) -> Iterator[Finding]:
             name, (edited, added) = table.name, _INCREMENT[table.name]
             connection.execute(
                 f"CREATE TABLE {name} AS SELECT *, id AS revision FROM {schema}.{name} WHERE NOT ({added});"
-                f"UPDATE {name} SET {table.changing} = -1 WHERE {edited}; CREATE INDEX ON {name} (revision)"
+                f"UPDATE {name} SET {table.changing} = -1 WHERE {edited}; CREATE INDEX ON {name} (revision);"
+                f"ALTER TABLE {name} ADD PRIMARY KEY (id)"
             )
         connection.execute("VACUUM ANALYZE")
         first = copy.load(env)

@@ -141,7 +141,7 @@ def test_a_latest_that_is_corrected_downwards_gives_way(latest_project, kind, st
     node = f"{{source: t, key: id, properties: {stored}, on_conflict: {{latest: v}}}}"
     latest_project.write(f"{DATABASE}sources: {{t: {{{save(2042)}, {PARTS}}}}}\nnodes: {{C: {node}}}").load()
     save(2024)
-    latest_project.load(partitions=["p1"])
+    latest_project.load(partitions=["p1"], full=kind == "csv")
     assert [node["name"] for node in latest_project.nodes("C")] == ["two", "2024"]
 
 

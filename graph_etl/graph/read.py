@@ -158,7 +158,7 @@ def read_columns(
     columns = [
         *(f"{end}_ids" for end in ends),
         *(f"[e IN es | {expression}]" for expression in of_entity),
-        *(each if expression == "v" else f"[v IN {each} | {expression}]" for each, expression in values),
+        *(column if expression == "v" else f"[v IN {column} | {expression}]" for column, expression in values),
         *["reduce(total = 0, p IN ps | total + size(keys(p)))"] * counting,
     ]
     collected = "".join(f", collect(id({end})) AS {end}_ids" for end in ends)
@@ -238,7 +238,9 @@ def simplest(graph: Graph, entities: Some) -> Some:
     if isinstance(entities, Nodes) or not (entities.start or entities.end):
         return entities
     variants = [Relationships(entities.type, *ends) for ends in ((), (None, entities.end), (entities.start,))]
-    calls = " ".join(f"CALL () {{ MATCH {each.pattern} RETURN count(e) AS n{n} }}" for n, each in enumerate(variants))
+    calls = " ".join(
+        f"CALL () {{ MATCH {variant.pattern} RETURN count(e) AS n{n} }}" for n, variant in enumerate(variants)
+    )
     total, to_end, from_start = graph.rows(f"{calls} RETURN n0, n1, n2")[0]
     start = entities.start if from_start < total else None
     return replace(entities, start=start, end=entities.end if to_end < total else None)

@@ -92,12 +92,14 @@ class LoadState(_Stored):
 
     def asset(self, model: str | None, part: str | None) -> AssetState | None:
         """The state of one model's asset, if it has any."""
-        return next((each for each in self.assets if (each.model, each.part) == (model, part)), None)
+        return next((asset for asset in self.assets if (asset.model, asset.part) == (model, part)), None)
 
     def with_asset(self, asset: AssetState) -> "LoadState":
         """A copy in which one asset's state is replaced or added."""
         old = self.asset(asset.model, asset.part)
-        return self.updated(assets=[asset if each is old else each for each in self.assets] + ([] if old else [asset]))
+        return self.updated(
+            assets=[asset if other is old else other for other in self.assets] + ([] if old else [asset])
+        )
 
     def with_claims_of(self, later: "LoadState") -> "LoadState":
         """A copy for rows that were read between this state and a later one: the earlier marks, and all claims."""

@@ -20,7 +20,7 @@ _FIRST_DAY, _END, _DAYS = "2023-01-01", "2024-01-01", 365
 
 @case(5_000_000, shape="postgres")
 def increment(study: Study, dataset: Dataset) -> Iterator[Finding]:
-    """Tables that start 0.1% away from the dataset, with a primary key and an indexed cursor, and then catch up with it."""
+    """Tables with a primary key and an indexed cursor, which start 0.1% away from the dataset and catch up."""
     copy, url, schema = Copy(study.arena, dataset), study.arena.postgres.url(dataset), dataset.directory.name
     copy.read_tables({name: name for name in copy.sources}, cursor={"column": "revision"})
     env, created, updated = {DATABASE_URL: url}, 0, 0

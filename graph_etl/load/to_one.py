@@ -82,23 +82,30 @@ def _winners(
     """Each mapping chooses by its own rule. Then the mappings of each source compete, and last the sources."""
     has_neighbour = f"{OTHER_SIDE[name]} IS NOT NULL"
 
-    def compete(inputs: Sequence[MappingInput], entrants: list[Relation], *, empty_loses_on: str) -> Relation:
-        """The winners among some winners. An empty reference ranks last by `mapping`, and by one more column."""
+    def demoted(rows: Relation, column: str) -> Relation:
+        """The rows, in which an empty reference ranks last by one column."""
+        return rows.with_columns(**{column: f"CASE WHEN {has_neighbour} THEN {column} END"})
+
+    def compete(inputs: Sequence[MappingInput], entrants: list[Relation]) -> Relation:
+        """The winners among some winners. An empty reference belongs to no mapping, and so loses a tie."""
         if len(entrants) == 1:
             return entrants[0]
-        demoted = {empty_loses_on: f"CASE WHEN {has_neighbour} THEN {empty_loses_on} END"}
+        columns = {"mapping": f"CASE WHEN {has_neighbour} THEN mapping ELSE -1 END"}
         if not all(input.mapping.on_conflict.latest for input in inputs):  # Their types may differ.
-            demoted["latest"] = "NULL::BOOLEAN"
-        demoted["mapping"] = f"CASE WHEN {has_neighbour} THEN mapping ELSE -1 END"
-        rows = union(rows.with_columns(**demoted) for rows in entrants)
-        return deduplicate(context.ledger, inputs, rows, [name], message)
+            columns["latest"] = "NULL::BOOLEAN"
+        return deduplicate(
+            context.ledger, inputs, union(rows.with_columns(**columns) for rows in entrants), [name], message
+        )
 
     inputs, of_sources = sorted(candidates, key=lambda input: input.number), []
     for same_source in (list(run) for _, run in groupby(inputs, lambda input: input.tier)):
-        own_rows = ((input, candidates[input].select(*PROVENANCE, *ENDS)) for input in same_source)
+        # A newer row with an empty reference does not make a mapping's neighbour newer.
+        own_rows = (
+            (input, demoted(candidates[input].select(*PROVENANCE, *ENDS), "cursor_value")) for input in same_source
+        )
         of_mappings = [deduplicate(context.ledger, [input], rows, [name], message) for input, rows in own_rows]
-        of_sources.append(compete(same_source, of_mappings, empty_loses_on="cursor_value"))
-    return compete(inputs, of_sources, empty_loses_on="latest")
+        of_sources.append(demoted(compete(same_source, of_mappings), "latest"))
+    return compete(inputs, of_sources)
 
 
 def _conflict_message(sides: list[dict[str, FoundSide]], name: str) -> ConflictMessage:

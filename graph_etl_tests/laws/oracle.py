@@ -134,7 +134,8 @@ class Oracle:
         if old is None:
             named_add_none = any(each.delete or getattr(each, "single_sides", ()) for each in unnamed)
             return ABSENT if named_add_none else updated
-        if not any(each.deletes_if_missing(old) for each in unnamed):
+        lacks_key = any(getattr(each, "has_key", False) and entity.slot is None for each in unnamed)
+        if lacks_key or not any(each.deletes_if_missing(old) for each in unnamed):
             return updated
         return ABSENT if self.was_read_whole(unnamed, old) else ABSENT | updated
 
@@ -167,9 +168,9 @@ class Oracle:
         mappings = [each for each in self.model.relationships if each.entry == entry and not each.name]
         mappings = [each for each in mappings if each.single_sides]
         candidates = [
-            (mapping, entity, row)
+            (mapping, entity, row | {"position": position})
             for mapping in mappings
-            for row in self.rows[mapping.source]
+            for position, row in enumerate(self.rows[mapping.source])
             if mapping.takes(row) and not mapping.marks_deleted(row)
             for entity in [mapping.entity(row)]
             if not (entity.start and entity.end and self.is_erased(entity))

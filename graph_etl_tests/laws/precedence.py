@@ -21,6 +21,7 @@ class Claim(NamedTuple):
     cursor: int
     partition: str
     latest: int
+    position: int  # Of its row in the source, where that is known.
 
 
 def cursor_of(mapping, row):
@@ -45,7 +46,9 @@ def claim_of(mapping, rows, columns):
     rows = highest(rows, lambda row: (latest_of(mapping, row), partition_of(mapping, row)))
     rows = {"first": rows[:1], "last": rows[-1:]}.get(mapping.on_conflict, rows)
     cursor = max(cursor_of(mapping, row) for row in rows)
-    claim = Claim(mapping, {}, cursor, partition_of(mapping, rows[0]), latest_of(mapping, rows[0]))
+    claim = Claim(
+        mapping, {}, cursor, partition_of(mapping, rows[0]), latest_of(mapping, rows[0]), rows[0].get("position", 0)
+    )
 
     def settle(column, rows):
         givers = highest([row for row in rows if row[column] is not None], lambda row: cursor_of(mapping, row))
@@ -86,15 +89,20 @@ def winning_value(mappings, offers):
 def neighbour(mappings, rows, side):
     """The one node that a to-one leads to from `side`, or None. `rows` has that node's rows for each mapping."""
     offers = []
-    for mapping in (each for each in mappings if rows.get(each)):
-        column = getattr(mapping, OTHER_SIDE[side]).column
-        reference = claim_of(mapping, rows[mapping], [column]).values[column]
-        # A newer row with an empty reference does not make this one newer.
-        givers = [row for row in rows[mapping] if row[column] == reference]
-        offers.append((claim_of(mapping, givers, [column]), column))
-    if not all(each.on_conflict == "latest" for each in mappings):
-        newest = {claim.mapping.source: claim.partition for claim, _ in sorted(offers, key=lambda o: o[0].partition)}
-        offers = [(claim, column) for claim, column in offers if claim.partition == newest[claim.mapping.source]]
+    for run in (list(run) for _, run in groupby(mappings, lambda each: each.source)):
+        rivals = []
+        for mapping in (each for each in run if rows.get(each)):
+            column = getattr(mapping, OTHER_SIDE[side]).column
+            reference = claim_of(mapping, rows[mapping], [column]).values[column]
+            # A newer row with an empty reference does not make this one newer.
+            givers = [row for row in rows[mapping] if row[column] == reference]
+            rivals.append((claim_of(mapping, givers, [column]), column))
+        # A rule that all mappings of one source have picks whole rows among them too.
+        rules = {each.on_conflict for each in run}
+        sign = {"first": -1, "last": 1}.get(run[0].on_conflict, 0) if len(rules) == 1 else 0
+        by_latest = rules == {"latest"}
+        ranks = [(claim.latest * by_latest, claim.partition, claim.position * sign) for claim, _ in rivals]
+        offers += [offer for offer, rank in zip(rivals, ranks, strict=True) if rank == max(ranks)]
     offer = winning_offer(mappings, offers)
     return offer and getattr(offer[0].mapping, OTHER_SIDE[side]).node(offer[0].values)
 

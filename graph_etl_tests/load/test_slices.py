@@ -286,3 +286,15 @@ def test_each_mapping_of_a_to_one_chooses_by_its_own_rule(latest_project, rule, 
     """
     latest_project.write(model, a="id,up\n1,2\n1,1\n1,\n", b="id,up\n1,\n2,\n").load()
     assert latest_project.edges("R") == edges
+
+
+def test_a_newer_empty_reference_does_not_make_an_old_neighbour_win(latest_project):
+    link = "source: t, from: {C: id}, cardinality: many-to-one"
+    model = f"""
+        sources: {{t: {{csv: t.csv, columns: {{v: integer}}, cursor: v}}}}
+        nodes: {{C: {{source: t, key: id}}, D: {{source: t, key: {{id: up}}}}}}
+        relationships:
+          R: [{{{link}, to: {{C: up}}, where: {{is: c}}}}, {{{link}, to: {{D: up}}, where: {{is: d}}}}]
+    """
+    latest_project.write(model, t="id,up,is,v\n1,1,c,1\n1,2,d,2\n1,,c,3\n").load()
+    assert latest_project.edges("R") == [("1", "2")]

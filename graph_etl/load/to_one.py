@@ -48,7 +48,8 @@ def choose_neighbours(
     first, *others = live
     live, by_side = dict(live), {}
     for name in first.single:
-        empty = _empty_references(resolved, name)
+        is_empty = f"status = {NO_REFERENCE} AND {name} IS NOT NULL AND {OTHER_SIDE[name]} IS NULL"
+        empty = {input: rows.where(f"{is_empty} AND NOT (lacks_end OR is_deleted)") for input, rows in resolved.items()}
         chosen = union(rows.select("counted_in", *ENDS) for rows in (*live.values(), *empty.values()))
         # An implied to-one holds for each pair by itself, so the pairs of such a group do not compete.
         if not (first.is_implied and others) and may_repeat(context.workspace, chosen, [name]):
@@ -61,19 +62,20 @@ def choose_neighbours(
             for pair, rows in live.items():
                 context.ledger.tally(rows.anti_join(chosen, ENDS), "duplicates")
                 live[pair] = context.workspace.table("single", rows.semi_join(chosen, ENDS))
-        by_side[name] = chosen.select("counted_in", *ENDS)
+        by_side[name] = _decided(chosen.select("counted_in", *ENDS), resolved, name)
     return Neighbours(live, by_side)
 
 
-def _empty_references(resolved: dict[MappingInput, Relation], name: str) -> dict[MappingInput, Relation]:
-    """Each mapping's rows which say that a node has no neighbour. A node with a skipped row keeps what it has."""
-    is_empty = f"status = {NO_REFERENCE} AND {name} IS NOT NULL AND {OTHER_SIDE[name]} IS NULL"
+def _decided(chosen: Relation, resolved: dict[MappingInput, Relation], name: str) -> Relation:
+    """The chosen rows without the empty references of nodes with a skipped row. Such a node keeps what it has."""
     is_skipped = f"status <> {NO_REFERENCE} AND (lacks_end OR status <> {ACCEPTED})"
     skipped = union(rows.where(is_skipped).select(name) for rows in resolved.values())
-    return {
-        input: rows.where(f"{is_empty} AND NOT (lacks_end OR is_deleted)").anti_join(skipped, [name])
-        for input, rows in resolved.items()
-    }
+    return union(
+        [
+            chosen.where(f"{OTHER_SIDE[name]} IS NOT NULL"),
+            chosen.where(f"{OTHER_SIDE[name]} IS NULL").anti_join(skipped, [name]),
+        ]
+    )
 
 
 def _winners(

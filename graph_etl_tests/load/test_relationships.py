@@ -116,6 +116,14 @@ def test_a_to_one_reference_is_replaced_or_removed_and_a_skipped_row_changes_not
     assert "DELETE old" in outcome.statements[0] and "CREATE" in outcome.statements[0]
 
 
+def test_a_skipped_row_does_not_revive_the_neighbour_that_an_empty_reference_superseded(latest_project):
+    settings = "cardinality: many-to-one, on_missing_node: skip, on_conflict: last"
+    latest_project.write(model(settings), people=PEOPLE, links="src,dst\n2,3\n").load()
+    outcome = latest_project.write(links="src,dst\n1,2\n1,\n1,9\n2,4\n2,\n2,9\n").load()["R"]
+    assert moved(outcome) == {"read": 6, "duplicates": 2, "no_reference": 2, "missing_node": 2, "only_in_graph": 1}
+    assert latest_project.edges("R") == [(2, 3)]
+
+
 def test_one_to_one_replaces_on_both_sides(project):
     project.write(model("cardinality: one-to-one"), people=PEOPLE, links="src,dst\n1,3\n2,4\n").load()
     assert moved(project.write(links="src,dst\n1,4\n").load()["R"]) == {"read": 1, "created": 1, "deleted": 2}

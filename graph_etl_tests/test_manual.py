@@ -77,7 +77,7 @@ def test_a_page_can_be_followed_from_top_to_bottom(latest_graph, latest_neo4j_se
                 (folder / file).write_text(text)
         elif language == "cypher":
             answers = [latest_graph.run(statement) for statement in text.strip(";\n").split(";")]
-            assert all(each.records or each.counters.contains_updates for each in answers)
+            assert all(each.records or each.summary.counters.contains_updates for each in answers)
         else:
             assert language == "console"
             run_console(text, latest_graph)

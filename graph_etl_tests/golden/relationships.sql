@@ -55,7 +55,7 @@ CREATE TABLE resolved_34 AS FROM (SELECT row, counted_in, partition_no, mapping,
 
 CREATE VIEW distinct_35 AS FROM (SELECT mapping, row, counted_in, partition_no, latest, cursor_value, a, b, is_deleted FROM (FROM resolved_34 WHERE status = 0 AND NOT lacks_end));
 
-CREATE VIEW candidates_36 AS FROM (SELECT mapping, row, counted_in, partition_no, latest, cursor_value, a, b FROM (SELECT * REPLACE (CASE WHEN b IS NOT NULL THEN cursor_value END AS cursor_value) FROM (SELECT mapping, row, counted_in, partition_no, latest, cursor_value, a, b FROM (FROM (FROM (FROM resolved_34 WHERE status = 0) SEMI JOIN (FROM distinct_35 WHERE NOT is_deleted) USING (a, b)) UNION ALL BY NAME FROM (FROM (FROM resolved_34 WHERE status = 3 AND a IS NOT NULL AND b IS NULL AND NOT (lacks_end OR is_deleted)) ANTI JOIN (SELECT a FROM (FROM resolved_34 WHERE status <> 3 AND (lacks_end OR status <> 0))) USING (a))))));
+CREATE VIEW candidates_36 AS FROM (SELECT mapping, row, counted_in, partition_no, latest, cursor_value, a, b FROM (SELECT * REPLACE (CASE WHEN b IS NOT NULL THEN cursor_value END AS cursor_value) FROM (SELECT mapping, row, counted_in, partition_no, latest, cursor_value, a, b FROM (FROM (FROM (FROM resolved_34 WHERE status = 0) SEMI JOIN (FROM distinct_35 WHERE NOT is_deleted) USING (a, b)) UNION ALL BY NAME FROM (FROM resolved_34 WHERE status = 3 AND a IS NOT NULL AND b IS NULL AND NOT (lacks_end OR is_deleted))))));
 
 CREATE TABLE leading_37 AS FROM (SELECT * REPLACE (max(counted_in) OVER entity AS counted_in) FROM candidates_36 WINDOW entity AS (PARTITION BY a) QUALIFY rank() OVER (entity ORDER BY latest DESC NULLS LAST) = 1);
 
@@ -65,7 +65,7 @@ CREATE TABLE single_39 AS FROM (FROM (FROM distinct_35 WHERE NOT is_deleted) SEM
 
 CREATE TABLE changes_41 AS FROM (FROM (SELECT w.*, c.id FROM single_39 w LEFT JOIN current_40 c USING (a, b)) WHERE (id IS NULL));
 
-CREATE TABLE stale_42 AS FROM (SELECT DISTINCT ON (id) * FROM (FROM (FROM (FROM current_40 WHERE ((true))) ANTI JOIN (SELECT a, b FROM single_39) USING (a, b)) INNER JOIN (SELECT a, coalesce(counted_in, -1) AS counted_in, b IS NOT NULL AS has_neighbour FROM (SELECT counted_in, a, b FROM (SELECT * REPLACE (CASE WHEN b IS NOT NULL THEN latest END AS latest) FROM variants_38))) USING (a)) ORDER BY id, has_neighbour DESC);
+CREATE TABLE stale_42 AS FROM (SELECT DISTINCT ON (id) * FROM (FROM (FROM (FROM current_40 WHERE ((true))) ANTI JOIN (SELECT a, b FROM single_39) USING (a, b)) INNER JOIN (SELECT a, coalesce(counted_in, -1) AS counted_in, b IS NOT NULL AS has_neighbour FROM (FROM (FROM (SELECT counted_in, a, b FROM (SELECT * REPLACE (CASE WHEN b IS NOT NULL THEN latest END AS latest) FROM variants_38)) WHERE b IS NOT NULL) UNION ALL BY NAME FROM (FROM (FROM (SELECT counted_in, a, b FROM (SELECT * REPLACE (CASE WHEN b IS NOT NULL THEN latest END AS latest) FROM variants_38)) WHERE b IS NULL) ANTI JOIN (SELECT a FROM (FROM resolved_34 WHERE status <> 3 AND (lacks_end OR status <> 0))) USING (a)))) USING (a)) ORDER BY id, has_neighbour DESC);
 
 CREATE TABLE replaced_43 AS FROM (SELECT DISTINCT ON (id) * FROM (FROM (SELECT id, a FROM (SELECT id, a, b FROM stale_42)) INNER JOIN (SELECT a, b, 0 AS pair_no FROM (FROM changes_41 WHERE id IS NULL)) USING (a)) ORDER BY ALL);
 

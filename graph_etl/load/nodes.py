@@ -138,14 +138,8 @@ def _map_rows(context: LoadContext, mapper: RowMapper, fields: EntityFields) -> 
 
 def _adopt_from_hosts(context: LoadContext, wanted: Wanted, current: Relation) -> dict[str, Relation]:
     """Add to `current` the nodes that have a wanted node's key under one of its host labels, and give their ids."""
-    workspace, key, values, identity, adopted = (
-        context.workspace,
-        wanted.fields.key,
-        wanted.fields.values,
-        wanted.identity,
-        {},
-    )
-    hosts = host_labels(context.model, context.entry.name)
+    workspace, key, values, identity = context.workspace, wanted.fields.key, wanted.fields.values, wanted.identity
+    hosts, adopted = host_labels(context.model, context.entry.name), {}
     for host in (value for value in values if value.is_label and value.name in hosts):
         if context.current.key_kinds(host.name, [part.name for part in key]) == [part.kind for part in key]:
             absent = wanted.live.where(host.column).select(*identity).anti_join(current, identity)

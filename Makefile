@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# The newest Python that Dagster supports.
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= python$(PYTHON_VERSION)
 # More workers than two cores, since a test spends much of its time waiting for a server or a process.
 WORKERS ?= 4
 BIN := .venv/bin
@@ -7,7 +9,7 @@ PYTEST := -m pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder $(ARGS
 # Else each process that a test starts would compile graph-etl anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo dev test test-fast test-lowest test-highest test-python lint chromium bench constraints
+.PHONY: install demo dev test test-fast test-lowest test-highest lint chromium bench constraints
 
 install: $(INSTALLED)
 
@@ -56,13 +58,6 @@ test-highest: chromium | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --compile-bytecode -p $(VENV) --upgrade -e '.[dev,mssql]'
 	$(VENV)/bin/python $(PYTEST)
 
-# The pinned versions on another Python: make test-python PYTHON=python3.14
-test-python: VENV ?= .venv/$(notdir $(PYTHON))
-test-python: chromium | $(BIN)/uv
-	$(BIN)/uv venv --quiet --allow-existing -p $(PYTHON) $(VENV)
-	$(BIN)/uv pip install --quiet --compile-bytecode -p $(VENV) -c constraints.txt -e '.[dev]'
-	$(VENV)/bin/python $(PYTEST)
-
 # For the test of the Dagster UI. `sudo -n` never waits for a password.
 chromium:
 	@command -v chromium >/dev/null || { \
@@ -77,8 +72,8 @@ chromium:
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
 
-# Pins for every platform and supported Python. ARGS=--upgrade moves them.
+# Pins for every platform. ARGS=--upgrade moves them.
 constraints: | $(BIN)/uv
-	$(BIN)/uv pip compile --quiet pyproject.toml --extra dev --universal --python-version 3.11 \
+	$(BIN)/uv pip compile --quiet pyproject.toml --extra dev --universal --python-version $(PYTHON_VERSION) \
 		--no-header --no-annotate -o constraints.txt $(ARGS)
 	! grep -n '://' constraints.txt

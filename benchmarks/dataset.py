@@ -42,7 +42,7 @@ class Dataset:
         return self.directory / "graph.yaml"
 
     @property
-    def other(self) -> "Dataset":
+    def other(self) -> Dataset:
         return replace(self, changed=not self.changed)
 
     def prepare(self) -> dict[str, list[int]]:

@@ -100,7 +100,7 @@ def log_level() -> str | None:
     return text.upper() or None
 
 
-def local_neo4j() -> "LocalNeo4j":
+def local_neo4j() -> LocalNeo4j:
     """The local Neo4j server, which is used when NEO4J_URI is not set."""
     try:
         from graph_etl.local.server import LocalNeo4j

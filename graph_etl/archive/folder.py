@@ -30,7 +30,7 @@ class Folder:
         self.shown = self._root if self.is_local else urls.redact_url(location).rstrip("/")
 
     @classmethod
-    def at(cls, location: str) -> "Folder":
+    def at(cls, location: str) -> Folder:
         """The folder at a path or URL. Some file systems connect at once."""
         if "://" not in location:  # In a mere path, fsspec would take :: for a chain of file systems.
             return cls(LocalFileSystem(), make_path_posix(location), location)
@@ -46,7 +46,7 @@ class Folder:
         return cls(files, root, location)
 
     @classmethod
-    def around(cls, location: str) -> tuple["Folder", str]:
+    def around(cls, location: str) -> tuple[Folder, str]:
         """The folder that holds a file, and the file's name."""
         if "://" not in location:
             return cls.at(str(Path(location).parent)), Path(location).name

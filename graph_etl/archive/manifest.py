@@ -162,7 +162,7 @@ class Manifest(BaseModel):
         return json.dumps(content | {"sha256": _checksum(content)}, indent=2, ensure_ascii=False).encode() + b"\n"
 
     @classmethod
-    def parse(cls, stored: bytes, place: str) -> "Manifest":
+    def parse(cls, stored: bytes, place: str) -> Manifest:
         """Parse `schema.json`, or raise an error that names the place. The first exports had no checksum."""
         content, fix = _content(stored, place), "Put the original back, or export to an empty folder."
         try:
@@ -182,7 +182,7 @@ def _content(stored: bytes, place: str) -> dict[str, Any]:
     try:
         content = json.loads(stored)
         json.dumps(content, ensure_ascii=False).encode()  # JSON can spell half a character.
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         content = None
     version = content.get("version") if isinstance(content, dict) and content.get("format") == FORMAT else None
     if type(version) is not int or version < 1:

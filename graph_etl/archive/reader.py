@@ -178,7 +178,7 @@ def _stage_file(folder: Folder, file: ManifestFile, path: str, workspace: Worksp
                 for arrays in formats.read_file(stream, file):
                     progress.advance(len(arrays[0]))
                     yield _batch(file, fields, arrays)
-            except (ValueError, TypeError, OverflowError, NotImplementedError):  # Arrow's errors derive from these.
+            except ValueError, TypeError, OverflowError, NotImplementedError:  # Arrow's errors derive from these.
                 raise _misdescribed(folder, file, "columns") from None
 
     check_unchanged(folder, file, path)

@@ -41,7 +41,7 @@ def check_specs(model: Model, entry: Entry, key: dg.AssetKey) -> list[dg.AssetCh
     ]
 
 
-def check_results(keys: set[dg.AssetCheckKey], outcome: "Outcome") -> Iterator[dg.AssetCheckResult]:
+def check_results(keys: set[dg.AssetCheckKey], outcome: Outcome) -> Iterator[dg.AssetCheckResult]:
     """The result of each selected check."""
     counts = outcome.counts
     skipped = counts["invalid"] + counts["missing_node"] + outcome.unpartitioned

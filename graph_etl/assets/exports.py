@@ -71,7 +71,7 @@ def _destination(model: Model) -> str:
 
 
 def _metadata(
-    path: AssetPath, own: set[AssetPath], result: "ExportResult", named: set[tuple[AssetPath, str]]
+    path: AssetPath, own: set[AssetPath], result: ExportResult, named: set[tuple[AssetPath, str]]
 ) -> dict[str, Any]:
     from graph_etl.assets.metadata import table
 

@@ -55,14 +55,14 @@ class Neo4jResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         )
 
     @contextmanager
-    def get_driver(self) -> Iterator["neo4j.Driver"]:
+    def get_driver(self) -> Iterator[neo4j.Driver]:
         """Open the official Neo4j driver, and close it when the block ends."""
         from graph_etl.graph.connection import open_driver
 
         with open_driver(self.settings()) as driver:
             yield driver
 
-    def query(self, cypher: str, parameters: Mapping[str, Any] | None = None) -> "pd.DataFrame":
+    def query(self, cypher: str, parameters: Mapping[str, Any] | None = None) -> pd.DataFrame:
         """The result of a query that only reads. Integers stay integers beside nulls."""
         from graph_etl.pipeline.frames import query_frame
 
@@ -75,7 +75,7 @@ class Neo4jResource(dg.ConfigurableResource):  # type: ignore[type-arg]
         with Graph(self.settings()) as graph:
             return graph.execute([cypher] if isinstance(cypher, str) else cypher, parameters or {})
 
-    def write_nodes(self, frame: "pd.DataFrame", label: str, key: FieldList, **mapping: Any) -> dict[str, int]:
+    def write_nodes(self, frame: pd.DataFrame, label: str, key: FieldList, **mapping: Any) -> dict[str, int]:
         """Load rows as nodes, and give the counts. `mapping` takes a model's keys; all columns are loaded."""
         from graph_etl.pipeline.frames import write_nodes
 
@@ -83,7 +83,7 @@ class Neo4jResource(dg.ConfigurableResource):  # type: ignore[type-arg]
 
     def write_relationships(
         self,
-        frame: "pd.DataFrame",
+        frame: pd.DataFrame,
         relationship_type: str,
         start: Mapping[str, FieldList],
         end: Mapping[str, FieldList],

@@ -32,12 +32,12 @@ def resource_key(model: Model) -> str:
 class Run:
     """The state that assets share in one run and process, so that a source is read once however many use it."""
 
-    runner: "Runner"
-    watchers: Sequence["Watcher"]
+    runner: Runner
+    watchers: Sequence[Watcher]
     has_ended: bool = False
 
     @contextmanager
-    def watched(self, asset: str, log: Any) -> Iterator["Listener"]:
+    def watched(self, asset: str, log: Any) -> Iterator[Listener]:
         """Yield a listener for an asset's progress, and turn `GraphEtlError` into a failure without a traceback."""
         from graph_etl.assets.metadata import rejects_metadata
         from graph_etl.staging.outcome import Refused
@@ -46,7 +46,7 @@ class Run:
             raise dg.Failure("This run has ended, so its step does nothing.", allow_retries=False)
         logged = time.monotonic()
 
-        def listener(step: "Step") -> None:
+        def listener(step: Step) -> None:
             nonlocal logged
             for watcher in self.watchers:
                 watcher.advanced(asset, step)
@@ -65,7 +65,7 @@ class Run:
             metadata = rejects_metadata(error.outcome) if isinstance(error, Refused) else {}
             raise dg.Failure(str(error), metadata, allow_retries=not isinstance(error, Refused)) from None
 
-    def finished(self, asset: str, outcome: "Outcome", log: Any) -> None:
+    def finished(self, asset: str, outcome: Outcome, log: Any) -> None:
         """Report an asset that ran to its end, with its warnings and failed blocking checks."""
         for warning in outcome.warnings:
             log.warning(warning)
@@ -81,7 +81,7 @@ class Run:
 
 
 def run_resource(
-    model: Model, settings: Callable[[], Neo4jSettings], watchers: Sequence["Watcher"]
+    model: Model, settings: Callable[[], Neo4jSettings], watchers: Sequence[Watcher]
 ) -> dg.ResourceDefinition:
     """A resource without config, so that Dagster stores nothing of the connection."""
 

@@ -28,7 +28,7 @@ class BulkRows:
     fields: list[Field]
     key: list[Field]
 
-    def merged(self, later: "BulkRows", join: str) -> "BulkRows":
+    def merged(self, later: BulkRows, join: str) -> BulkRows:
         """These rows joined with a later asset's rows for the same entities. The later values win, as in a load."""
         values = {(field.name, field.is_label): (field, f"old.{field.column}") for field in self.fields}
         for field in later.fields:
@@ -50,7 +50,7 @@ class BulkRows:
 class BulkTarget(PlanTarget):
     """Plans an asset for an empty graph, and hands its entities to a collector."""
 
-    collector: "BulkCollector"
+    collector: BulkCollector
 
     def write(self, context: AssetContext, changes: Changes) -> Written:
         written = super().write(context, changes)

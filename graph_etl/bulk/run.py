@@ -115,5 +115,5 @@ def _earlier_files(out: Path) -> set[str]:
     try:
         record = json.loads((out / RECORD).read_bytes())
         return {path.name for path in out.iterdir() if record["format"] == FORMAT and path.name in record["files"]}
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return set()

@@ -134,7 +134,7 @@ def _clear_mirror(run_ids: list[str]) -> None:
             ) from None
 
 
-def _print_assets(run: "PastRun", assets: dict[str, "PastAsset"], total: dict[str, int], *, details: bool) -> None:
+def _print_assets(run: PastRun, assets: dict[str, PastAsset], total: dict[str, int], *, details: bool) -> None:
     from graph_etl.cli.summary import shown_counts
 
     names = shown_counts([asset.counts for asset in assets.values()])
@@ -160,11 +160,11 @@ def _print_assets(run: "PastRun", assets: dict[str, "PastAsset"], total: dict[st
             )
 
 
-def _start_time(run: "PastRun") -> str:
+def _start_time(run: PastRun) -> str:
     return f"{run.started:%Y-%m-%d %H:%M:%S}"
 
 
-def _as_json(run: "PastRun") -> dict[str, Any]:
+def _as_json(run: PastRun) -> dict[str, Any]:
     return {
         "id": run.id,
         "job": run.job,
@@ -174,7 +174,7 @@ def _as_json(run: "PastRun") -> dict[str, Any]:
     }
 
 
-def _asset_json(asset: "PastAsset") -> dict[str, Any]:
+def _asset_json(asset: PastAsset) -> dict[str, Any]:
     """An asset's result with the counts at the top level, as in `load --json`."""
     fields = asdict(asset)
     return {**fields.pop("counts"), **fields}

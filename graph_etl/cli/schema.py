@@ -45,7 +45,7 @@ def schema(model: Path, live: bool, form: str | None, out: Path | None, as_json:
         log.info(f"Wrote {out}.")
 
 
-def _live_shape() -> tuple["Shape", str]:
+def _live_shape() -> tuple[Shape, str]:
     from graph_etl.graph.connection import Graph
     from graph_etl.pictures.live import live_shape
 
@@ -53,7 +53,7 @@ def _live_shape() -> tuple["Shape", str]:
         return live_shape(graph), f"The database {graph.database}"
 
 
-def _model_shape(path: Path) -> tuple["Shape", str]:
+def _model_shape(path: Path) -> tuple[Shape, str]:
     from graph_etl.model.parse import load_model
     from graph_etl.pictures.shape import model_shape
 
@@ -61,7 +61,7 @@ def _model_shape(path: Path) -> tuple["Shape", str]:
     return model_shape(model), f"The model {model.file.name or path.name}"
 
 
-def _render(shape: "Shape", title: str, form: str) -> str:
+def _render(shape: Shape, title: str, form: str) -> str:
     if form in ("text", "mermaid"):
         from graph_etl.pictures import text
 

@@ -67,7 +67,7 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def checked_selection(
     path: Path, data: Path | None, names: Sequence[str], partition: str | None, *, full: bool
-) -> tuple["Model", list["Entry"], "Window"]:
+) -> tuple[Model, list[Entry], Window]:
     """The validated model, the entries that `names` select, and the partitions to read."""
     from graph_etl.model.lineage import select
     from graph_etl.sources.validate import validate_model
@@ -105,7 +105,7 @@ def _cell(value: object) -> str:
 
 
 @contextmanager
-def progress_bars() -> Iterator[Callable[[str], "Listener"]]:
+def progress_bars() -> Iterator[Callable[[str], Listener]]:
     """Yield a function from an asset's name to a listener that draws its progress bar, if there is a terminal."""
     gc.freeze()  # The imports are done. From here on, garbage holds batches, and must go soon.
     gc.set_threshold(700)
@@ -121,7 +121,7 @@ def progress_bars() -> Iterator[Callable[[str], "Listener"]]:
         *columns, console=console.Console(stderr=True), transient=True, redirect_stdout=False
     ) as bars:
 
-        def show(name: str, step: "Step") -> None:
+        def show(name: str, step: Step) -> None:
             description = printable(f"{name}: {step.phase}")
             if [task.description for task in bars.tasks] != [description]:
                 for task_id in bars.task_ids:

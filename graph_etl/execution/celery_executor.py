@@ -22,7 +22,7 @@ WORKER_SECONDS = 600
 PING_SECONDS = 5
 ANSWER_SECONDS = 5
 _TRANSPORT = {"socket_connect_timeout": ANSWER_SECONDS, "socket_timeout": ANSWER_SECONDS, "max_retries": 1}
-_monitor: ContextVar["_WorkerMonitor"] = ContextVar("monitor")  # Celery builds the backend, and passes it nothing.
+_monitor: ContextVar[_WorkerMonitor] = ContextVar("monitor")  # Celery builds the backend, and passes it nothing.
 
 
 def celery_executor(url: str, run_tags: dict[str, str]) -> dg.ExecutorDefinition:

@@ -76,7 +76,7 @@ def inconsistent_subjects(draft: ExportDraft, new_manifest: Manifest, progress: 
 def _is_intact(draft: ExportDraft, file: ManifestFile) -> bool:
     try:
         check_unchanged(draft.folder, file, file.path)
-    except (GraphEtlError, FileNotFoundError):
+    except GraphEtlError, FileNotFoundError:
         return False
     return True
 

@@ -32,7 +32,7 @@ class LabelTable:
     ids: range
 
     @classmethod
-    def of(cls, workspace: Workspace, name: str, staged: StagedEntities, constraints: list[Definition]) -> "LabelTable":
+    def of(cls, workspace: Workspace, name: str, staged: StagedEntities, constraints: list[Definition]) -> LabelTable:
         """Choose the label's key among its uniqueness constraints, and sort the nodes by it."""
         key = next(
             (candidate for candidate in _candidates(name, constraints) if _identifies(workspace, staged, candidate)), []

@@ -2,11 +2,11 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import pyarrow as pa
 
-Rows: TypeAlias = pa.RecordBatch | pa.Table
+type Rows = pa.RecordBatch | pa.Table
 
 
 class Stream:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import neo4j
 from neo4j import exceptions as driver_errors
@@ -32,7 +32,6 @@ DATA_COUNTERS = (
     "labels_removed",
 )
 COUNTERS = (*DATA_COUNTERS, "indexes_added", "indexes_removed", "constraints_added", "constraints_removed")
-T = TypeVar("T")
 _NULL_HANDLER = logging.NullHandler()
 
 
@@ -117,7 +116,7 @@ class Graph(AbstractContextManager["Graph", None]):
             counters += {name: getattr(counted, name) for name in COUNTERS}
         return dict(counters)
 
-    def retried(self, attempt: Callable[[], T]) -> T:
+    def retried[T](self, attempt: Callable[[], T]) -> T:
         """Call `attempt`, and retry it with backoff and a deadline after a transient error, such as a deadlock."""
         failures = Retrying(
             retry=retry_if_exception(lambda error: self._is_transient(error) and not self._closed.is_set()),
@@ -160,7 +159,7 @@ class Graph(AbstractContextManager["Graph", None]):
                 "RETURN attributes.AvailableProcessors.value"
             )
             return int(system[0])
-        except (ServerError, ValueError, TypeError):  # Hosted servers may not tell.
+        except ServerError, ValueError, TypeError:  # Hosted servers may not tell.
             return min(os.cpu_count() or 2, 4)
 
     def _is_transient(self, error: BaseException) -> bool:

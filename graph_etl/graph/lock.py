@@ -44,7 +44,7 @@ class LockLost(GraphEtlError):
 class Lock:
     """A held lock. Its fences are only made when there is something to write."""
 
-    def __init__(self, graph: Graph, name: str, thread: "_LockThread") -> None:
+    def __init__(self, graph: Graph, name: str, thread: _LockThread) -> None:
         self.graph = graph
         self.name = name
         self.token = uuid.uuid4().hex

@@ -36,7 +36,7 @@ def _fetch(settings: Neo4jSettings) -> ExpiringAuth:
     answer = _request_token(settings)
     try:
         token, seconds = answer["access_token"], float(answer.get("expires_in") or "inf")
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         token = None
     if not (token and isinstance(token, str)):
         raise TokenError("answered with no usable token. Check that it is the provider's token endpoint.")
@@ -59,7 +59,7 @@ def _request_token(settings: Neo4jSettings) -> dict[str, Any]:
         ) from None
     try:
         answer = dict(response.json())
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         answer = {}
     if response.is_success:
         return answer

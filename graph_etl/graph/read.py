@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 
@@ -19,7 +19,6 @@ HUB_PAGE = 200_000
 MOST_COLLECTED_IDS = 1_000_000  # They take under 64 MiB on the server.
 MOST_IDS_PER_ENTITY = 1.5  # Seeking more ids in vain costs as much as a scan.
 WIDE = 6  # From here on, one read of all properties beats a walk along them for each.
-Some = TypeVar("Some", bound=Entities)
 
 
 @dataclass(frozen=True)
@@ -233,7 +232,7 @@ def _per_row(entities: Entities, match: str, rows: Iterable[pa.RecordBatch]) -> 
     return Selection(entities, f"UNWIND range(0, $rows - 1) AS i {match}", rows, as_parameters)
 
 
-def simplest(graph: Graph, entities: Some) -> Some:
+def simplest[Some: Entities](graph: Graph, entities: Some) -> Some:
     """The same entities, without tests of end labels that the count store shows all of them to pass."""
     if isinstance(entities, Nodes) or not (entities.start or entities.end):
         return entities

@@ -91,7 +91,7 @@ class Scan:
         for _ in range(ATTEMPTS):
             try:
                 return list(self._read_as(dict(self._shape), part))
-            except (_ShapeMismatch, BrokenRecordError):  # The driver cannot hold every date that it may be sent.
+            except _ShapeMismatch, BrokenRecordError:  # The driver cannot hold every date that it may be sent.
                 self._introspect(part)
         raise GraphEtlError(f"The properties of {self._selection.entities} keep changing. Stop other writers first.")
 

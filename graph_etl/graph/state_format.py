@@ -76,14 +76,14 @@ class LoadState(_Stored):
     assets: list[AssetState] = []
 
     @classmethod
-    def parse(cls, stored: Any, owner: str) -> "LoadState":
+    def parse(cls, stored: Any, owner: str) -> LoadState:
         """The state that `stored` gave, in this release or an earlier one. `owner` names it in errors."""
         try:
             version = stored.get("format", 1)
             if version > FORMAT:
                 raise GraphEtlError(f"A newer graph-etl loaded {owner} (state format {version}). Upgrade this one.")
             return cls.model_validate(_from_format_1(stored) if version == 1 else stored)
-        except (ValidationError, AttributeError, TypeError):
+        except ValidationError, AttributeError, TypeError:
             raise GraphEtlError(f"The load state of {owner} is damaged. Delete it, and load again.") from None
 
     def stored(self) -> dict[str, Any]:
@@ -94,14 +94,14 @@ class LoadState(_Stored):
         """The state of one model's asset, if it has any."""
         return next((asset for asset in self.assets if (asset.model, asset.part) == (model, part)), None)
 
-    def with_asset(self, asset: AssetState) -> "LoadState":
+    def with_asset(self, asset: AssetState) -> LoadState:
         """A copy in which one asset's state is replaced or added."""
         old = self.asset(asset.model, asset.part)
         return self.updated(
             assets=[asset if other is old else other for other in self.assets] + ([] if old else [asset])
         )
 
-    def with_claims_of(self, later: "LoadState") -> "LoadState":
+    def with_claims_of(self, later: LoadState) -> LoadState:
         """A copy for rows that were read between this state and a later one: the earlier marks, and all claims."""
         state = self.updated(losses=later.losses)
         for new in later.assets:

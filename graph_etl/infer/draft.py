@@ -56,7 +56,7 @@ class Reference:
     """Columns that hold another table's key, in that key's order. `source` is set if it is not the table's own."""
 
     columns: tuple[str, ...]
-    target: "Table"
+    target: Table
     role: tuple[str, ...]
     note: str
     is_dangling: bool = False
@@ -78,7 +78,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
     is_join: bool = False
     schema: str | None = None
-    same_as: "Table | None" = None
+    same_as: Table | None = None
 
 
 def first_sentence(message: str) -> str:

@@ -20,12 +20,14 @@ START_SECONDS = 600
 STOP_SECONDS = 120
 # A process inherits an ignored SIGTERM, as Dagster leaves it in a background job, and Java would keep ignoring it.
 _STOPPABLE = "import os, signal as s, sys; s.signal(s.SIGTERM, s.SIG_DFL); os.execv(sys.argv[1], sys.argv[1:])"
-JAVA = ["openjdk=21"]
+JAVA = ["openjdk=25"]
 ADMIN_CLASS = "org.neo4j.cli.AdminTool"
 OPENED = ("java.nio", "java.io", "sun.nio.ch", "java.util.concurrent")
 FLAGS = (
     # A load wants throughput, not the short pauses of G1, which Neo4j's distribution uses.
     "-XX:+UseParallelGC",
+    # Else Java's warnings about Neo4j's libraries would stand among the causes of a failure.
+    "--sun-misc-unsafe-memory-access=allow",
     # The rest are as in that distribution.
     "-XX:+UnlockExperimentalVMOptions",
     "-XX:+TrustFinalNonStaticFields",

@@ -9,7 +9,7 @@ from graph_etl.safe_names import digest
 
 
 def install(specs: Sequence[str], prefix: Path | None = None) -> Path:
-    """A conda prefix that holds packages such as ``["openjdk=21"]``; in the cache unless it is named."""
+    """A conda prefix that holds packages such as ``["openjdk=25"]``; in the cache unless it is named."""
     cache = cache_folder() / "programs"
     wanted = " ".join(sorted(specs))
     readable = re.sub(r"\W+", "-", wanted)[:30]

@@ -171,7 +171,7 @@ class LocalNeo4j:
         try:
             record = json.loads(self._record.read_bytes())
             return record["pid"], Ports(record["bolt"], record["http"])
-        except (OSError, ValueError, KeyError, TypeError):
+        except OSError, ValueError, KeyError, TypeError:
             return None, Ports()
 
     def _write_record(self, pid: int | None, ports: Ports) -> None:

@@ -55,7 +55,7 @@ class Column(Part):
     def _known_zone(cls, zone: str) -> str:
         try:
             ZoneInfo(zone)
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             raise ValueError(f"{zone!r} is no time zone. Name one such as UTC or Europe/Berlin.") from None
         return zone
 

@@ -50,7 +50,7 @@ def _composed(text: bytes) -> Node | None:
     try:
         with warnings.catch_warnings(action="ignore", category=ReusedAnchorWarning):  # YAML allows reuse.
             return yaml.compose(text)  # type: ignore[no-any-return]
-    except (ValueError, OverflowError, AssertionError):  # ruamel.yaml raises these for the two cases below.
+    except ValueError, OverflowError, AssertionError:  # ruamel.yaml raises these for the two cases below.
         problem = "it has an escape that is no character, or an unknown %YAML version"
         raise MarkedYAMLError(problem=problem, problem_mark=yaml.reader.get_mark()) from None
 

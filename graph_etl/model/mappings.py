@@ -164,7 +164,7 @@ class Mapping(Part):
         """The columns whose values are extra labels."""
         return self.named_columns().get("labels", [])
 
-    def has_same_rows(self, other: "Mapping") -> bool:
+    def has_same_rows(self, other: Mapping) -> bool:
         """Whether another mapping takes the same entities from the same source, but for its `where`."""
         return (self.source, self.key) == (other.source, other.key)
 

@@ -148,7 +148,7 @@ class Model:
         """The model's one scheme of partitions."""
         return next((source.partition.scheme for source in self.sources.values() if source.partition), None)
 
-    def with_partitions_resolved(self) -> "Model":
+    def with_partitions_resolved(self) -> Model:
         """The model with the partitions that exist now, which then no longer follow the clock."""
         keys, sources = tuple(self.partitions.keys() if self.partitions else ()), dict(self.sources)
         for name, source in self.sources.items():

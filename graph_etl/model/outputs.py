@@ -67,7 +67,7 @@ class Output(Part):
         return bool(self.to_table and self.key)
 
     @property
-    def mapping(self) -> "OutputMapping":
+    def mapping(self) -> OutputMapping:
         """The output as a mapping, so that its rows are staged like those of a label."""
         return OutputMapping.model_construct(
             source=self.source,

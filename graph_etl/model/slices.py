@@ -46,7 +46,7 @@ class Partition(Part):
     """The column that places a row. Without it, the path or URL holds {partition}."""
 
     @property
-    def scheme(self) -> "Partition":
+    def scheme(self) -> Partition:
         """The partitions, whatever places a row in them."""
         return Partition.model_construct(every=self.every, start=self.start, end=self.end, values=self.values)
 

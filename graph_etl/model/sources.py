@@ -248,7 +248,7 @@ class Source(Part):
     def _known_encoding(cls, name: str) -> str:
         try:
             "".encode(name)
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             raise ValueError(f"{name!r} is no encoding. Name one such as cp1252 or latin-1.") from None
         return codecs.lookup(name).name
 

@@ -25,7 +25,7 @@ FETCHED_ROWS = 5000
 class CypherReader(Reader):
     """The `cypher` source."""
 
-    def read(self) -> Generator[Rows, None, None]:
+    def read(self) -> Generator[Rows]:
         if not self.request.graph:
             raise GraphEtlError(f"{self.request.name} reads the graph, so it needs Neo4j.")
         database = self.request.graph()

@@ -30,7 +30,7 @@ def parse_fast(texts: list[str]) -> list[Any]:
     """Parse texts three times as fast as `DECODER`. Gives [] if any is invalid or may repeat a key."""
     try:
         values = [from_json(text, allow_inf_nan=False, cache_strings="keys") for text in texts]
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return []
     # This parser keeps the last of two equal keys. No key was lost if there are as many as the text can hold.
     unseen = _most_keys("".join(texts))
@@ -69,7 +69,7 @@ def lookup(document: Any, path: str) -> Any:
     key, _, rest = path.partition(".")
     try:
         value = document[int(key) if isinstance(document, list) else key]
-    except (LookupError, ValueError, TypeError):
+    except LookupError, ValueError, TypeError:
         return ABSENT
     return lookup(value, rest) if rest and value is not None else value
 

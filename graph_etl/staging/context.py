@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from graph_etl.graph.state_format import AssetState
 from graph_etl.model.model import Entry, Model
@@ -13,9 +13,6 @@ from graph_etl.staging.progress import Progress
 from graph_etl.staging.source_cache import SourceCache
 from graph_etl.staging.window import Window
 from graph_etl.staging.workspace import Workspace
-
-Staged = TypeVar("Staged")
-Compared = TypeVar("Compared")
 
 
 @dataclass(frozen=True)
@@ -37,7 +34,7 @@ class AssetContext:
         return [input for input in self.inputs if not input.is_borrowed]
 
 
-class Target(Protocol[Staged, Compared]):
+class Target[Staged, Compared](Protocol):
     """Where one asset's rows go: the graph, a plan for it, a table or a file."""
 
     @property

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import duckdb
 import pyarrow as pa
@@ -15,7 +14,6 @@ from graph_etl.settings import positive_number
 MEMORY_MIB = 320
 MOST_MEMORY_MIB = 16 * 1024
 _STREAM_FAILURES = ("Out of Memory Error", "IO Error")  # Arrow passes them on as OSError.
-T = TypeVar("T")
 
 
 @dataclass
@@ -37,7 +35,7 @@ class StagingDatabase:
             finally:
                 self._cursors.discard(cursor)
 
-    def retry_on_oom(self, statement: Callable[[], T]) -> T:
+    def retry_on_oom[T](self, statement: Callable[[], T]) -> T:
         """Hash tables and wide rows do not spill whole. A statement that fails for that gets a quarter more memory."""
         while True:
             try:

@@ -21,7 +21,7 @@ class EntityFields:
     givers: dict[str, list[MappingInput]]
 
     @classmethod
-    def of(cls, inputs: list[MappingInput], key_kinds: list[ValueType] | None = None) -> "EntityFields":
+    def of(cls, inputs: list[MappingInput], key_kinds: list[ValueType] | None = None) -> EntityFields:
         """Each field has the type that its first mapping gives it, unless `key_kinds` are settled already."""
         own = [input for input in inputs if not input.is_borrowed]
         names = list(own[0].mapping.key)
@@ -44,7 +44,7 @@ class EntityFields:
 
     def with_value(
         self, name: str, kind: ValueType, givers: list[MappingInput], *, is_label: bool = False
-    ) -> "EntityFields":
+    ) -> EntityFields:
         """The same fields and one more, which only some mappings give."""
         value = Field(f"v{len(self.values)}", name, kind, is_label)
         return replace(self, values=[*self.values, value], givers=self.givers | {value.column: givers})

@@ -22,7 +22,7 @@ class Window:
     full: bool = False
 
     @classmethod
-    def chosen(cls, model: Model, partition: str | None, *, full: bool) -> "Window":
+    def chosen(cls, model: Model, partition: str | None, *, full: bool) -> Window:
         """The window for a user's `KEY` or `FIRST...LAST`."""
         if partition is None:
             return cls(None, full)
@@ -60,7 +60,7 @@ class Slice:
     keys: Bounds | None = None
 
     @classmethod
-    def all_of(cls, source: Source) -> "Slice":
+    def all_of(cls, source: Source) -> Slice:
         """All rows of a source."""
         return cls(tuple(source.partition.keys()) if source.partition else ())
 
@@ -69,7 +69,7 @@ class Slice:
         has_all_partitions = not source.partition or len(self.partitions) >= source.partition.count()
         return self.since is None and self.keys is None and has_all_partitions
 
-    def with_partitions(self, source: Source, more: Iterable[str]) -> "Slice":
+    def with_partitions(self, source: Source, more: Iterable[str]) -> Slice:
         """The slice with those further partitions that a source has, all in their order."""
         wanted = {*self.partitions, *more}
         return replace(self, partitions=tuple(key for key in Slice.all_of(source).partitions if key in wanted))

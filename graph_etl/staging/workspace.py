@@ -26,7 +26,7 @@ class Workspace:
     _owned: list[tuple[str, str]] = field(default_factory=list)
 
     @contextmanager
-    def scope(self) -> Iterator["Workspace"]:
+    def scope(self) -> Iterator[Workspace]:
         """A workspace that sees all tables, and whose own tables are dropped at the end. Scopes may overlap."""
         owned: list[tuple[str, str]] = []
         try:
@@ -84,9 +84,7 @@ class Workspace:
         with self.database.cursor() as cursor:
             return self.database.retry_on_oom(lambda: cursor.sql(_statement(query)).to_arrow_table())
 
-    def batches(
-        self, query: Query, rows: int = 100_000, *, is_scan: bool = False
-    ) -> Generator[pa.RecordBatch, None, None]:
+    def batches(self, query: Query, rows: int = 100_000, *, is_scan: bool = False) -> Generator[pa.RecordBatch]:
         """A result as a stream. Other queries may run meanwhile.
 
         A stream cannot start over with more memory, so the result is stored first, unless the query only scans.

@@ -124,7 +124,7 @@ class Converter:
             return [item.strip() for item in text.split(self.separator) if item.strip()]
         try:
             items = json.loads(text, parse_float=str)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             items = None
         if not isinstance(items, list):
             raise ValueError("is not a JSON array. Give the column a `separator`.")

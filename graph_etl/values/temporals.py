@@ -88,7 +88,7 @@ class TemporalParser:
         if self.format:
             try:
                 moment = dt.datetime.strptime(text, self.format)
-            except (ValueError, re.error):
+            except ValueError, re.error:
                 raise ValueError(f"does not fit the format {self.format}.") from None
             if abs(offset := moment.utcoffset() or dt.timedelta()) > _WIDEST_OFFSET or offset.microseconds:
                 raise ValueError(_NO_SUCH_OFFSET)
@@ -220,7 +220,7 @@ def _from_epoch(text: str, digits: int) -> tuple[dt.datetime, int]:
             raise ValueError
         seconds, nanoseconds = divmod(int(number.scaleb(digits)), 10**9)
         return _EPOCH + dt.timedelta(seconds=seconds), nanoseconds
-    except (InvalidOperation, ValueError, ArithmeticError):
+    except InvalidOperation, ValueError, ArithmeticError:
         raise ValueError("is not an epoch time in the years 1 to 9999. Check seconds against millis.") from None
 
 

@@ -59,7 +59,7 @@ class ValueType:
         return f"list<{self.scalar}>" if self.is_list else self.scalar
 
     @classmethod
-    def of_cypher(cls, value_type: str) -> "ValueType | None":
+    def of_cypher(cls, value_type: str) -> ValueType | None:
         """The type that Cypher's `valueType` names, or None if graph-etl does not support it.
 
         >>> print(ValueType.of_cypher("LIST<ZONED TIME NOT NULL> NOT NULL"))
@@ -82,7 +82,7 @@ class ValueType:
         return f"LIST<{item}>" if self.is_list else item
 
     @property
-    def item(self) -> "ValueType":
+    def item(self) -> ValueType:
         """The type of a list's items."""
         return ValueType(self.scalar)
 

@@ -61,7 +61,7 @@ def test_jars_without_a_network(tmp_path, offline):
 def test_programs_without_a_network(tmp_path, offline, monkeypatch):
     monkeypatch.setenv("GRAPH_ETL_CACHE", str(tmp_path))
     with pytest.raises(GraphEtlError, match=r"(?s)could not install openjdk.*run the command again"):
-        install(["openjdk=21"])
+        install(["openjdk=25"])
 
 
 def test_an_interrupted_install_is_taken_up_again(tmp_path):

@@ -65,7 +65,7 @@ def _parsed(given: str, variable: str | None) -> sa.URL:
         # What follows a bare @ in a password would be taken for the host, and be shown in errors.
         if url.get_backend_name() == "sqlite" or "@" not in f"{url.host}{url.database}":
             return url
-    except (sa.exc.ArgumentError, ValueError):
+    except sa.exc.ArgumentError, ValueError:
         pass
     raise UsageError(
         f"{variable or 'The URL'} must look like postgresql://user:password@host/database, "

@@ -23,7 +23,7 @@ class ForeignKey:
     """A foreign key, whose `columns` refer to the `referred` columns of `target`."""
 
     columns: Columns
-    target: "CatalogTable"
+    target: CatalogTable
     referred: Columns
 
 

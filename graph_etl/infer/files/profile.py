@@ -90,10 +90,10 @@ class Profile:
         found = self._workspace.rows(f"SELECT bool_or(COLUMNS(*)) FROM ({groups})")[0]
         return [name for name, is_broken in zip(hashes, found, strict=True) if not is_broken]
 
-    def found_in(self, column: str, other: "Profile", key: str) -> tuple[int, int]:
+    def found_in(self, column: str, other: Profile, key: str) -> tuple[int, int]:
         """How many of a column's different values another file's key has, and how many are not of the key's type."""
         values = self._distinct_values(self._value(column), f"{self._value(column)} IS NOT NULL")
-        keys, invalid = other._staged.rows.select(v=other._value(key)), 0  # noqa: SLF001
+        keys, invalid = other._staged.rows.select(v=other._value(key)), 0
         with self._workspace.scope() as scope:
             if self.kinds[column] != other.kinds[key]:
                 converter, given = Converter(model_type(other.kinds[key])), self.kinds[column]

@@ -33,7 +33,7 @@ class Claim:
     filled: Sequence[str] = ()
 
     @classmethod
-    def of(cls, model: Model, name: str, rows: OutputRows) -> "Claim":
+    def of(cls, model: Model, name: str, rows: OutputRows) -> Claim:
         """The claim of an output that has written nothing."""
         output = model.file.outputs[name]
         applied = AppliedMapping(
@@ -46,7 +46,7 @@ class Claim:
         return cls((model.state_name, name), applied)
 
     @classmethod
-    def from_states(cls, states: list[LoadState]) -> list["Claim"]:
+    def from_states(cls, states: list[LoadState]) -> list[Claim]:
         """The claims in a table's saved states. The other states hold watermarks."""
         return [
             cls(

@@ -55,7 +55,7 @@ class ExcelReader(Reader):
         with file.open(seekable=True) as stream, self._table(stream, file.origin) as table:
             return table.names
 
-    def read(self) -> Generator[Rows, None, None]:
+    def read(self) -> Generator[Rows]:
         for file in find_files(self.request):
             with file.open(seekable=True) as stream, self._table(stream, file.origin) as (sheet, names, above):
                 origin = f"{file.origin}[{sheet.name}]"
@@ -203,7 +203,7 @@ def uncalculated(stream: IO[bytes], sheet: str, origin: str) -> dict[int, list[i
         try:
             workbook = ElementTree.fromstring(archive.read("xl/workbook.xml"))
             part = archive.open(_part(archive, workbook, sheet))
-        except (KeyError, StopIteration, ElementTree.ParseError):
+        except KeyError, StopIteration, ElementTree.ParseError:
             return {}
         with part:
             cells = _without_value(part, workbook)

@@ -35,7 +35,7 @@ class JsonReader(Reader):
         with find_files(self.request)[0].open():
             return None
 
-    def read(self) -> Generator[Rows, None, None]:
+    def read(self) -> Generator[Rows]:
         for file in find_files(self.request):
             with file.text(self.source.encoding) as stream:
                 scanner = _Scanner(stream, file.origin, self.source.encoding)
@@ -49,7 +49,7 @@ class JsonReader(Reader):
         with file.text(self.source.encoding) as stream:
             return _Scanner(stream, file.origin, self.source.encoding).only_object()
 
-    def _within(self, scanner: "_Scanner") -> Iterator[Rows]:
+    def _within(self, scanner: _Scanner) -> Iterator[Rows]:
         first = 1
         for document in chain.from_iterable(values for _, values in scanner.runs(whole=True)):
             objects = rows_at(document, self.source.records, scanner.origin)
@@ -59,7 +59,7 @@ class JsonReader(Reader):
             first += len(objects)
         yield from_objects(self.source, scanner.origin, [], numbered(first, 0))
 
-    def _streamed(self, scanner: "_Scanner") -> Iterator[Rows]:
+    def _streamed(self, scanner: _Scanner) -> Iterator[Rows]:
         lines: list[int] = []
         values: list[Any] = []
         blocks = scanner.blocks
@@ -198,7 +198,7 @@ class _Scanner:
 def _decoded(lines: list[str], first: int) -> _Run:
     texts = list(map(str.strip, lines))
     numbers, texts = list(compress(count(first), texts)), list(filter(None, texts))
-    return numbers, parse_fast(texts) or list(map(_line_value, numbers, texts))
+    return numbers, parse_fast(texts) or list(map(_line_value, numbers, texts, strict=True))
 
 
 def _line_value(line: int, text: str) -> Any:

@@ -148,7 +148,7 @@ def _seconds(retry_after: str) -> float | None:
         if retry_after[:1].isdecimal():
             return float(retry_after)
         return max(0, (parsedate_to_datetime(retry_after) - dt.datetime.now(dt.UTC)).total_seconds())
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return None
 
 

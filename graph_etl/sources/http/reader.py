@@ -31,7 +31,7 @@ class HttpReader(Reader):
         assert self.source.http
         secret_headers(self.source.http)
 
-    def read(self) -> Generator[Rows, None, None]:
+    def read(self) -> Generator[Rows]:
         settings = self.source.http
         assert settings
         text = self.request.with_partition(settings.url, escape_segment)

@@ -22,7 +22,7 @@ _END = object()
 class AssetReader(Reader):
     """The `asset` source."""
 
-    def read(self) -> Generator[Rows, None, None]:
+    def read(self) -> Generator[Rows]:
         if self.request.name not in self.request.upstream:
             raise GraphEtlError(
                 f"{self.request.name} reads the Dagster asset {self.source.asset}, which only Dagster can hand over. "
@@ -40,7 +40,7 @@ class FunctionReader(Reader):
     def header(self) -> None:
         UserFunction(self.request, "python", self.source.location)
 
-    def read(self) -> Generator[Rows, None, None]:
+    def read(self) -> Generator[Rows]:
         function = UserFunction(self.request, "python", self.source.location)
         tables = iter(_tables(function()))
 
@@ -82,7 +82,7 @@ def _arrow(series: pd.Series) -> pa.Array | None:
         return None
     try:
         array = pa.array(series, from_pandas=True)
-    except (pa.ArrowException, TypeError):
+    except pa.ArrowException, TypeError:
         return None
     array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
     return None if isinstance(getattr(array.type, "value_type", array.type), pa.BaseExtensionType) else array

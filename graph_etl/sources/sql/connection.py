@@ -51,7 +51,7 @@ def database_url(owner: Model | Request, name: str) -> sa.URL:
 
     try:
         url = sa.make_url(database.url or variable("url_env"))
-    except (sa.exc.ArgumentError, ValueError):
+    except sa.exc.ArgumentError, ValueError:
         raise owner.error(("databases", name), "the URL must look like postgresql://user@host/database.") from None
     # An @ in a password ends it early, and the rest would show up in errors as a host or a database.
     if url.password is not None and "@" in f"{url.host}{url.database or url.query}":

@@ -11,7 +11,7 @@ import httpx
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.model.sources import Http
+from graph_etl.model.http import Http
 from graph_etl.sources.json_values import DECODER, JSON_ERRORS, describe_json_error, parse_fast
 from graph_etl.sources.limits import MOST_DOCUMENT_BYTES
 from graph_etl.sources.reader import SourceNotFound

@@ -8,7 +8,7 @@ from typing import Any
 import httpx
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.model.sources import Http, Pages
+from graph_etl.model.http import Http, Pages
 from graph_etl.sources.http.client import Api, Reply, secret_headers
 from graph_etl.sources.json_values import ABSENT, lookup, rows_at
 from graph_etl.sources.limits import BATCH_ROWS

@@ -7,7 +7,7 @@ import numpy as np
 
 from graph_etl.model.sharing import same_entities
 from graph_etl.staging import sql
-from graph_etl.staging.fields import EntityFields
+from graph_etl.staging.fields import EntityFields, column_names
 from graph_etl.staging.ledger import Ledger
 from graph_etl.staging.mapped import Mapped
 from graph_etl.staging.mapping_input import MappingInput
@@ -153,6 +153,9 @@ def _merge_mappings(
     # Where only some mappings have a `latest`, its types may differ.
     everything = union(rows if by_latest else rows.with_columns(latest="NULL") for rows in distinct)
     everything = _without_superseded_labels(fields, everything, identity)
+    if any(input.mapping.deleted_when for input in inputs):  # A tombstone that is overruled gives nothing.
+        columns = column_names(fields.values)
+        everything = everything.with_columns(**{name: f"CASE WHEN NOT is_deleted THEN {name} END" for name in columns})
     return workspace.table("merged", everything.group_by(*identity, **aggregates).where("mapping IS NOT NULL"))
 
 

@@ -150,7 +150,7 @@ class Oracle:
         allowed, offers = Allowed.exactly(old), defaultdict(list)
         for claim in claims:
             for name, value in claim.mapping.scope.items():
-                offers[name].append((claim._replace(values={name: value}), name))
+                offers[name].append((claim._replace(values={name: None if claim.is_tombstone else value}), name))
             for name, column in claim.mapping.properties.items():
                 offers[name].append((claim, column))
         unnamed = [each for each in mappings if not each.name]
@@ -286,7 +286,8 @@ def labels(mappings, claims, old):
         for other in (each for each in mappings if each.where and each.asset == mapping.asset):
             if (other.source, other.key) == (mapping.source, mapping.key):
                 allowed |= {name: {None} for name in other.labels}
-    for claim in claims:
+        allowed |= {name: {None} for name in mapping.labels}
+    for claim in (each for each in claims if not each.is_tombstone):
         fixed = [] if is_superseded(claim, mappings, claims) else claim.mapping.labels
         given = [claim.mapping.entry, *fixed, *map(claim.values.get, claim.mapping.label_columns)]
         allowed |= {name: {True} for name in given if name}

@@ -23,6 +23,10 @@ class Claim(NamedTuple):
     latest: int
     position: int  # Of its row in the source, where that is known.
 
+    @property
+    def is_tombstone(self):
+        return bool(self.values.get("gone"))
+
 
 def cursor_of(mapping, row):
     return row["v"] if mapping.source.has_cursor and row["v"] is not None else LOWEST

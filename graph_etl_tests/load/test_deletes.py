@@ -163,3 +163,20 @@ def test_no_mapping_makes_nodes_that_delete_would_take_again(latest_project):
     assert moved(outcomes["P/more"]) == {"read": 2, "updated": 1, "missing_node": 1}
     assert "another entry loads" in outcomes["Q"].first_rejects[0].reason
     assert [outcome.counters for outcome in latest_project.load().values()] == [{}] * 3
+
+
+def test_a_tombstone_that_another_mapping_overrules_gives_nothing(latest_project):
+    model = """
+        sources: {old: {csv: old.csv}, new: {csv: new.csv}}
+        nodes:
+          P:
+            - {source: old, key: id, properties: city, labels: [Old, {column: role}], delete: {when: gone}}
+            - {source: new, key: id, properties: name, delete: {when: gone}}
+    """
+    project = latest_project.write(
+        model, old="id,city,role,gone\n1,Oslo,Guest,false\n", new="id,name,gone\n1,Ann,false\n"
+    )
+    project.load()
+    assert project.snapshot() == [repr((["Guest", "Old", "P"], [("city", "Oslo"), ("id", "1"), ("name", "Ann")]))]
+    project.write(old="id,city,role,gone\n1,Oslo,Guest,true\n").load()
+    assert project.snapshot() == [repr((["P"], [("id", "1"), ("name", "Ann")]))]

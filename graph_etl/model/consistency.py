@@ -33,7 +33,7 @@ def _cycle(model: Model) -> Iterator[Fault]:
     except CycleError as error:
         cycle = error.args[1]
         used = (name for entry in cycle for name in entry.sources if name in model.sources)
-        reader = next((name for name in used if model.sources[name].depends_on), None)
+        reader = next((name for name in used if model.sources[name].upstream_entries), None)
         cause = f"this makes a cycle: {' -> '.join(map(str, cycle))}. Give the mapping that reads the graph a `name`."
         yield Fault(("sources", reader, "depends_on") if reader else (), cause)
 

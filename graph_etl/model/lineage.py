@@ -9,7 +9,7 @@ from graph_etl.model.model import Entry, Model
 
 def read_by(model: Model, source: str) -> list[Entry]:
     """The entries whose part of the graph a source reads."""
-    names = set(model.sources[source].depends_on if source in model.sources else ())
+    names = set(model.sources[source].upstream_entries if source in model.sources else ())
     return [entry for entry in model.entries if names.intersection(entry.known_as)]
 
 

@@ -61,7 +61,7 @@ class Linker:
         known = [*self._names("nodes"), *self._names("relationships"), *self._faulty_labels()]
         known += [name for entry in self.entries for name in entry.known_as]
         known += [f"{at[1]}/{part.name}" for at, part in self._faulty if isinstance(part, Mapping) and part.name]
-        for unknown in (name for name in source.depends_on if name not in known):
+        for unknown in (name for name in source.upstream_entries if source.cypher and name not in known):
             cause = f"{unknown!r} is no label, type or named mapping. {nearest(unknown, known)}"
             self.faults.append(Fault((*place, "depends_on"), cause))
 

@@ -6,13 +6,13 @@ import sys
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, NonNegativeInt, field_validator, model_validator
+from pydantic import AfterValidator, Field, NonNegativeInt, TypeAdapter, field_validator, model_validator
 
 from graph_etl.model.columns import Column
 from graph_etl.model.http import Http
-from graph_etl.model.parts import MAX_SECONDS, Amount, Name, Names, Part, Values, shorthand
+from graph_etl.model.parts import MAX_SECONDS, Amount, Name, Part, Values, listed, shorthand
 from graph_etl.model.slices import PLACEHOLDER, Cursor, Partition
 
 _TABLE_KEYS = ("skip", "footer", "header")
@@ -46,6 +46,28 @@ class Transform(Part):
     """Call the function for each batch of rows, so that the source need not fit in memory."""
 
     main_key = "call"
+
+
+class AssetDependency(Part):
+    """A Dagster asset that must run before a source is read."""
+
+    asset: Name
+    """The asset's key, with / between its parts."""
+
+    @field_validator("asset")
+    @classmethod
+    def _whole_parts(cls, key: str) -> str:
+        if not all(key.split("/")):
+            raise ValueError("give an asset's key with one / between its parts, such as marts/orders.")
+        return key
+
+
+def _dependency(given: Any) -> Any:
+    """Choose the kind of a dependency by its shape, so that a mistake is reported once and not for each kind."""
+    return TypeAdapter(AssetDependency if isinstance(given, dict) else Name).validate_python(given)
+
+
+Dependency = Annotated[Name | AssetDependency, shorthand(_dependency, str | AssetDependency)]
 
 
 class Database(Part):
@@ -99,10 +121,10 @@ class Source(Part):
     """A SQL query."""
     http: Annotated[Http | None, Origin("http.reader:HttpReader")] = None
     """A JSON API."""
-    cypher: Annotated[Name | None, Origin("cypher:CypherReader", ("depends_on",))] = None
+    cypher: Annotated[Name | None, Origin("cypher:CypherReader")] = None
     """A query that reads rows from the graph."""
-    depends_on: Names = ()
-    """What `cypher` reads: labels, types, or Label/name for a named mapping."""
+    depends_on: Annotated[tuple[Dependency, ...], shorthand(listed, Any)] = ()
+    """What must run first: {asset: key}, and for `cypher` also labels, types, or Label/name for a named mapping."""
     python: Annotated[Function | None, Origin("python.frames:FunctionReader")] = None
     """module:function that returns a DataFrame or an Arrow table, or yields them."""
     asset: Annotated[Name | None, Origin("python.frames:AssetReader")] = None
@@ -159,6 +181,16 @@ class Source(Part):
         return [name for name in (self.python, self.transform and self.transform.call) if name]
 
     @property
+    def upstream_entries(self) -> tuple[str, ...]:
+        """The labels, types and named mappings in `depends_on`."""
+        return tuple(name for name in self.depends_on if isinstance(name, str))
+
+    @property
+    def upstream_assets(self) -> tuple[str, ...]:
+        """The keys of the Dagster assets in `depends_on`."""
+        return tuple(item.asset for item in self.depends_on if isinstance(item, AssetDependency))
+
+    @property
     def is_sliced(self) -> bool:
         """Whether a run may read only a part of the source, by partition or cursor."""
         return bool(self.partition or self.cursor)
@@ -204,6 +236,9 @@ class Source(Part):
         others = {key for origin in KINDS.values() for key in origin.keys} - set(KINDS[self.kind].keys)
         if misplaced := self.given(*sorted(others)):
             raise ValueError(f"a `{self.kind}` source takes no `{misplaced[0]}`.")
+        if self.upstream_entries and not self.cypher:
+            wanted = f"{{asset: {self.upstream_entries[0]}}}"
+            raise ValueError(f"only a `cypher` source depends on labels and types. For a Dagster asset, give {wanted}.")
         if self.query and not self.database:
             raise ValueError("`query` needs `database`.")
         if self.table and "." not in self.table:

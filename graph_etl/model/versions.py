@@ -23,13 +23,13 @@ def mapping_version(model: Model, mapping: Mapping, origin: str = "") -> str:
     # Another column's rules can only change what this mapping loads if they make it skip rows.
     is_narrow = mapping.properties is not None and source.on_invalid == "fail" and not source.is_sliced
     columns = {name: column for name, column in source.columns.items() if name in named or not is_narrow}
+    # An upstream asset only orders the runs.
+    effective = source.model_copy(update={"columns": columns, "depends_on": source.upstream_entries})
     database = model.file.databases.get(source.database_name or "")
     files = (module_file(name, model.code_folder) or module_file(name) for name in source.functions)
     parts = [
         mapping.model_dump(mode="json", exclude_defaults=True, exclude={"description", "max_delete"}),
-        source.model_copy(update={"columns": columns}).model_dump(
-            mode="json", exclude_defaults=True, exclude=_WITHOUT_EFFECT
-        ),
+        effective.model_dump(mode="json", exclude_defaults=True, exclude=_WITHOUT_EFFECT),
         origin or (database and (database.url_env or re.sub(r"//.*@|\?.*", "", database.url or ""))),  # No secrets.
         *(digest(file.read_text("latin-1"), 16) if file else None for file in files),
     ]

@@ -8,6 +8,7 @@ from graph_etl.model.parts import Part
 from graph_etl.model.versions import mapping_version
 
 # Every key of release 0.3.0. `minimal` spells out the defaults, which its fingerprint must leave out.
+# Upstream assets came later, and must be left out too.
 MODEL = """
 name: shop
 schedule: 0 3 * * *
@@ -51,7 +52,7 @@ sources:
   days: {parquet: days.parquet, partition: {every: day, start: 2024-01-01, end: 2024-02-01, column: day}}
   wrapped: {json: rows.json, records: data.items}
   book: {excel: book.xlsx, sheet: One}
-  orders: {table: erp.orders, cursor: {column: changed, lag: 10m}}
+  orders: {table: erp.orders, cursor: {column: changed, lag: 10m}, depends_on: {asset: marts/orders}}
   joined: {database: dwh, query: SELECT 1 AS id, cursor: {column: id, lag: 5}}
   numbered:
     http:
@@ -64,7 +65,7 @@ sources:
       retries: 1
   offset: {http: {url: "https://example.com/rows", pages: {offset: from}}}
   linked: {http: {url: "https://example.com/rows", pages: {cursor: after, next: meta.next}}}
-  derived: {cypher: "MATCH (p:Person) RETURN p.id AS id", depends_on: Person}
+  derived: {cypher: "MATCH (p:Person) RETURN p.id AS id", depends_on: [Person, {asset: ranks}]}
   coded: {python: "clean:rows"}
   upstream: {asset: raw/rows}
 nodes:

@@ -48,10 +48,12 @@ class Http(Part):
     """For each secret header, the environment variable that holds its value."""
     pages: Pages | None = None
     """How to get the next page. Without it, a Link header is followed."""
+    check_complete: bool = True
+    """Fail if a reply's link, flag or total says that there are more rows than were read."""
     timeout: Annotated[float, Field(gt=0, le=MAX_SECONDS)] = 60
     """Seconds to wait for the server."""
     retries: NonNegativeInt = 4
-    """How many times to retry after a timeout, a lost connection, or status 429 or 5xx."""
+    """How many times to retry after a timeout, a lost connection, a spent rate limit or status 5xx."""
 
     main_key = "url"
 

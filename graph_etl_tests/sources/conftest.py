@@ -13,7 +13,7 @@ class Handler(BaseHTTPRequestHandler):
         answer = self.server.answer(self)
         status, body, headers = answer if isinstance(answer, tuple) else (200, answer, {})
         body = body if isinstance(body, bytes) else json.dumps(body).encode()
-        self.send_response(status)
+        self.send_response_only(status)
         for name, value in ({"Content-Length": len(body)} | headers).items():
             self.send_header(name, str(value))
         self.end_headers()

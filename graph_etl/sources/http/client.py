@@ -1,26 +1,41 @@
 """Sends requests to a JSON API, with retries. Secrets go only to the API's own host."""
 
-import datetime as dt
 import json
 import logging
 import os
-from email.utils import parsedate_to_datetime
+import time
 from typing import Any, NamedTuple
 
 import httpx
-from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt, wait_random_exponential
+from tenacity import (
+    RetryCallState,
+    Retrying,
+    retry_if_exception_type,
+    stop_after_attempt,
+    wait_exponential,
+    wait_random_exponential,
+)
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.http import Http
+from graph_etl.settings import log
+from graph_etl.sources.http.rate_limits import asked_pause, is_rate_limited
 from graph_etl.sources.json_values import DECODER, JSON_ERRORS, describe_json_error, parse_fast
 from graph_etl.sources.limits import MOST_DOCUMENT_BYTES
 from graph_etl.sources.reader import SourceNotFound
 from graph_etl.sources.urls import redact_message, redact_url
 
 MOST_REDIRECTS = 10
-MOST_WAIT_SECONDS = 900
-_RETRYABLE_STATUSES = (408, 429, 500, 502, 503, 504)
+MOST_WAIT_SECONDS = 3600  # GitHub resets its limit each hour.
+# For a rate limit that names no pause. Airtable needs 30 seconds, and GitHub a minute.
+RATE_LIMIT_SECONDS = 60
+SLOW_PACE_SECONDS = 0.25  # Airtable allows five requests a second.
+ANNOUNCED_SECONDS = 10
+_RETRYABLE_STATUSES = (408, 500, 502, 503, 504)
+_BAD_REQUEST_STATUSES = (400, 416, 422)
+_PAST_THE_END = b"_invalid_page_number"  # WordPress's codes, such as rest_post_invalid_page_number.
 _BACK_OFF = wait_random_exponential(multiplier=0.5, min=0.2, max=30)
+_LONG_BACK_OFF = wait_exponential(RATE_LIMIT_SECONDS, max=MOST_WAIT_SECONDS)
 
 
 class _UrlRedactor(logging.Filter):
@@ -35,11 +50,20 @@ class _UrlRedactor(logging.Filter):
 
 
 class Reply(NamedTuple):
-    """A page: where it was found, its JSON, and the next page that its Link header names."""
+    """A page: where it was found, its JSON, its headers, and the next page that its Link header names."""
 
     url: httpx.URL
     document: Any
+    headers: httpx.Headers
     link: str | None
+
+
+class BadRequest(GraphEtlError):
+    """An API refused a request's parameters. `is_past_end` if the error's code says that there is no such page."""
+
+    def __init__(self, message: str, is_past_end: bool) -> None:
+        super().__init__(message)
+        self.is_past_end = is_past_end
 
 
 class _Retryable(GraphEtlError):
@@ -48,18 +72,29 @@ class _Retryable(GraphEtlError):
         self.wait = wait
 
 
+class _RateLimited(_Retryable):
+    pass
+
+
 class Api:
     """A client for the API whose first page is at `home`."""
 
     def __init__(self, client: httpx.Client, settings: Http, home: httpx.URL) -> None:
         self._client, self._settings, self._home = client, settings, home
         self._secrets = secret_headers(settings)
+        self._is_slowed = False
 
     def get(self, url: httpx.URL) -> Reply:
         """Fetch a page, with retries. Status 404 raises SourceNotFound."""
+        if self._is_slowed:
+            time.sleep(SLOW_PACE_SECONDS)
         attempts = self._settings.retries + 1
         retrying = Retrying(
-            retry=retry_if_exception_type(_Retryable), wait=_wait, stop=stop_after_attempt(attempts), reraise=True
+            retry=retry_if_exception_type(_Retryable),
+            wait=_wait,
+            before_sleep=_announce,
+            stop=stop_after_attempt(attempts),
+            reraise=True,
         )
         logging.getLogger("httpx").addFilter(redactor := _UrlRedactor())
         try:
@@ -78,7 +113,8 @@ class Api:
                 with self._client.stream("GET", url, headers=headers, timeout=self._settings.timeout) as response:
                     if not response.has_redirect_location:
                         self._check_status(response)
-                        return Reply(url, _document(response), response.links.get("next", {}).get("url"))
+                        link = response.links.get("next", {}).get("url")
+                        return Reply(url, _document(response), response.headers, link)
                     url = url.join(response.headers["location"])
             except (httpx.HTTPError, httpx.InvalidURL) as error:
                 message = (
@@ -99,20 +135,26 @@ class Api:
         return (url.host, url.port) == (home.host, home.port) and is_as_safe
 
     def _check_status(self, response: httpx.Response) -> None:
-        status = response.status_code
+        if response.is_success:
+            return
+        status, body = response.status_code, next(response.iter_bytes(4096), b"")
         message = f"{redact_url(str(response.url))} answered {status} {httpx.codes.get_reason_phrase(status)}."
-        wait = _seconds(response.headers.get("retry-after", ""))
-        if status in _RETRYABLE_STATUSES or (status == 403 and wait is not None):
+        wait, is_limited = asked_pause(response.headers), is_rate_limited(response, body)
+        if is_limited or status in _RETRYABLE_STATUSES:
+            message += " Its rate limit is spent." * is_limited
             if (wait or 0) > MOST_WAIT_SECONDS:
                 raise GraphEtlError(f"{message} It asks for a pause of {wait:,.0f} seconds. Run again later.")
-            raise _Retryable(message, wait)
+            # At the same pace, such a limit would be spent again within a few pages.
+            self._is_slowed |= is_limited and wait is None
+            raise (_RateLimited if is_limited else _Retryable)(message, wait)
         if status in (401, 403):
             is_home = self._is_home(response.url)
             raise GraphEtlError(
                 f"{message} " + ("Check `headers_env`." if is_home else "Only the first host gets secrets.")
             )
-        if not response.is_success:
-            raise SourceNotFound(message) if status == 404 else GraphEtlError(message)
+        if status in _BAD_REQUEST_STATUSES:
+            raise BadRequest(message, _PAST_THE_END in body)
+        raise SourceNotFound(message) if status == 404 else GraphEtlError(message)
 
 
 def secret_headers(settings: Http) -> dict[str, str]:
@@ -143,15 +185,14 @@ def _document(response: httpx.Response) -> Any:
         raise GraphEtlError(f"The answer of {origin} {describe_json_error(error)}") from None
 
 
-def _seconds(retry_after: str) -> float | None:
-    try:
-        if retry_after[:1].isdecimal():
-            return float(retry_after)
-        return max(0, (parsedate_to_datetime(retry_after) - dt.datetime.now(dt.UTC)).total_seconds())
-    except ValueError, TypeError:
-        return None
-
-
 def _wait(state: RetryCallState) -> float:
-    asked: float | None = getattr(state.outcome and state.outcome.exception(), "wait", None)
-    return _BACK_OFF(state) if asked is None else asked
+    error = state.outcome and state.outcome.exception()
+    assert isinstance(error, _Retryable)
+    back_off = _LONG_BACK_OFF if isinstance(error, _RateLimited) else _BACK_OFF
+    return back_off(state) if error.wait is None else error.wait
+
+
+def _announce(state: RetryCallState) -> None:
+    """Log a long pause, which would otherwise look like a run that hangs."""
+    if state.upcoming_sleep >= ANNOUNCED_SECONDS and state.outcome:
+        log.warning("%s Asking again in %.0f seconds.", state.outcome.exception(), state.upcoming_sleep)

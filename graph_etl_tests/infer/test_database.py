@@ -225,3 +225,27 @@ def test_no_password_is_written_or_shown(postgres, monkeypatch):
 def test_the_state_of_outputs_becomes_no_label():
     from_sqlite("CREATE TABLE t (id INTEGER PRIMARY KEY); CREATE TABLE _graph_etl_marks (id TEXT PRIMARY KEY)")
     assert list(outcomes()) == ["T"]
+
+
+def test_rows_of_tables_that_inherit_load_once(postgres, monkeypatch):
+    script = b"""
+        CREATE TABLE cities (id int PRIMARY KEY, name text);
+        CREATE TABLE capitals (state text, PRIMARY KEY (id)) INHERITS (cities);
+        CREATE TABLE seats (since int) INHERITS (capitals);
+        CREATE TABLE parks (id int PRIMARY KEY, city_id int REFERENCES cities);
+        CREATE TABLE logs (id int PRIMARY KEY);
+        CREATE TABLE logs_low (CHECK (id < 10)) INHERITS (logs);
+        CREATE TABLE logs_high (CHECK (id >= 10)) INHERITS (logs);
+        INSERT INTO cities VALUES (1, 'Ulm'), (2, 'Bonn');
+        INSERT INTO capitals VALUES (1, 'Mainz', 'RP');
+        INSERT INTO seats VALUES (4, 'Berlin', 'BE', 1990);
+        INSERT INTO parks VALUES (1, 1);
+        INSERT INTO logs_low VALUES (1);
+        INSERT INTO logs_high VALUES (11), (12);
+    """
+    monkeypatch.setenv("PLACES", url := postgres("infer_heirs"))
+    run_script(url, script)
+    run_init("PLACES")
+    assert created() == {"City": 2, "Capital": 1, "Seat": 1, "Park": 1, "Log": 3, "IN_CITY": 1}
+    assert list(kinds("Seat")) == ["id", "name", "state", "since"]
+    assert "logs_low: it is a partition" in comments()

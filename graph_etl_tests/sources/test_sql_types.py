@@ -1,7 +1,8 @@
 """Every column type of each database, read as a table and as a query."""
 
 import pytest
-from sqlalchemy.dialects import mssql
+from sqlalchemy.dialects import mssql, oracle, registry
+from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
 
 from graph_etl.sources.sql.session import reflected_column
 from graph_etl_tests.sources.reading import execute, failure, read
@@ -220,3 +221,35 @@ def test_sql_server_types_as_sqlalchemy_reflects_them():
     ]
     assert [reflected_column("c", theirs).type for theirs, _ in expected] == [ours for _, ours in expected]
     assert [reflected_column("c", each(4)).is_padded for each in (mssql.NCHAR, mssql.NVARCHAR)] == [True, False]
+
+
+def test_oracle_types_as_sqlalchemy_reflects_them():
+    expected = [
+        (oracle.NUMBER(10, 2), "decimal"),
+        (oracle.NUMBER(10, 0), "integer"),
+        (oracle.NUMBER(5, -2), "integer"),
+        (oracle.NUMBER(), None),
+        (oracle.FLOAT(binary_precision=20), "float"),
+        (oracle.BINARY_DOUBLE(), "float"),
+        (oracle.DATE(), "datetime"),
+        (oracle.TIMESTAMP(timezone=True), "datetime"),
+        (oracle.INTERVAL(), None),
+        (oracle.RAW(16), None),
+    ]
+    assert [reflected_column("c", theirs).type for theirs, _ in expected] == [ours for _, ours in expected]
+
+
+class WithOracleNumbers(SQLiteDialect_pysqlite):
+    """SQLite under a driver name that has no session of its own, reflecting NUMBER as Oracle's dialect does."""
+
+    driver, supports_statement_cache = "numbers", True
+    ischema_names = SQLiteDialect_pysqlite.ischema_names | {"NUMBER": oracle.NUMBER}
+
+
+def test_a_type_that_is_both_decimal_and_integer(sqlite_url):
+    registry.register("sqlite.numbers", __name__, "WithOracleNumbers")
+    columns = "id NUMBER, price NUMBER(10,2), round NUMBER(10,2), qty NUMBER(10,0), rate NUMBER"
+    execute(sqlite_url, f"CREATE TABLE t ({columns}); INSERT INTO t VALUES (1, 12.5, 3, 4, 1), (2, 7, 3, 5, 0.5)")
+    found = read({"table": "db.t"}, url=sqlite_url.replace("sqlite:", "sqlite+numbers:"))
+    assert found.rows[0] == {"id": 1, "price": 12.5, "round": 3, "qty": 4, "rate": 1}
+    assert list(found.kinds.values()) == ["integer", "float", "float", "integer", "float"]

@@ -13,8 +13,22 @@ from graph_etl.infer.draft import ModelDraft
 from graph_etl.sources.sql.connection import MARKS_TABLE
 
 Columns = tuple[str, ...]
-_PARTITIONS = """
-    SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace WHERE relispartition
+_Place = tuple[str | None, str]  # A table's schema and name.
+# Each table that inherits, its parent, and whether it only holds a part of that parent's rows. Before PostgreSQL had
+# partitions, they were made of tables that add a CHECK and no column.
+_HEIRS = """
+    SELECT cn.nspname, c.relname, pn.nspname, p.relname, c.relispartition OR (
+        NOT c.relhassubclass
+        AND NOT EXISTS (SELECT FROM pg_inherits other WHERE other.inhrelid = c.oid AND other.inhparent <> p.oid)
+        AND NOT EXISTS (
+            SELECT FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attinhcount = 0
+        )
+        AND EXISTS (SELECT FROM pg_constraint WHERE conrelid = c.oid AND contype = 'c' AND coninhcount = 0)
+    )
+    FROM pg_inherits
+    JOIN pg_class c ON c.oid = inhrelid JOIN pg_namespace cn ON cn.oid = c.relnamespace
+    JOIN pg_class p ON p.oid = inhparent JOIN pg_namespace pn ON pn.oid = p.relnamespace
+    WHERE c.relkind IN ('r', 'p', 'f') ORDER BY 1, 2
 """
 
 
@@ -29,7 +43,10 @@ class ForeignKey:
 
 @dataclass(eq=False)
 class CatalogTable:
-    """A table as the catalog declares it. `schema` is None for the connection's default schema."""
+    """A table as the catalog declares it. `schema` is None for the connection's default schema.
+
+    A table that `has_heirs` is read without the rows of the tables that inherit from it.
+    """
 
     schema: str | None
     name: str
@@ -37,6 +54,7 @@ class CatalogTable:
     primary_key: Columns
     unique: list[Columns]
     foreign_keys: list[ForeignKey] = field(default_factory=list)
+    has_heirs: bool = False
 
     def __str__(self) -> str:
         return qualified(self.schema, self.name)
@@ -47,9 +65,10 @@ class CatalogTable:
         return list(dict.fromkeys(filter(None, [self.primary_key, *self.unique])))
 
     @property
-    def rows(self) -> sa.TableClause:
+    def rows(self) -> sa.FromClause:
         """The table as a SQLAlchemy clause."""
-        return sa.table(self.name, *map(sa.column, self.types), schema=self.schema)
+        table = sa.table(self.name, *map(sa.column, self.types), schema=self.schema)
+        return sa.select(table).with_hint(table, "ONLY", "postgresql").subquery("own") if self.has_heirs else table
 
 
 def qualified(schema: str | None, name: str) -> str:
@@ -60,8 +79,8 @@ def qualified(schema: str | None, name: str) -> str:
 def read_catalog(connection: sa.Connection, chosen: Sequence[str], draft: ModelDraft) -> list[CatalogTable]:
     """The tables of the chosen schemas, or else of all that belong to the database."""
     inspector, is_postgres = sa.inspect(connection), connection.dialect.name == "postgresql"
-    tables: dict[tuple[str | None, str], CatalogTable] = {}
-    declared_keys: dict[tuple[str | None, str], list[ReflectedForeignKeyConstraint]] = {}
+    tables: dict[_Place, CatalogTable] = {}
+    declared_keys: dict[_Place, list[ReflectedForeignKeyConstraint]] = {}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", sa.exc.SAWarning)  # Unknown types and indexes on expressions.
         for schema in _schemas(inspector, chosen):
@@ -70,9 +89,8 @@ def read_catalog(connection: sa.Connection, chosen: Sequence[str], draft: ModelD
             stored = inspector.get_materialized_view_names(schema) if is_postgres else []
             for view in inspector.get_view_names(schema) + stored:
                 draft.leave_out(qualified(schema, view), "it is a view. To load it, name it as a source, with a key")
-    for schema, name in connection.exec_driver_sql(_PARTITIONS) if is_postgres else ():
-        if partition := tables.pop((_own(inspector, schema), name), None):
-            draft.leave_out(str(partition), "it is a partition, whose rows are read through its parent")
+    if is_postgres:
+        _separate_heirs(connection, inspector, tables, draft)
     for place, table in tables.items():
         for key in declared_keys.get(place, ()):
             _link(
@@ -86,6 +104,26 @@ def read_catalog(connection: sa.Connection, chosen: Sequence[str], draft: ModelD
                 draft,
             )
     return list(tables.values())
+
+
+def _separate_heirs(
+    connection: sa.Connection, inspector: sa.Inspector, tables: dict[_Place, CatalogTable], draft: ModelDraft
+) -> None:
+    """Have each row read once, though PostgreSQL shows it in its own table and in all that this inherits from."""
+    heirs: dict[_Place, dict[_Place, bool]] = {}
+    for schema, name, parent_schema, parent, is_partition in connection.exec_driver_sql(_HEIRS):
+        heirs.setdefault((_own(inspector, parent_schema), parent), {})[_own(inspector, schema), name] = is_partition
+    read = dict(tables)
+    for place, children in heirs.items():
+        if place not in read:
+            continue
+        read[place].has_heirs = not all(children.values())
+        for child in children:
+            if read[place].has_heirs and child not in read:
+                why = f"it inherits from {read[place]}, and is not among the tables read"
+                draft.leave_out(qualified(*child), f"{why}. For another schema, add --schema")
+            elif not read[place].has_heirs and tables.pop(child, None):
+                draft.leave_out(qualified(*child), "it is a partition, whose rows are read through its parent")
 
 
 def _own(inspector: sa.Inspector, schema: str | None) -> str | None:

@@ -51,6 +51,8 @@ class RowChecks:
             is_long = sa.func.char_length(sa.cast(value, sa.String)) > FLOAT_DIGITS
             return is_long | (value > sa.literal_column(str(10**FLOAT_DIGITS)))  # So is NaN.
         if isinstance(declared, sa.Date | sa.DateTime):  # PostgreSQL has infinity, and MySQL a day and a month 0.
+            if self._dialect not in ("postgresql", "mysql", "mariadb"):  # Others may not read these literals.
+                return None
             is_near = value.between(sa.literal_column("'1000-01-01'"), sa.literal_column("'9999-01-01'"))
             return ~is_near | (sa.extract("month", value) * sa.extract("day", value) == 0)
         return value.is_not(None)

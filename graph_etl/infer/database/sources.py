@@ -13,12 +13,11 @@ from graph_etl.infer.database.checks import matching
 from graph_etl.infer.draft import DraftItem, ModelDraft, first_sentence
 from graph_etl.infer.names import Namer, source_name
 from graph_etl.sources.reader import probe
+from graph_etl.sources.sql.session import source_type
 from graph_etl.sources.typed import TypedSource
 
 _ORDERED = (sa.String, sa.Integer, sa.Numeric, sa.Float, sa.Boolean, sa.Date, sa.DateTime, sa.Time, sa.Uuid)
 SourceAndAliases = tuple[str, dict[ForeignKey, Columns]]
-# A query's result may not show these types, though its table declares them.
-_DECLARED: list[tuple[Any, str]] = [(sa.Boolean, "boolean"), (sa.DateTime, "datetime"), (sa.Date, "date")]
 
 
 @dataclass(eq=False)
@@ -110,6 +109,7 @@ class SourceDrafter:
         name = self._namer.name(source_name(name))
         remarks = {column: f"as text, since {why}" for column, why in plan.as_text.items()}
         notes = ["The reference does not hold the label's key as it is, so a join looks that up."] * has_joins
+        notes += ["ONLY leaves out the rows of the tables that inherit from this one."] * plan.table.has_heirs
         self._draft.sources[name] = DraftItem(content, notes, remarks)
         return name
 
@@ -136,7 +136,7 @@ class SourceDrafter:
         content: dict[str, Any] = {"table": f"{self._address.name}.{plan.table}"}
         names: dict[ForeignKey, Columns] = {}
         # With a dot in a name, `database.schema.table` cannot say which table it is.
-        if joins or plan.number or plan.cast or "." in f"{plan.table.schema}{plan.table.name}":
+        if joins or plan.number or plan.cast or plan.table.has_heirs or "." in f"{plan.table.schema}{plan.table.name}":
             text, names = query(self._dialect, plan, columns, joins)
             content = {"database": self._address.name, "query": text}
             types = {name: own for name in columns if (own := _own_type(plan.table.types.get(name)))} | types
@@ -147,6 +147,7 @@ class SourceDrafter:
 
 
 def _own_type(declared: Any) -> str | None:
-    if isinstance(declared, sa.Numeric) and declared.scale == 0:
-        return "integer"
-    return next((ours for theirs, ours in _DECLARED if isinstance(declared, theirs)), None)
+    """The type that a table declares, if a query's result may not show it."""
+    ours = source_type(declared)
+    is_whole_decimal = ours == "integer" and isinstance(declared, sa.Numeric)
+    return ours if is_whole_decimal or ours in ("boolean", "date", "datetime") else None

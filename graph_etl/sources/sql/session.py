@@ -12,9 +12,9 @@ from graph_etl.sources.records import transposed
 Fetch = Callable[[int], Sequence[Any]]
 _TYPES: list[tuple[Any, str]] = [
     (sa.Boolean, "boolean"),
-    (sa.Integer, "integer"),
     (sa.Float, "float"),
-    (sa.Numeric, "decimal"),
+    (sa.Numeric, "decimal"),  # Before Integer, since Oracle's NUMBER is both.
+    (sa.Integer, "integer"),
     (sa.DateTime, "datetime"),
     (sa.Date, "date"),
     (sa.Time, "time"),
@@ -39,11 +39,19 @@ def decimal_type(scale: int | None) -> str:
     return "integer" if scale is not None and scale <= 0 else "decimal"
 
 
+def source_type(sql_type: Any) -> str | None:
+    """The source type for a type of any SQLAlchemy dialect, or None if only the values show it."""
+    ours = next((ours for theirs, ours in _TYPES if isinstance(sql_type, theirs)), None)
+    if ours != "decimal":
+        return ours
+    # A bare NUMBER is as usual for an id as for an amount.
+    return None if sql_type.scale is None and isinstance(sql_type, sa.Integer) else decimal_type(sql_type.scale)
+
+
 def reflected_column(name: str, sql_type: Any) -> SqlColumn:
     """A column as SQLAlchemy describes it."""
-    ours = next((ours for theirs, ours in _TYPES if isinstance(sql_type, theirs)), None)
-    ours = decimal_type(sql_type.scale) if ours == "decimal" else ours
-    return SqlColumn(name, ours, is_padded=isinstance(sql_type, sa.CHAR | sa.NCHAR), sql_type=sql_type)
+    is_padded = isinstance(sql_type, sa.CHAR | sa.NCHAR)
+    return SqlColumn(name, source_type(sql_type), is_padded=is_padded, sql_type=sql_type)
 
 
 class Session:

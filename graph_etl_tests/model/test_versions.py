@@ -63,6 +63,7 @@ sources:
       pages: {number: page, start: 2}
       timeout: 5
       retries: 1
+      check_complete: true
   offset: {http: {url: "https://example.com/rows", pages: {offset: from}}}
   linked: {http: {url: "https://example.com/rows", pages: {cursor: after, next: meta.next}}}
   derived: {cypher: "MATCH (p:Person) RETURN p.id AS id", depends_on: [Person, {asset: ranks}]}

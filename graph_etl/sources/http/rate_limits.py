@@ -12,7 +12,7 @@ _EARLIEST_EPOCH = 10**9  # A smaller reset is a number of seconds to wait.
 
 
 def is_rate_limited(response: httpx.Response, body: bytes) -> bool:
-    """Whether a refusal is for too many requests. GitHub and Salesforce say that with 403, as they do a lack of rights."""
+    """Whether a refusal is for too many requests. GitHub and Salesforce say that with 403, as for a lack of rights."""
     if response.status_code == httpx.codes.FORBIDDEN:
         return asked_pause(response.headers) is not None or bool(_SPENT.search(body))
     return response.status_code == httpx.codes.TOO_MANY_REQUESTS

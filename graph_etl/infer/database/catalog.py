@@ -122,7 +122,8 @@ def _separate_heirs(
             if read[place].has_heirs and child not in read:
                 why = f"it inherits from {read[place]}, and is not among the tables read"
                 draft.leave_out(qualified(*child), f"{why}. For another schema, add --schema")
-            elif not read[place].has_heirs and tables.pop(child, None):
+            elif not read[place].has_heirs and child in tables:
+                del tables[child]
                 draft.leave_out(qualified(*child), "it is a partition, whose rows are read through its parent")
 
 

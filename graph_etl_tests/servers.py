@@ -31,9 +31,16 @@ MYSQL = ["mysql-server=9", "mysql-client=9"]
 REDIS = ["redis-server=8"]
 HOST = "127.0.0.1"
 WAIT_SECONDS = 180
-# Java's optimizing compiler costs a third of the start, and pays only in loads larger than a test's.
-# Without it, Java would keep a fifth of the room for compiled code, which a whole test run can fill.
-QUICK_START = {"server.jvm.additional": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m"}
+QUICK_JAVA = [
+    # Java's optimizing compiler costs a third of the start, and pays only in loads larger than a test's.
+    # Without it, Java would keep a fifth of the room for compiled code, which a whole test run can fill.
+    "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m",
+    # The threads of the parallel collector spin while other workers have the cores.
+    "-XX:-UseParallelGC -XX:+UseSerialGC",
+    # The jars' checksums are verified, so their bytecode need not be.
+    "-XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote",
+]
+QUICK_START = {"server.jvm.additional": " ".join(QUICK_JAVA)}
 
 ONLY_VERSION = os.environ.get("GRAPH_ETL_TEST_NEO4J")
 

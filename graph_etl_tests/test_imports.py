@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import graph_etl
-from graph_etl.sources.files.csv import records
+from graph_etl.sources.files.csv_dialect import Dialect
 
 # Other packages may change what they like, so they are imported first.
 SCRIPT = """
@@ -62,7 +62,8 @@ def imported_packages():
 def test_a_long_csv_field_is_read_and_the_limit_is_as_before():
     before = csv.field_size_limit(10)
     try:
-        assert list(records("x" * 11, ",", '"')) == [(["x" * 11], 1)]
+        with Dialect(",", '"').records(["x" * 11]) as records:
+            assert list(records) == [["x" * 11]]
         assert csv.field_size_limit() == 10
     finally:
         csv.field_size_limit(before)

@@ -1,14 +1,15 @@
 """The type and the rules of a source's column."""
 
 import re
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from graph_etl.model.parts import Name, Part, Values
 
 _COUNTS = ("epoch_seconds", "epoch_millis", "excel_days")
+_NUMBER_FORMATS = {"money": ("integer", "float"), "percent": ("float",)}
 ItemType = Literal["string", "integer", "float", "boolean", "date", "time", "datetime", "duration"]
 
 
@@ -18,7 +19,9 @@ class Column(Part):
     type: Literal[ItemType, "point", "bytes", "list"] | None = None
     """CSV columns are strings unless typed; other sources keep their own types."""
     format: str | None = None
-    """A strptime pattern, `epoch_seconds`, `epoch_millis` or `excel_days`."""
+    """A strptime pattern, `epoch_seconds`, `epoch_millis` or `excel_days`; for numbers, `money` or `percent`."""
+    first_year: Annotated[int, Field(ge=1, le=9900)] | None = None
+    """The first of the hundred years that a `format` with %y means; the year itself for a `format` with none."""
     timezone: str | None = None
     """The zone of the values that have no offset, such as Europe/Berlin."""
     separator: str | None = None
@@ -50,6 +53,16 @@ class Column(Part):
         """The type of one value, or of one item of a list."""
         return self.of if self.type == "list" else self.type
 
+    @property
+    def directives(self) -> set[str]:
+        """The letters of the strptime directives in `format`."""
+        return set(re.findall("%(.)", self.format or ""))
+
+    @property
+    def needs_first_year(self) -> bool:
+        """Whether `format` reads dates, but not their century."""
+        return self.item_type in ("date", "datetime") and bool(self.directives) and not self.directives & set("YGcF")
+
     @field_validator("timezone")
     @classmethod
     def _known_zone(cls, zone: str) -> str:
@@ -74,10 +87,15 @@ class Column(Part):
             raise ValueError("`separator` and `of` need `type: list`.")
         if self.separator == "":
             raise ValueError("`separator` may not be empty.")
-        if self.format and self.item_type not in ("date", "time", "datetime"):
-            raise ValueError("`format` needs the type date, time or datetime.")
-        if self.format and "%" not in self.format and self.format not in _COUNTS:
+        if types := _NUMBER_FORMATS.get(self.format or ""):
+            if self.item_type not in types:
+                raise ValueError(f"`format: {self.format}` needs the type {' or '.join(types)}.")
+        elif self.format and self.item_type not in ("date", "time", "datetime"):
+            raise ValueError("`format` needs the type date, time or datetime. A number's is `money` or `percent`.")
+        elif self.format and "%" not in self.format and self.format not in _COUNTS:
             raise ValueError(f"`format` is a strptime pattern such as %d/%m/%Y, or one of {', '.join(_COUNTS)}.")
+        if self.first_year and not self.needs_first_year:
+            raise ValueError("`first_year` needs a date's `format` that has %y, or no year.")
         if "%Z" in (self.format or ""):
             raise ValueError("%Z reads a zone's name and then ignores it. Use %z, or the name as it is and `timezone`.")
         if self.timezone and self.item_type != "datetime":

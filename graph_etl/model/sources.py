@@ -16,7 +16,7 @@ from graph_etl.model.parts import MAX_SECONDS, Amount, Name, Part, Values, liste
 from graph_etl.model.slices import PLACEHOLDER, Cursor, Partition
 
 _TABLE_KEYS = ("skip", "footer", "header")
-_CSV_KEYS = ("separator", "encoding", "quote", *_TABLE_KEYS)
+_CSV_KEYS = ("separator", "encoding", "quote", "escape", "short_rows", *_TABLE_KEYS)
 
 
 @dataclass(frozen=True)
@@ -137,6 +137,10 @@ class Source(Part):
     """The encoding of a file that is not UTF-8 and has no byte order mark."""
     quote: str = Field(default='"', max_length=1)
     """The character around fields; '' for none."""
+    escape: Literal["none", "quotes", "all"] = "none"
+    """What a backslash escapes: `quotes` and itself, or `all` as in PostgreSQL's and MySQL's text format."""
+    short_rows: Literal["invalid", "pad"] = "invalid"
+    """`pad` gives a row that ends early missing values for its other columns."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark, where the values do not show it."""
     skip: NonNegativeInt = 0
@@ -253,6 +257,8 @@ class Source(Part):
             raise ValueError("the column of `row_number` is an integer already. Take it out of `columns`.")
         if self.max_invalid and self.on_invalid != "skip":
             raise ValueError("`max_invalid` needs `on_invalid: skip`.")
+        if self.escape != "none" and "\\" in (self.quote, self.separator):
+            raise ValueError("with `escape`, a backslash cannot be the `quote` or the `separator`.")
         if self.quote == self.separator:
             raise ValueError("`quote` and `separator` are the same character. Change one.")
         return self

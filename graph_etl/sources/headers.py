@@ -1,4 +1,4 @@
-"""Matches a source's column names to the model's, whatever their case and spaces."""
+"""Names a source's columns, and matches those names to the model's, whatever their case and spaces."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -11,7 +11,20 @@ from graph_etl.model.faults import Fault
 from graph_etl.sources.limits import check_columns
 from graph_etl.sources.reader import DuplicateColumn, Request, Rows
 
-SEARCHED_RECORDS = 100
+
+def column_names(header: Sequence[str]) -> list[str]:
+    """The names that a model knows a header's columns by: trimmed, and numbered where the header has none.
+
+    >>> column_names(["", " name "]), column_names(["", "column_1"])
+    (['column_1', 'name'], ['column_1_', 'column_1'])
+    """
+    names, taken = [], set(map(fold_name, header))
+    for number, given in enumerate(header, 1):
+        name = given.strip() or f"column_{number}"
+        while not given.strip() and name in taken:
+            name += "_"
+        names.append(name)
+    return names
 
 
 def fold_name(name: str) -> str:
@@ -37,11 +50,6 @@ def match_columns(header: Sequence[str], wanted: Iterable[str]) -> dict[str, str
     return found
 
 
-def header_rank(fields: Sequence[str], wanted: Iterable[str], width: int) -> tuple[int, bool]:
-    """Rank a record as the header of a table of this width. A title ranks low, since it fills few fields."""
-    return len(match_columns(fields, wanted)), sum(1 for field in fields if field.strip()) * 2 > width
-
-
 def split_needed(request: Request, header: Sequence[str]) -> tuple[list[str], list[str]]:
     """Split a header into the columns to read and the rest. If one is missing, all are read for the error's hint."""
     found = match_columns(header, request.columns)
@@ -53,7 +61,8 @@ def split_needed(request: Request, header: Sequence[str]) -> tuple[list[str], li
 
 def missing_columns(request: Request, header: Sequence[str], origin: str | None = None) -> list[Fault]:
     """A fault for each place where the model names a column that the header lacks."""
-    found, known = match_columns(header, request.columns), [name.strip() for name in header]
+    known = column_names(header)
+    found = match_columns(known, request.columns)
     return [
         Fault(place, f"{origin or request.name} has no column {name!r}. {nearest(name, known)}")
         for place, name in request.column_uses
@@ -61,17 +70,19 @@ def missing_columns(request: Request, header: Sequence[str], origin: str | None 
     ]
 
 
-def normalize_header(rows: Rows) -> Rows:
-    """Trim the column names, name the unnamed columns that have values, and merge duplicate columns."""
+def normalize_header(rows: Rows, wanted: Iterable[str]) -> Rows:
+    """Name the columns, and merge duplicate ones. Empty columns without a name at the right edge are only padding."""
     check_columns(rows.table.num_columns, rows.origin)
+    header = rows.table.column_names
+    names, last = column_names(header), max((n for n, given in enumerate(header) if given.strip()), default=-1)
+    used = set(match_columns(names[last + 1 :], wanted).values())
     columns: dict[str, pa.ChunkedArray] = {}
     types: dict[str, str] = {}
-    for number, (given, values) in enumerate(zip(rows.table.column_names, rows.table.columns, strict=True), 1):
-        if not given.strip() and values.null_count == len(values):
+    for position, (given, name, values) in enumerate(zip(header, names, rows.table.columns, strict=True)):
+        if position > last and name not in used and values.null_count == len(values):
             continue
-        name = given.strip() or f"column_{number}"
-        if given.strip() and given in rows.types:
-            types.setdefault(name, rows.types[given])
+        if kind := rows.types.get(given if given.strip() else name):
+            types.setdefault(name, kind)
         first = columns.setdefault(name, values)
         if first is not values and (row := _first_difference(first, values)) is not None:
             raise DuplicateColumn(
@@ -107,5 +118,4 @@ def without_blank_rows(rows: Rows) -> Rows:
         candidates = candidates.filter(blank.combine_chunks())
         if not len(candidates):
             return rows
-    keep = pc.invert(pc.is_in(pa.arange(0, len(rows.lines)), candidates))
-    return replace(rows, table=rows.table.filter(keep), lines=rows.lines.filter(keep))
+    return rows.where(pc.invert(pc.is_in(pa.arange(0, len(rows.lines)), candidates)))

@@ -1,6 +1,8 @@
 """Parses JSON text, and finds the rows within a document."""
 
 import json
+import math
+import re
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,25 @@ from graph_etl.sources.records import TOO_DEEP, levels
 
 ABSENT: Any = object()
 JSON_ERRORS = (ValueError, RecursionError)
+# The end of a number whose exponent has three digits. Two patterns that start with a letter are faster than one.
+_LARGE_EXPONENTS = [re.compile(letter + r"\+?\d{3,}\s*[,\]}]") for letter in "eE"]
+
+
+class _TooLarge(float):
+    """A number beyond every float. It is typed from its text, which makes its row invalid."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _float(text: str) -> float:
+    if not math.isinf(number := float(text)):
+        return number
+    large = _TooLarge(text)
+    large.text = text
+    return large
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -22,18 +43,21 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 # Python and pandas write NaN for a missing number.
 DECODER = json.JSONDecoder(
-    object_pairs_hook=_object, parse_constant=lambda word: None if word == "NaN" else float(word)
+    object_pairs_hook=_object, parse_float=_float, parse_constant=lambda word: None if word == "NaN" else float(word)
 )
 
 
 def parse_fast(texts: list[str]) -> list[Any]:
-    """Parse texts three times as fast as `DECODER`. Gives [] if any is invalid or may repeat a key."""
+    """Parse texts three times as fast as `DECODER`. Gives [] if any is invalid, may repeat a key or overflow."""
+    joined = "".join(texts)
+    if any(pattern.search(joined) for pattern in _LARGE_EXPONENTS):
+        return []
     try:
         values = [from_json(text, allow_inf_nan=False, cache_strings="keys") for text in texts]
     except ValueError, TypeError:
         return []
     # This parser keeps the last of two equal keys. No key was lost if there are as many as the text can hold.
-    unseen = _most_keys("".join(texts))
+    unseen = _most_keys(joined)
     for nested in levels(values):
         unseen -= sum(len(value) for value in nested if type(value) is dict)
         if not unseen:

@@ -3,7 +3,7 @@
 import datetime as dt
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Literal, NamedTuple, Self
@@ -21,7 +21,7 @@ from graph_etl.sources.limits import FIRST_BATCH_ROWS, batch_rows
 # For each column: its inferred type, and its decimal mark or whether `day` or `month` comes first.
 # Either is '' where nothing had to be inferred.
 Spellings = dict[str, tuple[str, str]]
-FaultCode = Literal["bad_value", "malformed_row", "error_cell", "uncalculated_formula", "no_partition"]
+FaultCode = Literal["bad_value", "malformed_row", "short_row", "error_cell", "uncalculated_formula", "no_partition"]
 
 
 class RowFault(NamedTuple):
@@ -63,6 +63,10 @@ class Rows:
     # The types that columns take unless the model gives one, where values may arrive as another, as in SQLite.
     default_types: Mapping[str, str] = field(default_factory=dict)
 
+    def where(self, keep: pa.Array) -> Self:
+        """The batch with only the valid rows that a mask selects."""
+        return replace(self, table=self.table.filter(keep), lines=self.lines.filter(keep))
+
 
 @dataclass(frozen=True)
 class ReadResult:
@@ -72,7 +76,8 @@ class ReadResult:
     unread_columns: Sequence[str] = ()  # Columns that the source has and the request did not need.
     unpartitioned: int = 0  # Rows in no partition that were counted but not read.
     is_bounded: bool = False  # Whether rows outside the request's bounds were left out.
-    suggests_decimal_comma: bool = False  # Whether a file's separator suggests that 1.234 may mean 1234.
+    suggests_decimal_comma: bool = False  # Whether the separator or any column suggests that 1.234 may mean 1234.
+    passed_over: Sequence[str] = ()  # A sentence for each kind of line that was not read as a row, such as a title.
 
 
 class SourceNotFound(GraphEtlError):
@@ -85,6 +90,14 @@ class EmptyFile(GraphEtlError):
 
 class WrongEncoding(GraphEtlError):
     """A file is not text in the source's `encoding`."""
+
+
+class UnclearLayout(GraphEtlError):
+    """A file could be read in two ways. `settings` are the source's keys for the likelier way."""
+
+    def __init__(self, cause: str, fix: str, **settings: Any) -> None:
+        super().__init__(f"{cause} {fix}")
+        self.cause, self.settings = cause, settings
 
 
 class DuplicateColumn(GraphEtlError):
@@ -201,7 +214,7 @@ class Reader(ABC):
         self.request, self.source = request, request.source
 
     def header(self) -> list[str] | None:
-        """The column names, if they can be had without reading the rows."""
+        """The column names as `headers.column_names` gives them, if they can be had without reading the rows."""
         return None
 
     @abstractmethod

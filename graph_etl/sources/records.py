@@ -1,8 +1,10 @@
 """Builds batches from Python objects, as JSON, workbooks, drivers and DataFrames give them."""
 
 import datetime as dt
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
 from itertools import chain, islice, repeat
 from typing import Any
 
@@ -44,7 +46,7 @@ def from_columns(source: Source, origin: str, names: list[str], columns: list[An
         if classes & {dict, list} and _is_too_deep(values):
             row = next(row for row, value in enumerate(values) if _is_too_deep([value]))
             raise GraphEtlError(f"{origin}:{lines[row]}: {name} {TOO_DEEP}")
-        if str in classes and classes & {float, dt.date, dt.datetime} and name in declared:
+        if str in classes and classes & {int, float, dt.date, dt.datetime} and name in declared:
             values = [_spelled_like_text(value, declared[name], source.decimal or ".") for value in values]
             classes = set(map(type, values))
         try:
@@ -69,7 +71,15 @@ def _is_too_deep(values: Sequence[Any]) -> bool:
 
 def _spelled_like_text(value: Any, column: Column, mark: str) -> Any:
     """Spell a number or date that stands among text so that the column's `decimal` or `format` reads it right."""
-    if isinstance(value, float) and column.type in ("integer", "float"):
-        text = text_of(value)
-        return (text + "0" if re.match(AMBIGUOUS_MARK.format(mark="."), text) else text).replace(".", mark)
-    return value.strftime(column.format) if isinstance(value, dt.date) and "%" in (column.format or "") else value  # type: ignore[arg-type]
+    is_number = type(value) is int or (isinstance(value, float) and math.isfinite(value))
+    if is_number and column.type in ("integer", "float"):
+        is_percent = column.format == "percent"
+        text = f"{Decimal(str(value)).scaleb(2 * is_percent):f}" if column.format else text_of(value)
+        text += "0" * bool(re.match(AMBIGUOUS_MARK.format(mark="."), text))
+        return text.replace(".", mark) + "%" * is_percent
+    if isinstance(value, dt.date) and column.format and "%" in column.format:
+        # A year that the format cannot spell stays as it is, and is invalid, rather than move to another century.
+        years = 100 if column.directives & set("yxD") else 1
+        if not column.first_year or 0 <= value.year - column.first_year < years:
+            return value.strftime(column.format)
+    return value

@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.columns import Column
 from graph_etl.model.faults import Fault, ModelError
-from graph_etl.sources.column import SourceColumn
+from graph_etl.settings import log
+from graph_etl.sources.column import SourceColumn, century_faults
 from graph_etl.sources.headers import fold_name, match_columns, missing_columns, normalize_header, rename_to_model
 from graph_etl.sources.limits import MOST_FIELD_BYTES, check_columns
 from graph_etl.sources.reader import (
@@ -78,6 +79,8 @@ class TypedSource:
 
     def batches(self, advance: Callable[[int], None] = lambda _: None) -> Iterator[TypedRows]:
         """Yield at least one batch. `advance` is called with the number of rows as they are read."""
+        if faults := century_faults(self.request):
+            raise ModelError(self.request.locator, faults)
         with tempfile.SpooledTemporaryFile(SPOOL_BYTES) as spool:
             count = 0
             for rows in self._read():
@@ -85,6 +88,8 @@ class TypedSource:
                 advance(len(rows.lines))
                 count += len(rows.lines)
             self._add_unseen(rows.default_types, has_rows=count > 0)
+            if any(column.shows_decimal_comma for column in self._columns.values()):
+                self.result = replace(self.result, suggests_decimal_comma=True)
             for column in self._columns.values():
                 column.settle(suggests_decimal_comma=self.result.suggests_decimal_comma)
             end = spool.tell()
@@ -110,13 +115,15 @@ class TypedSource:
         result = (yield from reader.read()) or ReadResult()
         is_suggested = result.suggests_decimal_comma or self.result.suggests_decimal_comma
         self.result = replace(result, suggests_decimal_comma=is_suggested)
+        for sentence in result.passed_over:
+            log.info("%s", sentence)
 
     def _transformed(self, reader: Reader, batches: Iterator[Rows]) -> Iterator[Rows]:
         self.dropped += yield from resolve_name(TRANSFORMER)(reader).apply(batches)
 
     def _normalized(self, rows: Rows) -> Rows:
         """Bring a batch into the forms of `values/source_types.py`, with the source type of every column."""
-        rows, arrays, types = normalize_header(rows), {}, {}
+        rows, arrays, types = normalize_header(rows, self.request.columns), {}, {}
         for name in rows.table.column_names:
             array = rows.table[name].combine_chunks()
             array, types[name] = (array, rows.types[name]) if name in rows.types else from_arrow(array)

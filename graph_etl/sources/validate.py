@@ -10,6 +10,7 @@ from graph_etl.model.faults import Fault, ModelError
 from graph_etl.model.lineage import select
 from graph_etl.model.model import Model
 from graph_etl.model.parse import parse_model
+from graph_etl.sources.column import century_faults
 from graph_etl.sources.headers import missing_columns
 from graph_etl.sources.python.user_code import UserFunction
 from graph_etl.sources.reader import Request, SourceNotFound, open_reader
@@ -27,6 +28,7 @@ def validate_model(path: Path, data: Path | None = None, loading: Sequence[str] 
         names = dict.fromkeys(name for entry in select(model, loading) for name in entry.sources)
     unreadable = []
     for request in (Request.of(model, name) for name in names):
+        faults += century_faults(request)
         try:
             header = _header(request)
             if request.source.transform:  # The model names the columns that the transform returns.

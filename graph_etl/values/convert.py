@@ -1,6 +1,5 @@
 """Converts a column of a batch to one type, with the cause for each value that does not fit."""
 
-import json
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graph_etl.values import numbers, temporals
+from graph_etl.values.lists import split_items
 from graph_etl.values.numbers import NumberParser
-from graph_etl.values.source_types import LONE_SURROGATE, SURROGATE, as_text, text_of, with_items
+from graph_etl.values.source_types import as_text, with_items
 from graph_etl.values.temporals import TemporalParser, parse_duration
 from graph_etl.values.types import ValueType
 
@@ -91,7 +91,7 @@ class Converter:
         is_plain = not (temporal_parser.format or temporal_parser.timezone)
         parsers: dict[str, Any] = {
             "integer": (number_parser.integer, numbers.plain_integers),
-            "float": (number_parser.float, numbers.plain_floats if number_parser.mark == "." else None),
+            "float": (number_parser.float, numbers.plain_floats if number_parser == NumberParser() else None),
             "decimal": (numbers.exact_float, numbers.short_decimals),
             "boolean": (numbers.boolean, None),
             "date": (temporal_parser.date, temporals.iso_dates if is_plain else None),
@@ -120,18 +120,10 @@ class Converter:
     def _items(self, text: str) -> list[str] | None:
         if not text.strip():
             return None
-        if self.separator:
-            return [item.strip() for item in text.split(self.separator) if item.strip()]
-        try:
-            items = json.loads(text, parse_float=str)
-        except ValueError, RecursionError:
-            items = None
-        if not isinstance(items, list):
-            raise ValueError("is not a JSON array. Give the column a `separator`.")
-        texts = [text_of(item).strip() for item in items if item is not None]
-        if SURROGATE.search("".join(texts)):
-            raise ValueError(LONE_SURROGATE)
-        return list(filter(None, texts))
+        items = split_items(text, self.separator)
+        if self.type != "list:string" and not all(items):  # The place of a number or a date often has a meaning.
+            raise ValueError("has an empty item, which a list cannot store. Without it the later items would shift.")
+        return list(filter(None, items))
 
 
 def map_distinct(array: pa.Array, parse: Callable[[Any], Any], arrow: pa.DataType) -> Converted:

@@ -27,13 +27,24 @@ _NUMBERS = {
     )
     for mark, other in (".,", ",.")
 }
+# These two patterns are read by both Python and Arrow.
+CURRENCY = r"[A-Z]{0,3}[$¢-¥֏؋৳฿₠-⃀﷼円元￥]|[A-Z]{3}|kr\.?|zł|Kč|S?Fr\.|Ft|lei|Rs\.?|Rp|RM"
+AROUND_DIGITS = rf"{CURRENCY}|[%()+−-]"  # noqa: RUF001
+_AMOUNT = re.compile(
+    rf"(?P<before>[-+(]?)\s*(?P<currency>{CURRENCY})?\s*(?P<inner>[-+(]?)\s*"
+    rf"(?P<number>[.,]?\d(?:[\d.,'’\s]*\d)?|-)(?:[.,]--?)?"  # noqa: RUF001
+    rf"\s*(?P<after>[-)]?)\s*(?(currency)|(?:{CURRENCY})?)(?P<last>\)?)"
+)
+_SIGNS = {"": "", "+": "", "-": "-", "()": "-"}
+_PERCENTAGE = re.compile(r"([-+\u2212]?[\d.,'’\s]*\d)\s*%|0")  # noqa: RUF001
 
 
 @dataclass(frozen=True)
 class NumberParser:
-    """Parses the numbers of a column that has this decimal mark."""
+    """Parses the numbers of a column that has this decimal mark, and the `format` money, percent or none."""
 
     mark: str = "."
+    format: str | None = None
 
     def integer(self, text: str) -> int:
         """Parse a 64-bit integer. An exponent is invalid, since that is how spreadsheets ruin long ids."""
@@ -55,10 +66,40 @@ class NumberParser:
         return number
 
     def _parts(self, text: str, wanted: str) -> tuple[str, str, str]:
-        match = _NUMBERS[self.mark].fullmatch(text.replace("\u2212", "-"))
+        text = text.replace("\u2212", "-")
+        number = _amount(text) if self.format == "money" else text
+        if self.format == "percent":
+            if not (percentage := _PERCENTAGE.fullmatch(text)):
+                raise ValueError("is not a percentage like 12%. Correct it, or list it under `nulls`.")
+            number = f"{percentage[1] or 0}e-2"
+        match = _NUMBERS[self.mark].fullmatch(number or "")
         if not match or not (match[2] or match[3]):
+            if not self.format and (fitting := number_format(text)):
+                settings = "`type: float` and " * (fitting == "percent") + f"`format: {fitting}`"
+                raise ValueError(f"is not {wanted} as it stands. Give the column {settings}.")
             raise ValueError(f"is not {wanted}. Correct it, or list it under `nulls` if it means missing.")
         return match[1] + (re.sub(r"\D", "", match[2]) or "0"), match[3] or "", match[4] or ""
+
+
+def number_format(text: str) -> str | None:
+    """The `format` that a number needs for its currency, parentheses or percent sign, if it has any.
+
+    >>> [number_format(text) for text in ("($30.00)", "12 %", "-12", "n/a")]
+    ['money', 'percent', None, None]
+    """
+    if "%" in text:
+        return "percent" if _PERCENTAGE.fullmatch(text) else None
+    return "money" if _amount(text) not in (None, text.lstrip("+")) else None
+
+
+def _amount(text: str) -> str | None:
+    """An amount of money as a signed number. Accountants write a loss in parentheses, and zero as $ -."""
+    if not (match := _AMOUNT.fullmatch(text)):
+        return None
+    sign = _SIGNS.get("".join(match.group("before", "inner", "after", "last")))
+    if match["number"] == "-":
+        return "0" if sign == "" and text != "-" else None
+    return None if sign is None else sign + match["number"]
 
 
 def exact_float(text: str) -> float:

@@ -7,10 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.values.numbers import AMBIGUOUS_MARK, DECIMAL_MARK_PROOF, holds_any
+from graph_etl.values.numbers import AMBIGUOUS_MARK, AROUND_DIGITS, CURRENCY, DECIMAL_MARK_PROOF, holds_any
 from graph_etl.values.temporals import DAY_AND_MONTH, shapes
 
 Locate = Callable[[int], str]
+SAMPLED_VALUES = 1000
+_WITH_DECIMAL_COMMA = r"^ *[-+]?(?:\d+|\d{1,3}(?:\.\d{3})+)(?:,\d+)? *[%€]?$"
 
 
 @dataclass
@@ -23,6 +25,17 @@ class SpellingEvidence:
     settled: str = ""
     proofs: dict[str, tuple[str, str]] = field(default_factory=dict)
     doubts: dict[str, tuple[str, str]] = field(default_factory=dict)
+    currencies: dict[str, tuple[str, str]] = field(default_factory=dict)
+
+    def weigh_currencies(self, texts: pa.Array, locate: Locate, column: str) -> None:
+        """Raise if amounts have different currencies, which their numbers would no longer show."""
+        currencies = pc.extract_regex(texts, rf"^[^\pL\d]*?(?:\d[^\pL]*?)??(?P<currency>{CURRENCY})[^\pL]*$").flatten()[
+            0
+        ]
+        currencies = pc.if_else(pc.match_substring_regex(texts, r"\d"), currencies, None)
+        for currency in pc.unique(currencies).drop_null().to_pylist()[:2]:
+            _note(self.currencies, currency, pc.equal(currencies, currency), texts, locate)
+        _check_agreement(self.currencies, column, "Split the currency from the amount with a `transform`.")
 
     def weigh_numbers(self, texts: pa.Array, locate: Locate, *, are_whole: bool) -> None:
         """Note what these values show of the decimal mark."""
@@ -64,13 +77,30 @@ class SpellingEvidence:
         return self._only(column, "could have the day or the month first", fix)
 
     def _only(self, column: str, doubt: str, fix: str) -> str:
-        if len(self.proofs) > 1:
-            (place, value), (other_place, other) = self.proofs.values()
-            raise GraphEtlError(f"{place}: {column} has {value!r} here, but {other!r} at {other_place}. {fix}")
+        _check_agreement(self.proofs, column, fix)
         if self.doubts and not self.proofs and not self.settled:
             place, value = next(iter(self.doubts.values()))
             raise GraphEtlError(f"{place}: {column} {value!r} {doubt}, and no other row tells. {fix}")
         return next(iter(self.proofs), self.settled)
+
+
+def bare_numbers(texts: pa.Array) -> pa.Array:
+    """Amounts or percentages without their signs and symbols, to be weighed as numbers."""
+    return pc.replace_substring_regex(texts, rf"[.,]-+|{AROUND_DIGITS}", "")
+
+
+def has_decimal_commas(texts: pa.Array) -> bool:
+    """Whether a column's first values are all numbers, and one such as 54,5 is among them."""
+    sample = pa.concat_arrays([texts[:SAMPLED_VALUES]])  # A slice shares the buffers of its whole.
+    if not holds_any(sample, b",") or not pc.all(pc.match_substring_regex(sample, _WITH_DECIMAL_COMMA)).as_py():
+        return False
+    return bool(pc.any(pc.match_substring_regex(sample, r",(?:\d\d?|\d{4,})\b")).as_py())
+
+
+def _check_agreement(found: dict[str, tuple[str, str]], column: str, fix: str) -> None:
+    if len(found) > 1:
+        (place, value), (other_place, other), *_ = found.values()
+        raise GraphEtlError(f"{place}: {column} has {value!r} here, but {other!r} at {other_place}. {fix}")
 
 
 def _note(found: dict[str, tuple[str, str]], spelling: str, mask: pa.Array, texts: pa.Array, locate: Locate) -> None:

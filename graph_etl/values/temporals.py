@@ -34,6 +34,8 @@ _TIME = re.compile(
     r"(?P<zone>\[[\w/+-]+\])?",
     re.IGNORECASE | re.ASCII,
 )
+# A zone's name after a time, such as EST, (CET) or Europe/Berlin.
+_ZONE_NAME = re.compile(r"(?i:(?<=[\dm.])) \(?(?![AP]M$|UTC$|GMT$)([A-Z]{2,5}|[A-Z][a-z]+(?:/[\w+-]+)+)\)?$")
 _WIDEST_OFFSET = dt.timedelta(hours=18)
 _NO_SUCH_OFFSET = "has an offset that no zone has. They run from -18:00 to +18:00."
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
@@ -58,6 +60,7 @@ class TemporalParser:
     format: str | None = None
     timezone: str | None = None
     day_first: bool | None = None
+    first_year: int | None = None
 
     def date(self, text: str) -> str:
         """Parse a date. Without a `format`, a time other than midnight is invalid."""
@@ -73,12 +76,41 @@ class TemporalParser:
 
     def datetime(self, text: str) -> str:
         """Parse a datetime. The result is zoned if the text has an offset or the column has a `timezone`."""
-        moment, nanoseconds = self._moment(text, "datetime")
-        if self.timezone and not moment.tzinfo:
+        named = _ZONE_NAME.search(text) if not self.format else None
+        moment, nanoseconds = self._moment(text[: named.start()] if named else text, "datetime")
+        if named and not moment.tzinfo:
+            moment = self._in_named_zone(moment, named[1])
+        elif self.timezone and not moment.tzinfo:
             moment = moment.replace(tzinfo=ZoneInfo(self.timezone))
             if moment.utcoffset() != moment.replace(fold=1).utcoffset():
                 raise ValueError(f"is skipped or repeated by a clock change in {self.timezone}. Add its offset.")
         return _iso(moment, nanoseconds) + _zone_name(text, moment)
+
+    def _in_named_zone(self, moment: dt.datetime, name: str) -> dt.datetime:
+        """Place a time whose zone is only named. Many zones share a name such as CST, so `timezone` must agree."""
+        if not self.timezone:
+            raise ValueError(
+                f"has the zone's name {name} and no offset. Give the column the `timezone` that it stands for, such as "
+                "America/New_York for EST and EDT, or write the offset."
+            )
+        for fold in (0, 1):
+            zoned = moment.replace(tzinfo=ZoneInfo(self.timezone), fold=fold)
+            if zoned.tzname() == name or (
+                name == self.timezone and zoned.utcoffset() == zoned.replace(fold=1).utcoffset()
+            ):
+                return zoned
+        raise ValueError(
+            f"has the zone's name {name}, which does not fit {self.timezone} at that time. Write the offset."
+        )
+
+    def _by_pattern(self, text: str, pattern: str) -> dt.datetime:
+        """Parse by a strptime pattern, in the years that `first_year` says if the pattern has no century."""
+        if not self.first_year:
+            return dt.datetime.strptime(text, pattern)
+        if not set(re.findall("%(.)", pattern)) & set("yxD"):
+            return dt.datetime.strptime(f"{self.first_year:04} {text}", f"%Y {pattern}")
+        moment = dt.datetime.strptime(text, pattern)
+        return moment.replace(year=self.first_year + (moment.year - self.first_year) % 100)
 
     def _moment(self, text: str, wanted: str) -> tuple[dt.datetime, int]:
         if self.format in ("epoch_seconds", "epoch_millis"):
@@ -87,13 +119,15 @@ class TemporalParser:
             return _from_excel(text)
         if self.format:
             try:
-                moment = dt.datetime.strptime(text, self.format)
+                moment = self._by_pattern(text, self.format)
             except ValueError, re.error:
                 raise ValueError(f"does not fit the format {self.format}.") from None
             if abs(offset := moment.utcoffset() or dt.timedelta()) > _WIDEST_OFFSET or offset.microseconds:
                 raise ValueError(_NO_SUCH_OFFSET)
             return moment.replace(microsecond=0), moment.microsecond * 1000
         match = next(filter(None, (pattern.fullmatch(text) for pattern in _DATES)), None)
+        if not match and re.match(r"\d\d?([/.-])(\d\d?|[A-Za-z]{3})\1\d\d\b", text):
+            raise ValueError("has a year of two digits. Give the column a `format` with %y, and `first_year`.")
         if not match:
             raise ValueError(
                 f"is not a {wanted} in a known spelling. Give the column a `format`, or list the value under `nulls`."
@@ -190,6 +224,8 @@ def _with_time(day: dt.date, text: str) -> tuple[dt.datetime, int]:
     match = _TIME.fullmatch(text.replace("\u202f", " "))
     if not match and re.search(r":\d\d[.,]\d{9}0*[1-9]", text):
         raise ValueError("has over nine decimals, and Neo4j keeps nine. Round it, or use the type `string`.")
+    if not match and (named := _ZONE_NAME.search(text)):
+        raise ValueError(f"has the zone's name {named[1]}. Write its offset in its place, such as -05:00.")
     zone = _zone(match) if match else None
     try:
         if not match or (match["half"] and not 1 <= int(match["hour"]) <= 12):

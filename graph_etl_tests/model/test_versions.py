@@ -21,6 +21,8 @@ sources:
     csv: minimal.csv
     quote: '"'
     skip: 0
+    escape: none
+    short_rows: invalid
     nulls: []
     empty_strings: "null"
     on_invalid: fail
@@ -187,5 +189,6 @@ def test_the_pinned_models_use_every_key(tmp_path):
     }
     given = {key for loaded in load_models(tmp_path) for key in keys_given(loaded.file)}
     internal = {("output", outputs.OutputMapping), ("resolved_keys", slices.ResolvedPartition)}
-    # `replace` is newer than these fingerprints, and is no part of any.
-    assert declared - given == internal | {("replace", outputs.Output), ("replace", model.Export)}
+    # These keys are newer than the fingerprints, and are no part of any.
+    newer = {("replace", outputs.Output), ("replace", model.Export), ("first_year", columns.Column)}
+    assert declared - given == internal | newer

@@ -26,7 +26,7 @@ CASES = [
     ("boolean", {"YES": True, "f": False, "0": False, "2": INVALID}),
     ("date", {"2024/4/3": "2024-04-03", "3 Apr 2024": "2024-04-03", "April 3rd, 2024": "2024-04-03"}),
     ("date", {"2024-04-03 00:00:00.000": "2024-04-03", "2024-04-03 10:00": INVALID, "01/02/03": INVALID}),
-    ({"type": "date", "format": "%d.%m.%y"}, {"01.02.03": "2003-02-01", "2003-02-01": INVALID}),
+    ({"type": "date", "format": "%d.%m.%y", "first_year": 2000}, {"01.02.03": "2003-02-01", "2003-02-01": INVALID}),
     ({"type": "date", "format": "excel_days"}, {"45291": "2023-12-31", "5": INVALID}),
     ({"type": "datetime", "format": "epoch_millis"}, {"-1": "1969-12-31T23:59:59.999Z", "x": INVALID}),
     ("time", {"2:30 pm": "14:30:00", "12:00 AM": "00:00:00", "24:00": INVALID}),
@@ -163,5 +163,5 @@ def test_a_fault_has_a_code_and_a_column_even_where_one_name_starts_another():
     invalid = [row for batch in batches for row in batch.invalid.values()]
     assert {row.line: [(fault.code, fault.column) for fault in row.faults] for row in invalid} == {
         2: [("bad_value", "n"), ("bad_value", "n 'x'")],
-        3: [("malformed_row", None)],
+        3: [("short_row", None)],
     }

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from graph_etl.sources.files import excel as excel_files
 from graph_etl.sources.files import json as json_files
+from graph_etl.sources.files import xlsx
 from graph_etl_tests.sources.reading import failure, read, read_file
 
 BIG = 2**53 + 1
@@ -80,10 +80,37 @@ def test_json_is_exact_wherever_a_block_ends(form, block, monkeypatch):
     assert [line for _, line in found.places] == lines
 
 
-def test_a_json_number_beyond_every_float_is_infinity_as_sqlite_writes_it():
-    content = '{"id": 1, "n": 9.0e+999}\n{"id": 2, "n": -1e999}'
-    assert read_file(content, "t.json").column("n") == [math.inf, -math.inf]
-    assert list(read_file(content, "t.json", columns={"n": "integer"}).invalid) == [1, 2]
+@pytest.mark.parametrize("large", ["1e999", "-9.0E+999"])
+def test_a_json_number_beyond_every_float_is_invalid(large):
+    objects = ['{"id": 1, "n": 0.5}', '{"id": 2, "n": 1e300}', f'{{"id": 3, "n": {large}}}', '{"id": 4, "n": 1}']
+    for content in ("\n".join(objects), "[" + ",\n".join(objects) + "]"):
+        found = read_file(content, "t.json")
+        assert found.column("n") == [0.5, 1e300, 1]
+        assert found.invalid == {3: f"n '{large}' is too large for a float. Use the type `string`."}
+    assert read_file(objects[2], "t.json", columns={"n": "string"}).column("n") == [large]
+    assert list(read_file(f'{{"id": 1, "n": [0.5, {large}]}}', "t.json").invalid) == [1]
+    assert read_file('{"id": 1, "n": Infinity}', "t.json").column("n") == [math.inf]
+
+
+@pytest.mark.parametrize(
+    ("mark", "folder", "words"),
+    [
+        ("_delta_log/0.json", ".", "a Delta table, as _delta_log shows"),
+        ("_delta_log/0.json", "country=de/day=1", "a Delta table"),
+        (".hoodie/hoodie.properties", "2024/01", "a Hudi table"),
+        ("metadata/v1.metadata.json", "data", "an Iceberg table"),
+    ],
+)
+def test_the_parquet_files_of_a_table_format_are_refused(mark, folder, words):
+    part = Path("table", folder, "part-0.parquet")
+    part.parent.mkdir(parents=True)
+    pq.write_table(pa.table({"id": [1]}), part)
+    assert read({"parquet": "table/**/*.parquet"}).rows == [{"id": 1}]
+    Path("table", mark).parent.mkdir()
+    Path("table", mark).touch()
+    for path in (f"table/{folder}/*.parquet", str(part), f"file://{part.parent.absolute()}/*.parquet"):
+        message = failure(read, {"parquet": path})
+        assert words in message and "a `python` source" in message
 
 
 def test_a_bad_json_line_is_one_invalid_row():
@@ -178,7 +205,7 @@ def rewrite(old, new, part="xl/worksheets/sheet1.xml"):
 
 @pytest.mark.parametrize("block", [2**20, 50])
 def test_a_formula_that_was_never_calculated_is_not_an_empty_cell(block, monkeypatch):
-    monkeypatch.setattr(excel_files, "BLOCK_BYTES", block)
+    monkeypatch.setattr(xlsx, "BLOCK_BYTES", block)
     table = [[], ["id", "n", "other"], [1, "=1+1", 1], [2, None, "=2>1"], [3, 5, 1], [], ["=B5+1"]]
     source = workbook(Notes=[["=1"]] * 9, S=[[None, *row] for row in table])
     found = read(source, properties=["n"])

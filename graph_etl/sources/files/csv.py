@@ -1,50 +1,35 @@
-"""Reads CSV files as text columns, with each row's line number.
+"""Reads CSV files as text columns, with each row's line number."""
 
-The text is cut into blocks of whole records, so that each block parses alone and knows its first line. Quoting is
-checked here, because Arrow's parser lets one stray quote swallow the rows after it.
-"""
-
-import csv
 import io
 import re
-import threading
-from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from itertools import islice
-from typing import Any, NamedTuple, TextIO
+from itertools import chain, islice
+from typing import TextIO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.sources.files.footers import without_footer
-from graph_etl.sources.files.paths import count_lines, find_files, utf8
-from graph_etl.sources.headers import SEARCHED_RECORDS, header_rank, without_blank_rows
-from graph_etl.sources.limits import MOST_COLUMNS, MOST_RECORD_CHARACTERS, check_columns
-from graph_etl.sources.reader import EmptyFile, InvalidRow, Reader, ReadResult, RowFault, Rows, numbered
+from graph_etl.sources.files.csv_dialect import Block
+from graph_etl.sources.files.csv_escapes import EscapeEvidence, masked, unmasked_column
+from graph_etl.sources.files.csv_header import CsvHeader, find_header
+from graph_etl.sources.files.footers import is_remark, without_footer
+from graph_etl.sources.files.layout import Layout
+from graph_etl.sources.files.paths import find_files, utf8
+from graph_etl.sources.headers import column_names, without_blank_rows
+from graph_etl.sources.limits import MOST_RECORD_CHARACTERS
+from graph_etl.sources.reader import InvalidRow, Reader, ReadResult, RowFault, Rows, UnclearLayout, numbered
 from graph_etl.threads import map_ahead
 
 SEPARATORS = ",;\t|"
-_FIELD_LIMIT_LOCK = threading.Lock()
 BLOCK_CHARACTERS = 4 * 2**20
 LINE_BREAK = re.compile(r"\r\n|\r|\n")
-
-
-class Header(NamedTuple):
-    """The column names and the separator. `lines` counts the header's lines and all above them."""
-
-    names: list[str]
-    separator: str
-    lines: int
-
-
-class Block(NamedTuple):
-    """Text that holds only whole records."""
-
-    text: str
-    first_line: int
-    lines: int
+# Excel's way to name the separator. A spreadsheet that saves the file again pads the line.
+_SEPARATOR_LINE = re.compile(r'\ufeff?"?sep=([\t -~])"?[,;\t]*[\r\n]+', re.IGNORECASE)
 
 
 class CsvReader(Reader):
@@ -56,176 +41,165 @@ class CsvReader(Reader):
     def header(self) -> list[str]:
         file = find_files(self.request)[0]
         with file.text(self.source.encoding) as stream:
-            return self._top(stream, file.origin)[0].names
+            return column_names(self._top(stream, file.origin)[0].layout.header)
 
     def read(self) -> Generator[Rows, None, ReadResult]:
-        separators = set()
+        separators, passed_over = set(), dict[str, str]()
         for file in find_files(self.request):
             with file.text(self.source.encoding) as stream:
-                header, start = self._top(stream, file.origin)
-                separators.add(header.separator)
-                empty = pa.table([pa.array([], pa.string())] * len(header.names), header.names)
+                header, rest = self._top(stream, file.origin)
+                layout = header.layout
+                empty = pa.table([pa.array([], pa.string())] * len(layout.header), layout.header)
                 yield Rows(file.origin, empty, numbered(0, 0))
-                texts = blocks(stream, start, header.separator, self.source.quote, file.origin)
-                parsed = map_ahead(partial(self._parse, header=header, origin=file.origin), texts, 1)
-                yield from without_footer(map(without_blank_rows, parsed), self.source.footer)
-        return ReadResult(suggests_decimal_comma=";" in separators)
+                parsed = map_ahead(partial(self._parse, header=header), self._blocks(stream, rest, header), 1)
+                rows = (_without_repeats(without_blank_rows(batch), layout) for batch in parsed)
+                yield from without_footer(rows, self.source.footer, layout)
+            separators.add(header.dialect.separator)
+            passed_over = layout.passed_over | passed_over
+        return ReadResult(suggests_decimal_comma=";" in separators, passed_over=list(passed_over.values()))
 
-    def _top(self, stream: TextIO, origin: str) -> tuple[Header, Block]:
+    def _top(self, stream: TextIO, origin: str) -> tuple[CsvHeader, str]:
         """Read a file's header, and give it with the text that was read beyond it."""
-        source = self.source
-        for _ in zip(range(source.skip), stream, strict=False):
-            pass
-        text = read_lines(stream, origin).removeprefix("\ufeff")
-        if text.startswith(("PK\x03\x04", "PAR1\x15", "\x1f\udc8b")):
+        source, first = self.source, stream.readline(MOST_RECORD_CHARACTERS)
+        if first.startswith(("PK\x03\x04", "PAR1\x15", "\x1f\udc8b")):
             raise GraphEtlError(f"{origin} is not text. Use `excel` or `parquet`, or end its name with .zip or .gz.")
+        if declared := _SEPARATOR_LINE.fullmatch(first):
+            source = source.model_copy(update={"skip": source.skip or 1})
+        for _ in islice(chain([first], stream), source.skip):
+            pass
+        text = self._lines(stream, origin, "" if source.skip else first).removeprefix("\ufeff")
         utf8(text, origin, source.skip + 1, source.encoding)
-        separators = source.separator or SEPARATORS
-        if source.header:
-            separator = find_separator(text, separators, source.quote, len(source.header))
-            return Header(list(source.header), separator, 0), Block(text, source.skip + 1, 0)
-        if not (header := find_header(text, separators, source.quote, self.request.columns)):
-            raise EmptyFile(f"{origin} is empty. It needs at least a header.")
-        check_columns(len(header.names), origin)
-        rest = LINE_BREAK.split(text, header.lines)[-1]
-        return header, Block(rest, source.skip + header.lines + 1, 0)
+        is_declared = declared and declared[1] != source.quote
+        separators = source.separator or (declared[1] if declared and is_declared else SEPARATORS)
+        header = find_header(text, separators, source, self.request.columns, origin)
+        lines = header.layout.end - source.skip
+        return header, LINE_BREAK.split(text, lines)[-1] if lines else text
 
-    def _parse(self, block: Block, header: Header, origin: str) -> Rows:
-        data, quote = utf8(block.text, origin, block.first_line, self.source.encoding), self.source.quote
-        positions = [str(position) for position in range(len(header.names))]
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(data),
-            pyarrow.csv.ReadOptions(column_names=positions, use_threads=False, block_size=len(data) + 1),
-            pyarrow.csv.ParseOptions(
-                delimiter=header.separator,
-                quote_char=quote or False,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=lambda _: "skip",
-            ),
-            pyarrow.csv.ConvertOptions(
-                check_utf8=False,
-                column_types=dict.fromkeys(positions, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                quoted_strings_can_be_null=self.source.empty_strings != "keep",
-            ),
-        ).rename_columns(header.names)
-        if len(table) == block.lines:
-            return Rows(origin, table, numbered(block.first_line, block.lines))
-        lines, invalid = _lines_and_ragged_rows(block, header, quote)
-        if len(lines) != len(table):
-            raise GraphEtlError(f"{origin}:{block.first_line}: the rows from here on can be read in two ways.")
-        return Rows(origin, table, pa.array(lines, pa.int64()), invalid=invalid)
+    def _lines(self, stream: TextIO, origin: str, start: str = "") -> str:
+        """The next block of whole lines, after the text `start`; empty at the end."""
+        escape, quote = self.source.escape, self.source.quote
+        parts, size = [], 0
+        text = start + stream.read(BLOCK_CHARACTERS)
+        while True:
+            rest = stream.readline(MOST_RECORD_CHARACTERS)
+            if max(size + len(rest), len(start)) >= MOST_RECORD_CHARACTERS:
+                raise GraphEtlError(f"{origin} has a line of over {MOST_RECORD_CHARACTERS:,} characters. Is it CSV?")
+            parts.append(text + rest if escape == "none" else masked(text + rest, escape, quote))
+            if not rest or parts[-1].endswith(("\n", "\r")):  # Otherwise the line break may have been escaped.
+                break
+            text, size = "", size + len(rest)
+        text = "".join(filter(None, parts))
+        return text + "\n" if text and not text.endswith(("\n", "\r")) else text
 
+    def _blocks(self, stream: TextIO, start: str, header: CsvHeader) -> Iterator[Block]:
+        origin, evidence = header.layout.origin, EscapeEvidence()
+        blocks = header.dialect.blocks(start, header.layout.end + 1, partial(self._lines, stream, origin), origin)
+        may_have_escapes = header.dialect.separator == "\t" and not self.source.given("escape")
+        yield from map(evidence.weigh, blocks) if may_have_escapes else blocks
+        evidence.check(origin)
 
-def _lines_and_ragged_rows(block: Block, header: Header, quote: str) -> tuple[list[int], list[InvalidRow]]:
-    """For a block whose rows are not one to a line: the first line of each row that fits, and the ragged rows."""
-    lines, invalid, line = [], [], block.first_line
-    for fields, lines_read in records(block.text, header.separator, quote):
-        if len(fields) in (0, len(header.names)):
-            lines.append(line)
-        elif any(map(str.strip, fields)):
-            fix = (
-                f"Quote each field that holds {header.separator!r}."
-                if len(fields) > len(header.names)
-                else "Add the missing ones."
+    def _parse(self, block: Block, header: CsvHeader) -> Rows:
+        rows = self._parse_fast(block, header) or self._parse_each_record(block, header)
+        if self.source.escape == "none":
+            return rows
+        columns = [unmasked_column(column.combine_chunks()) for column in rows.table.columns]
+        return replace(rows, table=pa.table(columns, rows.table.column_names))
+
+    def _parse_fast(self, block: Block, header: CsvHeader) -> Rows | None:
+        """Parse a block in which each line is one row of the usual width. Gives None for any other."""
+        layout, dialect = header.layout, header.dialect
+        data = utf8(block.text, layout.origin, block.first_line, self.source.encoding)
+        positions, named = [str(position) for position in range(header.width)], len(layout.header)
+        with suppress(pa.ArrowInvalid):
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(data),
+                pyarrow.csv.ReadOptions(column_names=positions, use_threads=False, block_size=len(data) + 1),
+                pyarrow.csv.ParseOptions(
+                    delimiter=dialect.separator,
+                    quote_char=dialect.quote or False,
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False,
+                    column_types=dict.fromkeys(positions, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    quoted_strings_can_be_null=self.source.empty_strings != "keep",
+                ),
             )
-            fault = RowFault("malformed_row", f"{len(fields)} fields under {len(header.names)} headers. {fix}")
-            names = [*header.names, *(f"column_{n + 1}" for n in range(len(header.names), len(fields)))]
-            invalid.append(InvalidRow(line, [fault], dict(zip(names, fields, strict=False))))
-        line = block.first_line + lines_read
-    return lines, invalid
+            if len(table) == block.lines and all(extra.null_count == len(table) for extra in table.columns[named:]):
+                table = table.select(positions[:named]).rename_columns(layout.header)
+                return Rows(layout.origin, table, numbered(block.first_line, block.lines))
+        return None
+
+    def _parse_each_record(self, block: Block, header: CsvHeader) -> Rows:
+        """Parse a block that has rows of several lines, or of other widths."""
+        layout, texts = header.layout, io.StringIO(block.text, newline="").readlines()
+        cells, starts, invalid, spans = list[str | None](), [], [], []
+        named, end = len(layout.header), 0
+        with header.dialect.records(texts) as records:
+            for fields in records:
+                start, end = end, records.line_num
+                if end - start > 1:
+                    spans.append((start, end))
+                if len(fields) != named and (fault := self._misfit(fields, header)):
+                    if any(field and field.strip() for field in fields):
+                        invalid.append(_invalid_row(block.first_line + start, fields, fault, layout))
+                    continue
+                cells += fields if len(fields) == named else [*fields, *[None] * named][:named]
+                starts.append(start)
+        if spans and not self.source.given("quote"):
+            self._check_stray_quotes(texts, spans, block.first_line, header)
+        columns = [pa.array(cells[position::named], pa.string()) for position in range(named)]
+        if self.source.empty_strings != "keep" or not header.dialect.quote:
+            columns = [pc.if_else(pc.equal(column, ""), None, column) for column in columns]
+        lines = pc.add(pa.array(starts, pa.int64()), block.first_line)
+        return Rows(layout.origin, pa.table(columns, layout.header), lines, invalid=invalid)
+
+    def _misfit(self, fields: Sequence[str | None], header: CsvHeader) -> RowFault | None:
+        """The fault of a row that is not as wide as the header, unless only empty fields differ."""
+        names = header.layout.header
+        if len(fields) > len(names):
+            if len(fields) <= header.width and not any(field and field.strip() for field in fields[len(names) :]):
+                return None
+            fix = f"Quote each field that holds {header.dialect.separator!r}."
+            if any(field and field.endswith(("\\", f"\\{header.dialect.quote}")) for field in fields):
+                fix += " If a backslash escapes it, set `escape`."
+            return RowFault("malformed_row", f"{len(fields)} fields under {len(names)} headers. {fix}")
+        if fields and is_remark(fields[0] or "") and (len(fields) == 1 or self.source.short_rows != "pad"):
+            return RowFault("malformed_row", "this looks like a note. Remove it, or set `footer` if it ends the file.")
+        if self.source.short_rows == "pad" or not any(map(str.strip, names[len(fields) :])):
+            return None
+        fix = "Add the missing ones, or set `short_rows: pad` if rows leave out their last, empty fields."
+        return RowFault("short_row", f"{len(fields)} fields under {len(names)} headers. {fix}")
+
+    def _check_stray_quotes(self, texts: list[str], spans: list[tuple[int, int]], line: int, header: CsvHeader) -> None:
+        """Raise if records of several lines look like rows between two stray quotes. Among many, one does by chance."""
+        widths = range(2 if self.source.short_rows == "pad" else len(header.layout.header), header.width + 1)
+        doubtful = [(start, end) for start, end in spans if header.dialect.could_be_rows(texts[start:end], widths)]
+        if len(doubtful) * 2 >= len(spans):
+            start, end = doubtful[0]
+            raise UnclearLayout(
+                f"{header.layout.origin}:{line + start}: a quote opens here and closes on line {line + end - 1}, but "
+                "each of these lines looks like a row.",
+                f"Set `quote: ''` if quotes are text here, or `quote: {header.dialect.quote!r}` if this is one row.",
+                quote="",
+            )
 
 
-def records(text: str, separator: str, quote: str) -> Iterator[tuple[list[str], int]]:
-    """Each record's fields, and the number of lines read up to its end."""
-    quoting: Any = csv.QUOTE_MINIMAL if quote else csv.QUOTE_NONE
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, quotechar=quote or None, quoting=quoting)
-    return ((fields, reader.line_num) for fields in iter(lambda: _next_record(reader), None))
+def _invalid_row(line: int, fields: Sequence[str | None], fault: RowFault, layout: Layout) -> InvalidRow:
+    names = column_names([*layout.header, *[""] * (len(fields) - len(layout.header))])
+    return InvalidRow(line, [fault], {name: field or "" for name, field in zip(names, fields, strict=False)})
 
 
-def find_header(text: str, separators: str, quote: str, wanted: Sequence[str]) -> Header | None:
-    """The first record that holds most of the wanted columns. Among equals, one as wide as the table wins."""
-    candidates = []
-    for separator in separators:
-        top = [
-            record
-            for record in islice(records(text, separator, quote), SEARCHED_RECORDS)
-            if any(map(str.strip, record[0]))
-        ]
-        width = _usual_width([fields for fields, _ in top])
-        for fields, lines in top:
-            found, is_filled = header_rank(fields[: MOST_COLUMNS + 1], wanted, width)
-            rank = (found, len(fields) == width and is_filled, width, -lines)
-            candidates.append((rank, Header(fields, separator, lines)))
-    return max(candidates, key=lambda candidate: candidate[0])[1] if candidates else None
-
-
-def find_separator(text: str, separators: str, quote: str, columns: int) -> str:
-    """For a file without a header: the separator that gives its records this many fields."""
-    for separator in separators:
-        if _usual_width([fields for fields, _ in islice(records(text, separator, quote), SEARCHED_RECORDS)]) == columns:
-            return separator
-    return separators[0]
-
-
-def _next_record(reader: Iterator[list[str]]) -> list[str] | None:
-    """Read one record. The `csv` module's field limit is process-wide, so it is raised only during the call."""
-    with _FIELD_LIMIT_LOCK:
-        before = csv.field_size_limit(max(csv.field_size_limit(), 2 * MOST_RECORD_CHARACTERS))
-        try:
-            return next(reader, None)
-        finally:
-            csv.field_size_limit(before)
-
-
-def _usual_width(top: list[list[str]]) -> int:
-    widths = Counter(len(fields) for fields in top if fields)
-    return max(widths, key=lambda width: (widths[width], width), default=0)
-
-
-def read_lines(stream: TextIO, origin: str) -> str:
-    """The next block of whole lines; empty at the end."""
-    text = stream.read(BLOCK_CHARACTERS)
-    rest = stream.readline(MOST_RECORD_CHARACTERS)
-    if len(rest) == MOST_RECORD_CHARACTERS:
-        raise GraphEtlError(f"{origin} has a line of over {MOST_RECORD_CHARACTERS:,} characters. Is it CSV?")
-    text += rest
-    return text + "\n" if text and not text.endswith(("\n", "\r")) else text
-
-
-def blocks(stream: TextIO, start: Block, separator: str, quote: str, origin: str) -> Iterator[Block]:
-    """Yield blocks of whole records, beginning with `start`, which was already read from the stream."""
-    text, line = start.text, start.first_line
-    quoting = _Quoting(separator, quote) if quote else None
-    while text := text or read_lines(stream, origin):
-        while quoting and (position := quoting.first_unclosed(text)) is not None:
-            is_open = quoting.open_field.fullmatch(text, position) and len(text) - position < MOST_RECORD_CHARACTERS
-            if not (more := read_lines(stream, origin) if is_open else ""):
-                raise GraphEtlError(
-                    f"{origin}:{line + count_lines(text[:position])}: the field that starts with "
-                    f"{text[position : position + 30].splitlines()[0]!r} has no closing quote at its end, within "
-                    f"{MOST_RECORD_CHARACTERS:,} characters. Double each quote inside a quoted field, "
-                    "or set `quote: ''` if this file does not quote."
-                )
-            text += more
-        block = Block(text, line, count_lines(text))
-        yield block
-        text, line = "", line + block.lines
-
-
-class _Quoting:
-    def __init__(self, separator: str, quote: str) -> None:
-        self._quote = quote
-        q, ends = re.escape(quote), re.escape(separator) + r"\r\n"
-        inside = f"{q}[^{q}]*+(?:{q}{q}[^{q}]*+)*+"
-        self.open_field = re.compile(inside)
-        self._sound = re.compile(
-            f"[^{q}]*+(?:(?:(?<![^{ends}]){inside}{q} *+(?=[{ends}])|(?<=[^{ends}]){q})[^{q}]*+)*+"
-        )
-
-    def first_unclosed(self, text: str) -> int | None:
-        """Where the first quoted field starts that does not end with a quote."""
-        match = self._sound.match(text) if self._quote in text else None
-        return match.end() if match and match.end() < len(text) else None
+def _without_repeats(rows: Rows, layout: Layout) -> Rows:
+    """Drop the rows that repeat the heading."""
+    words, candidates = pa.array([*layout.words, None], pa.string()), pa.arange(0, len(rows.lines))
+    for column in rows.table.columns[:3]:
+        values = column if len(candidates) == len(column) else column.take(candidates)
+        candidates = candidates.filter(pc.is_in(values, words).combine_chunks())
+    found = zip(*(column.take(candidates).to_pylist() for column in (rows.lines, *rows.table.columns)), strict=True)
+    repeats = [line for line, *fields in found if layout.is_repeat(line, fields)]
+    rows = replace(rows, invalid=[row for row in rows.invalid if not layout.is_repeat(row.line, row.fields.values())])
+    return rows.where(pc.invert(pc.is_in(rows.lines, pa.array(repeats, pa.int64())))) if repeats else rows

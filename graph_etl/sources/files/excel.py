@@ -1,35 +1,30 @@
 """Reads workbooks. Cells keep their types, and each row has its number on the sheet."""
 
-import re
 import zipfile
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import reduce
-from itertools import chain, islice, repeat
+from itertools import batched, chain, islice, repeat
 from typing import IO, Any, NamedTuple
-from xml.etree import ElementTree
 
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from graph_etl.errors import GraphEtlError, nearest
-from graph_etl.sources.files.footers import LAST_ROWS, check_last_rows
+from graph_etl.sources.files.footers import LAST_ROWS, LastRow, footer_line
+from graph_etl.sources.files.layout import SEARCHED_RECORDS, Layout, Record, best_header, check_titles
 from graph_etl.sources.files.paths import find_files
-from graph_etl.sources.headers import SEARCHED_RECORDS, header_rank, match_columns, split_needed, without_blank_rows
+from graph_etl.sources.files.xlsx import DigitsFormat, digit_formats, uncalculated
+from graph_etl.sources.headers import column_names, match_columns, split_needed, without_blank_rows
 from graph_etl.sources.limits import BATCH_ROWS, check_columns, check_expansion
-from graph_etl.sources.reader import EmptyFile, InvalidRow, Reader, RowFault, Rows
+from graph_etl.sources.reader import EmptyFile, InvalidRow, Reader, ReadResult, RowFault, Rows
 from graph_etl.sources.records import from_columns, transposed
 from graph_etl.values.source_types import EXACT_IN_FLOAT
 
-BLOCK_BYTES = 2**20
-ROOT_BYTES = 1024
 NEVER_CALCULATED = "is a formula that was never calculated."
-# A formula and its saved value, with x: for the sheet's prefix. An XML parser would take longer than the whole read.
-_FORMULA = rb"<x:f\b[^<>]*+(?:(?<=/)>|>[^<]*+</x:f>)\s*+(?:<x:(?:v|is)\b[^<>]*+>\s*+([^<]*+))?"
-_IS_TEXT = re.compile(rb"""\bt=["'](?:str|inlineStr)["']""")
-_PLACE = re.compile(rb"""\br=["']([A-Z]{1,3})([1-9]\d{0,6})["']""")
+_Row = tuple[int, list[Any]]  # A row's number on the sheet, and its cells.
+_Formats = dict[int, dict[int, DigitsFormat]]
 
 
 class _Uncalculated:
@@ -40,8 +35,9 @@ class _Uncalculated:
 
 class _Table(NamedTuple):
     sheet: CalamineSheet
-    names: list[str]
-    rows_above: int
+    layout: Layout
+    top: list[Record]
+    header_position: int  # In `top`.
 
 
 class ExcelReader(Reader):
@@ -53,18 +49,21 @@ class ExcelReader(Reader):
     def header(self) -> list[str]:
         file = find_files(self.request)[0]
         with file.open(seekable=True) as stream, self._table(stream, file.origin) as table:
-            return table.names
+            return column_names(table.layout.header)
 
-    def read(self) -> Generator[Rows]:
+    def read(self) -> Generator[Rows, None, ReadResult]:
+        passed_over: dict[str, str] = {}
         for file in find_files(self.request):
-            with file.open(seekable=True) as stream, self._table(stream, file.origin) as (sheet, names, above):
-                origin = f"{file.origin}[{sheet.name}]"
-                formulas = uncalculated(stream, sheet.name, origin)
-                end = self._end(_records_with_formulas(sheet, formulas), origin, above)
-                records, first = islice(_records_with_formulas(sheet, formulas), above, end), above + 1
-                while (batch := list(islice(records, BATCH_ROWS))) or first == above + 1:
-                    yield without_blank_rows(self._rows(origin, names, batch, first))
-                    first += len(batch) or 1
+            with file.open(seekable=True) as stream, self._table(stream, file.origin) as (sheet, layout, _, _):
+                formulas = uncalculated(stream, sheet.name, layout.origin)
+                formats = self._formats(stream, sheet, layout)
+                end = self._end(islice(enumerate(_records_with_formulas(sheet, formulas), 1), layout.end, None), layout)
+                rows = islice(enumerate(_records_with_formulas(sheet, formulas), 1), layout.end, end)
+                batches = batched(_without_repeats(rows, layout), BATCH_ROWS, strict=False)
+                for batch in chain([next(batches, ())], batches):
+                    yield without_blank_rows(self._rows(layout, batch, formats))
+            passed_over = layout.passed_over | passed_over
+        return ReadResult(passed_over=list(passed_over.values()))
 
     @contextmanager
     def _table(self, stream: IO[bytes], origin: str) -> Iterator[_Table]:
@@ -91,46 +90,62 @@ class ExcelReader(Reader):
         tables = [table for sheet in sheets if (table := self._find_header(sheet, origin))]
         if not tables:
             raise EmptyFile(f"{origin} is empty. It needs at least a header.")
-        found = [len(match_columns(table.names, self.request.columns)) for table in tables]
+        found = [len(match_columns(column_names(table.layout.header), self.request.columns)) for table in tables]
         best = [table for table, count in zip(tables, found, strict=True) if count == max(found)]
         if len(best) > 1:
             names = ", ".join(table.sheet.name for table in best)
             raise GraphEtlError(f"{origin} has several sheets that could be meant: {names}. Set `sheet`.")
+        # Where none of the columns is found, that is the better message.
+        if best[0].header_position and (max(found) or not self.request.columns):
+            check_titles(best[0].layout.origin, best[0].top, best[0].header_position)
         return best[0]
 
     def _find_header(self, sheet: CalamineSheet, origin: str) -> _Table | None:
         if not sheet.start:
             return None
         check_columns(sheet.width, origin)
-        skip, given = self.source.skip, self.source.header
+        origin, skip, given = f"{origin}[{sheet.name}]", self.source.skip, self.source.header
+        first = islice(islice(enumerate(_records(sheet), 1), max(skip, sheet.start[0]), None), SEARCHED_RECORDS)
+        top = [Record(row, row, texts) for row, cells in first if any(texts := [_name(cell) for cell in cells])]
         if given:
             if len(given) > sheet.width:
-                raise GraphEtlError(f"{origin}[{sheet.name}] has {sheet.width} columns, but `header` has {len(given)}.")
-            return _Table(sheet, [*given, *[""] * (sheet.width - len(given))], skip)
-        top = islice(enumerate(_records(sheet), 1), max(skip, sheet.start[0]), None)
-        texts = [(n, [_name(cell) for cell in cells]) for n, cells in islice(top, SEARCHED_RECORDS)]
-        width = max((sum(map(bool, names)) for _, names in texts), default=0)
-        ranked = [((*header_rank(names, self.request.columns, width), -n), names) for n, names in texts if any(names)]
-        return _Table(sheet, max(ranked)[1], -max(ranked)[0][-1]) if ranked else None
+                raise GraphEtlError(f"{origin} has {sheet.width} columns, but `header` has {len(given)}.")
+            return _Table(sheet, Layout.given(origin, [*given, *[""] * (sheet.width - len(given))], top, skip), [], 0)
+        if not top:
+            return None
+        position = best_header(top, self.request.columns).position
+        return _Table(sheet, Layout.found(origin, top, position), top, position)
 
-    def _end(self, records: Iterator[list[Any]], origin: str, above: int) -> int | None:
+    def _end(self, rows: Iterator[_Row], layout: Layout) -> int | None:
         """The last row above the footer. The footer is cut first, or its text would type the columns."""
         footer = self.source.footer
-        filled = (
-            (row, cells)
-            for row, cells in enumerate(records)
-            if isinstance(cells[0], int | float) or any(map(_name, cells))
-        )
+        filled = (row for row in rows if isinstance(row[1][0], int | float) or any(map(_name, row[1])))
         last = deque(filled, LAST_ROWS if footer is None else footer)
-        if footer is None:
-            check_last_rows(
-                [(row + 1, [getattr(cell, "value", cell) for cell in cells]) for row, cells in last if row >= above],
-                origin,
-            )
-        return last[0][0] if last and footer else None
+        line = footer_line(
+            [LastRow(row, [getattr(cell, "value", cell) for cell in cells]) for row, cells in last], footer, layout
+        )
+        return line and line - 1
 
-    def _rows(self, origin: str, names: list[str], records: list[list[Any]], first: int) -> Rows:
-        columns = transposed(records, len(names))
+    def _formats(self, stream: IO[bytes], sheet: CalamineSheet, layout: Layout) -> _Formats:
+        """The formats that apply, by position in the table. Leading zeros make a code of a number that has no type."""
+        names, columns = column_names(layout.header), self.source.columns
+        types = {name: columns[ours].type for ours, name in match_columns(names, columns).items()}
+        found = digit_formats(stream, sheet.name, with_decimals="string" in types.values())
+        left = sheet.start[1] if sheet.start else 0
+        return {
+            position: {row + 1: style for row, style in found[left + position].items() if style.pads or types.get(name)}
+            for position, name in enumerate(names)
+            if left + position in found and types.get(name) in (None, "string")
+        }
+
+    def _rows(self, layout: Layout, batch: tuple[_Row, ...], formats: _Formats) -> Rows:
+        names, lines = column_names(layout.header), [line for line, _ in batch]
+        columns = transposed((cells for _, cells in batch), len(names))
+        for position, styles in formats.items():
+            columns[position] = [
+                styles[line].shown(cell) if line in styles and type(cell) in (int, float) else cell
+                for line, cell in zip(lines, columns[position], strict=True)
+            ]
         used, faults = split_needed(self.request, names)[0], {}
         for name, cells in zip(names, columns, strict=True):
             classes = set(map(type, cells))
@@ -153,13 +168,23 @@ class ExcelReader(Reader):
                         fix = f"Save the file from a spreadsheet, or list '{cell.value}' under `nulls`."
                         faults[row] = RowFault("uncalculated_formula", f"{NEVER_CALCULATED} {fix}", name)
         invalid = [
-            InvalidRow(first + row, [fault], {name: cells[row] for name, cells in zip(names, columns, strict=True)})
+            InvalidRow(lines[row], [fault], {name: cells[row] for name, cells in zip(names, columns, strict=True)})
             for row, fault in sorted(faults.items())
         ]
-        kept = [row for row in range(len(records)) if row not in faults]
+        kept = [row for row in range(len(lines)) if row not in faults]
         columns = [[cells[row] for row in kept] for cells in columns] if faults else columns
-        rows = from_columns(self.source, origin, names, columns, pa.array([first + row for row in kept], pa.int64()))
-        return replace(rows, invalid=invalid)
+        rows = from_columns(self.source, layout.origin, names, columns, pa.array([lines[n] for n in kept], pa.int64()))
+        # Under the names as written, so that empty columns without a name are dropped as in a CSV file.
+        return replace(rows, table=rows.table.rename_columns(layout.header), invalid=invalid)
+
+
+def _without_repeats(rows: Iterable[_Row], layout: Layout) -> Iterator[_Row]:
+    words = {*layout.words, None}
+    return (
+        (row, cells)
+        for row, cells in rows
+        if not (isinstance(cells[0], str | None) and cells[0] in words and layout.is_repeat(row, map(_name, cells)))
+    )
 
 
 def _records(sheet: CalamineSheet) -> Iterator[list[Any]]:
@@ -193,60 +218,3 @@ def _check_size(stream: IO[bytes], origin: str) -> None:
         parts = zipfile.ZipFile(stream).infolist()
         check_expansion(sum(part.compress_size for part in parts), sum(part.file_size for part in parts), origin)
     stream.seek(0)
-
-
-def uncalculated(stream: IO[bytes], sheet: str, origin: str) -> dict[int, list[int]]:
-    """Map each row to its columns that hold a formula without a value, both from 0. Only .xlsx and .xlsm show them."""
-    if not zipfile.is_zipfile(stream):
-        return {}
-    with zipfile.ZipFile(stream) as archive:
-        try:
-            workbook = ElementTree.fromstring(archive.read("xl/workbook.xml"))
-            part = archive.open(_part(archive, workbook, sheet))
-        except KeyError, StopIteration, ElementTree.ParseError:
-            return {}
-        with part:
-            cells = _without_value(part, workbook)
-    found: dict[int, list[int]] = {}
-    for attributes in cells:
-        if not (place := _PLACE.search(attributes)):
-            raise GraphEtlError(f"{origin} has formulas that were never calculated. Save it from a spreadsheet.")
-        column = reduce(lambda number, letter: number * 26 + letter - ord("A") + 1, place[1], 0)
-        found.setdefault(int(place[2]) - 1, []).append(column - 1)
-    return found
-
-
-def _part(archive: zipfile.ZipFile, workbook: ElementTree.Element, sheet: str) -> str:
-    entry = next(element for element in workbook.iterfind("{*}sheets/{*}sheet") if element.get("name") == sheet)
-    link = next(value for name, value in entry.items() if name.endswith("}id"))
-    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    target = next(element.attrib["Target"] for element in links if element.get("Id") == link)
-    return target[1:] if target.startswith("/") else f"xl/{target}"
-
-
-def _without_value(part: IO[bytes], workbook: ElementTree.Element) -> list[bytes]:
-    """The tags of the formula cells that have no value. Some writers save 0 for all, and set `fullCalcOnLoad`."""
-    may_be_stand_ins = any(element.get("fullCalcOnLoad") in ("1", "true") for element in workbook.iterfind("{*}calcPr"))
-    root = re.search(rb"<(\w+:)worksheet\b", part.read(ROOT_BYTES))
-    prefix, empty, zeros = root[1] if root else b"", list[bytes](), list[bytes]()
-    formula = re.compile(_FORMULA.replace(b"x:", prefix))
-    part.seek(0)
-    for block in _whole_rows(part, b"</%brow>" % prefix):
-        for match in formula.finditer(block) if b"f>" in block else ():
-            may_be_stand_ins = may_be_stand_ins and match[1] in (None, b"", b"0")
-            if may_be_stand_ins or not match[1]:
-                cell = block[block.rfind(b"<", 0, match.start()) : match.start()]
-                if not _IS_TEXT.search(cell):
-                    (zeros if match[1] else empty).append(cell)
-    return empty + zeros if may_be_stand_ins else empty
-
-
-def _whole_rows(part: IO[bytes], row_end: bytes) -> Iterator[bytes]:
-    held: list[bytes] = []
-    while block := part.read(BLOCK_BYTES):
-        before, end, after = block.rpartition(row_end)
-        if end:
-            yield b"".join([*held, before])
-            held = []
-        held.append(after)
-    yield b"".join(held)

@@ -1,63 +1,115 @@
-"""Cuts off a file's `footer` rows, and detects a total that would pass for data."""
+"""Cuts off a file's `footer` rows, and detects a total or a note that would pass for data."""
 
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow.compute as pc
 
-from graph_etl.errors import GraphEtlError
-from graph_etl.sources.reader import Rows
+from graph_etl.sources.files.layout import Layout
+from graph_etl.sources.reader import Rows, UnclearLayout
 
-LAST_ROWS = 6  # How far from the end a total is looked for.
+LAST_ROWS = 30  # How far from the end a total or a note is looked for.
 _TOTAL = re.compile(r"((grand|sub)[ -]?)?(totals?|sum|summe|gesamt|totaal|totale):?", re.IGNORECASE)
 _BELOW_A_TOTAL = re.compile(r"(tax|vat|shipping|discount|average|mean|count|min|max)\b[\W\d]*", re.IGNORECASE)
 # A number, perhaps with its currency; or a formula, or the error that one gave.
 _FIGURE = re.compile(r"([A-Z]{3} )?[\W\d]+( [A-Z]{3})?|=.+|#[A-Z][A-Z/0]+[!?]?")
+# What the clients of SQL Server, PostgreSQL, Oracle, Db2 and MySQL print below a result.
+_ROW_COUNT = re.compile(
+    r"\(\d+ rows?(\(s\))?( affected)?\)|\d+ (rows?|record\(s\)) (selected\.?|in set.*)|Completion time: \d{4}-.*"
+)
+_REMARK = re.compile(
+    r"(data )?(sources?|(foot)?notes?|quelle|stand|fuente|legend) ?:|(\*+|#+) \w|©|copyright\b"
+    r"|end of (report|file|data)"
+    r"|(report )?(generated|exported|printed|downloaded|extracted|last updated)(:| (on|by|at|from|\d))",
+    re.IGNORECASE,
+)
 
 
-class TotalRow(GraphEtlError):
-    """A table ends with a total. `footer` is the number of rows from the total to the end."""
+class TotalRow(UnclearLayout):
+    """A table ends with a total or with notes. `footer` is the number of rows from there to the end."""
 
-    def __init__(self, cause: str, fix: str, footer: int) -> None:
-        super().__init__(f"{cause} {fix}")
-        self.cause, self.footer = cause, footer
-
-
-def check_last_rows(last: Sequence[tuple[int, Sequence[Any]]], origin: str) -> None:
-    """Raise if a total has only other sums and notes below it. `last` has each row's line and fields."""
-    error = None
-    for footer, (line, fields) in enumerate(reversed(last), 1):
-        if _is_sum(fields, _TOTAL):
-            what, them = ("the last row", "it") if footer == 1 else (f"the first of the last {footer} rows", "them")
-            fix = f"Set `footer: {footer}` to leave {them} out, or 0 to load {them}."
-            error = TotalRow(f"{origin}:{line}: {what} looks like a total.", fix, footer)
-        elif not _is_sum(fields, _BELOW_A_TOTAL) and not _is_note(fields):
-            break
-    if error:
-        raise error
+    def __init__(self, place: str, looks: str, footer: int) -> None:
+        what, them = ("the last row", "it") if footer == 1 else (f"the first of the last {footer} rows", "them")
+        fix = f"Set `footer: {footer}` to leave {them} out, or 0 to load {them}."
+        super().__init__(f"{place}: {what} looks like {looks}.", fix, footer=footer)
+        self.footer = footer
 
 
-def without_footer(batches: Iterable[Rows], footer: int | None) -> Iterator[Rows]:
-    """Drop the last `footer` rows of one file, valid or not. If `footer` is not set, check for a total."""
+class LastRow(NamedTuple):
+    """One of the last rows of a file that are not blank."""
+
+    line: int
+    fields: Sequence[Any]
+    is_valid: bool = True
+
+
+def is_remark(text: str) -> bool:
+    """Whether a text starts as notes around a table do."""
+    return bool(_REMARK.match(text.lstrip()))
+
+
+def footer_line(last: Sequence[LastRow], footer: int | None, layout: Layout) -> int | None:
+    """The line on which a file's footer starts, if it has one. If `footer` is not set, raises for a likely one."""
+    if footer is not None:
+        return last[-footer:][0].line if footer and last else None
+    end = len(last)
+    while end and _ROW_COUNT.fullmatch(_only_text(last[end - 1].fields)):
+        end -= 1
+    for start, looks in ((_total_start(last[:end]), "a total"), (_notes_start(last[:end], layout), "a note")):
+        if any(row.is_valid for row in last[start:end]):  # An invalid row is never loaded.
+            raise TotalRow(f"{layout.origin}:{last[start].line}", looks, len(last) - start)
+    if end == len(last):
+        return None
+    layout.pass_over(last[end].line, "a count of the rows")
+    return last[end].line
+
+
+def without_footer(batches: Iterable[Rows], footer: int | None, layout: Layout) -> Iterator[Rows]:
+    """Drop the footer of one file, whether its rows are valid or not."""
+    count = LAST_ROWS if footer is None else footer or 1
     held: deque[Rows] = deque()
     for rows in batches:
         held.append(rows)
-        while sum(map(_count, held)) - _count(held[0]) >= (LAST_ROWS if footer is None else footer or 1):
+        while sum(map(_count, held)) - _count(held[0]) >= count:
             yield held.popleft()
-    if footer:
-        lines = [line for rows in held for line in (*rows.lines.to_pylist(), *(row.line for row in rows.invalid))]
-        end = min(sorted(lines)[-footer:], default=0)
-        yield from (_above(rows, end) for rows in held)
-        return
-    if footer is None:
-        last = [row for rows in held for row in _last_rows(rows)]
-        if any(_is_sum(fields, _TOTAL) for _, fields in last):  # A ragged total is invalid, so it is never loaded.
-            last += [(row.line, list(row.fields.values())) for rows in held for row in rows.invalid[-LAST_ROWS:]]
-            check_last_rows(sorted(last, key=lambda row: row[0])[-LAST_ROWS:], held[0].origin)
-    yield from held
+    last = sorted((row for rows in held for row in _last_rows(rows, count)), key=lambda row: row.line)
+    end = footer_line(last[-count:], footer, layout)
+    yield from held if end is None else (_above(rows, end) for rows in held)
+
+
+def _total_start(last: Sequence[LastRow]) -> int:
+    """The position of a total that has only other sums and notes below it, or else the end."""
+    start = len(last)
+    for position, (_, fields, _) in reversed(list(enumerate(last))):
+        if _is_sum(fields, _TOTAL):
+            start = position
+        elif not _is_sum(fields, _BELOW_A_TOTAL) and " " not in _only_text(fields):
+            break
+    return start
+
+
+def _notes_start(last: Sequence[LastRow], layout: Layout) -> int:
+    """The position of the notes that end a table, or else the end. A note fills one field, where no row does."""
+    start = len(last)
+    while start and _only_text(last[start - 1].fields):
+        start -= 1
+    if len(layout.header) == 1 or not start or any(_only_text(row.fields) for row in last[:start]):
+        return len(last)
+    is_spread = start > 1 and _follows_a_gap(last, start - 1)
+    for position in range(start, len(last)):
+        text = _only_text(last[position].fields)
+        is_prose = text.count(" ") > 1 or text.endswith(":")
+        if is_remark(text) or (is_prose and not is_spread and _follows_a_gap(last, position)):
+            return start if _follows_a_gap(last, start) else position
+    return len(last)
+
+
+def _follows_a_gap(last: Sequence[LastRow], position: int) -> bool:
+    above = last[position - 1]
+    return last[position].line > above.line + 1 + sum(text.count("\n") for text in map(str, above.fields))
 
 
 def _is_sum(fields: Sequence[Any], label: re.Pattern[str]) -> bool:
@@ -67,19 +119,21 @@ def _is_sum(fields: Sequence[Any], label: re.Pattern[str]) -> bool:
     return may_be and bool(label.fullmatch(first)) and all(map(_FIGURE.fullmatch, others))
 
 
-def _is_note(fields: Sequence[Any]) -> bool:
+def _only_text(fields: Sequence[Any]) -> str:
+    """The text of a row that fills one field; '' for any other row."""
     filled = _filled(fields)
-    return len(filled) == 1 and " " in filled[0]
+    return filled[0] if len(filled) == 1 else ""
 
 
 def _filled(fields: Sequence[Any]) -> list[str]:
     return [str(field).strip() for field in fields if field is not None and str(field).strip()]
 
 
-def _last_rows(rows: Rows) -> Iterator[tuple[int, Sequence[Any]]]:
-    start = max(len(rows.lines) - LAST_ROWS, 0)
-    columns = (column[start:].to_pylist() for column in rows.table.columns)
-    return zip(rows.lines[start:].to_pylist(), zip(*columns, strict=True), strict=True)
+def _last_rows(rows: Rows, count: int) -> Iterator[LastRow]:
+    start = max(len(rows.lines) - count, 0)
+    columns = (column[start:].to_pylist() for column in (rows.lines, *rows.table.columns))
+    yield from (LastRow(line, fields) for line, *fields in zip(*columns, strict=True))
+    yield from (LastRow(row.line, list(row.fields.values()), is_valid=False) for row in rows.invalid[-count:])
 
 
 def _count(rows: Rows) -> int:
@@ -87,5 +141,4 @@ def _count(rows: Rows) -> int:
 
 
 def _above(rows: Rows, end: int) -> Rows:
-    keep, invalid = pc.less(rows.lines, end), [row for row in rows.invalid if row.line < end]
-    return replace(rows, table=rows.table.filter(keep), lines=rows.lines.filter(keep), invalid=invalid)
+    return replace(rows.where(pc.less(rows.lines, end)), invalid=[row for row in rows.invalid if row.line < end])

@@ -7,10 +7,10 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any, NamedTuple, TextIO
 from urllib.parse import quote
 
@@ -101,6 +101,36 @@ def find_files(request: Request) -> list[SourceFile]:
     if not paths:
         raise _nothing(name, folder)
     return [SourceFile(os.path.relpath(path, folder) + f"/{member}" * bool(member), path, member) for path in paths]
+
+
+def folder_holding(files: Iterable[SourceFile], marks: Iterable[str]) -> tuple[SourceFile, str] | None:
+    """The first file whose table's folder holds a match of one of the globs `marks`, with that glob."""
+    seen: set[PurePath] = set()
+    for file in files:
+        location = file.location
+        if isinstance(location, Path):
+            system, path = fsspec.filesystem("file"), location.resolve().as_posix()
+        elif is_web(location.url):  # HTTP has no listings.
+            continue
+        else:
+            with _explained(location.url):
+                system, path = fsspec.core.url_to_fs(location.url, skip_instance_cache=True)
+            path = location.path or path
+        for folder in (folder for folder in _table_folders(PurePosixPath(path)) if folder not in seen):
+            seen.add(folder)
+            for mark in marks:
+                with suppress(OSError):  # The right to read a file need not include the folders above it.
+                    if system.glob(f"{glob.escape(str(folder))}/{mark}"):
+                        return file, mark
+    return None
+
+
+def _table_folders(file: PurePosixPath) -> Iterator[PurePosixPath]:
+    """A file's folder, and those above it for as long as their names are those of a table's inner folders."""
+    for folder in file.parents:
+        yield folder
+        if not re.fullmatch(r".+=.*|\w\w|\d+|data|_delta_log|_change_data", folder.name):
+            return
 
 
 def utf8(text: str, origin: str, first_line: int, encoding: str | None) -> bytes:

@@ -9,9 +9,8 @@ import click
 
 from graph_etl.cli.shared import print_json, print_table
 from graph_etl.errors import GraphEtlError
-from graph_etl.model.lineage import upstream
 from graph_etl.model.model import Entry, Model
-from graph_etl.pipeline.report import Report
+from graph_etl.pipeline.report import Report, warnings_of
 from graph_etl.settings import log
 from graph_etl.staging.outcome import COUNTS, Outcome
 
@@ -20,7 +19,7 @@ _ALWAYS_SHOWN = ("read", "created", "updated", "unchanged")
 
 def print_summary(model: Model, entries: Sequence[Entry], report: Report, *, as_json: bool, **more: Any) -> None:
     """Print the counts, warnings and errors, and exit with the worst error's status. `more` goes into the JSON."""
-    skipped = _skipped(model, entries, report)
+    skipped = report.skipped(model, entries)
     outcomes = {str(entry): report.outcomes[str(entry)] for entry in entries if str(entry) in report.outcomes}
     for name, outcome in outcomes.items():
         log.debug(f"{name}: {outcome.counts} in {outcome.seconds:.2f} s")
@@ -64,25 +63,10 @@ def _as_json(outcome: Outcome) -> dict[str, Any]:
     return known | {name: value for name, value in optional.items() if value}
 
 
-def _skipped(model: Model, entries: Sequence[Entry], report: Report) -> dict[str, list[str]]:
-    """For each asset that did not run, the failures that kept it from running."""
-    causes: dict[str, list[str]] = {}
-    for entry in entries:
-        if str(entry) not in report.outcomes and str(entry) not in report.errors:
-            before = map(str, upstream(model, entry))
-            found = (cause for name in before for cause in ([name] if name in report.errors else causes.get(name, ())))
-            causes[str(entry)] = list(dict.fromkeys(found))
-    return causes
-
-
 def _print_problems(report: Report, skipped: dict[str, list[str]]) -> None:
     for name, outcome in report.outcomes.items():
-        for warning in outcome.warnings:
+        for warning in warnings_of(outcome):
             log.warning(f"{name}: {warning}")
-        if outcome.new_columns:
-            log.warning(f"{name}: its source has new columns: {', '.join(outcome.new_columns)}.")
-        if outcome.rejects_file:
-            log.warning(f"{name}: the skipped rows are in {outcome.rejects_file}")
     by_message: dict[str, list[str]] = {}
     for name, error in report.errors.items():
         message = str(error) if isinstance(error, GraphEtlError) else "".join(format_exception(error))

@@ -12,7 +12,8 @@ from graph_etl.graph.write import Writer
 
 _SAVE = Statement(
     f"CALL () {{ MATCH (old:{OURS}) WHERE old.asset IN $migrated DELETE old }} "
-    f"MERGE (s:{OURS} {{asset: $asset}}) SET s.format = $format, s.state = $state",
+    f"MERGE (s:{OURS} {{asset: $asset}}) SET s.format = $format, s.state = $state, "
+    "s.revision = CASE WHEN $keeps_entities THEN s.revision ELSE randomUUID() END",
     seeks=False,
 )
 
@@ -44,10 +45,20 @@ def delete_states(writer: Writer) -> None:
     writer.write_one(_DELETE_ALL)
 
 
-def save_state(writer: Writer, name: str, state: LoadState) -> None:
-    """Replace the state of a label or type in one transaction behind the fence, like any other write."""
+def save_state(writer: Writer, name: str, state: LoadState, *, keeps_entities: bool = False) -> None:
+    """Replace the state of a label or type in one transaction behind the fence, like any other write.
+
+    The revision is renewed too, unless no entity changes with this state.
+    """
     migrated = [asset for asset in _nodes(writer.graph, name) if asset != name]
-    writer.write_one(_SAVE, asset=name, migrated=migrated, format=FORMAT, state=json.dumps(state.stored()))
+    stored = json.dumps(state.stored())
+    writer.write_one(_SAVE, asset=name, migrated=migrated, format=FORMAT, state=stored, keeps_entities=keeps_entities)
+
+
+def read_revision(graph: Graph, name: str) -> str:
+    """A token that is renewed before graph-etl changes any entity of a label or type, so even if it then crashes."""
+    rows = graph.rows(f"MATCH (s:{OURS} {{asset: $name}}) RETURN s.revision", name=name)
+    return (rows and rows[0][0]) or ""
 
 
 def _nodes(graph: Graph, name: str) -> dict[str, dict[str, object]]:

@@ -97,7 +97,7 @@ class LoadTarget(PlanTarget):
         if entry.kind == "node":  # The constraint comes first, since the lock does not keep other writers out.
             made = schema.ensure_unique(writer.graph, Nodes(entry.name), list(entry.mappings[0].key))
             writer.counters += {"constraints_added": made}
-        if total and state.before_write != saved:
+        if total:
             save_state(writer, entry.state_name, saved := state.before_write)
         for change in changes:
             change.write(context, Sender(context.workspace, writer, context.progress.advance))
@@ -114,7 +114,7 @@ class LoadTarget(PlanTarget):
         finished = state.after_write(written.entities)
         # A failed check leaves the watermarks where they were, so that the next load sees the same rows.
         if not account(context, written).failures and finished != saved:
-            save_state(writer, entry.state_name, finished)
+            save_state(writer, entry.state_name, finished, keeps_entities=True)
         return written
 
 

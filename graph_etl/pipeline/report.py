@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.lineage import upstream
-from graph_etl.model.model import Entry
+from graph_etl.model.model import Entry, Model
 from graph_etl.pipeline.runner import Runner
 from graph_etl.staging.outcome import COUNTS, Outcome
 from graph_etl.staging.progress import Listener, Step
@@ -48,6 +48,26 @@ class Report(Watcher):
         """The counts summed over labels and types."""
         summed = [outcome for asset, outcome in self.outcomes.items() if not asset.startswith("output/")]
         return {name: sum(outcome.counts[name] for outcome in summed) for name in COUNTS}
+
+    def skipped(self, model: Model, entries: Iterable[Entry]) -> dict[str, list[str]]:
+        """For each asset that did not run, the failures that kept it from running."""
+        causes: dict[str, list[str]] = {}
+        for entry in entries:
+            if str(entry) not in self.outcomes and str(entry) not in self.errors:
+                before = map(str, upstream(model, entry))
+                found = (why for name in before for why in ([name] if name in self.errors else causes.get(name, ())))
+                causes[str(entry)] = list(dict.fromkeys(found))
+        return causes
+
+
+def warnings_of(outcome: Outcome) -> list[str]:
+    """All that a user should hear of an asset that ran to its end, on the terminal or in the UI."""
+    warnings = list(outcome.warnings)
+    if outcome.new_columns:
+        warnings.append(f"its source has new columns: {', '.join(outcome.new_columns)}.")
+    if outcome.rejects_file:
+        warnings.append(f"the skipped rows are in {outcome.rejects_file}")
+    return warnings
 
 
 def plan_all(runner: Runner, entries: Iterable[Entry], window: Window, report: Report) -> None:

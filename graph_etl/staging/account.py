@@ -1,6 +1,9 @@
 """The account step: an asset's ledger and its target's report as one frozen outcome."""
 
+from graph_etl.model.slices import PLACEHOLDER
+from graph_etl.sources.urls import is_url, redact_url
 from graph_etl.staging.context import AssetContext
+from graph_etl.staging.messages import SHOWN_ROWS, plural
 from graph_etl.staging.outcome import COUNTS, Outcome, Written
 from graph_etl.staging.window import partition_numbers
 
@@ -12,12 +15,25 @@ def account(context: AssetContext, written: Written) -> Outcome:
     counts = {name: sum(counted[name] for counted in ledger.counts.values()) for name in COUNTS}
     if written.created is not None:  # The server's own count, so that a lost write leaves rows unaccounted for.
         counts["created"] = written.created
+    absent = {
+        input.source.name: keys
+        for input in context.own_inputs
+        if input.source.settings.is_split and (keys := set(input.slice.partitions) - set(input.partitions))
+    }
     return Outcome(
         **vars(written),
         counts=counts,
         counts_by_partition={key: {name: ledger.counts[no][name] for name in COUNTS} for no, key in partitions.items()},
+        absent_partitions=set().union(*absent.values()),
         unpartitioned=ledger.unpartitioned,
         first_rejects=list(ledger.first_rejects),
-        warnings=list(ledger.warnings),
+        warnings=[*ledger.warnings, *(_absence(context, name, keys) for name, keys in absent.items())],
         cardinality_breaches=list(ledger.cardinality_breaches),
     )
+
+
+def _absence(context: AssetContext, source: str, keys: set[str]) -> str:
+    """A warning that names the last files that a source lacks."""
+    paths = (context.model.sources[source].location.replace(PLACEHOLDER, key) for key in sorted(keys)[-SHOWN_ROWS:])
+    shown = ["..."] * (len(keys) > SHOWN_ROWS) + [redact_url(path) if is_url(path) else path for path in paths]
+    return f"Passed over {plural(len(keys), 'partition')} for which {source} has no file: {', '.join(shown)}"

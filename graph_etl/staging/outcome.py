@@ -68,6 +68,7 @@ class Outcome(Written):
 
     counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(COUNTS, 0))
     counts_by_partition: dict[str, dict[str, int]] = field(default_factory=dict)
+    absent_partitions: set[str] = field(default_factory=set)  # Those of the run for which a source has no file.
     seconds: float = 0.0
     unpartitioned: int = 0
     untaken: dict[str, int] = field(default_factory=dict)  # By source, the rows that all its mappings filter out.
@@ -94,4 +95,4 @@ class Refused(GraphEtlError):
     def __init__(self, problems: list[str], outcome: Outcome) -> None:
         self.outcome = outcome
         rejects = [f"All refused rows are in {outcome.rejects_file}"] if outcome.rejects_file else []
-        super().__init__("\n".join([*problems, "Nothing was written.", *rejects]))
+        super().__init__("\n".join([*problems, "This asset wrote nothing.", *rejects]))

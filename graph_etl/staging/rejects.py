@@ -42,7 +42,7 @@ def save_rejects(workspace: Workspace, rejects: Sequence[RejectedRows], url: str
     except Exception as error:  # Each file system has exceptions of its own.
         cause = redact_message(getattr(error, "strerror", None) or str(error) or type(error).__name__, url).rstrip(".")
         raise GraphEtlError(
-            f"The rejects cannot be saved in {shown}: {cause}. Nothing was written. "
+            f"The rejects cannot be saved in {shown}: {cause}. This asset wrote nothing. "
             "Mend that, or name another folder or URL in GRAPH_ETL_REJECTS."
         ) from None
     return shown

@@ -125,7 +125,7 @@ def test_a_not_null_column_that_gets_no_value_is_named_with_its_rows(warehouse, 
         with pytest.raises(Refused, match=message) as raised:
             step(rows="n,name\n2,new\n3,\n")
         assert [row["n"] for row in Project.rejects(raised.value.outcome)] == ["3"]
-        with pytest.raises(Refused, match=r"^The column name .* has no default.*\nNothing was written.$"):
+        with pytest.raises(Refused, match=r"^The column name .* has no default.*\nThis asset wrote nothing.$"):
             step(rows="n\n2\n")
     assert warehouse.rows() == [(1, "1", "old", 1)]
     if key:

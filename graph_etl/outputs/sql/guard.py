@@ -63,8 +63,8 @@ class Guard:
         if number := count_unclaimed():
             raise GraphEtlError(
                 f"The output {self._name} would delete {plural(number, 'row')} that {why}, in the table "
-                f"{self._output.table_name}. Nothing was written. Write to another table, keep the rows with a `key` "
-                "or a `scope`, or set `replace: true` on the output if they may go."
+                f"{self._output.table_name}. This asset wrote nothing. Write to another table, keep the rows with a "
+                "`key` or a `scope`, or set `replace: true` on the output if they may go."
             )
         return False
 
@@ -78,8 +78,8 @@ class Guard:
         if lost := [field.name for field in upsert.fields if field.name not in filled and upsert.overwrites(field)]:
             raise GraphEtlError(
                 f"The output {self._name} would change values of {sql.listed(lost)} in the table "
-                f"{self._output.table_name}, which its source reads. Nothing was written. Write to a new column or "
-                "another table, or set `replace: true` on the output if the old values may go."
+                f"{self._output.table_name}, which its source reads. This asset wrote nothing. Write to a new column "
+                "or another table, or set `replace: true` on the output if the old values may go."
             )
         return filled
 
@@ -99,7 +99,7 @@ class Guard:
             if cell := upsert.disagreement(rows):
                 raise GraphEtlError(
                     f"The outputs {self._name} and {name} give different values to {cell} in the table "
-                    f"{self._output.table_name}. Nothing was written. Leave the column out of one's `columns`, "
+                    f"{self._output.table_name}. This asset wrote nothing. Leave the column out of one's `columns`, "
                     "or keep their rows apart with `where` or `scope`."
                 )
         return warnings

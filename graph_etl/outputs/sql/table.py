@@ -130,7 +130,7 @@ class TableSink:
                 return rows.report
             if rows.input.slice.since is not None and (target.is_new or self._has_lost_rows(connection)):
                 raise GraphEtlError(
-                    f"The table {self._name} lost rows during the run. Nothing was written. Load again."
+                    f"The table {self._name} lost rows during the run. This asset wrote nothing. Load again."
                 )
             loaded = self._loaded(connection, target, rows) if saves_progress else []
             ownership, claim = self._claimed(connection, target, rows)

@@ -105,14 +105,14 @@ class Upsert:
             raise GraphEtlError(
                 f"Rows with different keys would become one row of the table {self._table.name}, which reads them as "
                 f"{' and '.join(spellings)}: it ignores case, accents or trailing spaces there, or keeps fewer digits. "
-                "Nothing was written. Give the table's key an exact type or collation, or drop the table to have it "
-                "made anew."
+                "This asset wrote nothing. Give the table's key an exact type or collation, or drop the table to have "
+                "it made anew."
             )
         key = [self._table.c[field.column] for field in self._key]
         if duplicate := self._repeated(key, self._table.join(self.stage, self._same)):
             raise GraphEtlError(
                 f"The table {self._table.name} has several rows with {self._described(duplicate)}. "
-                "Nothing was written. Delete the extra rows, or choose a `key` that tells them apart."
+                "This asset wrote nothing. Delete the extra rows, or choose a `key` that tells them apart."
             )
 
     def _repeated(self, key: list[sa.Column[Any]], rows: sa.FromClause) -> Sequence[object] | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from graph_etl.staging.workspace import Workspace
 
 # The columns of `Mapped.rows` that say where an entity came from, and how it ranks.
 PROVENANCE = ("mapping", "row", "counted_in", "partition_no", "latest", "cursor_value")
+_NEWER_ROW = "partition_no, cursor_value IS NOT NULL, cursor_value"
 MOST_SORTED_ROWS = 5_000_000  # Their hashes take 80 MB while they are joined.
 
 
@@ -41,7 +43,7 @@ def entities_of(
     repeated = [mapped for mapped, rows in accepted.items() if may_repeat(ledger.workspace, rows, identity)]
     if repeated or len(accepted) > 1:
         ledger.tally_duplicates(union(rows.select("counted_in", *identity) for rows in accepted.values()), identity)
-    properties, distinct = {value.column: value.name for value in fields.values if not value.is_label}, []
+    properties, distinct = {value.column: value.name for value in fields.values if not value.is_label}, {}
     for mapped, rows in accepted.items():
         names = properties | mapped.merged_columns | {"is_deleted": "deleted"}
         message = ConflictMessage(
@@ -52,8 +54,8 @@ def entities_of(
         )
         merged = deduplicate(ledger, [mapped.input], rows, identity, message) if mapped in repeated else rows
         entities = merged.select(*PROVENANCE, *identity, *properties, "is_deleted", **mapped.derived)
-        distinct.append(ledger.workspace.view("distinct", entities))
-    return _merge_mappings(ledger.workspace, fields, distinct, identity) if len(distinct) > 1 else distinct[0]
+        distinct[mapped] = ledger.workspace.view("distinct", entities)
+    return _merge_mappings(ledger.workspace, fields, distinct, identity) if len(distinct) > 1 else distinct[mapped]
 
 
 def deduplicate(
@@ -110,7 +112,7 @@ def _precedence(inputs: Sequence[MappingInput]) -> str:
     are_ordered = len(inputs) > 1 and all(same_entities(input.mapping, inputs[0].mapping) for input in inputs)
     terms = {
         "latest DESC NULLS LAST": all(input.mapping.on_conflict.latest for input in inputs),
-        f"{_tier_sql(inputs)} DESC": len({input.tier for input in inputs}) > 1,
+        f"{_by_mapping({input: input.tier for input in inputs})} DESC": len({input.tier for input in inputs}) > 1,
         "partition_no DESC": any(input.source.settings.partition for input in inputs),
         "row": rules == {("first", False)},
         "row DESC": rules == {("last", False)},
@@ -129,17 +131,19 @@ def _winner(column: str, *, has_cursor: bool) -> dict[str, str]:
 
 
 def _merge_mappings(
-    workspace: Workspace, fields: EntityFields, distinct: list[Relation], identity: list[str]
+    workspace: Workspace, fields: EntityFields, distinct: dict[Mapped, Relation], identity: list[str]
 ) -> Relation:
     """The entities of several mappings as one relation.
 
     `touches_COLUMN` says whether any mapping that gives a field has a row for the entity. If none has, the graph
     keeps its value. An entity that only borrowed mappings have is left out.
     """
-    inputs, by_latest = fields.inputs, all(input.mapping.on_conflict.latest for input in fields.inputs)
-    terms = ["latest IS NOT NULL, latest"] if by_latest else []
+    inputs, by_latest = fields.inputs, [input for input in fields.inputs if input.latest_ranks[-1]]
+    # `latest` counts within a run of neighbouring assets that all have it, and a later run wins over an earlier one.
+    run = _by_mapping({input: len(list(groupby(input.latest_ranks))) for input in inputs})
+    terms = [f"{run}, latest IS NOT NULL, latest"] if any(any(input.latest_ranks) for input in inputs) else []
     if any(input.source.settings.is_sliced for input in inputs):
-        terms.append(f"{_tier_sql(inputs)}, partition_no, cursor_value IS NOT NULL, cursor_value")
+        terms += [_by_mapping({input: input.tier for input in inputs}), _NEWER_ROW]
     order, is_own = f"({sql.listed([*terms, 'mapping'])})", _is_from(fields.own_inputs)
     deletes = _is_from([input for input in fields.own_inputs if input.mapping.deleted_when])
     aggregates = _provenance(inputs) | {
@@ -151,7 +155,9 @@ def _merge_mappings(
         aggregates[column] = f"bool_or({column})" if is_label else f"arg_max({column}, {order})"
         aggregates[f"touches_{column}"] = f"bool_or({_is_from(fields.givers[column])})"
     # Where only some mappings have a `latest`, its types may differ.
-    everything = union(rows if by_latest else rows.with_columns(latest="NULL") for rows in distinct)
+    everything = union(
+        rows if mapped.input in by_latest else rows.with_columns(latest="NULL") for mapped, rows in distinct.items()
+    )
     everything = _without_superseded_labels(fields, everything, identity)
     if any(input.mapping.deleted_when for input in inputs):  # A tombstone that is overruled gives nothing.
         columns = column_names(fields.values)
@@ -192,8 +198,8 @@ def _is_from(inputs: Sequence[MappingInput]) -> str:
     return sql.among("mapping", (input.number for input in inputs))
 
 
-def _tier_sql(inputs: Sequence[MappingInput]) -> str:
-    return f"CASE mapping {' '.join(f'WHEN {input.number} THEN {input.tier}' for input in inputs)} ELSE -1 END"
+def _by_mapping(numbers: dict[MappingInput, int]) -> str:
+    return f"CASE mapping {' '.join(f'WHEN {input.number} THEN {n}' for input, n in numbers.items())} ELSE -1 END"
 
 
 def _report_conflicts(

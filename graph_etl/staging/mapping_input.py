@@ -24,6 +24,7 @@ class MappingInput:
     source: StagedSource
     number: int = 0  # Where mappings disagree, the higher number wins.
     tier: int = 0  # Neighbouring mappings of one source share a tier, within which the newer row wins first.
+    latest_ranks: tuple[bool, ...] = (False,)  # For each asset up to this one: whether all its mappings have `latest`.
     slice: Slice = field(default_factory=Slice)
     loaded_partitions: tuple[str, ...] = ()
     picks_all: bool = False  # Whether even the entities that have no row in the slice are looked at.

@@ -33,7 +33,18 @@ def read_inputs(
     runs = groupby(mappings, lambda place: mappings[place].source)
     tiers = [(place, tier) for tier, (_, places) in enumerate(runs) for place in places]
     found = ((own.get(place) or borrowed.get(place), number, tier) for number, (place, tier) in enumerate(tiers))
-    return [replace(input, number=number, tier=tier) for input, number, tier in found if input]
+    return [
+        replace(input, number=number, tier=tier, latest_ranks=_latest_ranks(entries, input))
+        for input, number, tier in found
+        if input
+    ]
+
+
+def _latest_ranks(entries: list[Entry], input: MappingInput) -> tuple[bool, ...]:
+    """Taken from the model alone, so that the winner does not depend on which assets have been loaded."""
+    earlier = entries[: 1 + next(number for number, entry in enumerate(entries) if input.place in entry.places)]
+    assets = ([other for other in entry.mappings if same_entities(other, input.mapping)] for entry in earlier)
+    return tuple(all(other.on_conflict.latest for other in mappings) for mappings in assets if mappings)
 
 
 def next_spellings(context: AssetContext) -> dict[str, Spellings]:

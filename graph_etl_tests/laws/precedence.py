@@ -72,8 +72,11 @@ def claim_of(mapping, rows, columns):
 def winning_offer(mappings, offers):
     """The winning one of some (claim, column), or None if all are blank. `mappings` are in rising order."""
     offers = [(claim, column) for claim, column in offers if claim.values[column] is not None]
-    if all(each.on_conflict == "latest" for each in mappings):
-        offers = highest(offers, lambda offer: offer[0].latest)
+    lacking = {each.asset for each in mappings if each.on_conflict != "latest"}
+    # Neighbouring assets whose mappings all have `latest` go by it. Any other asset comes before or after them.
+    groups = [list(group) for _, group in groupby(mappings, lambda each: each.asset in lacking)]
+    offers = highest(offers, lambda offer: [offer[0].mapping in group for group in reversed(groups)])
+    offers = highest(offers, lambda offer: 0 if offer[0].mapping.asset in lacking else offer[0].latest)
     # Neighbouring mappings of one source form a run, within which the newer row counts before their order.
     runs = [number for number, (_, run) in enumerate(groupby(mappings, lambda each: each.source)) for _ in run]
 

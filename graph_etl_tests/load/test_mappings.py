@@ -167,3 +167,18 @@ def test_a_comparison_written_as_a_value_is_told_its_form(latest_project):
     text = "{sources: {t: {csv: t.csv, columns: {n: integer}}}, nodes: {P: {source: t, key: n, where: {n: '>2'}}}}"
     with pytest.raises(UsageError, match=r"where\.n: '>2' is not a value\. To compare, give \{min"):
         latest_project.write(text, t="n\n3\n").load()
+
+
+def test_a_named_mapping_without_latest_leaves_the_order_among_the_others(latest_project):
+    model = """
+        sources: {a: {csv: a.csv, columns: {v: integer}}, b: {csv: b.csv, columns: {v: integer}}, c: {csv: c.csv}}
+        nodes:
+          P:
+            - {source: a, key: id, properties: n, on_conflict: {latest: v}}
+            - {source: b, key: id, properties: n, on_conflict: {latest: v}}
+            - {name: late, source: c, key: id, properties: n}
+    """
+    latest_project.write(model, a="id,v,n\n1,9,a\n2,9,a\n", b="id,v,n\n1,1,b\n2,1,b\n", c="id,n\n2,c\n")
+    for _ in range(2):
+        latest_project.load()
+        assert [node["n"] for node in latest_project.nodes("P")] == ["a", "c"]

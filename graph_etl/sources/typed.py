@@ -122,7 +122,7 @@ class TypedSource:
         self.dropped += yield from resolve_name(TRANSFORMER)(reader).apply(batches)
 
     def _normalized(self, rows: Rows) -> Rows:
-        """Bring a batch into the forms of `values/source_types.py`, with the source type of every column."""
+        """Bring a batch into the forms of `values/source_types.py`, each column as one chunk with its source type."""
         rows, arrays, types = normalize_header(rows, self.request.columns), {}, {}
         for name in rows.table.column_names:
             array = rows.table[name].combine_chunks()
@@ -145,7 +145,7 @@ class TypedSource:
         rows = rename_to_model(rows, request.columns)
         for name in rows.table.column_names:
             column = self._column(name, rows.default_types)
-            column.survey(rows.table[name].combine_chunks(), rows.types[name], self._locator(rows))
+            column.survey(rows.table[name].chunk(0), rows.types[name], self._locator(rows))
         check_columns(len(self._columns), rows.origin)
         return rows
 
@@ -186,7 +186,7 @@ class TypedSource:
         absent = pa.nulls(len(rows.lines), pa.string())  # One of several files may lack a column.
         converted = {
             name: column.convert(
-                rows.table[name].combine_chunks() if name in rows.types else absent,
+                rows.table[name].chunk(0) if name in rows.types else absent,
                 rows.types.get(name, "null"),
                 self._locator(rows),
             )

@@ -30,7 +30,7 @@ def validate_model(path: Path, data: Path | None = None, loading: Sequence[str] 
     for request in (Request.of(model, name) for name in names):
         faults += century_faults(request)
         try:
-            header = _header(request)
+            header = source_header(request)
             if request.source.transform:  # The model names the columns that the transform returns.
                 UserFunction(request, "transform", request.source.transform.call)
             elif header is not None:
@@ -46,7 +46,7 @@ def validate_model(path: Path, data: Path | None = None, loading: Sequence[str] 
     return model
 
 
-def _header(request: Request) -> list[str] | None:
+def source_header(request: Request) -> list[str] | None:
     """A source's header. Where each partition has a path, the header of the first partition that has a file."""
     partition = request.source.partition
     *earlier, last = partition.keys() if partition and request.source.is_split else [None]

@@ -27,8 +27,13 @@ _NUMBERS = {
     )
     for mark, other in (".,", ",.")
 }
+# Not any three capitals, or INV-001 would be an amount.
+_CURRENCY_CODES = (
+    "AED|ARS|AUD|BDT|BGN|BRL|CAD|CHF|CLP|CNY|COP|CZK|DKK|EGP|EUR|GBP|GHS|HKD|HUF|IDR|ILS|INR|ISK|JPY|KES|KRW|KWD|KZT|"
+    "LKR|MAD|MXN|MYR|NGN|NOK|NZD|PEN|PHP|PKR|PLN|QAR|RMB|RON|RSD|RUB|SAR|SEK|SGD|THB|TRY|TWD|UAH|USD|VND|XAF|XOF|ZAR"
+)
 # These two patterns are read by both Python and Arrow.
-CURRENCY = r"[A-Z]{0,3}[$¢-¥֏؋৳฿₠-⃀﷼円元￥]|[A-Z]{3}|kr\.?|zł|Kč|S?Fr\.|Ft|lei|Rs\.?|Rp|RM"
+CURRENCY = _CURRENCY_CODES + r"|[A-Z]{0,3}[$¢-¥֏؋৳฿₠-⃀﷼円元￥]|kr\.?|zł|Kč|S?Fr\.|Ft|lei|Rs\.?|Rp|RM"
 AROUND_DIGITS = rf"{CURRENCY}|[%()+−-]"  # noqa: RUF001
 _AMOUNT = re.compile(
     rf"(?P<before>[-+(]?)\s*(?P<currency>{CURRENCY})?\s*(?P<inner>[-+(]?)\s*"

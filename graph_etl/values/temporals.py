@@ -35,7 +35,7 @@ _TIME = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 # A zone's name after a time, such as EST, (CET) or Europe/Berlin.
-_ZONE_NAME = re.compile(r"(?i:(?<=[\dm.])) \(?(?![AP]M$|UTC$|GMT$)([A-Z]{2,5}|[A-Z][a-z]+(?:/[\w+-]+)+)\)?$")
+_ZONE_NAME = re.compile(r"(?i:(?<=[\dm.])) \(?(?![AP]M$|UTC$|GMT$|BCE?\b)([A-Z]{2,5}|[A-Z][a-z]+(?:/[\w+-]+)+)\)?$")
 _WIDEST_OFFSET = dt.timedelta(hours=18)
 _NO_SUCH_OFFSET = "has an offset that no zone has. They run from -18:00 to +18:00."
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
@@ -88,6 +88,8 @@ class TemporalParser:
 
     def _in_named_zone(self, moment: dt.datetime, name: str) -> dt.datetime:
         """Place a time whose zone is only named. Many zones share a name such as CST, so `timezone` must agree."""
+        if name in ("UTC", "GMT"):
+            return moment.replace(tzinfo=dt.UTC)
         if not self.timezone:
             raise ValueError(
                 f"has the zone's name {name} and no offset. Give the column the `timezone` that it stands for, such as "
@@ -128,6 +130,8 @@ class TemporalParser:
         match = next(filter(None, (pattern.fullmatch(text) for pattern in _DATES)), None)
         if not match and re.match(r"\d\d?([/.-])(\d\d?|[A-Za-z]{3})\1\d\d\b", text):
             raise ValueError("has a year of two digits. Give the column a `format` with %y, and `first_year`.")
+        if not match and re.fullmatch(r"\d{5}([.,]\d+)?", text):
+            raise ValueError(f"is not a {wanted}. If it is a spreadsheet's number of a day, set `format: excel_days`.")
         if not match:
             raise ValueError(
                 f"is not a {wanted} in a known spelling. Give the column a `format`, or list the value under `nulls`."

@@ -98,7 +98,7 @@ def test_a_json_number_beyond_every_float_is_invalid(large):
         ("_delta_log/0.json", ".", "a Delta table, as _delta_log shows"),
         ("_delta_log/0.json", "country=de/day=1", "a Delta table"),
         (".hoodie/hoodie.properties", "2024/01", "a Hudi table"),
-        ("metadata/v1.metadata.json", "data", "an Iceberg table"),
+        ("metadata/snap-1.avro", "data", "an Iceberg table"),
     ],
 )
 def test_the_parquet_files_of_a_table_format_are_refused(mark, folder, words):

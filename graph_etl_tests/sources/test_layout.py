@@ -66,13 +66,14 @@ def test_init_validate_and_load_see_the_same_header(saved, text, names):
     [
         "id,n\n1,5\nid,n\n2,7\n",
         "id,n\n1,5\n\ufeffID,N\n2,7\n",
-        "Stock,\nid,n\n--,---\n1,5\nStock,\nid,n\n--,---\n2,7\n",
+        "Our stock,\nid,n\n--,---\n1,5\nOur stock,\nid,n\n--,---\n2,7\n",
         "id,n\n----,----\n1,5\n2,7\n\n(2 rows affected)\n\nCompletion time: 2024-01-15T10:00:00\n",
         "id,n\n1,5\n2,7\n(2 rows)\n",
         "id,n\n,[C]\n1,5\n2,7\n",
         "id,n\n(-),kg/m3\n____,____\n1,5\n2,7\n",
         "Report,Stock\nDate:,2024\nid,n\n1,5\n2,7\n",
-        "3,4\n\nid,n\n1,5\n2,7\n",
+        "```csv\nid,n\n1,5\n2,7\n```\n",
+        "1,5\n\nid,n\n1,5\n2,7\n",
     ],
 )
 def test_headings_and_row_counts_are_not_rows(saved, text):
@@ -107,6 +108,7 @@ def test_rows_that_only_resemble_those_are_kept(saved, text):
         ("ann,Berlin\nbob,Paris\nid,n\nzoe,Rome\n", 1, {"skip": 2}, ["zoe,Rome"]),
         ("1,5\n2,NA\nid,n\n", 1, {"skip": 2}, []),
         ("ann,5,,,\nid,n,a,b,c\nzoe,7,,,\n", 1, {"skip": 1}, ["zoe,7,,,"]),
+        ("ann,\nid,n\nyan,\nzoe,7\n", 1, {"skip": 1}, ["yan,", "zoe,7"]),
         ("ann\nid\nzoe\n", 1, {"skip": 1}, ["zoe"]),
         ("id,n\n1,5\nSource: the census,\nAll rights reserved,\n", 3, {"footer": 2}, ["1,5"]),
         ("id,n\n1,5\n2,7\n,\nFigures are rounded to tens,\n", 5, {"footer": 1}, ["1,5", "2,7"]),
@@ -180,6 +182,15 @@ def test_row_names_without_a_name_in_the_header():
     assert cells(read_file(text, key="name", **caught.value.settings)) == ["1,Bolt,5", "2,Nut,7"]
 
 
+def test_row_names_beside_a_single_column():
+    Path("t.csv").write_text('"n"\n"1"\t46\n"2"\t99\n')
+    assert "`header: [column_1, n]`" in failure(without_a_model, {"csv": "t.csv"})
+
+
+def test_a_ruler_under_names_of_one_letter(saved):
+    assert cells(read(saved("x,y\n-,-\n1,5\n"), key="x")) == ["1,5"]
+
+
 def test_short_rows_are_invalid_unless_they_are_padded():
     text = 'id,name,note\n1,a\n2,"b\nc"\n# a comment\n3,d,x\n4\n5,e,y,z\n6,""\n'
     found = read_file(text)
@@ -202,6 +213,20 @@ def test_rows_between_two_stray_quotes_are_named(text, separator):
     assert "a quote opens here and closes on line 4" in message and "`quote: ''`" in message
     assert len(read_file(text, quote="").rows) == 3
     assert len(read_file(text, quote='"').rows) < 3
+
+
+@pytest.mark.parametrize("ragged", ["", "9,x,y\n"])
+def test_among_many_values_of_several_lines_only_a_strong_likeness_to_rows_is_named(ragged):
+    text = "id,v\n" + '1,"a\r\nb"\n' * 3 + ragged + '2,"a\r3,b"\n'
+    assert [line for _, line in read_file(text).places] == [2, 4, 6, 8 + bool(ragged)]
+    assert "a quote opens here" in failure(read_file, text + '4,"a\n5,b\n6,c"\n')
+
+
+def test_a_block_that_ends_within_a_value_grows_only_by_that_row(monkeypatch):
+    monkeypatch.setattr(csv_files, "BLOCK_CHARACTERS", 100)
+    Path("t.csv").write_text("id,v\n" + '1,"ab\ncd"\n' * 200)
+    sizes = [len(rows.lines) for rows in open_reader(probe("s", {"csv": "t.csv"})).read()]
+    assert (sum(sizes), max(sizes)) == (200, 11)
 
 
 @pytest.mark.parametrize("value", ["1 Main St\nSpringfield, IL", "Main St\nBerlin,DE", "a, b\nc, d"])

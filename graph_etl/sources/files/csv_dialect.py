@@ -19,6 +19,8 @@ from graph_etl.sources.limits import MOST_RECORD_CHARACTERS
 from graph_etl.sources.reader import UnclearLayout
 
 _FIELD_LIMIT_LOCK = threading.Lock()
+# Gives the next whole lines: at least so many characters, or a block's worth for None. Empty at the end.
+ReadLines = Callable[[int | None], str]
 
 
 class Block(NamedTuple):
@@ -57,12 +59,13 @@ class Dialect:
             finally:
                 csv.field_size_limit(before)
 
-    def blocks(self, text: str, line: int, read: Callable[[], str], origin: str) -> Iterator[Block]:
-        """Yield blocks of whole records, from `text` on `line` to the end. `read` gives further whole lines."""
-        while text := text or read():
-            has_quotes = bool(self.quote) and self.quote in text
-            if has_quotes and (self.is_spaced or not self._standard.fullmatch(text)):
-                text = self._padded.sub(lambda field: field[0].strip(" "), self._closed(text, line, read, origin))
+    def blocks(self, text: str, line: int, read: ReadLines, origin: str) -> Iterator[Block]:
+        """Yield blocks of whole records, from `text` on `line` to the end."""
+        while text := text or read(None):
+            if self.quote and self.quote in text:
+                if (end := self._standard_end(text)) < len(text):
+                    rest = self._closed(text[end:], line + count_lines(text[:end]), read, origin)
+                    text = text[:end] + self._padded.sub(lambda field: field[0].strip(" "), rest)
             elif self.is_spaced:
                 text = re.sub(f"(?<={re.escape(self.separator)}) +", "", text)
             block = Block(text, line, count_lines(text))
@@ -71,6 +74,8 @@ class Dialect:
 
     def could_be_rows(self, lines: Sequence[str], widths: range) -> bool:
         """Whether the lines of one record would each be a row, if the quotes around its line breaks were text."""
+        if lines[0].count(self.separator) + 1 not in widths:
+            return False
         rows = [line.split(self.separator) for line in lines if line.strip()]
         if len(rows) < 2 or any(len(row) not in widths or len(row) == 1 for row in rows):
             return False
@@ -82,12 +87,19 @@ class Dialect:
         column = 1 if rows[0][0].startswith(self.quote) else 0
         return len({any(map(str.isdigit, row[column])) for row in rows}) == 1
 
-    def _closed(self, text: str, line: int, read: Callable[[], str], origin: str) -> str:
+    def _standard_end(self, text: str) -> int:
+        """Where the first field starts that is left open, or may have spaces to drop."""
+        end = 0 if self.is_spaced else self._standard.match(text).end()  # type: ignore[union-attr]
+        return end if end == len(text) else max(text.rfind(mark, 0, end) for mark in (self.separator, "\r", "\n")) + 1
+
+    def _closed(self, text: str, line: int, read: ReadLines, origin: str) -> str:
         """The text, and as much more as closes its last quoted field."""
         position = 0
         while (position := self._sound.match(text, position).end()) < len(text):  # type: ignore[union-attr]
             is_open = re.compile(f" *{self._inside()}").fullmatch(text, position)
-            if not (more := read() if is_open and len(text) - position < MOST_RECORD_CHARACTERS else ""):
+            # Small steps seldom end in the next open field. They grow, so that a long field is scanned seldom.
+            length = len(text) - position
+            if not (more := read(length // 8) if is_open and length < MOST_RECORD_CHARACTERS else ""):
                 raise self._unclosed(f"{origin}:{line + count_lines(text[:position])}", text[position:])
             text += more
         return text
@@ -124,7 +136,8 @@ class Dialect:
     def _standard(self) -> re.Pattern[str]:
         """The fast check: all quoted fields are closed, and no space stands beside one."""
         q, ends = re.escape(self.quote), self._ends
-        return re.compile(f"[^{q}]*+(?:(?:(?<![^{ends}]){self._inside()}{q}(?=[{ends}])|(?<=[^{ends} ]){q})[^{q}]*+)*+")
+        as_text = f"(?<=[^{ends} ]){q}" + f"|(?<=[^{ends} ] ){q}" * (self.separator != " ")
+        return re.compile(f"[^{q}]*+(?:(?:(?<![^{ends}]){self._inside()}{q}(?=[{ends}])|{as_text})[^{q}]*+)*+")
 
     @cached_property
     def _sound(self) -> re.Pattern[str]:

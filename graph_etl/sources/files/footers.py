@@ -16,9 +16,9 @@ _TOTAL = re.compile(r"((grand|sub)[ -]?)?(totals?|sum|summe|gesamt|totaal|totale
 _BELOW_A_TOTAL = re.compile(r"(tax|vat|shipping|discount|average|mean|count|min|max)\b[\W\d]*", re.IGNORECASE)
 # A number, perhaps with its currency; or a formula, or the error that one gave.
 _FIGURE = re.compile(r"([A-Z]{3} )?[\W\d]+( [A-Z]{3})?|=.+|#[A-Z][A-Z/0]+[!?]?")
-# What the clients of SQL Server, PostgreSQL, Oracle, Db2 and MySQL print below a result.
-_ROW_COUNT = re.compile(
-    r"\(\d+ rows?(\(s\))?( affected)?\)|\d+ (rows?|record\(s\)) (selected\.?|in set.*)|Completion time: \d{4}-.*"
+# What the clients of SQL Server, PostgreSQL, Oracle, Db2 and MySQL print below a result, and Markdown's fence.
+_CLOSING_LINE = re.compile(
+    r"\(\d+ rows?(\(s\))?( affected)?\)|\d+ (rows?|record\(s\)) (selected\.?|in set.*)|Completion time: \d{4}-.*|```"
 )
 _REMARK = re.compile(
     r"(data )?(sources?|(foot)?notes?|quelle|stand|fuente|legend) ?:|(\*+|#+) \w|©|copyright\b"
@@ -56,14 +56,14 @@ def footer_line(last: Sequence[LastRow], footer: int | None, layout: Layout) -> 
     if footer is not None:
         return last[-footer:][0].line if footer and last else None
     end = len(last)
-    while end and _ROW_COUNT.fullmatch(_only_text(last[end - 1].fields)):
+    while end and _CLOSING_LINE.fullmatch(_only_text(last[end - 1].fields)):
         end -= 1
     for start, looks in ((_total_start(last[:end]), "a total"), (_notes_start(last[:end], layout), "a note")):
         if any(row.is_valid for row in last[start:end]):  # An invalid row is never loaded.
             raise TotalRow(f"{layout.origin}:{last[start].line}", looks, len(last) - start)
     if end == len(last):
         return None
-    layout.pass_over(last[end].line, "a count of the rows")
+    layout.pass_over(last[end].line, "a closing line")
     return last[end].line
 
 

@@ -62,10 +62,11 @@ class Layout:
     header: list[str]  # As written.
     end: int  # The last line above the rows.
     first_rows: Sequence[Record]
-    heading: Sequence[Sequence[str]]
+    heading: Sequence[Sequence[str]]  # The lines that come again where files were joined.
     passed_over: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self._sorted_header = sorted(_folded(self.header))
         self._has_numbers = bool(_number_columns(self.first_rows))
         # In a single column of words, the header's word may well be a value.
         can_tell = self._has_numbers or len(self.header) > 1
@@ -85,7 +86,10 @@ class Layout:
             if kind in kinds:
                 break
             kinds[kind], start = top[start].line, start + 1
-        layout = cls(origin, header.fields, top[start - 1].end, top[start:], [each.fields for each in top[:start]])
+        # Whatever else stands above, such as another table, may well equal a row.
+        titles = [each for each in top[:position] if len(each.filled) == 1 and " " in each.filled[0]]
+        heading = [each.fields for each in (*titles, *top[position:start])]
+        layout = cls(origin, header.fields, top[start - 1].end, top[start:], heading)
         for kind, line in kinds.items():
             layout.pass_over(line, kind)
         return layout
@@ -105,7 +109,7 @@ class Layout:
             self.pass_over(line, "a repeat of the header")
             return True
         is_telling = len(folded) > 2 or self._has_numbers  # Two words could be names, as in a list of pairs.
-        if is_telling and self._repeatable and sorted(folded) == sorted(_folded(self.header)):
+        if is_telling and self._repeatable and sorted(folded) == self._sorted_header:
             raise GraphEtlError(
                 f"{self.origin}:{line}: the header is repeated with its columns in another order, so the rows below "
                 "would be misread. Split the file here, and read the parts with a glob."
@@ -157,7 +161,7 @@ def usual_width(records: Iterable[Record]) -> int:
 def _is_filled(record: Record, most_filled: int) -> bool:
     """A title fills few fields. pandas and R leave the first name empty, for their index."""
     has_index = not record.fields[0].strip() and bool(record.fields[1].strip())
-    return (len(record.filled) + has_index) * 2 > most_filled
+    return (len(record.filled) + has_index) * 2 > min(most_filled, len(record.fields))
 
 
 def _fits(top: Sequence[Record], position: int, width: int) -> bool:
@@ -189,19 +193,25 @@ def _is_like_a_row(record: Record, header: Record, below: Sequence[Record], numb
     filled, row = record.filled, below[0] if below else header
     if len(record.fields) not in (len(header.fields), len(row.fields)) or _is_caption(record, row):
         return False
-    if all(map(_RULER.fullmatch, filled)) or any(_is_word(record, column) for column in numbers):
+    if filled[0].startswith("```") or all(map(_RULER.fullmatch, filled)):
+        return False
+    if any(_is_word(record, column) for column in numbers):
         return False
     if len(header.filled) == 1:
         return " " not in filled[0] or any(" " in each.filled[0] for each in below)
+    if len(filled) == 1:
+        return " " not in filled[0] and any(len(each.filled) == 1 and " " not in each.filled[0] for each in below)
     fewest = min(len(each.filled) for each in (header, *below))
-    return len(filled) > 1 and (len(filled) >= fewest or len(filled) * 2 > len(header.filled))
+    return len(filled) >= fewest or len(filled) * 2 > len(header.filled)
 
 
 def _kind_below_header(header: Record, record: Record, below: Sequence[Record]) -> str | None:
     """What a record right below the header is, if it is not a row."""
     filled = record.filled
     spans_the_table = len(record.fields) == 1 or len(filled) >= len(header.filled)
-    if spans_the_table and all(map(_RULER.fullmatch, filled)) and max(map(len, filled)) > 1:
+    # A lone dash may mean missing, unless it underlines a name of one letter.
+    is_long = max(map(len, filled)) > 1 or max(map(len, header.filled)) == 1
+    if spans_the_table and is_long and all(map(_RULER.fullmatch, filled)):
         return "a ruler"
     texts = {column: text.strip() for column, text in enumerate(record.fields) if text.strip()}
     bare = {column for column, text in texts.items() if not _BRACKETED_UNIT.fullmatch(text)}

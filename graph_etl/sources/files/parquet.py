@@ -13,7 +13,7 @@ from graph_etl.sources.limits import batch_rows, check_columns, check_expansion
 from graph_etl.sources.reader import Reader, ReadResult, Rows, numbered
 
 # The folder that marks each kind of table. Such a table keeps the files of deleted and replaced rows.
-_TABLE_MARKS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata/*.metadata.json": "an Iceberg"}
+_TABLE_MARKS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata/snap-*.avro": "an Iceberg"}
 
 
 class ParquetReader(Reader):

@@ -7,10 +7,11 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePath, PurePosixPath
+from itertools import product
+from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple, TextIO
 from urllib.parse import quote
 
@@ -103,25 +104,22 @@ def find_files(request: Request) -> list[SourceFile]:
     return [SourceFile(os.path.relpath(path, folder) + f"/{member}" * bool(member), path, member) for path in paths]
 
 
-def folder_holding(files: Iterable[SourceFile], marks: Iterable[str]) -> tuple[SourceFile, str] | None:
-    """The first file whose table's folder holds a match of one of the globs `marks`, with that glob."""
-    seen: set[PurePath] = set()
-    for file in files:
-        location = file.location
-        if isinstance(location, Path):
-            system, path = fsspec.filesystem("file"), location.resolve().as_posix()
-        elif is_web(location.url):  # HTTP has no listings.
-            continue
-        else:
-            with _explained(location.url):
-                system, path = fsspec.core.url_to_fs(location.url, skip_instance_cache=True)
-            path = location.path or path
-        for folder in (folder for folder in _table_folders(PurePosixPath(path)) if folder not in seen):
-            seen.add(folder)
-            for mark in marks:
-                with suppress(OSError):  # The right to read a file need not include the folders above it.
-                    if system.glob(f"{glob.escape(str(folder))}/{mark}"):
-                        return file, mark
+def folder_holding(files: Sequence[SourceFile], marks: Iterable[str]) -> tuple[SourceFile, str] | None:
+    """A file whose table's folder holds a match of one of the globs `marks`, with that glob."""
+    location = files[0].location
+    url = "file://" if isinstance(location, Path) else location.url
+    if is_web(url):  # HTTP has no listings.
+        return None
+    with _explained(url):
+        system, path = fsspec.core.url_to_fs(url, skip_instance_cache=True)
+        folders: dict[PurePosixPath, SourceFile] = {}
+        for file in reversed(files):
+            place = file.location.resolve() if isinstance(file.location, Path) else file.location.path or path
+            folders |= dict.fromkeys(_table_folders(PurePosixPath(place)), file)
+        for (folder, file), mark in product(folders.items(), marks):
+            with suppress(OSError):  # The right to read a file need not include the folders above it.
+                if folder.name and system.glob(f"{glob.escape(str(folder))}/{mark}"):
+                    return file, mark
     return None
 
 

@@ -65,6 +65,7 @@ def arrange(draft: ModelDraft, tables: Sequence[Table]) -> None:
         pair = labels[start.target], labels[end.target]
         ends = {"from": {pair[0]: _alone(start.columns)}, "to": {pair[1]: _alone(end.columns)}}
         skip = {"on_missing_node": "skip"} if start.is_dangling or end.is_dangling else {}
+        item.notes += ["References to absent nodes are skipped, and listed in the rejects file."] * bool(skip)
         item.content = {"source": item.content["source"], **ends, **item.content, **skip}
         # Several pairs of labels share a type, but two references between one pair must stay apart.
         draft.relationships.setdefault(types.setdefault(pair, Namer()).name(*names), []).append(item)

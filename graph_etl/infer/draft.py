@@ -3,7 +3,7 @@
 import io
 import sys
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +14,8 @@ from graph_etl.staging.messages import plural
 
 SECRET = "it looks like a credential"
 WIDTH = 120
+MOST_NAMED = 10
+MOST_KEY_CHARACTERS = 1000  # YAML wants a ? before a key of over 1,024.
 
 _yaml = YAML()
 _yaml.default_flow_style, _yaml.width = True, sys.maxsize
@@ -53,7 +55,11 @@ class ModelDraft:
 
 @dataclass(eq=False)
 class Reference:
-    """Columns that hold another table's key, in that key's order. `source` is set if it is not the table's own."""
+    """Columns that hold another table's key, in that key's order. `source` is set if it is not the table's own.
+
+    The reference `is_dangling` if that table lacks some of its values, and `is_unlike` if some are not even of the
+    key's type.
+    """
 
     columns: tuple[str, ...]
     target: Table
@@ -61,6 +67,7 @@ class Reference:
     note: str
     is_dangling: bool = False
     source: str | None = None
+    is_unlike: bool = False
 
 
 @dataclass(eq=False)
@@ -79,11 +86,17 @@ class Table:
     is_join: bool = False
     schema: str | None = None
     same_as: Table | None = None
+    has_unread_rows: bool = False
 
 
 def first_sentence(message: str) -> str:
     """Shorten a message for a comment in the model, by leaving out the advice that follows the cause."""
     return message.partition(". ")[0].rstrip(".")
+
+
+def some_of(names: Sequence[str]) -> str:
+    """The first few names, for a comment."""
+    return ", ".join(names[:MOST_NAMED]) + f" and {len(names) - MOST_NAMED:,} more" * (len(names) > MOST_NAMED)
 
 
 def render(draft: ModelDraft) -> str:
@@ -120,7 +133,11 @@ def _keys(item: DraftItem, indent: str) -> Iterator[str]:
             yield f"{indent}{key}:"
             for column, declared in value.items():
                 remark = f"  # {_visible(item.remarks[column])}" if column in item.remarks else ""
-                yield f"{indent}  {_flow(column)}: {_flow(declared)}{remark}"
+                name = _flow(column)
+                if len(name) > MOST_KEY_CHARACTERS:
+                    yield f"{indent}  ? {name}"
+                    name = ""
+                yield f"{indent}  {name}: {_flow(declared)}{remark}"
         elif key == "query" and all(line.isprintable() for line in value.split("\n")):
             yield f"{indent}{key}: |-"
             yield from (f"{indent}  {line}" for line in value.split("\n"))

@@ -45,6 +45,7 @@ class StagedSource:
     suggests_decimal_comma: bool
     unpartitioned: int  # Rows in no partition that were counted but not read.
     dropped: int  # Rows that the transform took out.
+    passed_over: Sequence[str]  # A sentence for each kind of line that was not read as a row.
 
     @property
     def name(self) -> str:
@@ -105,6 +106,7 @@ def stage_source(
         suggests_decimal_comma=result.suggests_decimal_comma,
         unpartitioned=result.unpartitioned,
         dropped=typed.dropped,
+        passed_over=result.passed_over,
     )
 
 

@@ -41,6 +41,10 @@ def kinds(label):
     return {each.name: str(each.kind) for each in outcomes()[label].properties}
 
 
+def settings(key):
+    return {name: getattr(source, key) for name, source in load_model(MODEL).sources.items()}
+
+
 def comments(path=MODEL):
     """All comments as one line."""
     return " ".join(line.partition("#")[2].strip() for line in path.read_text().splitlines() if "#" in line)

@@ -9,9 +9,8 @@ import pyarrow.parquet
 import pytest
 
 from graph_etl.errors import GraphEtlError
-from graph_etl.model.parse import load_model
 from graph_etl.sources.files import json as json_files
-from graph_etl_tests.infer.models import MODEL, comments, created, kinds, run_init, write
+from graph_etl_tests.infer.models import MODEL, comments, created, kinds, run_init, settings, write
 
 ROWS = [{"id": 1}, {"id": 2}]
 PRICES = [["sku", "name", "price"], [1, "a", 1.5], [2, "b", 2]]
@@ -32,10 +31,6 @@ def write_table(name, rows):
         book.active.append(row)
     book.save(name)
     return name
-
-
-def settings(key):
-    return {name: getattr(source, key) for name, source in load_model(MODEL).sources.items()}
 
 
 def test_rows_within_a_json_object():

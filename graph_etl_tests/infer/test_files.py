@@ -118,8 +118,8 @@ def test_things_without_a_file_of_their_own():
 def test_a_key_with_a_few_mistakes():
     rows = "".join(f"{n},name {n}\n" for n in range(30))
     run_init(*write(users=f"user_id,name\n{rows}3,name 3\n,nobody\n"))
-    assert created() == {"User": 30}
-    assert "1 row without user_id" in comments()
+    assert created() == {"User": 31}
+    assert "user_id is empty in 1 row, so it is not the key" in comments()
 
 
 def test_rows_that_disagree_on_a_key_are_all_kept(latest_project):
@@ -145,8 +145,9 @@ def test_rows_that_nothing_tells_apart_are_numbered():
 
 
 def test_a_file_without_a_valid_row_is_left_out_with_the_reason():
-    with pytest.raises(GraphEtlError, match=r"only 1 row that cannot be read.* 2 fields under 3 headers"):
-        run_init(*write(things="id,a,b\n1,2\n"))
+    Path("things.jsonl").write_text("5\n")
+    with pytest.raises(GraphEtlError, match=r"only 1 row that cannot be read.* not a JSON object"):
+        run_init("things.jsonl")
 
 
 def test_layouts():

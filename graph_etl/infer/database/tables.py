@@ -150,8 +150,8 @@ class _TableClassifier:
             or self._checks.is_respelled(declared, key)
         )
         if dangling:
-            fate = "get no relationship" if needs_join else "are skipped, and listed in the rejects file"
-            note += f" References to a row that is not there ({plural(dangling, 'row')}) {fate}."
+            note += f" That row is not there for {plural(dangling, 'row')}"
+            note += ", which get no relationship." if needs_join else "."
         columns = key.columns if needs_join else tuple(by_referred[name] for name in target.key)
         return Reference(columns, self._tables[key.target], _role(key), note, bool(dangling)), needs_join
 

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from graph_etl.infer.files.sources import FoundSource
+from graph_etl.infer.files.found import FoundSource
+from graph_etl.infer.files.paths import folder_columns
 from graph_etl.infer.names import is_measure
 from graph_etl.staging import sql
 from graph_etl.staging.mapped import MOST_INDEXED_BYTES
@@ -16,6 +17,7 @@ from graph_etl.values.convert import Converter, model_type
 
 MOST_KEY_BYTES = MOST_INDEXED_BYTES // 8  # So that several fit one index.
 _KEY_KINDS = ("string", "integer", "date", "local_datetime", "zoned_datetime", "local_time")
+_OBJECT = sql.constant('{"')
 _SPACES = sql.constant("".join(filter(str.isspace, map(chr, range(0x3001)))))
 
 
@@ -27,7 +29,9 @@ class Profile:
         self.kinds = staged.kinds
         self._workspace, self._staged = workspace, staged
         self._distinct: dict[frozenset[str], int] = {}
-        self._whole_row = f"hash({sql.listed(map(staged.column, columns))})"
+        # Rows may differ only in what is left out: a credential, or a column that their folders' names hold.
+        apart = ["origin"] * bool(folder_columns(staged.settings.location))
+        self._whole_row = f"hash({sql.listed([*apart, *map(staged.column, staged.kinds)])})"
         self.rows: int = workspace.count(staged.rows)
         counts = workspace.rows(
             f"SELECT {sql.listed(f'count({self._value(name)})' for name in columns)} FROM {self._staged.rows}"
@@ -39,11 +43,11 @@ class Profile:
         """The columns whose values could be keys."""
         names = [name for name in self.columns if self.filled[name] and str(self.kinds[name]) in _KEY_KINDS]
         texts = [name for name in names if str(self.kinds[name]) == "string"]
-        longest = sql.listed(["0", *(f"max(strlen({self._value(name)}))" for name in texts)])
-        sizes = dict(
-            zip(texts, self._workspace.rows(f"SELECT {longest} FROM {self._staged.rows} LIMIT 1")[0][1:], strict=True)
-        )
-        return [name for name in names if sizes.get(name, 0) <= MOST_KEY_BYTES]
+        # JSON text is a nested object, which any edit within would turn into another key.
+        tests = (f"bool_or(strlen({v}) > {MOST_KEY_BYTES} OR prefix({v}, {_OBJECT}))" for v in map(self._value, texts))
+        found = self._workspace.rows(f"SELECT {sql.listed(['0', *tests])} FROM {self._staged.rows} LIMIT 1")[0][1:]
+        unfit = {name for name, is_unfit in zip(texts, found, strict=True) if is_unfit}
+        return [name for name in names if name not in unfit]
 
     @property
     def different_rows(self) -> int:

@@ -5,27 +5,33 @@ from dataclasses import replace
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.infer.draft import first_sentence
-from graph_etl.infer.files.column_types import Guess, fits, guess_types
-from graph_etl.infer.files.sources import FoundSource, fix_layout
+from graph_etl.infer.files.column_types import Guess, guess_types
+from graph_etl.infer.files.first_row import settle_header
+from graph_etl.infer.files.found import FoundSource
+from graph_etl.infer.files.layout import fix_layout
 from graph_etl.infer.names import looks_secret
 from graph_etl.sources.files.excel import NEVER_CALCULATED
-from graph_etl.sources.reader import open_reader, probe
+from graph_etl.sources.reader import probe
 from graph_etl.staging.messages import plural
 from graph_etl.staging.staged_source import StagedSource, stage_source
 from graph_etl.staging.workspace import Workspace
+from graph_etl.values.convert import short_repr
+
+MOST_NAME_CHARACTERS = 16_383  # Neo4j's limit.
 
 
 def read_file(workspace: Workspace, found: FoundSource, files: Collection[str]) -> StagedSource:
     """Add the settings that a source needs, and stage its valid rows as a load will. `files` names all sources."""
     item = found.item
     staged = _with_layout(workspace, found)
+    for name in (name for name in staged.kinds if "\0" in name or len(name) > MOST_NAME_CHARACTERS):
+        cause = f"holds a NUL or is over {MOST_NAME_CHARACTERS:,} characters long, as no property's may. Rename it."
+        raise GraphEtlError(f"{found.origin}: the column name {short_repr(name)} {cause}")
     with workspace.scope() as scope:
         guesses, nulls = guess_types(scope, staged, files)
-    if _lacks_header(found, guesses):
-        item.notes.append("The first line looks like a row, so the columns are named here.")
-        header = open_reader(staged.request).header() or ()
-        item.content["header"] = [f"column_{number}" for number in range(1, len(header) + 1)]
+    if settle_header(workspace, found, staged, guesses):
         return read_file(workspace, found, files)
+    item.notes += staged.passed_over
     if missing := sorted({*nulls, *item.content.get("nulls", ())}):
         item.content["nulls"] = missing
         item.notes.append(f"Taken to mean missing: {', '.join(missing)}.")
@@ -68,8 +74,26 @@ def _with_layout(workspace: Workspace, found: FoundSource) -> StagedSource:
         if not fix_layout(found, error):
             raise
         return _with_layout(workspace, found)
+    if number := workspace.count(short := staged.rows.where("fault_code = 'short_row'")):
+        first = staged.place(*workspace.rows(short.limit(1, "row").select("origin", "line"))[0])
+        note = f"Fields are missing from {plural(number, 'row')}, first {first}. They are taken to be the last ones."
+        found.add_layout(note, short_rows="pad")
+        return _with_layout(workspace, found)
+    if staged.settings.kind == "csv" and len(staged.kinds) == 1:
+        staged = _as_one_column(workspace, found, staged)
     while "excel" in found.item.content and (errors := _error_cells(workspace, staged)):
         found.item.content.setdefault("nulls", []).extend(errors)
+        staged = _stage(workspace, found)
+    return staged
+
+
+def _as_one_column(workspace: Workspace, found: FoundSource, staged: StagedSource) -> StagedSource:
+    """Choose a separator that splits no row, since the header of a single column shows none."""
+    for separator in ("tab", ";", "|", ","):
+        if not workspace.count(staged.rows.where("fault_code = 'malformed_row'")):
+            break
+        found.drop_layout("separator")
+        found.add_layout("The file has one column, so separators in its rows are taken for text.", separator=separator)
         staged = _stage(workspace, found)
     return staged
 
@@ -86,15 +110,8 @@ def _error_cells(workspace: Workspace, staged: StagedSource) -> set[str]:
     return {error for (error,) in errors} - set(staged.settings.nulls)
 
 
-def _lacks_header(found: FoundSource, guesses: dict[str, Guess]) -> bool:
-    """Whether a CSV file's first line looks like a row. Years are fair headers, but not of the first column."""
-    typed = {name: guess.type for name, guess in guesses.items() if guess.type != "string"}
-    may_lack = "csv" in found.item.content and "header" not in found.item.content
-    return may_lack and next(iter(guesses), None) in typed and all(fits(*column) for column in typed.items())
-
-
 def _declare(found: FoundSource, name: str, guess: Guess) -> None:
-    found.item.content.setdefault("columns", {})[name] = guess.type
+    found.item.content.setdefault("columns", {})[name] = guess.declared
     found.item.remarks[name] = guess.evidence
 
 

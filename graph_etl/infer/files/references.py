@@ -86,10 +86,9 @@ def _by_name(file: FileTable, column: str, targets: Sequence[FileTable]) -> Refe
         if invalid:
             skip_invalid(profile.found, f"references whose {column} is not of the type of {_key_of(target)}.")
         note = f"{column} is named like a reference, and {evidence}."
-        note += " The others are skipped, and listed in the rejects file." * (found < values)
         file.doubted.pop(column, None)
         role = () if words(column) == words(target.table.key[0]) else stem(column)
-        return Reference((column,), target.table, role, note, found < values)
+        return Reference((column,), target.table, role, note, found < values, is_unlike=bool(invalid))
     return None
 
 

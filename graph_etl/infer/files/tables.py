@@ -5,9 +5,9 @@ from pathlib import Path
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.infer.arranging import arrange
-from graph_etl.infer.draft import SECRET, ModelDraft, Table
+from graph_etl.infer.draft import SECRET, ModelDraft, Reference, Table
 from graph_etl.infer.files.profile import Profile
-from graph_etl.infer.files.reading import is_secret, read_file, skip_invalid
+from graph_etl.infer.files.reading import is_secret, read_file
 from graph_etl.infer.files.references import FileTable, find_references, own_key, split_embedded
 from graph_etl.infer.files.sources import find_sources
 from graph_etl.infer.names import CODE_WORDS, Namer, is_id, is_ordinal, singular, source_name
@@ -33,8 +33,11 @@ def draft_files(inputs: Sequence[str], folder: Path) -> ModelDraft:
             for profile, key in zip(profiles, keys, strict=True)
         ]
         for file in files:
+            file.table.has_unread_rows = "on_invalid" in file.profile.found.item.content
+        for file in files:
             find_references(file, files)
-        tables = {file: tables_of(file) for file in files}
+        referred = {reference.target for file in files for reference in file.references.values()}
+        tables = {file: tables_of(file, is_referred=file.table in referred) for file in files}
     draft.sources = {profile.source: profile.found.seen_from(folder) for profile in profiles}
     _share_labels(tables)
     arrange(draft, [table for found in tables.values() for table in found])
@@ -62,7 +65,7 @@ def _profiles(workspace: Workspace, inputs: Sequence[str], draft: ModelDraft) ->
         elif "on_invalid" in found.item.content:
             draft.leave_out(found.origin, f"it has only {found.item.notes[-1].partition(': ')[2].rstrip('.')}")
         else:
-            draft.leave_out(found.origin, "it has no rows to go by")
+            draft.leave_out(found.origin, " ".join(["it has no rows to go by.", *staged.passed_over]).rstrip("."))
 
 
 def _share_labels(tables: dict[FileTable, list[Table]]) -> None:
@@ -72,6 +75,7 @@ def _share_labels(tables: dict[FileTable, list[Table]]) -> None:
         for file, found in tables.items()
         for table in found
         if table is not file.table and len(table.key) == 1 and not table.is_join and not table.name.endswith("_line")
+        if not table.same_as
     ]
     first: dict[tuple[str, ...], Table] = {}
     for _, table in sorted(embedded, key=lambda pair: pair[0]):
@@ -79,11 +83,13 @@ def _share_labels(tables: dict[FileTable, list[Table]]) -> None:
             table.same_as = leader
 
 
-def tables_of(file: FileTable) -> list[Table]:
-    """The tables that a file holds."""
+def tables_of(file: FileTable, *, is_referred: bool) -> list[Table]:
+    """The tables that a file holds. `is_referred` says that references lead to the file's own key."""
     profile, table = file.profile, file.table
     profile.found.item.notes += file.doubted.values()
-    is_repeated = bool(table.key) and (_has_lines(profile, table.key[0]) or _has_mistakes(profile, table))
+    is_repeated = bool(table.key) and (
+        _has_lines(profile, table.key[0]) or _has_mistakes(profile, table) or _has_gaps(file, is_referred)
+    )
     embedded, columns, references = split_embedded(file, is_repeated)
     if is_repeated:
         if not columns and len(references) == 1:
@@ -92,14 +98,25 @@ def tables_of(file: FileTable) -> list[Table]:
     table.properties, table.references = columns, references
     has_own_key = bool(table.key)
     if not has_own_key:
-        _choose_key(profile, table)
+        _choose_key(profile, table, may_join=not any(reference.is_unlike for reference in references))
     key = [*(reference.columns[0] for reference in references if table.is_join), *table.key]
     if has_own_key or (key and profile.is_key(*key)):
         _note_key(profile, table, key)
     else:
         _number_rows(profile, table)
     table.properties = [name for name in columns if name not in table.key]
+    for reference in table.references if table.is_join else ():
+        if reference.is_dangling and not reference.target.has_unread_rows:  # Bare nodes would hide those rows' loss.
+            embedded.append(_missing_ends(table, reference))
     return [*embedded, table]
+
+
+def _missing_ends(join: Table, reference: Reference) -> Table:
+    """A table of the ends that their own file lacks, since a join's row is nothing but its relationship."""
+    (column,), reference.is_dangling = reference.columns, False
+    join.properties = [name for name in join.properties if name != column]
+    note = f"Values of {column} that the first mapping lacks become nodes too, so that {join.source} loses no row."
+    return Table(reference.target.name, join.source, (column,), notes=[note], same_as=reference.target)
 
 
 def _has_lines(profile: Profile, key: str) -> bool:
@@ -122,14 +139,27 @@ def _has_mistakes(profile: Profile, table: Table) -> bool:
     return bool(number)
 
 
-def _choose_key(profile: Profile, table: Table) -> None:
+def _has_gaps(file: FileTable, is_referred: bool) -> bool:
+    """Whether rows without the key need an entry of their own. If no reference needs that key, it is given up."""
+    profile, table, (key,) = file.profile, file.table, file.table.key
+    if not (gaps := profile.rows - profile.filled[key]):
+        return False
+    outcome = "the columns that those fill have an entry of their own" if is_referred else "it is not the key"
+    fix = "To key all rows on it, fill it in and run init again."
+    table.notes.append(f"{key} is empty in {plural(gaps, 'row')}, so {outcome}. {fix}")
+    if not is_referred:
+        table.key, file.doubted[key] = (), table.notes[-1]
+    return is_referred
+
+
+def _choose_key(profile: Profile, table: Table, *, may_join: bool) -> None:
     """Choose a key of as few columns as will do. Rows with two references become relationships, and others nodes."""
     linked = [reference.columns[0] for reference in table.references]
     filled = [name for name in profile.identifying if profile.filled[name] == profile.rows]
     rest = [name for name in table.properties if name in filled and name not in linked and not profile.is_measure(name)]
     if linked:  # Beside references, an integer is an amount unless its name says otherwise.
         rest = [name for name in rest if str(profile.kinds[name]) != "integer" or is_ordinal(name)]
-    if len(linked) == 2 and set(linked) <= set(filled):
+    if may_join and len(linked) == 2 and set(linked) <= set(filled):
         table.is_join, table.key = True, tuple(_completed(profile, linked, rest)[2:])
     else:
         table.key = tuple(_completed(profile, [name for name in linked if name in filled], rest))
@@ -151,14 +181,9 @@ def _completed(profile: Profile, start: list[str], columns: list[str]) -> list[s
 
 def _note_key(profile: Profile, table: Table, key: list[str]) -> None:
     key_text, rows = f"({', '.join(key)})" if len(key) > 1 else key[0], plural(profile.rows, "row")
-    if profile.is_key(*key):
-        repeats = profile.rows - profile.distinct(*key)
-        but = f", but for {plural(repeats, 'exact repeat')}, which a load counts as duplicates" * bool(repeats)
-        table.notes.append(f"{key_text} is filled and unique in all {rows} of {profile.source}{but}.")
-        return
-    filled = min(profile.filled[name] for name in key)
-    table.notes.append(f"{key_text} is the nearest to a key: {profile.distinct(*key):,} values in {rows}.")
-    skip_invalid(profile.found, f"{plural(profile.rows - filled, 'row')} without {key_text}.")
+    repeats = profile.rows - profile.distinct(*key)
+    but = f", but for {plural(repeats, 'exact repeat')}, which a load counts as duplicates" * bool(repeats)
+    table.notes.append(f"{key_text} is filled and unique in all {rows} of {profile.source}{but}.")
 
 
 def _number_rows(profile: Profile, table: Table) -> None:

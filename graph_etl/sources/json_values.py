@@ -13,8 +13,7 @@ from graph_etl.sources.records import TOO_DEEP, levels
 
 ABSENT: Any = object()
 JSON_ERRORS = (ValueError, RecursionError)
-# The end of a number whose exponent has three digits. Two patterns that start with a letter are faster than one.
-_LARGE_EXPONENTS = [re.compile(letter + r"\+?\d{3,}\s*[,\]}]") for letter in "eE"]
+_LARGE_EXPONENT = re.compile(rb"[eE]\+?\d{3,}\s*[,\]}]")
 
 
 class _TooLarge(float):
@@ -49,15 +48,15 @@ DECODER = json.JSONDecoder(
 
 def parse_fast(texts: list[str]) -> list[Any]:
     """Parse texts three times as fast as `DECODER`. Gives [] if any is invalid, may repeat a key or overflow."""
-    joined = "".join(texts)
-    if any(pattern.search(joined) for pattern in _LARGE_EXPONENTS):
-        return []
     try:
         values = [from_json(text, allow_inf_nan=False, cache_strings="keys") for text in texts]
     except ValueError, TypeError:
         return []
+    data = "".join(texts).encode()
+    if _may_overflow(data):
+        return []
     # This parser keeps the last of two equal keys. No key was lost if there are as many as the text can hold.
-    unseen = _most_keys(joined)
+    unseen = _most_keys(data)
     for nested in levels(values):
         unseen -= sum(len(value) for value in nested if type(value) is dict)
         if not unseen:
@@ -65,9 +64,17 @@ def parse_fast(texts: list[str]) -> list[Any]:
     return [] if unseen else values
 
 
-def _most_keys(text: str) -> int:
+def _may_overflow(data: bytes) -> bool:
+    """Whether JSON text may have a number with an exponent of three digits. A plain search would take far longer."""
+    octets = np.frombuffer(data, np.uint8)
+    is_digit = (octets - ord("0")) < 10
+    is_exponent = is_digit[:-4] & (octets[1:-3] | 32 == ord("e")) & is_digit[3:-1] & is_digit[4:]
+    return any(_LARGE_EXPONENT.match(data, position + 1) for position in np.flatnonzero(is_exponent).tolist())
+
+
+def _most_keys(data: bytes) -> int:
     """An upper bound on the keys in JSON text: the colons after a quote or white space, unlike those in URLs."""
-    octets = np.frombuffer(text.encode(), np.uint8)
+    octets = np.frombuffer(data, np.uint8)
     before = octets[np.flatnonzero(octets == ord(":")) - 1]
     return int(np.count_nonzero((before == ord('"')) | (before <= ord(" "))))
 

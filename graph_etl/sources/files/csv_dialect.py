@@ -99,7 +99,8 @@ class Dialect:
             is_open = re.compile(f" *{self._inside()}").fullmatch(text, position)
             # Small steps seldom end in the next open field. They grow, so that a long field is scanned seldom.
             length = len(text) - position
-            if not (more := read(length // 8) if is_open and length < MOST_RECORD_CHARACTERS else ""):
+            step = length // 8 if length < 2**16 else length
+            if not (more := read(step) if is_open and length < MOST_RECORD_CHARACTERS else ""):
                 raise self._unclosed(f"{origin}:{line + count_lines(text[:position])}", text[position:])
             text += more
         return text

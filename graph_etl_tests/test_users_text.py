@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from dagster import TableSchema
 from markdown_it import MarkdownIt
 
 from graph_etl import build_definitions
@@ -89,12 +90,16 @@ def test_in_cypher_sql_paths_and_spreadsheets(odd_project):
 def test_in_the_uis_markdown(odd_project):
     definitions = build_definitions(odd_project.path)
     specs = [each for each in definitions.resolve_all_asset_specs() if each.key.path[1] != "export"]
-    assert len(specs) == 5 and [each.description for each in specs if not only_in_code(each.description)] == []
+    assert len(specs) == 7 and [each.description for each in specs if not only_in_code(each.description)] == []
     (job,) = (each for each in definitions.resolve_all_job_defs() if each.name.endswith("_load"))
     events = job.execute_in_process(partition_key=KEY).get_asset_materialization_events()
     values = [value for each in events for value in each.materialization.metadata.values()]
     markdowns = [each.md_str for each in values if hasattr(each, "md_str")]
     assert len(markdowns) == 2 and all(map(only_in_code, markdowns))
+    origins = [
+        column.description for each in values if isinstance(each.value, TableSchema) for column in each.value.columns
+    ]
+    assert origins and all(map(only_in_code, filter(None, origins)))
 
 
 def test_a_name_with_control_characters_is_printable_cypher(graph):

@@ -8,10 +8,12 @@ import dagster as dg
 
 from graph_etl.assets.entries import entry_asset
 from graph_etl.assets.exports import export_assets
-from graph_etl.assets.jobs import asset_jobs, file_sensors, load_schedule, plan_job
+from graph_etl.assets.jobs import asset_jobs, load_schedule, plan_job
 from graph_etl.assets.resource import Neo4jResource
 from graph_etl.assets.run import resource_key, run_resource
-from graph_etl.assets.specs import GraphEtlTranslator, asset_specs
+from graph_etl.assets.sensor import file_sensors
+from graph_etl.assets.sources import source_assets, version_sensors
+from graph_etl.assets.specs import WHOLE, GraphEtlTranslator, asset_specs
 from graph_etl.errors import UsageError
 from graph_etl.execution.executors import executor_name
 from graph_etl.model.parse import load_model
@@ -24,7 +26,7 @@ def build_definitions(
     translator: GraphEtlTranslator | None = None,
     data: str | Path | None = None,
 ) -> dg.Definitions:
-    """The assets, checks, jobs, schedule and sensor of a model file, to use alone or with `Definitions.merge`.
+    """The assets, checks, jobs, schedule and sensors of a model file, to use alone or with `Definitions.merge`.
 
     `data` is another folder for the model's relative paths.
     """
@@ -32,14 +34,13 @@ def build_definitions(
     specs = asset_specs(loaded, translator or GraphEtlTranslator())
     resource = run_resource(loaded, partial(_shared_settings, neo4j or Neo4jResource()), [])
     assets = [entry_asset(loaded, entry, specs, standalone=False) for entry in loaded.loaded_entries]
-    if loaded.file.export.enabled:
-        assets.append(export_assets(loaded, specs))
+    wholes = [spec for path, spec in specs.items() if path[0] == WHOLE]
     jobs = asset_jobs(loaded, specs)
     return dg.Definitions(
-        assets=[*assets, *(spec for path, spec in specs.items() if path[0] == "source")],
+        assets=[*source_assets(loaded, specs), *assets, *wholes, *export_assets(loaded, specs)],
         jobs=[*jobs.values(), plan_job(loaded, resource)],
         schedules=[load_schedule(loaded, jobs["load"])] if "load" in jobs and loaded.file.schedule else [],
-        sensors=file_sensors(loaded, specs, jobs["load"]) if "load" in jobs else [],
+        sensors=[*version_sensors(loaded, specs), *file_sensors(loaded, specs, jobs["load"])] if "load" in jobs else [],
         resources={resource_key(loaded): resource},
     )
 

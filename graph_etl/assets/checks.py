@@ -1,7 +1,7 @@
 """Asset checks. Their results come from the load's row counts, so the graph is not read a second time."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
@@ -41,22 +41,39 @@ def check_specs(model: Model, entry: Entry, key: dg.AssetKey) -> list[dg.AssetCh
     ]
 
 
-def check_results(keys: set[dg.AssetCheckKey], outcome: Outcome) -> Iterator[dg.AssetCheckResult]:
-    """The result of each selected check."""
-    counts = outcome.counts
+def check_results(
+    context: dg.AssetExecutionContext, outcome: Outcome
+) -> Iterator[dg.AssetCheckResult | dg.AssetCheckEvaluation]:
+    """The result of each selected check for the whole run, after one for each partition that awaits one."""
+    from graph_etl.runs.event_log import OpenEventLog
+
+    keys = sorted(context.selected_asset_check_keys, key=lambda key: key.name)
+    # In a run over time partitions, Dagster plans every check for each of them. Our own event log drops those plans.
+    is_planned = context.run.partitions_subset and not isinstance(context.instance.event_log_storage, OpenEventLog)
+    for partition in context.partition_keys if is_planned else ():
+        findings = _findings(outcome, outcome.counts_by_partition.get(partition, outcome.counts))
+        yield from (dg.AssetCheckEvaluation(**_result(key, findings), partition=partition) for key in keys)
+    findings = _findings(outcome, outcome.counts)
+    yield from (dg.AssetCheckResult(**_result(key, findings)) for key in keys)
+
+
+def _findings(outcome: Outcome, counts: Mapping[str, int]) -> dict[str, object]:
+    """What each check has to say against a run, with the counts of the run or of one of its partitions."""
     skipped = counts["invalid"] + counts["missing_node"] + outcome.unpartitioned
-    findings = {
+    return {
         "rows_accounted_for": outcome.unaccounted and f"{outcome.unaccounted:,} rows are unaccounted for.",
         "cardinality": " ".join(outcome.cardinality_breaches),
         "no_skipped_rows": skipped and f"Skipped rows: {skipped:,}.",
         "nothing_only_in_graph": counts["only_in_graph"] and f"Only in the graph: {counts['only_in_graph']:,}.",
         "no_new_columns": outcome.new_columns and f"New columns: {', '.join(outcome.new_columns)}.",
     }
-    for key in sorted(keys, key=lambda key: key.name):
-        yield dg.AssetCheckResult(
-            passed=not findings[key.name],
-            asset_key=key.asset_key,
-            check_name=key.name,
-            severity=dg.AssetCheckSeverity.ERROR if key.name in _BLOCKING else dg.AssetCheckSeverity.WARN,
-            metadata={"found": str(findings[key.name])} if findings[key.name] else {},
-        )
+
+
+def _result(key: dg.AssetCheckKey, findings: Mapping[str, object]) -> dict[str, Any]:
+    return {
+        "passed": not findings[key.name],
+        "asset_key": key.asset_key,
+        "check_name": key.name,
+        "severity": dg.AssetCheckSeverity.ERROR if key.name in _BLOCKING else dg.AssetCheckSeverity.WARN,
+        "metadata": {"found": str(findings[key.name])} if findings[key.name] else {},
+    }

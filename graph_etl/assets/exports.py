@@ -1,6 +1,7 @@
-"""The export assets: one op over the function that `graph-etl export` calls."""
+"""The export assets. Each has a step, so that a failed label stops only its own file, but they share one pass."""
 
 import os
+import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -12,45 +13,102 @@ from graph_etl.model.model import Model
 
 if TYPE_CHECKING:
     from graph_etl.export.run import ExportResult
+    from graph_etl.staging.progress import Listener
 
 MAX_DRAWN = 300  # Labels and links. More would take long to lay out, and swell the event log.
+TURN_SECONDS = 0.5
+_Event = dg.DagsterEventType
 
 
-def export_assets(model: Model, specs: dict[AssetPath, dg.AssetSpec]) -> dg.AssetsDefinition:
-    """The export assets. Any selection of them is exported in one pass over the graph."""
-    own = {path[1:]: spec for path, spec in specs.items() if path[0] == "export"}
+def export_assets(model: Model, specs: dict[AssetPath, dg.AssetSpec]) -> list[dg.AssetsDefinition]:
+    """The export assets. The first step of a run exports for all whose upstream has succeeded by then."""
+    exports = {path[1:]: spec for path, spec in specs.items() if path[0] == "export"}
+    return [_export_asset(model, path, exports) for path in exports]
+
+
+def _export_asset(model: Model, path: AssetPath, exports: dict[AssetPath, dg.AssetSpec]) -> dg.AssetsDefinition:
+    spec, name = exports[path], "/".join(("export", *path))
 
     @dg.multi_asset(
-        name=op_name(model, ("export", "files")),
-        specs=list(own.values()),
-        can_subset=True,
+        name=op_name(model, ("export", *path)),
+        specs=[spec],
         required_resource_keys={resource_key(model)},
+        op_tags={"dagster/priority": "-1"},  # After the loads, so that one pass serves all.
     )
-    def export(context: dg.AssetExecutionContext) -> Iterator[dg.MaterializeResult[None]]:
-        from graph_etl.export.run import ExportOptions, export_graph
+    def export(context: dg.AssetExecutionContext) -> Iterator[Any]:
         from graph_etl.staging.outcome import Outcome
-        from graph_etl.staging.progress import Progress
 
         run: Run = getattr(context.resources, resource_key(model))
-        selected = [path for path, spec in own.items() if spec.key in context.selected_asset_keys]
-
-        def choose(kind: str, name: str) -> bool:
-            return ((kind, name) if (kind, name) in own else ("other",)) in selected
-
-        settings = model.file.export
-        options = ExportOptions(
-            settings.format, settings.escape_formulas, None if len(selected) == len(own) else choose, settings.replace
-        )
-        with run.watched("export", context.log) as listener:
-            result = export_graph(run.runner.graph(), _destination(model), options, Progress(listener))
-            named = _named_properties(model, run)
-            picture = _picture(run) if ("schema",) in selected else {}
-        run.finished("export", Outcome(warnings=result.warnings), context.log)
-        for path in selected:
-            metadata = _metadata(path, set(own), result, named) | (picture if path == ("schema",) else {})
-            yield dg.MaterializeResult(asset_key=own[path].key, metadata=metadata)
+        warnings: list[str] = []
+        with run.watched(name, context.log) as listener:
+            while (metadata := _exported_by_another_step(context)) is None:
+                if batch := _batch_in_turn(context, path, exports):
+                    exported, warnings = _export(model, run, batch, set(exports), listener)
+                    metadata = exported.pop(path)
+                    for other, shown in exported.items():
+                        context.log_event(dg.AssetObservation(exports[other].key, metadata=shown))
+                    break
+                time.sleep(TURN_SECONDS)  # A step in another process is writing the folder.
+        run.finished(name, Outcome(warnings=warnings), context.log)
+        yield dg.MaterializeResult(asset_key=spec.key, metadata=metadata)
 
     return export
+
+
+def _exported_by_another_step(context: dg.AssetExecutionContext) -> dict[str, Any] | None:
+    """The metadata of this step's file, if the run has written that already."""
+    for record in context.instance.fetch_observations(context.asset_key, 1).records:
+        if record.run_id == context.run.run_id and record.asset_observation:
+            return dict(record.asset_observation.metadata)
+    return None
+
+
+def _batch_in_turn(
+    context: dg.AssetExecutionContext, path: AssetPath, exports: dict[AssetPath, dg.AssetSpec]
+) -> list[AssetPath]:
+    """The exports that this step is to write, or none while an export step that began before it is running."""
+    ends = {_Event.STEP_SUCCESS, _Event.STEP_FAILURE, _Event.STEP_UP_FOR_RETRY}
+    kinds = {_Event.ASSET_MATERIALIZATION_PLANNED, _Event.STEP_START, _Event.STEP_RESTARTED, *ends}
+    steps: dict[dg.AssetKey, str | None] = {}
+    states: dict[str | None, dg.DagsterEventType] = {}  # Each step's last event, in the order of those events.
+    for event in (record.get_dagster_event() for record in context.instance.all_logs(context.run.run_id, kinds)):
+        if event.asset_key:
+            steps[event.asset_key] = event.step_key
+        else:
+            states.pop(event.step_key, None)
+            states[event.step_key] = event.event_type
+    planned = {other: spec for other, spec in exports.items() if spec.key in steps}
+    own_steps = {steps[spec.key] for spec in planned.values()}
+    running = [step for step, state in states.items() if step in own_steps and state not in ends]
+    if running and running[0] != steps[context.asset_key]:
+        return []
+    if any(states.get(step) == _Event.STEP_FAILURE for step in own_steps):  # The shared pass would fail again.
+        return [path]
+    unfinished = {key for key, step in steps.items() if states.get(step) != _Event.STEP_SUCCESS}
+    ready = [other for other, spec in planned.items() if unfinished.isdisjoint(dep.asset_key for dep in spec.deps)]
+    return list(dict.fromkeys([path, *ready]))
+
+
+def _export(
+    model: Model, run: Run, batch: list[AssetPath], own: set[AssetPath], listener: Listener
+) -> tuple[dict[AssetPath, dict[str, Any]], list[str]]:
+    """Write a batch's files in one pass over the graph. Gives each one's metadata, and the warnings."""
+    from graph_etl.export.run import ExportOptions, export_graph
+    from graph_etl.staging.progress import Progress
+
+    def choose(kind: str, name: str) -> bool:
+        return ((kind, name) if (kind, name) in own else ("other",)) in batch
+
+    settings, chosen = model.file.export, None if len(batch) == len(own) else choose
+    options = ExportOptions(settings.format, settings.escape_formulas, chosen, settings.replace)
+    result = export_graph(run.runner.graph(), _destination(model), options, Progress(listener))
+    named = _named_properties(model, run)
+    added = [file.path for file in result.files if not choose(file.kind, file.name)]
+    notes = [f"Also wrote {', '.join(added)}, since the folder would not restore otherwise."] if added else []
+    metadata = {
+        path: _metadata(path, own, result, named) | (_picture(run) if path == ("schema",) else {}) for path in batch
+    }
+    return metadata, [*notes, *result.warnings]
 
 
 def _picture(run: Run) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from graph_etl.assets.specs import GraphEtlTranslator, asset_specs, prefixed
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.model import Entry, Model
 from graph_etl.pipeline.report import Report
-from graph_etl.runs.instance import open_instance
+from graph_etl.runs.instance import link_runs_to_dev, open_instance
 from graph_etl.settings import Neo4jSettings
 from graph_etl.staging.window import Window
 
@@ -32,8 +32,11 @@ def launch_load(
     tags = {FULL_TAG: "true"} if window.full else {}
     if any(map(model.is_partitioned, entries)):
         tags |= range_tags(window.partitions) if window.partitions else all_partitions_tags(model)
+    # The UI's job has every entry, so a re-execution needs to know which ones ran.
+    selection = [specs[entry.path].key for entry in entries] if len(entries) < len(model.loaded_entries) else None
     with open_instance() as instance:
-        result = job.execute_in_process(_QUIET, instance, raise_on_error=False, tags=tags)
+        link_runs_to_dev(instance, job.name)
+        result = job.execute_in_process(_QUIET, instance, raise_on_error=False, tags=tags, asset_selection=selection)
     if any(
         isinstance(error, dg.DagsterExecutionInterruptedError | KeyboardInterrupt) for error in report.errors.values()
     ):

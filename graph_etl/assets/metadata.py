@@ -1,15 +1,28 @@
 """The metadata that Dagster shows for a materialization or a plan."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import dagster as dg
 
-from graph_etl.assets.descriptions import code_block
-from graph_etl.pipeline.report import Report
-from graph_etl.staging.outcome import COUNTS, Outcome
+from graph_etl.assets.descriptions import code, code_block
+from graph_etl.pipeline.report import Report, warnings_of
+from graph_etl.staging.outcome import COUNTS, Outcome, Property
 
 SHOWN_CHARACTERS = 200
+WHOLE_ASSET_KEYS = ("dagster/row_count", "dagster/column_schema", "dagster/column_lineage")
+_PHRASES = {  # In the order of a summary, which starts with what is hardest to undo.
+    "deleted": "deleted",
+    "created": "created",
+    "updated": "updated",
+    "unchanged": "unchanged",
+    "invalid": "invalid",
+    "missing_node": "with a missing end",
+    "no_reference": "with no reference",
+    "filtered": "filtered",
+    "duplicates": "repeated",
+    "only_in_graph": "only in the graph",
+}
 
 
 def table(names: Sequence[str], rows: Iterable[Sequence[object]]) -> dg.TableMetadataValue:
@@ -21,37 +34,46 @@ def table(names: Sequence[str], rows: Iterable[Sequence[object]]) -> dg.TableMet
     )
 
 
+def summary(counts: Mapping[str, int]) -> str:
+    """Row counts as one sentence.
+
+    >>> summary({"read": 60, "created": 0, "updated": 1, "unchanged": 59})
+    '1 updated, 59 unchanged'
+    """
+    return ", ".join(f"{counts[name]:,} {phrase}" for name, phrase in _PHRASES.items() if counts.get(name)) or "No rows"
+
+
 def outcome_metadata(outcome: Outcome, source_key: Callable[[str], dg.AssetKey]) -> dict[str, Any]:
-    """The metadata of a load, except for its row counts."""
-    columns = [
-        dg.TableColumn(
-            stored.name,
-            str(stored.kind),
-            constraints=dg.TableColumnConstraints(nullable=not stored.is_key, other=["key"] if stored.is_key else []),
-        )
-        for stored in outcome.properties
-    ]
+    """The metadata of a load. The UI keeps its order, so what people read comes first, and numbers for plots last."""
     lineage = {
         stored.name: [dg.TableColumnDep(source_key(source), column) for source, column in dict.fromkeys(stored.columns)]
         for stored in outcome.properties
     }
     optional = {
-        "server_counters": outcome.counters and dg.MetadataValue.json(outcome.counters),
         "sample_rows": outcome.samples and _samples(outcome),
-        "cypher": outcome.statements and dg.MetadataValue.md(code_block(";\n\n".join(outcome.statements), "cypher")),
+        "warnings": "\n".join(outcome.warnings),
+        **rejects_metadata(outcome),
         "untaken_rows": outcome.untaken and dg.MetadataValue.json(outcome.untaken),
         "cursor_marks": ", ".join(str(mark.value) for mark in outcome.marks.values()),
+        "cypher": outcome.statements and dg.MetadataValue.md(code_block(";\n\n".join(outcome.statements), "cypher")),
     }
     return {
+        "summary": summary(outcome.counts),
+        **{name: value for name, value in optional.items() if value},
         "dagster/row_count": outcome.entities,
+        "dagster/column_schema": dg.TableSchema(list(map(_column, outcome.properties))),
+        "dagster/column_lineage": dg.TableColumnLineage(lineage),
+        "server_counters": dg.MetadataValue.json(outcome.counters),
         "seconds": round(outcome.seconds, 3),
         "rows_per_second": round(outcome.counts["read"] / outcome.seconds),
-        "server_counters": dg.MetadataValue.json({}),
-        "dagster/column_schema": dg.TableSchema(columns),
-        "dagster/column_lineage": dg.TableColumnLineage(lineage),
-        **{name: value for name, value in optional.items() if value},
-        **rejects_metadata(outcome),
+        **outcome.counts,
     }
+
+
+def partition_metadata(counts: Mapping[str, int]) -> dict[str, Any]:
+    """The metadata of one partition of a load."""
+    rows = counts["created"] + counts["updated"] + counts["unchanged"]
+    return {"summary": summary(counts), "dagster/partition_row_count": rows, **counts}
 
 
 def rejects_metadata(outcome: Outcome) -> dict[str, Any]:
@@ -64,14 +86,29 @@ def rejects_metadata(outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def plan_metadata(report: Report) -> dict[str, Any]:
-    """A plan's counts and samples."""
-    counts = table(["asset", *COUNTS], ([name, *outcome.counts.values()] for name, outcome in report.outcomes.items()))
-    samples = {name: _samples(outcome) for name, outcome in report.outcomes.items() if outcome.samples}
-    return {**report.total, "assets": counts, **samples}
+def plan_metadata(report: Report, skipped: Mapping[str, list[str]]) -> dict[str, Any]:
+    """All that `graph-etl plan` prints, with deletes first. `skipped` has the failures that stopped each asset."""
+    outcomes = dict(sorted(report.outcomes.items(), key=lambda named: not named[1].counts["deleted"]))
+    warnings = [f"{name}: {warning}" for name, outcome in outcomes.items() for warning in warnings_of(outcome)]
+    warnings += [f"{name} was skipped, because {' and '.join(causes)} failed." for name, causes in skipped.items()]
+    columns = sorted(COUNTS, key=lambda name: name != "deleted")
+    counts = ([name, *map(outcome.counts.get, columns)] for name, outcome in outcomes.items())
+    return {
+        "summary": summary(report.total),
+        **({"warnings": "\n".join(warnings)} if warnings else {}),
+        "assets": table(["asset", *columns], counts),
+        **{name: _samples(outcome) for name, outcome in outcomes.items() if outcome.samples},
+        **report.total,
+    }
+
+
+def _column(stored: Property) -> dg.TableColumn:
+    """Open-source Dagster shows column lineage nowhere, so the description has it."""
+    origins = ", ".join(code(f"{source}.{column}") for source, column in dict.fromkeys(stored.columns))
+    constraints = dg.TableColumnConstraints(nullable=not stored.is_key, other=["key"] if stored.is_key else [])
+    return dg.TableColumn(stored.name, str(stored.kind), f"From {origins}" if origins else None, constraints)
 
 
 def _samples(outcome: Outcome) -> dg.TableMetadataValue:
-    return table(
-        ["change", "entity", "values"], ((sample.change, sample.entity, sample.summary) for sample in outcome.samples)
-    )
+    samples = sorted(outcome.samples, key=lambda sample: sample.change != "deleted")
+    return table(["change", "entity", "values"], ((sample.change, sample.entity, sample.summary) for sample in samples))

@@ -32,7 +32,20 @@ def range_tags(keys: Sequence[str]) -> dict[str, str]:
 
 
 def all_partitions_tags(model: Model) -> dict[str, str]:
-    """The tags of a run that covers all partitions and is not a backfill."""
-    if not model.partitions or not any(map(model.is_partitioned, model.loaded_entries)):
+    """The tags of a run that covers all partitions and is not a backfill.
+
+    Dagster is told only of the last, since it logs several events for each partition that a run names. But it hands
+    over only those partitions of another asset's value, so a model that takes one names all.
+    """
+    entries = list(filter(model.is_partitioned, model.loaded_entries))
+    if not model.partitions or not entries:
         return {}
-    return range_tags(model.partitions.keys()) | {ALL_PARTITIONS_TAG: "true"}
+    keys = model.partitions.keys()
+    takes_value = any(model.sources[name].asset for entry in entries for name in entry.sources)
+    return range_tags(keys if takes_value else keys[-1:]) | {ALL_PARTITIONS_TAG: "true"}
+
+
+def chosen_partitions(context: dg.AssetExecutionContext) -> tuple[str, ...] | None:
+    """The partitions that a step is to load, or None for all."""
+    has_keys = context.assets_def.partitions_def and (context.has_partition_key or context.has_partition_key_range)
+    return tuple(context.partition_keys) if has_keys and ALL_PARTITIONS_TAG not in context.run.tags else None

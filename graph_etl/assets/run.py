@@ -3,12 +3,12 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 
-from graph_etl.assets.specs import op_name, prefixed
+from graph_etl.assets.specs import export_paths, op_name, prefixed
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.model import Model
 from graph_etl.runs import RUN_TAG
@@ -35,6 +35,7 @@ class Run:
     runner: Runner
     watchers: Sequence[Watcher]
     has_ended: bool = False
+    versions: dict[dg.AssetKey, str] = field(default_factory=dict)  # Of the observable sources that were read.
 
     @contextmanager
     def watched(self, asset: str, log: Any) -> Iterator[Listener]:
@@ -111,5 +112,5 @@ def run_resource(
 
 def _task_names(model: Model) -> dict[str, str]:
     """The name under which each of the model's ops reports, by the op's name."""
-    names = {op_name(model, entry.path): str(entry) for entry in model.loaded_entries}
-    return names | {op_name(model, ("export", "files")): "export"}
+    paths = [*(entry.path for entry in model.loaded_entries), *export_paths(model)]
+    return {op_name(model, path): "/".join(path) for path in paths}

@@ -2,22 +2,28 @@
 
 import os
 import signal
+import socket
 import sys
 from pathlib import Path
 
 import click
 
 from graph_etl.cli import shared
+from graph_etl.errors import UsageError
 
 
 @click.command()
 @shared.model_argument
 @shared.data_option
-@click.option("--port", default=3000, show_default=True, help="Where the UI listens, on loopback.")
+@click.option(
+    "--port", type=click.IntRange(1, 65535), default=3000, show_default=True, help="Where the UI listens, on loopback."
+)
 def dev(model: Path, data: Path | None, port: int) -> None:
     """Open the model in the Dagster UI, with its daemon."""
+    _check_free(port)
+
     from graph_etl.model.parse import load_model
-    from graph_etl.runs.instance import dev_home
+    from graph_etl.runs.instance import CODE_LOCATION, dev_home
     from graph_etl.settings import home, log, neo4j_settings
 
     load_model(model, data)
@@ -32,5 +38,14 @@ def dev(model: Path, data: Path | None, port: int) -> None:
     # Dagster would inherit an ignored SIGINT, as under `&`, and then ignore SIGTERM too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     quiet = ["-W", "ignore:Function `dev_command` is superseded"]
-    command = ["-m", "dagster", "dev", "--module-name", "graph_etl.definitions", "--port", str(port)]
+    command = ["-m", "dagster", "dev", "--module-name", CODE_LOCATION, "--port", str(port)]
     os.execve(sys.executable, [sys.executable, *quiet, *command], environment)
+
+
+def _check_free(port: int) -> None:
+    """On a taken port, Dagster says that it serves and keeps running."""
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        cause = os.strerror(error.errno or 0)
+        raise UsageError(f"The UI cannot listen on port {port}: {cause}. Choose another with --port.") from None

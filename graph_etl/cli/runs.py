@@ -30,7 +30,8 @@ def runs() -> None:
 @json_option
 def list_runs(limit: int, as_json: bool) -> None:
     """The latest runs, newest first."""
-    from graph_etl.runs.history import CHANGES, past_assets, past_runs, total
+    from graph_etl.runs import CHANGES
+    from graph_etl.runs.history import past_assets, past_runs, total
     from graph_etl.runs.instance import open_instance
 
     with open_instance() as instance:

@@ -46,7 +46,7 @@ class OpenEventLog(SqliteEventLogStorage):
         os.utime(self.path_for_shard(event.run_id))
 
     def store_asset_check_event(self, event: EventLogEntry, event_id: int | None) -> None:
-        """Skip the plan of a check for each partition, which no result would ever replace.
+        """Skip the plan of a check for each partition, each of which would need a result of its own.
 
         In a run over time partitions, Dagster makes that plan whatever the check's spec says.
         """

@@ -11,7 +11,6 @@ from graph_etl.graph.connection import COUNTERS
 from graph_etl.runs import RUN_TAG
 from graph_etl.staging.outcome import COUNTS
 
-CHANGES = ("created", "updated", "deleted")
 _Event = dg.DagsterEventType
 _STATUSES = {_Event.STEP_START: "running", _Event.STEP_SUCCESS: "success", _Event.STEP_FAILURE: "failure"}
 
@@ -66,19 +65,20 @@ def named_run(runs: list[PastRun], start: str) -> PastRun:
 
 def past_assets(instance: dg.DagsterInstance, run: PastRun) -> dict[str, PastAsset]:
     """Each asset that the run was to materialize, in the order in which they began."""
-    kinds = {*_STATUSES, _Event.ASSET_MATERIALIZATION_PLANNED, _Event.ASSET_MATERIALIZATION, _Event.RUN_FAILURE}
+    reports = {_Event.ASSET_MATERIALIZATION, _Event.ASSET_OBSERVATION}
+    kinds = {*_STATUSES, *reports, _Event.ASSET_MATERIALIZATION_PLANNED, _Event.RUN_FAILURE}
     assets: dict[str, PastAsset] = {}
     by_step: dict[str | None, list[str]] = {}
     began: dict[str | None, float] = {}
     for record in instance.all_logs(run.id, kinds):
         event = record.get_dagster_event()
-        if event.asset_key and (name := event.asset_key.to_user_string()) not in assets:
+        name = event.asset_key.to_user_string() if event.asset_key else ""
+        if made := record.asset_materialization or record.asset_observation:
+            if name in assets:  # A step also reports on its sources.
+                _read_metadata(assets[name], {key: entry.value for key, entry in made.metadata.items()})
+        elif name and name not in assets:
             assets[name] = PastAsset("skipped" if run.is_finished else "open")
             by_step.setdefault(event.step_key, []).append(name)
-        if made := record.asset_materialization:
-            _read_metadata(
-                assets[made.asset_key.to_user_string()], {key: entry.value for key, entry in made.metadata.items()}
-            )
         elif event.event_type in _STATUSES:
             seconds = record.timestamp - began.setdefault(event.step_key, record.timestamp)
             for asset in map(assets.__getitem__, by_step.get(event.step_key, ())):
@@ -100,7 +100,7 @@ def total(assets: dict[str, PastAsset]) -> dict[str, int]:
 
 
 def _read_metadata(asset: PastAsset, metadata: dict[str, Any]) -> None:
-    """Copy a materialization's counts. In a range of partitions, only the last has those of the whole run."""
+    """Copy an event's counts. The last event has those of the whole run, which 0.3 kept under `run_counts`."""
     asset.counters |= {name: metadata[name] for name in COUNTERS if isinstance(metadata.get(name), int)}
     if "dagster/row_count" in metadata:
         counts = metadata.get("run_counts", metadata)

@@ -1,8 +1,10 @@
 """The Dagster instance that the commands and the UI share."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.runs.event_log import OpenEventLog
 from graph_etl.settings import home
 
+CODE_LOCATION = "graph_etl.definitions"
 # By default a launched run waits up to five seconds in the queue.
 _SETTINGS = "telemetry:\n  enabled: false\nnux:\n  enabled: false\nrun_queue:\n  dequeue_interval_seconds: 1\n"
 
@@ -58,6 +61,20 @@ def open_instance() -> Iterator[dg.DagsterInstance]:
             f"The run history in {folder} cannot be used: {str(error.orig).splitlines()[0]}. If its disk is full, "
             "make room. What was written to Neo4j is sound; run the command again to finish."
         ) from None
+
+
+def link_runs_to_dev(instance: dg.DagsterInstance, job: str) -> None:
+    """Make an instance's new runs name their job in `graph-etl dev`, without which the UI cannot re-execute them."""
+    # Dagster exports no class for an origin, and takes none for a run in this process. This is the form that it stores.
+    location = {"__class__": "RegisteredRepositoryLocationOrigin", "location_name": CODE_LOCATION}
+    repository = {
+        "__class__": "ExternalRepositoryOrigin",
+        "repository_location_origin": location,
+        "repository_name": "__repository__",
+    }
+    stored = {"__class__": "ExternalPipelineOrigin", "external_repository_origin": repository, "pipeline_name": job}
+    origin: Any = dg.deserialize_value(json.dumps(stored))
+    instance.create_run_for_job = partial(instance.create_run_for_job, remote_job_origin=origin)  # type: ignore[method-assign]
 
 
 def _event_log_setting(folder: Path) -> dict[str, Any]:

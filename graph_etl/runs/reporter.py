@@ -13,7 +13,7 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.graph import mirror
 from graph_etl.graph.connection import Graph
 from graph_etl.pipeline.report import Watcher
-from graph_etl.runs.history import CHANGES
+from graph_etl.runs import CHANGES
 from graph_etl.settings import Neo4jSettings, log
 from graph_etl.staging.outcome import Outcome
 from graph_etl.staging.progress import Step

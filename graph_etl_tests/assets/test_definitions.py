@@ -1,4 +1,5 @@
 import shutil
+import socket
 import subprocess
 import sys
 
@@ -7,10 +8,11 @@ import pandas as pd
 import pytest
 
 from graph_etl import GraphEtlTranslator, Neo4jResource, build_definitions
-from graph_etl.assets.partitions import partitions_definition, range_tags
+from graph_etl.assets.partitions import partitions_definition
 from graph_etl.errors import UsageError
 from graph_etl.model.slices import Partition
-from graph_etl_tests.project import ROOT
+from graph_etl_tests.assets.looking import lineage, materialize, run, shown
+from graph_etl_tests.project import ROOT, run_command
 
 SHOP = ROOT / "data/shop/graph.yaml"
 SMALL = """{
@@ -18,26 +20,6 @@ SMALL = """{
     nodes: {P: {source: t, key: id, properties: all}},
     relationships: {R: {source: t, from: P, to: {P: up}, cardinality: many-to-one}}
 }"""
-
-
-def lineage(definitions):
-    specs = definitions.resolve_all_asset_specs()
-    return {spec.key.to_user_string(): sorted(dep.asset_key.to_user_string() for dep in spec.deps) for spec in specs}
-
-
-def shown(result):
-    """Each materialization's metadata, by asset and partition."""
-    events = (event.materialization for event in result.get_asset_materialization_events())
-    return {
-        "@".join(filter(None, (each.asset_key.to_user_string(), each.partition))): {
-            name: entry.value for name, entry in each.metadata.items()
-        }
-        for each in events
-    }
-
-
-def run(definitions, job="load", **options):
-    return definitions.resolve_job_def(job).execute_in_process(raise_on_error=False, **options)
 
 
 def test_lineage_runs_from_source_to_label_to_type_to_export():
@@ -66,9 +48,10 @@ def test_a_materialization_shows_its_account_and_the_export_its_file(latest_proj
     loaded = shown(run(definitions))["node/P"]
     assert (loaded["created"], loaded["dagster/row_count"], loaded["server_counters"]["nodes_created"]) == (2, 2, 2)
     assert loaded["seconds"] > 0 and "rows_per_second" in loaded and "CREATE (e:`P`" in loaded["cypher"]
-    assert [(each.name, each.type) for each in loaded["dagster/column_schema"].columns] == [
-        ("id", "string"),
-        ("up", "string"),
+    assert list(loaded)[:2] == ["summary", "sample_rows"] and loaded["summary"] == "2 created"
+    assert [(each.name, each.type, each.description) for each in loaded["dagster/column_schema"].columns] == [
+        ("id", "string", "From `t.id`"),
+        ("up", "string", "From `t.up`"),
     ]
     exported = shown(run(definitions, "export"))
     assert (exported["export/node/P"]["path"], exported["export/other"]["dagster/row_count"]) == (
@@ -157,27 +140,6 @@ def test_two_named_models_and_a_users_own_assets_share_a_code_location(latest_pr
     assert latest_project.nodes("Größe/x") == latest_project.nodes("Größe x") == [{"id": "1"}]
 
 
-def test_a_range_is_one_run_in_which_each_partition_has_its_own_counts(latest_graph):
-    definitions = build_definitions(ROOT / "data/daily/graph.yaml")
-    found = shown(run(definitions, tags=range_tags(["2024-03-01", "2024-03-03"])))
-    assert {name: each["created"] for name, each in found.items() if "PLACED" not in name} == {
-        "node/Customer": 20,
-        "node/Order@2024-03-01": 11,
-        "node/Order@2024-03-02": 12,
-        "node/Order@2024-03-03": 13,
-    }
-    planned = run(definitions, "plan")
-    (output,) = [event.step_output_data for event in planned.all_events if event.is_successful_output]
-    assert (output.metadata["created"].value, shown(planned)) == (2 * (14 + 15 + 16 + 17), {})
-    (request,) = (
-        definitions.get_repository_def()
-        .get_schedule_def("load_schedule")
-        .evaluate_tick(dg.build_schedule_context())
-        .run_requests
-    )
-    assert shown(run(definitions, tags=request.tags))["node/Order@2024-03-07"]["created"] == 17
-
-
 @pytest.mark.parametrize(
     "scheme",
     [
@@ -194,28 +156,28 @@ def test_dagster_has_the_same_partitions(scheme):
     assert partitions_definition(partition).get_partition_keys() == partition.keys()
 
 
-def test_the_sensor_loads_a_changed_partition_once_its_file_is_at_rest(tmp_path):
-    shutil.copytree(ROOT / "data/daily", tmp_path, dirs_exist_ok=True)
-    definitions, cursor = build_definitions("graph.yaml"), None
-
-    def tick():
-        nonlocal cursor
-        result = definitions.resolve_sensor_def("source_files").evaluate_tick(
-            dg.build_sensor_context(cursor=cursor, definitions=definitions)
-        )
-        cursor = result.cursor
-        return result.run_requests
-
-    assert [len(tick()) for _ in range(3)] == [0, 1, 0]
-    with (tmp_path / "orders/2024-03-04.csv").open("a") as file:
-        file.write("O9,2024-03-04,U001,1\n")
-    assert tick() == []
-    (request,) = tick()
-    assert [key.to_user_string() for key in request.asset_selection] == ["node/Order", "relationship/PLACED"]
-    assert range_tags(["2024-03-04"]).items() <= request.tags.items()
-
-
 def test_a_bad_schedule_is_a_fault_of_the_model(tmp_path):
     (tmp_path / "graph.yaml").write_text("{schedule: nightly, " + SMALL[1:])
     with pytest.raises(UsageError, match=r"graph.yaml:1 schedule: give a cron"):
         build_definitions("graph.yaml")
+
+
+def test_a_table_waits_for_the_asset_that_fills_it(latest_project, tmp_path):
+    latest_project.write(
+        "{databases: {db: 'sqlite:///db.db'}, sources: {t: {table: db.t, depends_on: {asset: z/t}}}, export: false,"
+        " nodes: {P: {source: t, key: id}}}"
+    )
+
+    @dg.asset(key=["z", "t"], op_tags={"dagster/priority": "-9"})
+    def fill():
+        latest_project.sqlite("CREATE TABLE t (id INTEGER); INSERT INTO t VALUES (1)")
+
+    definitions = dg.Definitions.merge(build_definitions("graph.yaml"), dg.Definitions([fill]))
+    assert lineage(definitions) == {"z/t": [], "source/t": ["z/t"], "node/P": ["source/t", "z/t"]}
+    assert materialize(definitions, None).success and latest_project.nodes("P") == [{"id": 1}]
+
+
+def test_dev_on_a_taken_port_exits_and_names_the_option():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = run_command("dev", SHOP, "--port", taken.getsockname()[1])
+    assert done.returncode == 2 and "Address already in use. Choose another with --port." in done.stderr

@@ -110,6 +110,16 @@ def test_a_process_for_each_step(latest_project, clean, tmp_path):
     assert latest_project.snapshot() == clean
 
 
+def test_export_steps_in_processes_of_their_own_share_one_pass(latest_project, tmp_path):
+    latest_project.write("{sources: {t: {csv: t.csv}}, nodes: {P: {source: t, key: id}}}", t="id\n1\n").load()
+    (tmp_path / "dagster.yaml").write_text("telemetry: {enabled: false}")
+    variables = {"GRAPH_ETL_EXECUTOR": "multiprocess", "DAGSTER_HOME": tmp_path}
+    with started([*LOAD[:-1], "export"], tmp_path / "log", variables) as run:
+        assert run.wait(WAIT_SECONDS) == 0
+    # The step that exports leaves an observation for each of the others.
+    assert (run.said.count("ASSET_MATERIALIZATION - "), run.said.count("ASSET_OBSERVATION - ")) == (3, 2)
+
+
 def test_two_celery_workers(latest_project, clean, cluster, redis, tmp_path):
     with worker(tmp_path, "a") as a, worker(tmp_path, "b") as b:
         wait_for(lambda: is_ready(a) and is_ready(b))

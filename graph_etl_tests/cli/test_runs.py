@@ -189,7 +189,7 @@ def test_a_mirror_in_the_graphs_database_is_data_until_its_runs_are_deleted(load
     exported = run_job(loadable, "export").run_id
     assert [each.name for each in live_shape(loadable.graph).labels] == ["B", "ETLRun", "ETLStats", "ETLTask"]
     loadable.graph.rows("MATCH (n:B) DELETE n")
-    with pytest.raises(GraphEtlError, match=r"other data \(3 nodes\)"):
+    with pytest.raises(GraphEtlError, match=r"other data \(11 nodes\)"):  # The run, and five tasks with their stats.
         restore_graph(loadable.graph, "export")
     history("delete", exported)
     restore_graph(loadable.graph, "export")

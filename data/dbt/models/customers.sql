@@ -1,0 +1,3 @@
+select email, sum(total) as spent
+from {{ ref('orders') }}
+group by email

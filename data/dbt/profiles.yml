@@ -1,0 +1,4 @@
+shop:
+  target: local
+  outputs:
+    local: {type: duckdb, path: shop.duckdb}

@@ -9,7 +9,7 @@ PYTEST := -m pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder $(ARGS
 # Else each process that a test starts would compile graph-etl anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo dev test test-fast test-lowest test-highest lint chromium bench constraints
+.PHONY: install demo dev test test-fast test-neo4j-5 test-lowest test-highest lint chromium bench constraints
 
 install: $(INSTALLED)
 
@@ -41,6 +41,11 @@ test: lint chromium
 test-fast: WORKERS = 2
 test-fast: install
 	$(BIN)/python $(PYTEST) -m 'not server'
+
+# The tests where Neo4j's version could matter, on the oldest that is supported.
+test-neo4j-5: WORKERS = 2
+test-neo4j-5: install
+	GRAPH_ETL_TEST_NEO4J=5.26.30 $(BIN)/python $(PYTEST) -m any_neo4j
 
 # The lowest versions that pyproject.toml declares. The test tools declare none, so they are left out of that step.
 test-lowest: VENV ?= .venv/lowest

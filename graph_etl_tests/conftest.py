@@ -33,25 +33,39 @@ def own_environment(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 
-def emptied(server, monkeypatch):
+@pytest.fixture(scope="session")
+def schema_users():
+    """For each server, the module whose constraints and indexes may stay for its next test."""
+    return {}
+
+
+def emptied(server, request, monkeypatch):
+    """A change of schema makes Neo4j plan every statement anew, which is most of the time of a small load.
+
+    So the tests of one file under `load/` share their constraints, unless they have the mark `empty_schema`.
+    """
+    shares = request.path.parent.name == "load" and not request.node.get_closest_marker("empty_schema")
+    users = request.getfixturevalue("schema_users")
+    keeps_schema = shares and users.get(server) == request.path
+    users[server] = request.path if shares else None
     running = server.start()
     for name in ("uri", "username", "password"):
         monkeypatch.setenv(f"NEO4J_{name.upper()}", getattr(running, name))
     with Graph(Neo4jSettings(running.uri, running.username, running.password)) as graph:
-        wipe(graph)
+        wipe(graph, schema=not keeps_schema)
         yield graph
 
 
 @pytest.fixture
-def graph(neo4j_server, monkeypatch):
-    """An empty database on each supported version, which the NEO4J_ variables name."""
-    yield from emptied(neo4j_server, monkeypatch)
+def graph(neo4j_server, request, monkeypatch):
+    """An empty database on the version under test, which the NEO4J_ variables name."""
+    yield from emptied(neo4j_server, request, monkeypatch)
 
 
 @pytest.fixture
-def latest_graph(latest_neo4j_server, monkeypatch):
+def latest_graph(latest_neo4j_server, request, monkeypatch):
     """The same on the newest version alone, for behaviour that does not depend on the server."""
-    yield from emptied(latest_neo4j_server, monkeypatch)
+    yield from emptied(latest_neo4j_server, request, monkeypatch)
 
 
 @pytest.fixture

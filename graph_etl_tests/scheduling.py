@@ -1,13 +1,12 @@
 """Which tests need a server, and which tests share an xdist worker.
 
-Both follow from a test's fixtures. `make test-fast` leaves out the tests with the `server` mark.
+Both follow from a test's fixtures. `make test-fast` leaves out the tests with the `server` mark, and
+`make test-neo4j-5` takes those with the mark `any_neo4j`.
 """
 
 import os
 
 import pytest
-
-from graph_etl.local.server import DEFAULT_VERSION
 
 SERVER_FIXTURES = {"neo4j_servers", "own_neo4j", "postgres", "mysql", "redis"}
 
@@ -17,6 +16,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if fixtures_of(item) & SERVER_FIXTURES:
             item.add_marker("server")
+        if "neo4j_server" in fixtures_of(item):
+            item.add_marker("any_neo4j")
         if needs_server(item):
             item.add_marker(pytest.mark.xdist_group(rare_server(item) or f"{item.path.parent.name}.{item.path.stem}"))
     result = yield
@@ -40,9 +41,6 @@ def needs_server(item):
 
 def rare_server(item):
     """The name of a server that is slow to start and that few tests need, so that one worker alone starts it."""
-    version = parameters_of(item).get("neo4j_server", DEFAULT_VERSION)
-    if version != DEFAULT_VERSION:
-        return version
     return "mysql" if "mysql" in fixtures_of(item) else None
 
 

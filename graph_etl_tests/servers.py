@@ -1,7 +1,7 @@
 """Fixtures that start real servers on first use and stop them when the test run ends.
 
 GRAPH_ETL_TEST_SERVERS names a folder where the Neo4j servers live and are left running between runs.
-GRAPH_ETL_TEST_NEO4J names the one version that `neo4j_server` uses.
+GRAPH_ETL_TEST_NEO4J names the version that `neo4j_server` uses in place of the default.
 GRAPH_ETL_DATASETS names the folder of public data sets.
 """
 
@@ -22,7 +22,6 @@ from pathlib import Path
 import pytest
 from sqlalchemy import make_url
 
-from graph_etl.local.jars import VERSIONS
 from graph_etl.local.programs import install
 from graph_etl.local.server import DEFAULT_VERSION, LocalNeo4j
 
@@ -42,7 +41,7 @@ QUICK_JAVA = [
 ]
 QUICK_START = {"server.jvm.additional": " ".join(QUICK_JAVA)}
 
-ONLY_VERSION = os.environ.get("GRAPH_ETL_TEST_NEO4J")
+TESTED_VERSION = os.environ.get("GRAPH_ETL_TEST_NEO4J") or DEFAULT_VERSION
 
 
 @pytest.fixture(scope="session")
@@ -63,10 +62,10 @@ def neo4j_servers(tmp_path_factory):
         yield started
 
 
-@pytest.fixture(scope="session", params=[ONLY_VERSION] if ONLY_VERSION else VERSIONS)
-def neo4j_server(request, neo4j_servers):
-    """A started LocalNeo4j of each supported version."""
-    return neo4j_servers(request.param)
+@pytest.fixture(scope="session")
+def neo4j_server(neo4j_servers):
+    """A started LocalNeo4j of the version under test."""
+    return neo4j_servers(TESTED_VERSION)
 
 
 @pytest.fixture(scope="session")

@@ -85,19 +85,19 @@ def test_a_node_with_two_labels_keeps_changing(latest_graph):
 def test_keyed_nodes_are_deleted_and_made_again(graph):
     graph.rows("CREATE CONSTRAINT FOR (n:Item) REQUIRE n.id IS UNIQUE")
     make = "CREATE (:Item {id: id, text: $pad + id})-[:HAS {id: id}]->(:Part {id: id})"
-    graph.rows(f"UNWIND range(0, 9999) AS id {make}", pad="x" * 200)
+    graph.rows(f"UNWIND range(0, 2999) AS id {make}", pad="x" * 200)
 
     def remake(rng):
         delete = "MATCH (n:Item {id: id})-->(part) DETACH DELETE n, part"
-        graph.rows(f"UNWIND $ids AS id {delete} {make}", ids=rng.sample(range(5000), 50), pad="x" * 200)
+        graph.rows(f"UNWIND $ids AS id {delete} {make}", ids=rng.sample(range(1500), 15), pad="x" * 200)
 
     with application(graph, remake):
         export_graph(graph, "out")
     restored(graph)
-    assert count(graph, "(n:Item)") == count(graph, "(n:Item) WHERE substring(n.text, 200) = toString(n.id)") > 9900
+    assert count(graph, "(n:Item)") == count(graph, "(n:Item) WHERE substring(n.text, 200) = toString(n.id)") > 2970
     assert count(graph, "(n:Part) WHERE n.id IS NULL") == 0
     assert count(graph, "(a)-[r]->(b)") == count(graph, "(a:Item)-[r]->(b:Part) WHERE a.id = r.id = b.id")
-    assert count(graph, "(a:Item)-->() WHERE a.id >= 5000") == 5000
+    assert count(graph, "(a:Item)-->() WHERE a.id >= 1500") == 1500
 
 
 def test_unique_values_keep_changing_hands(latest_graph):

@@ -59,6 +59,7 @@ def test_a_row_from_the_future_hides_no_other(synced):
     assert keys(synced) == [1, 2, 3, 4]
 
 
+@pytest.mark.empty_schema
 def test_a_failed_load_leaves_the_mark(synced):
     synced.write(model(node="indexes: n")).load()
     synced.graph.rows("CREATE CONSTRAINT FOR (p:P) REQUIRE (p.n, p.one) IS UNIQUE")

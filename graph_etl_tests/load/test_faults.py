@@ -124,6 +124,7 @@ def test_a_node_deleted_meanwhile_gets_no_other_nodes_relationships(project):
     assert not [edge for edge in project.edges("R") if -1 in edge]
 
 
+@pytest.mark.empty_schema
 def test_two_loads_at_once_into_an_empty_database(project):
     project.write(MODEL, links="a,b\n" + "".join(f"{a},{b}\n" for a, b in EDGES))
     for (name,) in project.graph.rows("SHOW CONSTRAINTS YIELD name"):

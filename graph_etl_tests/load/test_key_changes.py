@@ -14,6 +14,9 @@ def model(key, properties="team"):
     return f"sources: {{t: {{csv: t.csv}}}}\nnodes: {{P: {{source: t, key: {key}, properties: {properties}}}}}"
 
 
+pytestmark = pytest.mark.empty_schema
+
+
 def constraints(project):
     return project.graph.rows("SHOW CONSTRAINTS YIELD name, labelsOrTypes WHERE labelsOrTypes = ['P'] RETURN name")
 

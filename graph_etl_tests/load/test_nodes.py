@@ -106,6 +106,7 @@ def test_a_row_with_none_of_a_mappings_fields_is_no_node(latest_project):
     assert moved(latest_project.load()["Item"]) == {"read": 2, "created": 1, "no_reference": 1}
 
 
+@pytest.mark.empty_schema
 def test_composite_keys_get_a_constraint_and_indexes_are_made(project):
     model = PLAIN.replace("key: id", "key: [id, {place: town}], indexes: [kg, [kg, name]]")
     project.write(model, items="id,town,kg,name\n1,a,1,x\n1,b,2,y\n").load()
@@ -160,6 +161,7 @@ def test_a_few_rows_are_looked_up_by_key_in_a_large_label(project):
         ("CREATE INDEX mine FOR (n:Item) ON (n.id)", "DROP INDEX `mine`"),
     ],
 )
+@pytest.mark.empty_schema
 def test_what_stands_in_a_keys_way_is_named_before_any_write(project, setup, message):
     project.graph.rows(setup)
     project.graph.rows("CALL db.awaitIndexes()")

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from graph_etl_tests.project import COMMAND, ROOT
 from graph_etl_tests.servers import free_port
 
 SLOW = 120_000
+pytestmark = pytest.mark.timeout(600)  # A session waits for the daemon's ticks and for several runs.
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +88,9 @@ def finished_runs(page, count):
     """Wait until that many runs have succeeded and no other exists. The newest comes first."""
     with open_instance() as instance:
         # The page's requests pass our filter only while Playwright waits.
-        wait_for(lambda: page.wait_for_timeout(500) or sum(each.is_finished for each in instance.get_runs()) >= count)
+        wait_for(lambda: page.wait_for_timeout(500) or len(instance.get_runs()) >= count)
+        page.goto("about:blank")  # An open page would keep a core busy.
+        wait_for(lambda: time.sleep(0.5) or all(each.is_finished for each in instance.get_runs()))
         runs = instance.get_runs()
     assert [each.is_success for each in runs] == [True] * count
     return runs

@@ -67,7 +67,9 @@ def run_console(text, graph):
         assert is_alike, f"$ {line}\n{printed}"
 
 
-@pytest.mark.parametrize("page", ["tutorial-csv", "tutorial-sql", "how-to", "migrating", "outputs"])
+@pytest.mark.parametrize(
+    "page", ["tutorial-csv", "tutorial-sql", "how-to", "changing-the-model", "migrating", "outputs"]
+)
 def test_a_page_can_be_followed_from_top_to_bottom(latest_graph, latest_neo4j_server, page):
     if page == "outputs":
         copy_example("shop", Path("graph.yaml"))

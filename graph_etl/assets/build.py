@@ -9,6 +9,7 @@ import dagster as dg
 from graph_etl.assets.entries import entry_asset
 from graph_etl.assets.exports import export_assets
 from graph_etl.assets.jobs import asset_jobs, load_schedule, plan_job
+from graph_etl.assets.migration import migrate_job
 from graph_etl.assets.resource import Neo4jResource
 from graph_etl.assets.run import resource_key, run_resource
 from graph_etl.assets.sensor import file_sensors
@@ -38,7 +39,7 @@ def build_definitions(
     jobs = asset_jobs(loaded, specs)
     return dg.Definitions(
         assets=[*source_assets(loaded, specs), *assets, *wholes, *export_assets(loaded, specs)],
-        jobs=[*jobs.values(), plan_job(loaded, resource)],
+        jobs=[*jobs.values(), plan_job(loaded, resource), migrate_job(loaded, resource)],
         schedules=[load_schedule(loaded, jobs["load"])] if "load" in jobs and loaded.file.schedule else [],
         sensors=[*version_sensors(loaded, specs), *file_sensors(loaded, specs, jobs["load"])] if "load" in jobs else [],
         resources={resource_key(loaded): resource},

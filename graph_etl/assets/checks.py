@@ -17,6 +17,7 @@ _DESCRIPTIONS = {
     "no_skipped_rows": "No row was skipped as invalid, for a missing end, or for lying in no partition.",
     "nothing_only_in_graph": "The graph has nothing of this label or type that the source lacks.",
     "no_new_columns": "The source has no column that earlier loads did not see.",
+    "nothing_left_over": "The graph has nothing that the model wrote and no longer gives.",
 }
 _BLOCKING = ("rows_accounted_for", "cardinality")
 
@@ -33,6 +34,7 @@ def check_specs(model: Model, entry: Entry, key: dg.AssetKey) -> list[dg.AssetCh
         or any(source.on_invalid == "skip" or source.partition for source in sources),
         "nothing_only_in_graph": not entry.part and entry.kind != "output",
         "no_new_columns": entry.kind != "output",
+        "nothing_left_over": entry.kind != "output",
     }
     return [
         dg.AssetCheckSpec(name, asset=key, description=description, blocking=name in _BLOCKING)
@@ -66,6 +68,7 @@ def _findings(outcome: Outcome, counts: Mapping[str, int]) -> dict[str, object]:
         "no_skipped_rows": skipped and f"Skipped rows: {skipped:,}.",
         "nothing_only_in_graph": counts["only_in_graph"] and f"Only in the graph: {counts['only_in_graph']:,}.",
         "no_new_columns": outcome.new_columns and f"New columns: {', '.join(outcome.new_columns)}.",
+        "nothing_left_over": " ".join(outcome.left_over),
     }
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import dagster as dg
 
+from graph_etl.assets.migration import preview_metadata
 from graph_etl.assets.partitions import all_partitions_tags
 from graph_etl.assets.run import Run, resource_key
 from graph_etl.assets.specs import AssetPath, op_name, prefixed
@@ -56,7 +57,8 @@ def plan_job(model: Model, resource: dg.ResourceDefinition) -> dg.JobDefinition:
         with run.watched("plan", context.log):
             window, entries = Window.chosen(model, config.partition, full=config.full), select(model, config.select)
             plan_all(run.runner, entries, window, report)
-        metadata = plan_metadata(report, report.skipped(model, entries))
+            ahead = preview_metadata(run, entries, report)
+        metadata = plan_metadata(report, report.skipped(model, entries)) | ahead
         if report.errors:
             raise dg.Failure("\n".join(f"{name}: {error}" for name, error in report.errors.items()), metadata)
         context.add_output_metadata(metadata)

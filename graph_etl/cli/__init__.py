@@ -17,7 +17,20 @@ from graph_etl.errors import GraphEtlError, UsageError
 from graph_etl.safe_names import printable
 from graph_etl.settings import log, log_level, read_dotenv
 
-COMMANDS = ["init", "validate", "plan", "load", "dev", "export", "restore", "bulk", "schema", "runs", "neo4j"]
+COMMANDS = [
+    "init",
+    "validate",
+    "plan",
+    "load",
+    "migrate",
+    "dev",
+    "export",
+    "restore",
+    "bulk",
+    "schema",
+    "runs",
+    "neo4j",
+]
 INTERRUPTED = 130
 
 

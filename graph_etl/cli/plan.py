@@ -1,11 +1,15 @@
 """`graph-etl plan`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from graph_etl.cli import shared
 from graph_etl.safe_names import printable
+
+if TYPE_CHECKING:
+    from graph_etl.changes.preview import Preview
 
 _SIGNS = {"created": "+", "updated": "~", "deleted": "-"}
 
@@ -15,7 +19,8 @@ _SIGNS = {"created": "+", "updated": "~", "deleted": "-"}
 def plan(
     model: Path, select: tuple[str, ...], partition: str | None, full: bool, data: Path | None, as_json: bool
 ) -> None:
-    """Show what `load` would change, and write nothing."""
+    """Show how the model has changed and what `load` would change, and write nothing."""
+    from graph_etl.changes.preview import preview
     from graph_etl.cli.summary import print_summary
     from graph_etl.pipeline.report import Report, plan_all
     from graph_etl.pipeline.runner import Runner
@@ -25,6 +30,9 @@ def plan(
     settings = neo4j_settings()
     with shared.progress_bars() as bars, Runner(checked, lambda: settings) as runner:
         plan_all(runner, entries, window, report := Report(bars))
+        ahead = preview(runner.graph, checked, entries, report.outcomes)
+    if not as_json:
+        _print_preview(ahead)
     samples = {name: outcome.samples for name, outcome in report.outcomes.items() if outcome.samples}
     for name, asset_samples in () if as_json else samples.items():
         click.secho(printable(name), bold=True)
@@ -34,4 +42,15 @@ def plan(
         )
         click.echo(printable("".join(lines)))
     listed = {name: [sample._asdict() for sample in asset_samples] for name, asset_samples in samples.items()}
-    print_summary(checked, entries, report, as_json=as_json, samples=listed)
+    print_summary(checked, entries, report, as_json=as_json, samples=listed, **ahead.as_json())
+
+
+def _print_preview(ahead: Preview) -> None:
+    # The second list has the new indexes.
+    if changes := [change for change in ahead.changes if change.kind != "index_added"]:
+        rows = ([change.text, change.entities, change.command] for change in changes)
+        shared.print_table(["model change", "entities", "done by"], rows)
+        click.echo()
+    if ahead.new_indexes:
+        click.secho("A load makes", bold=True)
+        click.echo(printable("".join(f"  {index}\n" for index in ahead.new_indexes)))

@@ -16,7 +16,7 @@ from graph_etl.export.draft import ExportDraft, FileWriter, WrittenFile, open_dr
 from graph_etl.export.reader import GraphReader, LiveGraphReader
 from graph_etl.graph import catalog
 from graph_etl.graph.connection import Graph, ServerError
-from graph_etl.graph.lock import holders, wait_while
+from graph_etl.graph.lock import check_finished, holders, wait_while
 from graph_etl.graph.snapshots import GraphChanged, Snapshot
 from graph_etl.graph.state import read_states
 from graph_etl.graph.state_format import LoadState
@@ -145,6 +145,7 @@ class _Export:
         )
 
     def _check_may_replace(self, draft: ExportDraft) -> None:
+        check_finished(self._graph, ["migration"])  # An export would not hold what is needed to finish it.
         if not self._options.replace:
             checks.check_same_graph(self._graph, draft)
 

@@ -10,7 +10,7 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 
@@ -20,7 +20,7 @@ from neo4j import exceptions as driver_errors
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.connection import CONNECT_SECONDS, Graph, ServerError
 from graph_etl.graph.entities import Nodes
-from graph_etl.graph.restoring import check_no_restore
+from graph_etl.graph.names import OURS
 from graph_etl.graph.schema import ensure_unique
 from graph_etl.settings import log, positive_number
 
@@ -28,6 +28,12 @@ LOCK, FENCE = "_GraphEtlLock", "_GraphEtlFence"
 WAIT_SECONDS = 3600
 HEARTBEAT_SECONDS = 1
 POLL_SECONDS = 0.2
+# The work that needs a database to itself, and sets a marker for as long as it is unfinished, with the way out.
+EXCLUSIVE_WORK = {
+    "restore": "run `graph-etl restore` again to finish it. "
+    f"To give it up, run: MATCH (m:{OURS} {{asset: 'restore'}}) DELETE m",
+    "migration": "finish it with `graph-etl migrate`, or the job `migrate` in Dagster.",
+}
 _DRIVER_FAILURES = (driver_errors.Neo4jError, driver_errors.DriverError)
 
 
@@ -68,10 +74,10 @@ class Lock:
 
 
 @contextmanager
-def locked(graph: Graph, name: str, *, for_restore: bool = False) -> Iterator[Lock]:
+def locked(graph: Graph, name: str, *, despite: Collection[str] = ()) -> Iterator[Lock]:
     """Hold the lock of this name, once every earlier holder's writes have landed or failed.
 
-    From the start of a restore to its end, only that restore gets any lock.
+    From the start of a restore or migration to its end, a lock is given only `despite` that work.
     """
     ensure_unique(graph, Nodes(LOCK), ["name"])
     thread = _LockThread(graph, name)
@@ -79,14 +85,21 @@ def locked(graph: Graph, name: str, *, for_restore: bool = False) -> Iterator[Lo
     try:
         thread.acquire()
         graph.rows(f"MATCH (f:{FENCE} {{name: $name}}) DELETE f", name=name)
-        if not for_restore:
-            check_no_restore(graph)
+        check_finished(graph, [work for work in EXCLUSIVE_WORK if work not in despite])
         yield lock
     finally:
         if lock.has_fences:  # If the server is gone, the next holder clears them.
             with suppress(*_DRIVER_FAILURES), graph.session() as session:
                 session.run(f"MATCH (f:{FENCE} {{token: $token}}) DELETE f", token=lock.token).consume()
         thread.release()
+
+
+def check_finished(graph: Graph, works: list[str]) -> None:
+    """Fail during any of these kinds of exclusive work, and after a crash of it."""
+    for (work,) in graph.rows(f"MATCH (m:{OURS}) WHERE m.asset IN $works RETURN m.asset", works=works) if works else ():
+        raise GraphEtlError(
+            f"The database {graph.database!r} holds an unfinished {work}. Let it end, or {EXCLUSIVE_WORK[work]}"
+        )
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import re
 
 OURS = "_GraphEtl"
+WORK = f"{OURS}Work"  # The label of an unfinished migration's rows and receipts.
 
 
 def quote(name: str) -> str:

@@ -46,15 +46,6 @@ def read_marker(graph: Graph) -> Marker | None:
     return next((Marker(*found) for found in graph.rows(f"MATCH {_MARKER} RETURN m.export, m.written")), None)
 
 
-def check_no_restore(graph: Graph) -> None:
-    """Fail during a restore and after one that crashed, since a load would mix its rows with the export's."""
-    if read_marker(graph):
-        raise GraphEtlError(
-            f"The database {graph.database!r} holds an unfinished restore. Let it end, or run `graph-etl restore` "
-            f"again to finish it. To give it up, run: MATCH {_MARKER} DELETE m"
-        )
-
-
 def creation(definition: Definition) -> str:
     """The statement that creates a constraint or index, without an index's options. The name may be empty."""
     on, values = "|".join(map(quote, definition.on)), [f"e.{quote(name)}" for name in definition.properties]

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import neo4j
 
 from graph_etl.errors import GraphEtlError
+from graph_etl.graph.catalog import Definition
 from graph_etl.graph.connection import Graph, ServerError
 from graph_etl.graph.entities import Entities, Nodes
 from graph_etl.graph.names import quote
@@ -61,6 +62,17 @@ def ensure_index(graph: Graph, entities: Entities, properties: Sequence[str]) ->
     if index and index["state"] != "ONLINE":
         graph.rows("CALL db.awaitIndex($name, $seconds)", name=index["name"], seconds=INDEX_SECONDS)
     return made
+
+
+def is_indexed(graph: Graph, entities: Entities, properties: Sequence[str]) -> bool:
+    """Whether some properties have a range index, which may be a constraint's."""
+    return _find(graph, entities, properties) is not None
+
+
+def drop(graph: Graph, definition: Definition) -> None:
+    """Drop a constraint or an index, if it is still there."""
+    graph.rows(f"DROP {'INDEX' if definition.type == 'range' else 'CONSTRAINT'} {quote(definition.name)} IF EXISTS")
+    graph.unique_keys.clear()
 
 
 def is_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> bool:

@@ -5,7 +5,7 @@ import re
 
 from graph_etl.graph import catalog
 from graph_etl.graph.connection import Graph
-from graph_etl.graph.names import OURS
+from graph_etl.graph.names import OURS, WORK
 from graph_etl.graph.state_format import FORMAT, LoadState
 from graph_etl.graph.statements import Statement
 from graph_etl.graph.write import Writer
@@ -18,7 +18,10 @@ _SAVE = Statement(
 )
 
 _OF_LOADS = f"MATCH (s:{OURS}) WHERE s.asset =~ '(?s)(.+/)?(node|relationship)/.+'"
-_DELETE_ALL = Statement(f"CALL () {{ {_OF_LOADS} DELETE s }}", seeks=False)
+_DELETE_ALL = Statement(
+    f"CALL () {{ {_OF_LOADS} OR s.asset = 'migration' DELETE s }} CALL () {{ MATCH (w:{WORK}) DELETE w }}", seeks=False
+)
+_DELETE = Statement(f"OPTIONAL MATCH (s:{OURS} {{asset: $asset}}) DELETE s", seeks=False)
 
 
 def read_state(graph: Graph, name: str) -> LoadState:
@@ -40,9 +43,20 @@ def read_states(graph: Graph) -> dict[str, LoadState]:
     return {name: state for name in sorted(names) if (state := read_state(graph, name)) != LoadState()}
 
 
+def read_applied_states(graph: Graph) -> dict[str, LoadState]:
+    """From one query, each state that can hold an applied model. Format 1 had none."""
+    saved = graph.rows(f"{_OF_LOADS} AND s.format <> 1 RETURN s.asset, s.format, s.state ORDER BY s.asset")
+    return {name: LoadState.parse(json.loads(state) | {"format": version}, name) for name, version, state in saved}
+
+
 def delete_states(writer: Writer) -> None:
-    """Delete the state of every label and type, in any format."""
+    """Delete the state of every label and type, in any format, and what is left of an unfinished migration."""
     writer.write_one(_DELETE_ALL)
+
+
+def delete_state(writer: Writer, name: str) -> None:
+    """Delete the state of one label or type."""
+    writer.write_one(_DELETE, asset=name)
 
 
 def save_state(writer: Writer, name: str, state: LoadState, *, keeps_entities: bool = False) -> None:

@@ -9,7 +9,9 @@ from graph_etl.errors import GraphEtlError
 FORMAT = 2
 
 
-class _Stored(BaseModel):
+class Stored(BaseModel):
+    """A frozen record that is stored as JSON."""
+
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     def updated(self, **changes: Any) -> Self:
@@ -17,7 +19,7 @@ class _Stored(BaseModel):
         return self.model_copy(update=changes)
 
 
-class AppliedMapping(_Stored):
+class AppliedMapping(Stored):
     """One mapping as it was last loaded. `key` and `properties` give each property's column."""
 
     source: str
@@ -33,19 +35,22 @@ class AppliedMapping(_Stored):
     scope: dict[str, str] = {}
     indexes: list[list[str]] = []
     constraints: list[list[str]] = []
+    renamed_from: str | None = None
 
 
-class Mark(_Stored):
+class Mark(Stored):
     """How far a mapping has read its source's cursor, and the partitions that existed then."""
 
     value: int | float | str
     partitions: list[str] = []
 
 
-class AssetState(_Stored):
+class AssetState(Stored):
     """What one model's asset remembers. `model` is None where format 1 did not tell, and `part` names a mapping.
 
     Claims are saved before the data: `applied`, `columns`, `partitions`, and the `labels` that columns gave.
+    So are `retired`, which has earlier mappings cut down to what they left in the graph, and `found_indexes`, the
+    properties of each index or constraint that was there before any model asked for it.
     The rest is saved after it. `marks` and `spellings` are kept under each mapping's fingerprint, and `losses`
     is the digest of the losses that the marks have seen.
     """
@@ -53,6 +58,8 @@ class AssetState(_Stored):
     model: str | None = None
     part: str | None = None
     applied: list[AppliedMapping] = []
+    retired: list[AppliedMapping] = []
+    found_indexes: list[list[str]] = []
     partitions: list[str] = []
     labels: list[str] = []
     marks: dict[str, Mark] = {}
@@ -63,7 +70,7 @@ class AssetState(_Stored):
     filled_columns: list[str] = []  # Of an output that upserts its own source: the columns that it found empty.
 
 
-class LoadState(_Stored):
+class LoadState(Stored):
     """The state of one label, relationship type or output, for all the models that load it.
 
     `count` is the number of entities that the last load left, while any asset has marks. `losses` has a token that
@@ -80,8 +87,7 @@ class LoadState(_Stored):
         """The state that `stored` gave, in this release or an earlier one. `owner` names it in errors."""
         try:
             version = stored.get("format", 1)
-            if version > FORMAT:
-                raise GraphEtlError(f"A newer graph-etl loaded {owner} (state format {version}). Upgrade this one.")
+            check_format(version, owner)
             return cls.model_validate(_from_format_1(stored) if version == 1 else stored)
         except ValidationError, AttributeError, TypeError:
             raise GraphEtlError(f"The load state of {owner} is damaged. Delete it, and load again.") from None
@@ -107,8 +113,17 @@ class LoadState(_Stored):
         for new in later.assets:
             old = self.asset(new.model, new.part) or AssetState(model=new.model, part=new.part)
             claims = {name: sorted({*getattr(old, name), *getattr(new, name)}) for name in ("partitions", "labels")}
-            state = state.with_asset(old.updated(applied=new.applied or old.applied, **claims))
+            latest = {
+                name: getattr(new if new.applied else old, name) for name in ("applied", "retired", "found_indexes")
+            }
+            state = state.with_asset(old.updated(**latest, **claims))
         return state
+
+
+def check_format(version: int, owner: str) -> None:
+    """Fail for a format that this release does not know. `owner` names what has that format."""
+    if version > FORMAT:
+        raise GraphEtlError(f"A newer graph-etl loaded {owner} (state format {version}). Upgrade this one.")
 
 
 def _from_format_1(stored: dict[str, Any]) -> dict[str, Any]:

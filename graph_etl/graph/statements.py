@@ -15,12 +15,14 @@ class Statement:
     """Clauses that keep one row for each row that they handle, and the server's counter of those.
 
     `also_deletes` names a column in which each row lists the ids of relationships that the statement deletes.
+    A `receipt` is a clause that records each batch as done. A statement that has one may pass over rows.
     """
 
     cypher: str
     counter: str | None = None
     seeks: bool = True
     also_deletes: str | None = None
+    receipt: str | None = None
 
 
 def create_nodes(labels: Sequence[str], fields: Sequence[Field]) -> Statement:
@@ -67,23 +69,24 @@ def update(
     """
     # Neo4j 5 takes -0.0 for the 0.0 that it has, and would keep that.
     cleared = (_when(f"{field.sent} = 0", f"REMOVE e.{quote(field.name)}") for field in zeros)
-    clauses = [_existing(entities, key), *cleared, *map(_assign, always)]
+    clauses = [existing(entities, key), *cleared, *map(_assign, always)]
     clauses += [_when(f"$set_{field.column}[i]", _assign(field)) for field in some]
     return Statement(" ".join(clauses))
 
 
 def add_label(nodes: Nodes, key: Sequence[Field], label: str) -> Statement:
     """Give one more label to nodes found by id."""
-    return Statement(f"{_existing(nodes, key)} SET e:{quote(label)}")
+    return Statement(f"{existing(nodes, key)} SET e:{quote(label)}")
 
 
 def delete(entities: Entities, key: Sequence[Field]) -> Statement:
     """Delete by id. A node must have no relationships left."""
     counter = "nodes_deleted" if isinstance(entities, Nodes) else "relationships_deleted"
-    return Statement(f"{_existing(entities, key)} DELETE e", counter)
+    return Statement(f"{existing(entities, key)} DELETE e", counter)
 
 
-def _existing(entities: Entities, key: Sequence[Field]) -> str:
+def existing(entities: Entities, key: Sequence[Field]) -> str:
+    """Clauses that find row `i`'s entity as `e`, if it still has its label or type, its ends and its key."""
     if isinstance(entities, Nodes):
         same = " AND ".join(_equal("e", key)) or "true"
         return f"MATCH (e) WHERE id(e) = $id[i] {guard(('e', entities.label), then=same)}"

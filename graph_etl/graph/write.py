@@ -31,12 +31,15 @@ CALL (landed) {{
   STATEMENT
   RETURN count(*) AS done
 }}
-RETURN landed, 1 / CASE WHEN landed OR done = $rows THEN 1 ELSE 0 END AS whole"""
+"""
+_ALL_OR_NOTHING = "RETURN landed, 1 / CASE WHEN landed OR done = $rows THEN 1 ELSE 0 END AS whole"
+_WITH_RECEIPT = "FOREACH (_ IN CASE WHEN landed THEN [] ELSE [1] END | {}) RETURN landed"
 
 
 def fenced(statement: Statement) -> str:
     """The whole query that is sent for a statement."""
-    return _FENCED.replace("STATEMENT", statement.cypher, 1)
+    ending = _WITH_RECEIPT.format(statement.receipt) if statement.receipt else _ALL_OR_NOTHING
+    return _FENCED.replace("STATEMENT", statement.cypher, 1) + ending
 
 
 class Writer:
@@ -113,7 +116,11 @@ class Writer:
         sent = Counter({statement.counter: len(rows)} if statement.counter else {})
         if statement.also_deletes:
             sent["relationships_deleted"] = len(pc.list_flatten(rows[statement.also_deletes]))
-        if counted is not None and any(counted[name] != number for name, number in sent.items()):
+        if (
+            counted is not None
+            and not statement.receipt
+            and any(counted[name] != number for name, number in sent.items())
+        ):
             raise self._changed_meanwhile(f" We sent {dict(sent)}, and Neo4j counted {dict(counted)}.")
         with self._counting:
             self.counters += sent if counted is None else counted

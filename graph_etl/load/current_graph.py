@@ -115,7 +115,8 @@ class CurrentGraph:
             raise GraphEtlError(
                 f"The key of {nodes} is {sql.listed(f'{part.name} ({part.kind})' for part in key)}, but the graph has "
                 f"{nodes} nodes whose key has another type: {schema.key_examples(self.graph, nodes, names, ids)}. "
-                "Give the column that type under `columns`, or convert or delete those nodes."
+                "Give the column that type under `columns`. To convert the keys that this model loaded, give it the "
+                "new type there and run `graph-etl migrate`."
             )
 
 

@@ -1,4 +1,8 @@
-"""Refuses a load that would make entities a second time, because their key has changed."""
+"""Refuses a load that would make entities a second time, because their key has changed.
+
+These checks go by the graph and the rows. They are for what `model_check.py` cannot see: a graph with no applied model,
+and a source whose key column has another name now.
+"""
 
 from collections.abc import Iterator
 
@@ -70,7 +74,7 @@ def relationship_key_changes(context: LoadContext, difference: Difference) -> It
 
 
 def _other_columns(context: LoadContext, difference: Difference) -> Iterator[str]:
-    """A key that keeps its properties and reads other columns is the same key only if a column was renamed."""
+    """A key whose columns have new names is the same key only if it finds some of the entities."""
     sizes, fields = difference.sizes, difference.fields
     for source in {input.source for input in fields.own_inputs}:
         keys = [input.mapping.key for input in context.own_inputs if input.source.name == source.name]
@@ -78,9 +82,7 @@ def _other_columns(context: LoadContext, difference: Difference) -> Iterator[str
         dropped, added = [key for key in applied if key not in keys], [key for key in keys if key not in applied]
         if not dropped or not added:
             continue
-        is_renamed = not set(dropped[0].values()) <= set(source.header)
-        matches_none = sizes["created"] and not difference.matched
-        if (is_renamed and matches_none) or (not is_renamed and (sizes["created"] or sizes["updated"])):
+        if sizes["created"] and not difference.matched:
             yield (
                 f"The key of {difference.wanted.entities} comes from {list(added[0].values())} now, but was loaded "
                 f"from {list(dropped[0].values())}, so this load would double or mix up what the graph has. Put the "

@@ -147,5 +147,6 @@ def _check_distinguishable(context: LoadContext, difference: Difference) -> None
     if wanted.fields.key and (names := examples(context, wanted, unlike)):
         raise GraphEtlError(
             f"The graph has {wanted.entities} relationships whose key has another type than the mapping's: {names}. "
-            "Give the column that type under `columns`, or convert or delete them."
+            "Give the column that type under `columns`. To convert the keys that this model loaded, give it the new "
+            "type there and run `graph-etl migrate`."
         )

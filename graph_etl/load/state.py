@@ -10,9 +10,12 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from graph_etl.changes.applied import as_applied, indexed, retire
+from graph_etl.graph import schema
+from graph_etl.graph.connection import Graph
+from graph_etl.graph.entities import Nodes, Relationships
 from graph_etl.graph.state_format import AppliedMapping, AssetState, LoadState
 from graph_etl.load.difference import Difference
-from graph_etl.model.mappings import NodeMapping, RelationshipMapping
 from graph_etl.model.model import Entry, Model
 from graph_etl.model.sharing import sharing_entries
 from graph_etl.safe_names import digest
@@ -47,7 +50,7 @@ class NextState:
 
     def after_write(self, count: int) -> LoadState:
         """The state to save after the data, which left `count` entities."""
-        seen = _digest(self.before_write, self.end_tokens) if self.finished.marks else ""
+        seen = losses_digest(self.before_write, self.end_tokens) if self.finished.marks else ""
         state = self.before_write.with_asset(self.finished.updated(losses=seen))
         return state.updated(count=count if any(asset.marks for asset in state.assets) else 0)
 
@@ -63,10 +66,8 @@ def recall(model: Model, entry: Entry, read: Callable[[str], LoadState], count: 
         # With no record, any partition may have given the entities that are there.
         partitions = model.partitions.keys() if count and model.partitions and model.is_partitioned(entry) else []
         own = AssetState(model=model.state_name, part=entry.part, partitions=partitions)
-    has_cursor = any(model.sources[name].cursor for name in entry.sources)
-    ends = {end.state_name for label in entry.end_labels for end in model.nodes_with(label) if has_cursor}
-    end_tokens = [read(name).losses.get(entry.name, "") for name in sorted(ends)]
-    marks = own.marks if own.losses == _digest(shared, end_tokens) else {}
+    end_tokens = [read(f"node/{label}").losses.get(entry.name, "") for label in watched_ends(model, entry)]
+    marks = own.marks if own.losses == losses_digest(shared, end_tokens) else {}
     others = {}
     for other in sharing_entries(model, entry):
         state = shared if other.state_name == entry.state_name else read(other.state_name)
@@ -77,19 +78,29 @@ def recall(model: Model, entry: Entry, read: Callable[[str], LoadState], count: 
     )
 
 
+def watched_ends(model: Model, entry: Entry) -> list[str]:
+    """The labels whose deleted nodes end the watermarks of a type, in order."""
+    has_cursor = any(model.sources[name].cursor for name in entry.sources)
+    return sorted({end.name for label in entry.end_labels for end in model.nodes_with(label) if has_cursor})
+
+
 def next_state(
     context: AssetContext,
     recalled: RecalledState,
     differences: list[Difference],
     column_labels: list[str],
     detached_types: list[str],
+    graph: Graph | None,
 ) -> NextState:
     """What to save around these differences. `detached_types` lose relationships with deleted nodes."""
     state, inputs = recalled.own, context.own_inputs
     headers = {input.source.name: input.source.header for input in inputs if input.source.filled}
     fields = {input: difference.fields for difference in differences for input in difference.fields.own_inputs}
+    applied = [_applied(input, fields[input], state) for input in inputs if context.model.is_file]
     claims = state.updated(
-        applied=[_applied(input, fields[input], state.applied) for input in inputs if context.model.is_file],
+        applied=applied,
+        retired=retire(state.retired + state.applied, applied),
+        found_indexes=_found_indexes(context, recalled, graph),
         partitions=sorted({*state.partitions, *(key for input in inputs for key in input.partitions)}),
         labels=column_labels,
         columns=state.columns | {name: sorted({*state.columns.get(name, ()), *new}) for name, new in headers.items()},
@@ -109,31 +120,32 @@ def next_state(
     )
 
 
-def _applied(input: MappingInput, fields: EntityFields, earlier: list[AppliedMapping]) -> AppliedMapping:
-    """A mapping as it is about to be loaded. It keeps the properties and types that a slice does not show."""
-    mapping, columns = input.mapping, input.mapping.key | input.fields
-    ends = (mapping.start, mapping.end) if isinstance(mapping, RelationshipMapping) else ()
-    applied = AppliedMapping(
-        source=input.source.name,
-        key=mapping.key,
-        labels=mapping.fixed_labels,
-        label_columns=mapping.label_columns,
-        ends=[(end.label, end.key) for end in ends],
-        cardinality=getattr(mapping, "cardinality", None),
-        where={
-            name: test.model_dump(mode="json", by_alias=True, exclude_none=True) for name, test in mapping.where.items()
-        },
-        explode=mapping.explode,
-        scope=mapping.scope,
-        indexes=[list(index) for index in mapping.indexes],
-        constraints=[list(mapping.key)] if isinstance(mapping, NodeMapping) else [],
-    )
-    old = next(
-        (old for old in earlier if old.updated(properties={}, types={}).model_dump() == applied.model_dump()), applied
-    )
+def _applied(input: MappingInput, fields: EntityFields, state: AssetState) -> AppliedMapping:
+    """A mapping as it is about to be loaded. It keeps the columns and types that a slice does not show."""
+    applied = as_applied(input.mapping, [*state.columns.get(input.source.name, ()), *input.source.kinds])
+    columns = applied.key | applied.properties
+    types = {
+        name: kind
+        for old in state.applied
+        for name, kind in old.types.items()
+        if (old.source, old.ends) == (applied.source, applied.ends)
+        and (old.key | old.properties).get(name) == columns.get(name)
+    }
     stored = (field for field in fields.key + fields.values if not field.is_label)
-    types = {field.name: str(field.kind) for field in stored if columns.get(field.name) in input.source.filled}
-    return applied.updated(properties=old.properties | input.fields, types=old.types | types)
+    types |= {field.name: str(field.kind) for field in stored if columns.get(field.name) in input.source.filled}
+    return applied.updated(types=types)
+
+
+def _found_indexes(context: AssetContext, recalled: RecalledState, graph: Graph | None) -> list[list[str]]:
+    """The indexes that the asset asks for and that were there before any model did. No migration drops those."""
+    own, entry = recalled.own, context.entry
+    claimed = indexed(mapping for asset in recalled.shared.assets for mapping in asset.applied + asset.retired)
+    new = [names for names in indexed(as_applied(mapping, ()) for mapping in entry.mappings) if names not in claimed]
+    made_by_format_1 = own in recalled.shared.assets and not own.applied
+    if not graph or not context.model.is_file or made_by_format_1:
+        return own.found_indexes
+    entities = Nodes(entry.name) if entry.kind == "node" else Relationships(entry.name)
+    return own.found_indexes + [names for names in new if schema.is_indexed(graph, entities, names)]
 
 
 def _adopted(model: Model, state: LoadState) -> LoadState:
@@ -151,6 +163,7 @@ def _is_predecessor(asset: AssetState, entry: Entry, own: AssetState | None) -> 
     return any((old.source, column) in ours for old in asset.applied for column in old.label_columns)
 
 
-def _digest(state: LoadState, end_tokens: list[str]) -> str:
+def losses_digest(state: LoadState, end_tokens: list[str]) -> str:
+    """What an asset's watermarks are saved with, and must still match to hold."""
     tokens = "".join([state.losses.get(OWN_DELETIONS, ""), *end_tokens])
     return tokens and digest(tokens, 16)

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 
+from graph_etl.changes.applied import indexed
 from graph_etl.graph import schema
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.entities import Entities, Nodes, Relationships
@@ -15,6 +16,7 @@ from graph_etl.graph.write import Writer
 from graph_etl.load.compare import samples
 from graph_etl.load.context import LoadContext
 from graph_etl.load.current_graph import CurrentGraph, IdCache
+from graph_etl.load.model_check import ModelCheck
 from graph_etl.load.nodes import NodeChanges, StagedNodes, compare_nodes, stage_nodes
 from graph_etl.load.planned import PlannedChanges
 from graph_etl.load.relationship_staging import StagedGroup, stage_relationships
@@ -38,6 +40,7 @@ class GraphSession:
     graph: Graph | None
     planned: PlannedChanges
     id_cache: IdCache
+    model_check: ModelCheck = field(default_factory=ModelCheck)
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class PlanTarget:
 
     current: CurrentGraph
     recalled: RecalledState
+    left_over: list[str] = field(default_factory=list, kw_only=True)
 
     @property
     def state(self) -> AssetState:
@@ -71,7 +75,7 @@ class PlanTarget:
 
     def write(self, asset: AssetContext, changes: Changes) -> Written:
         context = self.load_context(asset)
-        state, written = _prepare(context, changes)
+        state, written = _prepare(context, changes, self.left_over)
         for change in changes:
             change.plan(context)
         finished = state.after_write(_count(self.current, context.entry))
@@ -91,14 +95,14 @@ class LoadTarget(PlanTarget):
 
     def write(self, asset: AssetContext, changes: Changes) -> Written:
         context, entry, writer, saved = self.load_context(asset), asset.entry, Writer(self.lock), self.recalled.saved
-        state, written = _prepare(context, changes)
+        state, written = _prepare(context, changes, self.left_over)
         total = sum(sum(change.difference.sizes.values()) for change in changes)
         context.progress.start("writing", total, writer.counters)
-        if entry.kind == "node":  # The constraint comes first, since the lock does not keep other writers out.
+        if total or indexed(state.finished.applied) != indexed(self.state.applied):
+            save_state(writer, entry.state_name, saved := state.before_write, keeps_entities=not total)
+        if entry.kind == "node":  # Before the nodes, since the lock does not keep other writers out.
             made = schema.ensure_unique(writer.graph, Nodes(entry.name), list(entry.mappings[0].key))
             writer.counters += {"constraints_added": made}
-        if total:
-            save_state(writer, entry.state_name, saved := state.before_write)
         for change in changes:
             change.write(context, Sender(context.workspace, writer, context.progress.advance))
         for index in dict.fromkeys(index for mapping in entry.mappings for index in mapping.indexes):
@@ -129,7 +133,10 @@ def open_plan(session: GraphSession, context: AssetContext) -> Iterator[PlanTarg
     current = CurrentGraph(
         context.workspace, session.graph, session.planned, session.id_cache, context.progress.advance
     )
-    yield PlanTarget(current, recall(context.model, context.entry, state_of, _count(current, context.entry)))
+    model, entry, graph = context.model, context.entry, session.graph
+    recalled = recall(model, entry, state_of, _count(current, entry))
+    left_over = session.model_check.left_over(graph, model, entry, recalled.saved) if graph and model.is_file else []
+    yield PlanTarget(current, recalled, left_over=left_over)
 
 
 @contextmanager
@@ -143,10 +150,10 @@ def open_load(session: GraphSession, context: AssetContext) -> Iterator[LoadTarg
         names = sorted([entry.state_name, *(f"node/{label}" for label in hosts)])
         locks = {name: held.enter_context(locked(graph, name)) for name in names}
         plan = held.enter_context(open_plan(session, context))
-        yield LoadTarget(plan.current, plan.recalled, locks[entry.state_name])
+        yield LoadTarget(plan.current, plan.recalled, locks[entry.state_name], left_over=plan.left_over)
 
 
-def _prepare(context: LoadContext, changes: Changes) -> tuple[NextState, Written]:
+def _prepare(context: LoadContext, changes: Changes, left_over: list[str]) -> tuple[NextState, Written]:
     """The state to save, and what a load and a plan both report."""
     differences = [change.difference for change in changes]
     nodes = next((change for change in changes if isinstance(change, NodeChanges)), None)
@@ -156,12 +163,16 @@ def _prepare(context: LoadContext, changes: Changes) -> tuple[NextState, Written
         differences,
         nodes.column_labels if nodes else [],
         list(nodes.detached) if nodes else [],
+        context.current.graph,
     )
     properties: dict[str, Property] = {}
     for stored in (stored for difference in differences for stored in difference.fields.properties()):
         properties.setdefault(stored.name, stored)
     examples = [sample for difference in differences for sample in samples(context.workspace, difference)]
-    return state, Written(properties=list(properties.values()), samples=examples, new_columns=state.new_columns)
+    context.ledger.warnings.extend(left_over)
+    return state, Written(
+        properties=list(properties.values()), samples=examples, new_columns=state.new_columns, left_over=left_over
+    )
 
 
 def _entities(entry: Entry) -> Entities:

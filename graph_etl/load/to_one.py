@@ -209,7 +209,8 @@ def _with_unknown_properties(context: LoadContext, pair: Pair, stale: Relation) 
     graph, relationships = context.current.graph, Relationships(pair.relationships.type)
     known = {field.name for field in pair.fields.key + pair.fields.values}
     known.update(name for mapping in sharing_mappings(context.model, context.entry) for name in mapping.fields(()))
-    known.update(name for old in context.recalled.own.applied for name in (*old.key, *old.properties, *old.scope))
+    earlier = context.recalled.own.applied + context.recalled.own.retired
+    known.update(name for old in earlier for name in (*old.key, *old.properties, *old.scope))
     batches = context.workspace.batches(stale.where("id >= 0").select("id"))
     found = (read.with_other_properties(graph, relationships, ids[0].to_pylist(), known) for ids in batches if graph)
     return context.workspace.store("extended", [pa.table({"id": pa.array([*chain(*found)], pa.int64())})])

@@ -118,6 +118,8 @@ class Mapping(Part):
     """Makes this mapping an asset of its own, downstream of its label or type."""
     description: str | None = None
     """Shown on the asset's page."""
+    renamed_from: GraphName | None = None
+    """The name under which the graph has this label or type, for `graph-etl migrate` to change."""
     key: Fields = {}
     """The fields that identify a node, or tell apart relationships between the same two nodes."""
     properties: FieldsOrAll = {}

@@ -28,7 +28,7 @@ def mapping_version(model: Model, mapping: Mapping, origin: str = "") -> str:
     database = model.file.databases.get(source.database_name or "")
     files = (module_file(name, model.code_folder) or module_file(name) for name in source.functions)
     parts = [
-        mapping.model_dump(mode="json", exclude_defaults=True, exclude={"description", "max_delete"}),
+        mapping.model_dump(mode="json", exclude_defaults=True, exclude={"description", "max_delete", "renamed_from"}),
         effective.model_dump(mode="json", exclude_defaults=True, exclude=_WITHOUT_EFFECT),
         origin or (database and (database.url_env or re.sub(r"//.*@|\?.*", "", database.url or ""))),  # No secrets.
         *(digest(file.read_text("latin-1"), 16) if file else None for file in files),

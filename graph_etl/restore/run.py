@@ -9,7 +9,7 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.graph import catalog, read, restoring, statements
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.entities import Field, Nodes, Relationships
-from graph_etl.graph.lock import holders, locked
+from graph_etl.graph.lock import EXCLUSIVE_WORK, holders, locked
 from graph_etl.graph.restoring import TAG, Marker, Mixed
 from graph_etl.graph.state import delete_states, save_state
 from graph_etl.graph.state_format import LoadState
@@ -53,7 +53,7 @@ def restore_graph(graph: Graph, source: str, progress: Progress | None = None) -
         nodes = sum(workspace.count(archive.primary_nodes(label)) for label in archive.labels)
         totals = nodes, sum(stored.file.rows for stored in archive.types)
         _block_loads(graph, export, manifest)
-        with locked(graph, LOCK, for_restore=True) as lock:
+        with locked(graph, LOCK, despite=EXCLUSIVE_WORK) as lock:
             marker, writer = _check_target(graph, export), Writer(lock)
             rebuild = _Rebuild(archive, Sender(workspace, writer, progress.advance))
             if not (marker and marker.written):
@@ -84,15 +84,15 @@ def _states(manifest: Manifest, folder: Folder) -> dict[str, LoadState]:
 
 def _block_loads(graph: Graph, export: str, manifest: Manifest) -> None:
     """Set the marker, which stops later loads, and wait for those that began before it."""
-    with locked(graph, LOCK, for_restore=True) as lock:
+    with locked(graph, LOCK, despite=EXCLUSIVE_WORK) as lock:
         if _check_target(graph, export):
             return
         Writer(lock).write_one(restoring.MARK, export=export, written=False)
     # This user may not see every holder, but can wait for any lock.
     for name in sorted({"/".join(entry.subject) for entry in (*manifest.empty, *manifest.files)} | {*holders(graph)}):
-        with locked(graph, name, for_restore=True):
+        with locked(graph, name, despite=EXCLUSIVE_WORK):
             pass
-    with locked(graph, LOCK, for_restore=True) as lock:
+    with locked(graph, LOCK, despite=EXCLUSIVE_WORK) as lock:
         if catalog.count_users_nodes(graph):
             Writer(lock).write_one(restoring.UNMARK)
 

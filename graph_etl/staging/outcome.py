@@ -60,6 +60,7 @@ class Written:
     samples: list[Sample] = field(default_factory=list)
     new_columns: list[str] = field(default_factory=list)
     marks: dict[str, Mark] = field(default_factory=dict)
+    left_over: list[str] = field(default_factory=list)  # What an earlier model wrote, and this one no longer gives.
 
 
 @dataclass(frozen=True)

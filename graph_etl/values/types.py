@@ -59,6 +59,12 @@ class ValueType:
         return f"list<{self.scalar}>" if self.is_list else self.scalar
 
     @classmethod
+    def named(cls, name: str) -> ValueType:
+        """The type that `str` gives this name."""
+        item = name.removeprefix("list<").removesuffix(">")
+        return cls(item, item != name)
+
+    @classmethod
     def of_cypher(cls, value_type: str) -> ValueType | None:
         """The type that Cypher's `valueType` names, or None if graph-etl does not support it.
 

@@ -30,7 +30,7 @@ def test_lineage_runs_from_source_to_label_to_type_to_export():
     assert found["relationship/PLACED"] == ["node/Customer", "node/Order", "source/orders"]
     assert found["export/relationship/PLACED"] == ["relationship/PLACED"]
     assert len(found) == 4 + 9 + 9 + 2
-    assert {job.name for job in definitions.jobs} == {"load", "nodes", "relationships", "export", "plan"}
+    assert {job.name for job in definitions.jobs} == {"load", "nodes", "relationships", "export", "plan", "migrate"}
     assert definitions.executor is None
 
 

@@ -24,7 +24,7 @@ def constraints(project):
 def assert_refused(project, cause):
     before = project.snapshot(), constraints(project)
     for step in (project.plan, project.load):
-        with pytest.raises(Refused, match=cause):
+        with pytest.raises(GraphEtlError, match=cause):
             step()
     assert (project.snapshot(), constraints(project)) == before
 
@@ -43,7 +43,7 @@ def test_a_changed_key_is_refused_before_any_write(latest_project, has_state, ke
     latest_project.write(model("id"), t=ROWS).load()
     if not has_state:
         latest_project.graph.rows("MATCH (state:_GraphEtl) DELETE state")
-    assert_refused(latest_project.write(model(key), t=ROWS + "1,c,z\n"), cause)
+    assert_refused(latest_project.write(model(key), t=ROWS + "1,c,z\n"), "graph-etl migrate" if has_state else cause)
 
 
 def test_a_renamed_key_is_seen_with_no_state_and_no_constraint_and_the_way_out_works(project):
@@ -60,7 +60,8 @@ def test_nodes_that_are_other_things_do_not_stop_a_first_load(latest_project):
 
 def test_a_key_from_another_column_is_refused_and_a_renamed_column_is_not(latest_project):
     latest_project.write(model("id"), t=ROWS).load()
-    assert_refused(latest_project.write(model("{id: email}")), r"was loaded from \['id'\]")
+    assert_refused(latest_project.write(model("{id: email}")), "changes from id to {id: email}")
+    assert_refused(latest_project.write(model("{id: no}"), t="no,team\n7,a\n"), r"was loaded from \['id'\]")
     outcome = latest_project.write(model("{id: no}"), t=ROWS.replace("id", "no") + "3,c,z\n").load()["P"]
     assert moved(outcome) == {"read": 3, "created": 1, "unchanged": 2}
 
@@ -72,7 +73,8 @@ def test_a_relationships_changed_key_is_refused(latest_project, before, has_stat
     latest_project.write(model("id") + link % before, t=ROWS).load()
     if not has_state:
         latest_project.graph.rows("MATCH (state:_GraphEtl) DELETE state")
-    assert_refused(latest_project.write(model("id") + link % "key: email"), "2 relationships without it")
+    cause = "graph-etl migrate" if has_state else "2 relationships without it"
+    assert_refused(latest_project.write(model("id") + link % "key: email"), cause)
 
 
 def test_a_key_that_an_application_merges_during_a_first_load_stays_one_node(project, monkeypatch):
@@ -89,5 +91,6 @@ def test_a_key_that_an_application_merges_during_a_first_load_stays_one_node(pro
 
 def test_copying_the_old_key_is_advised_only_where_it_holds_the_new_values(latest_project):
     latest_project.write(model("id"), t=ROWS).load()
-    with pytest.raises(Refused, match=r"give those nodes the new one\.\n"):
+    latest_project.graph.rows("MATCH (state:_GraphEtl) DELETE state")
+    with pytest.raises(Refused, match=r"give those nodes the new one\. If"):
         latest_project.write(model("email")).load()

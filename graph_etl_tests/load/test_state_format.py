@@ -48,5 +48,5 @@ def test_format_1_becomes_one_node_of_format_2_and_the_watermark_holds(stored, n
 
 @pytest.mark.parametrize("stored", ["format_2"], indirect=True)
 def test_its_applied_model_counts(stored):
-    with pytest.raises(GraphEtlError, match=r"was loaded from \['id'\]"):
+    with pytest.raises(GraphEtlError, match="the key of P changes from id to"):
         stored.write(stored.path.read_text().replace("key: id", "key: {id: v}")).load()

@@ -1,0 +1,1 @@
+"""Carries out, in place, the changes that a model has over the applied one."""

@@ -4,6 +4,8 @@
 |---|---|
 | `models.py` | a model as plain data, and its YAML |
 | `drawing.py` | random models |
+| `naming.py` | what the model file and the graph call things now |
+| `model_edits.py` | random edits of the model, and what a migration must leave |
 | `sources.py` | rows, their files and random edits |
 | `precedence.py` | which of an entity's rows give its values |
 | `oracle.py` | what the graph and the output tables must be once loads have covered all rows |

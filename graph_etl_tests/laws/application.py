@@ -55,5 +55,12 @@ def withdrawal(model):
     return [f"MATCH ()-[r:{types} {{origin: 'app'}}]->() DELETE r", f"MATCH ()-[r:{types}]->() REMOVE r.note"]
 
 
+def withdrawal_of_own_nodes(model):
+    """A migration rightly leaves a node or relationship under its old name if its scope or key is not the model's."""
+    if not any(each.scope or getattr(each, "has_key", False) for each in model.mappings):
+        return []
+    return [f"MATCH (n {{id: {own}}}) DETACH DELETE n" for own in OWN_IDS]
+
+
 def pattern(variable, node):
     return f"({variable}:{node.label} {{id: {node.id}}})"

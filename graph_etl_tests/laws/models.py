@@ -184,7 +184,7 @@ class RelationshipMapping(Mapping):
         return {
             "from": {self.start.label: self.start.column},
             "to": {self.end.label: self.end.column},
-            "key": self.has_key and "slot",
+            "key": self.has_key and {"slot": "slot"},
             "cardinality": self.cardinality,
             "on_missing_node": "skip",
         }
@@ -236,18 +236,22 @@ class Model:
         found = [each for each in self.mappings if each.describes(entity)]
         return sorted(found, key=lambda each: (each.entry in SUBLABELS, bool(each.name)))
 
-    def as_yaml(self):
+    def as_yaml(self, naming):
         content = {
             "databases": {name: {"url": f"sqlite:///{name}.db"} for name in ("db", "out")},
             "sources": {
-                each.name: each.as_yaml() for each in self.sources if any(m.source == each for m in self.mappings)
+                each.name: naming.source(each.as_yaml())
+                for each in self.sources
+                if any(m.source == each for m in self.mappings)
             },
             "nodes": {},
             "relationships": {},
             "outputs": {each.entry: each.as_yaml() for each in self.outputs},
         }
         for each in (*self.nodes, *self.relationships):
-            content[f"{each.kind}s"].setdefault(each.entry, []).append(each.as_yaml())
+            content[f"{each.kind}s"].setdefault(naming.now(each.entry), []).append(
+                naming.mapping(each.entry, each.as_yaml())
+            )
         lines = []
         for section, entries in filled(**content).items():
             lines.append(f"{section}:")

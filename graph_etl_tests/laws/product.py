@@ -1,4 +1,4 @@
-"""graph-etl as the test sees it: loads, crashes, exports, restores and snapshots."""
+"""graph-etl as the test sees it: loads, migrations, crashes, exports, restores and snapshots."""
 
 import re
 import sqlite3
@@ -13,6 +13,7 @@ from click.testing import CliRunner
 from graph_etl.cli import main
 from graph_etl_tests.export.outputs import write_outputs
 from graph_etl_tests.laws.models import Node, Relationship, TableRow
+from graph_etl_tests.laws.naming import Naming
 from graph_etl_tests.laws.oracle import copies
 from graph_etl_tests.project import Project, wipe
 
@@ -39,9 +40,17 @@ class Crash(BaseException):
 
 class Product:
     def __init__(self, folder, graph, model):
-        self.project, self.model = Project(folder, graph).write(model.as_yaml()), model
+        self.project, self.model, self.naming = Project(folder, graph), model, Naming()
+        self.write_model()
         self.project.sqlite("", "out")
         wipe(graph)
+
+    def write_model(self):
+        self.project.write(self.model.as_yaml(self.naming))
+
+    def migrate(self, dropped):
+        drop = ["--drop", self.naming.now(dropped)] if dropped else []
+        self.command("migrate", self.project.path, "--yes", *drop)
 
     def command(self, *arguments):
         result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
@@ -51,7 +60,7 @@ class Product:
         """The counts of each asset. `Project.load` and `write_outputs` check that every row is accounted for."""
         options, outcomes = {"partitions": load.partitions, "full": load.full, "step": step}, {}
         if load.asset != "output":
-            outcomes |= self.project.load(*filter(None, [load.asset]), **options)
+            outcomes |= self.project.load(*map(self.naming.asset, filter(None, [load.asset])), **options)
         if load.asset in (None, "output") and self.model.outputs:
             outcomes |= write_outputs(self.project, **options)
         assert not [failure for outcome in outcomes.values() for failure in outcome.failures]
@@ -75,15 +84,23 @@ class Product:
         return dict(found)
 
     def _graph_entities(self):
+        naming = self.naming
+
+        def fields_of(entity):
+            labels = {f":{naming.first(label)}": True for label in sorted(getattr(entity, "labels", ()))}
+            return {naming.first(name): value for name, value in entity.items()} | labels
+
         def identity(node):
-            return Node("Team" if "Team" in node.labels else "Person", node["id"])
+            fields = fields_of(node)
+            return Node("Team" if ":Team" in fields else "Person", naming.first_id(fields["id"]))
 
         for (node,) in self.cypher(f"{USERS_NODES} RETURN n"):
-            fields = {name: value for name, value in node.items() if name != "id"}
-            yield identity(node), fields | {f":{label}": True for label in sorted(node.labels)}
+            yield identity(node), {name: value for name, value in fields_of(node).items() if name != "id"}
         for start, link, end in self.cypher("MATCH (a)-[r]->(b) RETURN a, r, b"):
-            fields = {name: value for name, value in link.items() if name != "slot"}
-            yield Relationship(link.type, identity(start), identity(end), link.get("slot")), fields
+            fields = {name: value for name, value in fields_of(link).items() if name != "slot"}
+            name = naming.first(link.type)
+            ends = map(identity, (end, start) if name in naming.turned else (start, end))
+            yield Relationship(name, *ends, link.get("slot")), fields
 
     def _table(self, output):
         with closing(sqlite3.connect(self.project.folder / "out.db")) as database:

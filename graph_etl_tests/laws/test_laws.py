@@ -1,4 +1,4 @@
-"""Whatever happens to the sources and the loads, the graph ends as the oracle says.
+"""Whatever happens to the sources, the model and the loads, the graph ends as the oracle says.
 
 GRAPH_ETL_TEST_MINUTES runs fresh seeds for so long. With `--hypothesis-seed`, the first of them is that one.
 """
@@ -19,6 +19,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 from graph_etl import GraphEtlError
 from graph_etl_tests.laws import application
 from graph_etl_tests.laws.drawing import chance, draw_model
+from graph_etl_tests.laws.model_edits import edit_model
 from graph_etl_tests.laws.models import PARTITIONS, Node, Relationship, TableRow
 from graph_etl_tests.laws.oracle import Oracle, guarded, rows_by_entity
 from graph_etl_tests.laws.precedence import Tie, claim_of, could_tie
@@ -94,7 +95,7 @@ class Laws(RuleBasedStateMachine):
     def export_load_and_restore(self, dice):
         if not self.snapshot or chance(dice, 0.3):
             self.load(self.draw_slice(dice) if self.snapshot else Load())
-        folder = self.folder / f"export{len(self.backups)}"
+        folder = self.folder / f"export{len(self.story)}"
         self.tell("exports", f"export --out {folder.name}")
         self.product.command("export", "--out", folder, "--format", dice.choice(["csv", "parquet"]))
         self.backups.append(Backup(folder, graph_of(self.snapshot), set(self.due)))
@@ -113,6 +114,31 @@ class Laws(RuleBasedStateMachine):
         self.due |= backup.due
         self.edit(dice, dice.randint(0, 3))
         self.perhaps_cover(dice)
+
+    @rule(dice=DICE)
+    def edit_the_model_and_migrate(self, dice):
+        """A migration changes names and removes what was dropped, and nothing else, whether or not it is killed."""
+        if self.load(Load()) is None:
+            return
+        if chance(dice, 0.5):
+            self.write(application.draw_additions(dice, self.model, self.snapshot))
+        self.write(application.withdrawal_of_own_nodes(self.model))
+        self.edit(dice, dice.randint(0, 3))
+        edit = edit_model(dice, self.model, self.product.naming, len(self.story))
+        self.tell("migrations", f"{'; '.join(edit.told)}; migrate")
+        self.product.write_model()
+        if edit.stops_loads_of & names_in(self.snapshot):
+            with pytest.raises(GraphEtlError, match="graph-etl migrate"):
+                self.product.run(Load())
+        if chance(dice, 0.6):
+            self.tell("killed migrations", f"(killed after {(writes := dice.randint(10, 50))} writing statements)")
+            with crashing(writes):
+                self.product.migrate(edit.dropped_type)
+        self.product.migrate(edit.dropped_type)
+        expected, self.snapshot = edit.applied_to(self.snapshot), self.product.snapshot()
+        assert self.snapshot == expected
+        self.backups.clear()  # They have the old names.
+        self.cover(dice)
 
     @rule(dice=DICE)
     def plan_with_a_tie(self, dice):
@@ -240,7 +266,7 @@ class Laws(RuleBasedStateMachine):
     def write(self, statements):
         for statement in statements:
             self.tell("application's writes", statement)
-            self.product.cypher(statement)
+            self.product.cypher(self.product.naming.cypher(statement))
         self.snapshot = self.product.snapshot()
 
     def tell(self, kind, step):
@@ -251,11 +277,19 @@ class Laws(RuleBasedStateMachine):
     def report(self):
         rows = [f"{source.name}: {shown(row)}" for source, each in self.rows.items() for row in each]
         keys = [f"{each.name} has the primary key {each.primary_key}" for each in self.rows if each.primary_key]
-        return "\n".join([self.model.as_yaml(), *keys, "Steps:", *self.story, "Rows at the end:", *rows])
+        return "\n".join(
+            [self.model.as_yaml(self.product.naming), *keys, "Steps:", *self.story, "Rows at the end:", *rows]
+        )
 
 
 def graph_of(snapshot):
     return {entity: fields for entity, fields in snapshot.items() if not isinstance(entity, TableRow)}
+
+
+def names_in(snapshot):
+    """The labels and types that the graph has."""
+    labels = (name[1:] for entity, fields in graph_of(snapshot).items() for name in fields if name.startswith(":"))
+    return {*labels, *(entity.type for entity in snapshot if isinstance(entity, Relationship))}
 
 
 def presence(snapshot):
@@ -299,4 +333,4 @@ def test_the_laws_hold(latest_graph, tmp_path_factory, pytestconfig, capsys):
             print(f"\nSeed {number} passed. So far: {', '.join(f'{n:,} {kind}' for kind, n in tally.items())}")
         if time.monotonic() > deadline:
             break
-    assert tally["covers"]
+    assert tally["covers"] and tally["migrations"]

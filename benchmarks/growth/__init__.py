@@ -7,7 +7,7 @@ from tabulate import tabulate
 
 from benchmarks import WORK, results
 from benchmarks.arena import Arena
-from benchmarks.growth import first_model, in_step, latency, outward, size, sources, startup, ui
+from benchmarks.growth import first_model, in_step, latency, migrations, outward, size, sources, startup, ui
 from benchmarks.growth.study import Study
 from benchmarks.process import Failure
 
@@ -24,6 +24,7 @@ CASES = {
     "increment": in_step.increment,
     "sources": sources.sources,
     "delete": in_step.delete,
+    "migrate": migrations.migrate,
     "hub": size.hub,
     "linear": size.linear,
     "slice": size.slice_,

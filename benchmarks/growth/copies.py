@@ -13,7 +13,7 @@ from benchmarks import WORK, checksum, contestants
 from benchmarks.arena import Arena
 from benchmarks.dataset import Dataset, write_model
 from benchmarks.postgres import DATABASES
-from benchmarks.process import Failure, Timing
+from benchmarks.process import GRAPH_ETL, Failure, Timing, timed
 from benchmarks.race import start_empty
 from benchmarks.shapes import Entity, Shape
 
@@ -48,7 +48,8 @@ class Copy:
         self.sums = [sums[entity.name] for entity in originals]
         self.directory = WORK / "copies" / suffix
         self.directory.mkdir(parents=True, exist_ok=True)
-        self._path = write_model(self.shape, self.directory)
+        # Load state tells models apart by their file's name. Under one name, a copy would be a rename of the last.
+        self._path = write_model(self.shape, self.directory).replace(self.directory / f"graph{suffix}.yaml")
         self.model: Keys = YAML(typ="safe").load(self._path)
         self.sources: dict[str, Keys] = self.model["sources"]
         for source in self.sources.values():
@@ -63,12 +64,16 @@ class Copy:
         self._path.write_text(json.dumps(self.model, indent=2))
         return self._path
 
-    def load(self, env: Mapping[str, str] | None = None) -> Timing:
+    def load(self, env: Mapping[str, str] | None = None, select: Sequence[str] = ()) -> Timing:
         if (contestants.PRODUCT, self._dataset.name) not in self._arena.rehearsed:
             start_empty(self._arena, contestants.PRODUCT, replace(self._dataset, size=_LARGE))
         self._arena.holds = None
         self._arena.settle()
-        return contestants.load(self.write(), {**self._arena.environment(), **(env or {})})
+        return contestants.load(self.write(), {**self._arena.environment(), **(env or {})}, select)
+
+    def migrate(self) -> Timing:
+        self._arena.settle()
+        return timed([GRAPH_ETL, "migrate", self.write(), "--yes"], self._arena.environment())
 
     def check(self) -> None:
         """Fail unless the graph has the counts and checksums in `sums`."""

@@ -68,6 +68,13 @@ class Rows:
         return replace(self, table=self.table.filter(keep), lines=self.lines.filter(keep))
 
 
+class PassedOver(NamedTuple):
+    """A sentence about a line that is not read as a row. `may_be_row` says that data could look the same."""
+
+    sentence: str
+    may_be_row: bool
+
+
 @dataclass(frozen=True)
 class ReadResult:
     """What a reader learned about its source as a whole."""
@@ -77,7 +84,7 @@ class ReadResult:
     unpartitioned: int = 0  # Rows in no partition that were counted but not read.
     is_bounded: bool = False  # Whether rows outside the request's bounds were left out.
     suggests_decimal_comma: bool = False  # Whether the separator or any column suggests that 1.234 may mean 1234.
-    passed_over: Sequence[str] = ()  # A sentence for each kind of line that was not read as a row, such as a title.
+    passed_over: Mapping[str, PassedOver] = field(default_factory=dict)  # The first line of each kind, such as a title.
 
 
 class SourceNotFound(GraphEtlError):

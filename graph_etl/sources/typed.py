@@ -114,9 +114,11 @@ class TypedSource:
     def _keeping_result(self, reader: Reader) -> Iterator[Rows]:
         result = (yield from reader.read()) or ReadResult()
         is_suggested = result.suggests_decimal_comma or self.result.suggests_decimal_comma
-        self.result = replace(result, suggests_decimal_comma=is_suggested)
-        for sentence in result.passed_over:
-            log.info("%s", sentence)
+        passed_over = {**result.passed_over, **self.result.passed_over}
+        self.result = replace(result, suggests_decimal_comma=is_suggested, passed_over=passed_over)
+        for line in result.passed_over.values():
+            if not line.may_be_row:  # Those become warnings of the asset.
+                log.info("%s", line.sentence)
 
     def _transformed(self, reader: Reader, batches: Iterator[Rows]) -> Iterator[Rows]:
         self.dropped += yield from resolve_name(TRANSFORMER)(reader).apply(batches)

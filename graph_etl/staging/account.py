@@ -20,6 +20,12 @@ def account(context: AssetContext, written: Written) -> Outcome:
         for input in context.own_inputs
         if input.source.settings.is_split and (keys := set(input.slice.partitions) - set(input.partitions))
     }
+    passed_over = dict.fromkeys(
+        f"{line.sentence} If it is data, set `skip` to pass the header, and give other names under `header`."
+        for input in context.own_inputs
+        for line in input.source.passed_over
+        if line.may_be_row
+    )
     return Outcome(
         **vars(written),
         counts=counts,
@@ -27,7 +33,7 @@ def account(context: AssetContext, written: Written) -> Outcome:
         absent_partitions=set().union(*absent.values()),
         unpartitioned=ledger.unpartitioned,
         first_rejects=list(ledger.first_rejects),
-        warnings=[*ledger.warnings, *(_absence(context, name, keys) for name, keys in absent.items())],
+        warnings=[*ledger.warnings, *passed_over, *(_absence(context, name, keys) for name, keys in absent.items())],
         cardinality_breaches=list(ledger.cardinality_breaches),
     )
 

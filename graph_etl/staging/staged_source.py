@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from graph_etl.model.faults import Place
 from graph_etl.model.sources import Source
 from graph_etl.sources.headers import match_columns
-from graph_etl.sources.reader import Request, Spellings, locate
+from graph_etl.sources.reader import PassedOver, Request, Spellings, locate
 from graph_etl.sources.typed import TypedRows, TypedSource
 from graph_etl.staging import sql
 from graph_etl.staging.relation import Relation
@@ -45,7 +45,7 @@ class StagedSource:
     suggests_decimal_comma: bool
     unpartitioned: int  # Rows in no partition that were counted but not read.
     dropped: int  # Rows that the transform took out.
-    passed_over: Sequence[str]  # A sentence for each kind of line that was not read as a row.
+    passed_over: Sequence[PassedOver]  # The first line of each kind that was not read as a row.
 
     @property
     def name(self) -> str:
@@ -106,7 +106,7 @@ def stage_source(
         suggests_decimal_comma=result.suggests_decimal_comma,
         unpartitioned=result.unpartitioned,
         dropped=typed.dropped,
-        passed_over=result.passed_over,
+        passed_over=list(result.passed_over.values()),
     )
 
 

@@ -6,7 +6,7 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.sources.reader import Request
 from graph_etl.sources.typed import TypedSource
 from graph_etl.sources.validate import validate_model
-from graph_etl_tests.infer.models import MODEL, comments, created, kinds, run_init, shape, write
+from graph_etl_tests.infer.models import MODEL, comments, created, kinds, outcomes, run_init, shape, write
 from graph_etl_tests.infer.savers import as_workbook
 
 
@@ -28,6 +28,16 @@ CASES = {
     "a separator ends each row": ("id,name,qty\n1,Bolt,5,\n2,Nut,7,", [(1, "Bolt", 5), (2, "Nut", 7)], ""),
     "short rows": ("id,a,b\n1,x\n2,y\n3,z,k", [(1, "x", None), (2, "y", None), (3, "z", "k")], "missing from 2 rows"),
     "one column": ("name\nAnn\nLee, Bo\nC\ty", [("Ann",), ("Lee, Bo",), ("C\ty",)], "taken for text"),
+    "one column of full names": ("name\nLee, Bo\nKim, Jo", [("Lee, Bo",), ("Kim, Jo",)], "taken for text"),
+    "one column of decimal commas": ("kg\n2,5\n3,25", [(2.5, 1), (3.25, 2)], "taken for text"),
+    "a company called Total": ("name,n\nShell,380\nTotal,200", [("Shell", 380), ("Total", 200)], "is less than a row"),
+    "a quote that never closes": ('id,title\n1,"Heroes" by Bowie', [(1, '"Heroes" by Bowie')], "no closing quote"),
+    "words around a fence": (
+        "Here it is:\n```csv\nid,name\n1,a\n2,b\n3,c\n```\nAsk if you need more.",
+        [(1, "a"), (2, "b"), (3, "c")],
+        "looks like a note",
+    ),
+    "Ctrl-Z": ("id,name\r\n1,a\r\n\x1a", [(1, "a")], ":3 is a closing line"),
     "a repeated header": ("id,name\n1,a\nid,name\n2,b", [(1, "a"), (2, "b")], ":3 is a repeat of the header"),
     "a ruler": ("code,name\n----,----\nA1,Ann\n\n(1 rows affected)", [("A1", "Ann")], ":2 is a ruler"),
     "units": ("time;temp\n;[C]\n2020-08-14 22:00;25,5", [("2020-08-14T22:00:00", 25.5)], ":2 is a row of units"),
@@ -95,6 +105,21 @@ def test_what_is_read_and_said(case):
 def test_a_name_that_no_property_can_have_is_refused():
     with pytest.raises(GraphEtlError, match=r"things\.csv: the column name .* holds a NUL"):
         run_init(*write(things="id,length\0,weight\n1,2,3\n"))
+
+
+def test_quotes_stay_on_where_other_fields_need_them():
+    with pytest.raises(GraphEtlError, match=r"things\.csv:3: .* no closing quote at its end\. Double"):
+        run_init(*write(things='id,title\n1,"Low"\n2,"Heroes" by Bowie\n'))
+
+
+def test_a_line_that_could_be_data_is_a_warning_whose_advice_works():
+    write(words="Our words\nen,de\nhouse,Haus\nen,de\n")
+    model = "sources: {{s: {{csv: words.csv{}}}}}\nnodes: {{Word: {{source: s, key: {}}}}}"
+    MODEL.write_text(model.format("", "en"))
+    [warning] = outcomes()["Word"].warnings
+    assert warning.startswith("words.csv:4 is a repeat of the header") and "`skip`" in warning
+    MODEL.write_text(model.format(", skip: 2, header: [english, german]", "english"))
+    assert (created(), outcomes()["Word"].warnings) == ({"Word": 2}, [])
 
 
 def test_a_plain_header_raises_no_doubt():

@@ -62,6 +62,18 @@ def test_each_paging_style(serve, style):
     assert {request.query["limit"] for request in server.seen} == {"2"}
 
 
+def test_a_page_0_that_was_not_read_fails_the_source(serve):
+    server = serve(lambda r: {"data": page(2 * int(r.query["p"])), "total_pages": 3})
+    assert "set `start: 0`" in failure(read, api(server, records="data", pages={"number": "p"}))
+    assert read(api(server, records="data", pages={"number": "p", "start": 1})).column("id") == IDS[2:]
+
+
+@pytest.mark.parametrize("zero", [[], page(0), page(4), [{"id": 9}, {"id": 0}], (400, {}, {})])
+def test_whatever_an_api_that_counts_from_1_gives_for_page_0(serve, zero):
+    server = serve(lambda r: zero if r.query["p"] == "0" else page(2 * int(r.query["p"]) - 2))
+    assert read(api(server, pages={"number": "p"})).column("id") == IDS
+
+
 def test_an_empty_page_with_a_link_is_not_the_end(serve):
     pages = {"/a": {"data": [], "next": "/b"}, "/b": {"data": ITEMS, "next": "/c"}, "/c": {"data": [], "next": "/c"}}
     server = serve(lambda request: pages[request.route])

@@ -155,6 +155,8 @@ def capped(past_the_cap, **keys):
         (capped((422, {}, {}), total=5), {"offset": "o"}, "no total shows that 4 rows are all"),
         (capped((404, {}, {}), has_more=True), {"offset": "o"}, "has_more: true"),
         (capped({"items": [], "total": 4}, total=5), {"offset": "o"}, "has 5 rows by total, and gave 4"),
+        (capped({"items": [], "error": "quota"}), {"offset": "o"}, "no rows, and an error at error"),
+        (capped({"items": [], "errors": [{"message": "timeout"}]}), {"offset": "o"}, "an error at errors"),
         (capped({"items": page(2)}, total=5), {"offset": "o"}, "has 5 rows by total, and gave 4"),
         (lambda _: {"items": ITEMS, "has_more": True, "c": None}, {"cursor": "c", "next": "c"}, "has_more: true"),
     ],

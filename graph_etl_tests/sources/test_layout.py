@@ -74,12 +74,13 @@ def test_init_validate_and_load_see_the_same_header(saved, text, names):
         "Report,Stock\nDate:,2024\nid,n\n1,5\n2,7\n",
         "```csv\nid,n\n1,5\n2,7\n```\n",
         "1,5\n\nid,n\n1,5\n2,7\n",
+        "id,n\n1,5\n2,7\n\n(2 Zeilen betroffen)\n",
     ],
 )
 def test_headings_and_row_counts_are_not_rows(saved, text):
     found = read(saved(text), properties=["n"])
     assert cells(found) == ["1,5", "2,7"]
-    assert found.typed.result.passed_over[0].endswith("and is not read as a row.")
+    assert found.typed.result.passed_over.popitem()[1].sentence.endswith("and is not read as a row.")
 
 
 @pytest.mark.parametrize(
@@ -89,6 +90,8 @@ def test_headings_and_row_counts_are_not_rows(saved, text):
         "id,n\nn,id\nb,c\n",
         "id\nann\nid\nzoe\n",
         "id,n\n-,-\n2,7\n",
+        "id,grade\n--,--\n2,7\n",
+        "id,n\n(none),(none)\nann,7\n",
         "id,n\n1,----\n2,7\n",
         "id,n\n[deleted],[deleted]\nann,text\n",
         "id,n\n[1],(5)\n2,7\n",
@@ -112,6 +115,8 @@ def test_rows_that_only_resemble_those_are_kept(saved, text):
         ("ann\nid\nzoe\n", 1, {"skip": 1}, ["zoe"]),
         ("id,n\n1,5\nSource: the census,\nAll rights reserved,\n", 3, {"footer": 2}, ["1,5"]),
         ("id,n\n1,5\n2,7\n,\nFigures are rounded to tens,\n", 5, {"footer": 1}, ["1,5", "2,7"]),
+        ("id,n\n1,5\nGesamtergebnis,5\n", 3, {"footer": 1}, ["1,5"]),
+        ("id,n\n1,5\n2,-3\nTotal,2\n", 4, {"footer": 1}, ["1,5", "2,-3"]),
         ("id,n\n1,5\nTotal,5\n(2 rows)\n", 3, {"footer": 2}, ["1,5"]),
     ],
 )
@@ -122,6 +127,33 @@ def test_what_could_be_rows_is_named_with_its_setting(saved, text, line, setting
     [(key, value)] = setting.items()
     assert f":{line}: " in caught.value.cause and f"`{key}: {value}`" in str(caught.value)
     assert (caught.value.settings, cells(read(source | setting))) == (setting, rows)
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "rows"),
+    [
+        ("# made by Ann, Bob\n# on Monday\nid,n\n1,5\n2,7\n", ["id", "n"], 2),
+        ("Report,,\nPrinted,2024-01-01,\n,,\nid,a,n\n1,x,5\n2,y,7\n", ["id", "a", "n"], 2),
+        ("# id,n\n1,5\n2,7\n", ["# id", "n"], 2),
+        ("id,n,\n1,5,\n2,7,\n", ["id", "n", "column_3"], 2),
+        ("id,n,\nann,5,\nbob,many,x\ncy,7,y\n", ["id", "n", "column_3"], 3),
+        ("id,n,\nbob,many,x\ncy,7,y\ndi,8,z\n", ["id", "n", "column_3"], 3),
+    ],
+)
+def test_a_title_as_wide_as_the_table_is_not_its_header(saved, text, names, rows):
+    header, found = without_a_model(saved(text))
+    assert (header[:2], found) == (names[:2], rows)
+
+
+def test_a_title_above_semicolons_is_no_single_column():
+    Path("t.csv").write_text("Kunden\nName;Ort\nLee, Ann;Bonn\nKim, Jo;Ulm\nRoe, Al;Hof\n")
+    assert without_a_model({"csv": "t.csv"}) == (["Name", "Ort"], 3)
+
+
+def test_the_advice_for_commas_in_a_single_column_works():
+    text = "id\nLee, Ann\nKim, Jo\n"
+    assert "`separator: tab`" in read_file(text).invalid[2]
+    assert read_file(text, separator="tab").column("id") == ["Lee, Ann", "Kim, Jo"]
 
 
 def test_a_sorted_file_is_whole_once_the_model_names_its_columns(saved):

@@ -32,7 +32,8 @@ def fix_layout(found: FoundSource, error: GraphEtlError) -> bool:
             if fix_layout(found, other):
                 return True
             raise other from None
-        found.add_layout(f"{error.cause} If it is data, set footer to 0.", footer=error.footer)
+        otherwise = "If it is data, set footer to 0." if error.footer else "If it is not data, set footer to 1."
+        found.add_layout(f"{error.cause} {otherwise}", footer=error.footer)
         return True
     if isinstance(error, UnclearLayout) and not error.settings.keys() <= content.keys():
         found.add_layout(f"{error} The choice here is a guess.", **error.settings)

@@ -31,7 +31,7 @@ def read_file(workspace: Workspace, found: FoundSource, files: Collection[str]) 
         guesses, nulls = guess_types(scope, staged, files)
     if settle_header(workspace, found, staged, guesses):
         return read_file(workspace, found, files)
-    item.notes += staged.passed_over
+    item.notes += [line.sentence for line in staged.passed_over]
     if missing := sorted({*nulls, *item.content.get("nulls", ())}):
         item.content["nulls"] = missing
         item.notes.append(f"Taken to mean missing: {', '.join(missing)}.")

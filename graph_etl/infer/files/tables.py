@@ -65,7 +65,8 @@ def _profiles(workspace: Workspace, inputs: Sequence[str], draft: ModelDraft) ->
         elif "on_invalid" in found.item.content:
             draft.leave_out(found.origin, f"it has only {found.item.notes[-1].partition(': ')[2].rstrip('.')}")
         else:
-            draft.leave_out(found.origin, " ".join(["it has no rows to go by.", *staged.passed_over]).rstrip("."))
+            passed_over = (line.sentence for line in staged.passed_over)
+            draft.leave_out(found.origin, " ".join(["it has no rows to go by.", *passed_over]).rstrip("."))
 
 
 def _share_labels(tables: dict[FileTable, list[Table]]) -> None:

@@ -20,7 +20,7 @@ from graph_etl.sources.files.layout import Layout
 from graph_etl.sources.files.paths import find_files, utf8
 from graph_etl.sources.headers import column_names, without_blank_rows
 from graph_etl.sources.limits import MOST_RECORD_CHARACTERS
-from graph_etl.sources.reader import Reader, ReadResult, Rows, numbered
+from graph_etl.sources.reader import PassedOver, Reader, ReadResult, Rows, numbered
 from graph_etl.threads import map_ahead
 
 SEPARATORS = ",;\t|"
@@ -42,7 +42,7 @@ class CsvReader(Reader):
             return column_names(self._top(stream, file.origin)[0].layout.header)
 
     def read(self) -> Generator[Rows, None, ReadResult]:
-        separators, passed_over = set(), dict[str, str]()
+        separators, passed_over = set(), dict[str, PassedOver]()
         for file in find_files(self.request):
             with file.text(self.source.encoding) as stream:
                 header, rest = self._top(stream, file.origin)
@@ -54,7 +54,7 @@ class CsvReader(Reader):
                 yield from without_footer(rows, self.source.footer, layout)
             separators.add(header.dialect.separator)
             passed_over = layout.passed_over | passed_over
-        return ReadResult(suggests_decimal_comma=";" in separators, passed_over=list(passed_over.values()))
+        return ReadResult(suggests_decimal_comma=";" in separators, passed_over=passed_over)
 
     def _top(self, stream: TextIO, origin: str) -> tuple[CsvHeader, str]:
         """Read a file's header, and give it with the text that was read beyond it."""

@@ -64,7 +64,7 @@ class Dialect:
         while text := text or read(None):
             if self.quote and self.quote in text:
                 if (end := self._standard_end(text)) < len(text):
-                    rest = self._closed(text[end:], line + count_lines(text[:end]), read, origin)
+                    rest = self._closed(text, end, line, read, origin)[end:]
                     text = text[:end] + self._padded.sub(lambda field: field[0].strip(" "), rest)
             elif self.is_spaced:
                 text = re.sub(f"(?<={re.escape(self.separator)}) +", "", text)
@@ -92,29 +92,31 @@ class Dialect:
         end = 0 if self.is_spaced else self._standard.match(text).end()  # type: ignore[union-attr]
         return end if end == len(text) else max(text.rfind(mark, 0, end) for mark in (self.separator, "\r", "\n")) + 1
 
-    def _closed(self, text: str, line: int, read: ReadLines, origin: str) -> str:
-        """The text, and as much more as closes its last quoted field."""
-        position = 0
+    def _closed(self, text: str, position: int, line: int, read: ReadLines, origin: str) -> str:
+        """The text, and as much more as closes its last quoted field. Up to `position` it is known to be sound."""
         while (position := self._sound.match(text, position).end()) < len(text):  # type: ignore[union-attr]
             is_open = re.compile(f" *{self._inside()}").fullmatch(text, position)
             # Small steps seldom end in the next open field. They grow, so that a long field is scanned seldom.
             length = len(text) - position
             step = length // 8 if length < 2**16 else length
             if not (more := read(step) if is_open and length < MOST_RECORD_CHARACTERS else ""):
-                raise self._unclosed(f"{origin}:{line + count_lines(text[:position])}", text[position:])
+                raise self._unclosed(f"{origin}:{line + count_lines(text[:position])}", text, position)
             text += more
         return text
 
-    def _unclosed(self, place: str, text: str) -> GraphEtlError:
-        cause = (
-            f"{place}: the field that starts with {text[:30].splitlines()[0]!r} has no closing quote at its end, "
-            f"within {MOST_RECORD_CHARACTERS:,} characters."
-        )
+    def _unclosed(self, place: str, block: str, position: int) -> GraphEtlError:
+        text = block[position:]
+        limit = f", within {MOST_RECORD_CHARACTERS:,} characters" * (len(text) >= MOST_RECORD_CHARACTERS)
+        start = text[:30].splitlines()[0]
+        cause = f"{place}: the field that starts with {start!r} has no closing quote at its end{limit}."
         inside = re.match(f" *{self._inside()}", text)
         if inside and f"\\{self.quote}" in text[: inside.end() + 1]:
             return UnclearLayout(cause, "If a backslash escapes its quotes, set `escape: quotes`.", escape="quotes")
         fix = "Double each quote inside a quoted field, or set `quote: ''` if this file does not quote."
-        return UnclearLayout(cause, fix, quote="") if self.separator == "\t" else GraphEtlError(f"{cause} {fix}")
+        quoted_field = f"(?<![^{self._ends}]){self._inside(r'\r\n')}{re.escape(self.quote)}[{self._ends}]"
+        if self.separator == "\t" or not (limit or re.search(quoted_field, block)):
+            return UnclearLayout(cause, fix, quote="")
+        return GraphEtlError(f"{cause} {fix}")
 
     @property
     def _ends(self) -> str:

@@ -53,7 +53,7 @@ def find_header(text: str, separators: str, source: Source, wanted: Sequence[str
         layout, is_spaced = Layout.found(origin, top, best.position), top[best.position].is_spaced
         if best.found or not wanted:  # Otherwise the missing columns are the better message.
             check_titles(origin, top, best.position)
-            _check_every_field_has_a_name(layout, top[best.position].line)
+            _check_every_field_has_a_name(layout, top[best.position].line, dialect)
     return CsvHeader(layout, replace(dialect, is_spaced=is_spaced), _row_width(layout))
 
 
@@ -92,9 +92,11 @@ def _row_width(layout: Layout) -> int:
     return width if width > named and is_padding and exact * 10 <= len(rows) else named
 
 
-def _check_every_field_has_a_name(layout: Layout, header_line: int) -> None:
+def _check_every_field_has_a_name(layout: Layout, header_line: int, dialect: Dialect) -> None:
     rows, named = layout.first_rows, len(layout.header)
     is_telling = len(rows) > 1 or any(row.fields[0] == "1" for row in rows)
+    if named == 1 and dialect.separator == ",":  # In a single column, commas are more often part of the values.
+        is_telling = is_telling and all(row.fields[0] == str(number) for number, row in enumerate(rows, 1))
     if is_telling and all(len(row.fields) == named + 1 for row in rows) and _row_width(layout) == named:
         names = column_names(["", *layout.header])
         raise UnclearLayout(

@@ -112,6 +112,8 @@ class BlockParser:
             if len(fields) <= header.width and not any(field and field.strip() for field in fields[len(names) :]):
                 return None
             fix = f"Quote each field that holds {header.dialect.separator!r}."
+            if len(names) == 1 and header.dialect.separator != "\t":
+                fix += " If the file has one column, set `separator: tab`."
             if any(field and field.endswith(("\\", f"\\{header.dialect.quote}")) for field in fields):
                 fix += " If a backslash escapes it, set `escape`."
             return RowFault("malformed_row", f"{len(fields)} fields under {len(names)} headers. {fix}")

@@ -18,7 +18,7 @@ from graph_etl.sources.files.paths import find_files
 from graph_etl.sources.files.xlsx import DigitsFormat, digit_formats, uncalculated
 from graph_etl.sources.headers import column_names, match_columns, split_needed, without_blank_rows
 from graph_etl.sources.limits import BATCH_ROWS, check_columns, check_expansion
-from graph_etl.sources.reader import EmptyFile, InvalidRow, Reader, ReadResult, RowFault, Rows
+from graph_etl.sources.reader import EmptyFile, InvalidRow, PassedOver, Reader, ReadResult, RowFault, Rows
 from graph_etl.sources.records import from_columns, transposed
 from graph_etl.values.source_types import EXACT_IN_FLOAT
 
@@ -52,7 +52,7 @@ class ExcelReader(Reader):
             return column_names(table.layout.header)
 
     def read(self) -> Generator[Rows, None, ReadResult]:
-        passed_over: dict[str, str] = {}
+        passed_over: dict[str, PassedOver] = {}
         for file in find_files(self.request):
             with file.open(seekable=True) as stream, self._table(stream, file.origin) as (sheet, layout, _, _):
                 formulas = uncalculated(stream, sheet.name, layout.origin)
@@ -63,7 +63,7 @@ class ExcelReader(Reader):
                 for batch in chain([next(batches, ())], batches):
                     yield without_blank_rows(self._rows(layout, batch, formats))
             passed_over = layout.passed_over | passed_over
-        return ReadResult(passed_over=list(passed_over.values()))
+        return ReadResult(passed_over=passed_over)
 
     @contextmanager
     def _table(self, stream: IO[bytes], origin: str) -> Iterator[_Table]:

@@ -12,16 +12,23 @@ from graph_etl.sources.files.layout import Layout
 from graph_etl.sources.reader import Rows, UnclearLayout
 
 LAST_ROWS = 30  # How far from the end a total or a note is looked for.
-_TOTAL = re.compile(r"((grand|sub)[ -]?)?(totals?|sum|summe|gesamt|totaal|totale):?", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"(((grand|sub)[ -]?)?(total[set]?|sum|suma|summa|razem)( (g[eé]n[eé]ral|geral|complessivo))?|(eind|sub)?totaal"
+    r"|(end|zwischen)?summe|(ins)?gesamt(summe|betrag|ergebnis)?|(end|schluss)?saldo) ?:?",
+    re.IGNORECASE,
+)
 _BELOW_A_TOTAL = re.compile(r"(tax|vat|shipping|discount|average|mean|count|min|max)\b[\W\d]*", re.IGNORECASE)
 # A number, perhaps with its currency; or a formula, or the error that one gave.
 _FIGURE = re.compile(r"([A-Z]{3} )?[\W\d]+( [A-Z]{3})?|=.+|#[A-Z][A-Z/0]+[!?]?")
-# What the clients of SQL Server, PostgreSQL, Oracle, Db2 and MySQL print below a result, and Markdown's fence.
+_PLAIN_AMOUNT = re.compile(r"\d+(\.\d\d?)?")  # It reads the same whatever the decimal mark.
+# What the clients of SQL Server, PostgreSQL, Oracle, Db2 and MySQL print below a result, Markdown's fence, and the
+# Ctrl-Z with which `copy` on Windows ends the files that it joins.
 _CLOSING_LINE = re.compile(
     r"\(\d+ rows?(\(s\))?( affected)?\)|\d+ (rows?|record\(s\)) (selected\.?|in set.*)|Completion time: \d{4}-.*|```"
+    r"|\(\d+ (Zeilen?|lignes?|filas?)( betroffen| affectées?| afectadas?)?\)|\x1a"
 )
 _REMARK = re.compile(
-    r"(data )?(sources?|(foot)?notes?|quelle|stand|fuente|legend) ?:|(\*+|#+) \w|©|copyright\b"
+    r"(data )?(sources?|(foot)?notes?|quelle|stand|fuente|legend) ?:|(\*+|#+) \w|```|©|copyright\b"
     r"|end of (report|file|data)"
     r"|(report )?(generated|exported|printed|downloaded|extracted|last updated)(:| (on|by|at|from|\d))",
     re.IGNORECASE,
@@ -29,13 +36,14 @@ _REMARK = re.compile(
 
 
 class TotalRow(UnclearLayout):
-    """A table ends with a total or with notes. `footer` is the number of rows from there to the end."""
+    """A table ends with a total or with notes. `footer` is the likelier number of rows to leave out."""
 
-    def __init__(self, place: str, looks: str, footer: int) -> None:
+    def __init__(self, place: str, looks: str, footer: int, *, is_too_small: bool) -> None:
         what, them = ("the last row", "it") if footer == 1 else (f"the first of the last {footer} rows", "them")
         fix = f"Set `footer: {footer}` to leave {them} out, or 0 to load {them}."
-        super().__init__(f"{place}: {what} looks like {looks}.", fix, footer=footer)
-        self.footer = footer
+        but = ", but is less than a row above it" * is_too_small
+        self.footer = 0 if is_too_small else footer
+        super().__init__(f"{place}: {what} looks like {looks}{but}.", fix, footer=self.footer)
 
 
 class LastRow(NamedTuple):
@@ -60,7 +68,8 @@ def footer_line(last: Sequence[LastRow], footer: int | None, layout: Layout) -> 
         end -= 1
     for start, looks in ((_total_start(last[:end]), "a total"), (_notes_start(last[:end], layout), "a note")):
         if any(row.is_valid for row in last[start:end]):  # An invalid row is never loaded.
-            raise TotalRow(f"{layout.origin}:{last[start].line}", looks, len(last) - start)
+            is_too_small = start == len(last) - 1 and _is_too_small(last[start], last[:start])
+            raise TotalRow(f"{layout.origin}:{last[start].line}", looks, len(last) - start, is_too_small=is_too_small)
     if end == len(last):
         return None
     layout.pass_over(last[end].line, "a closing line")
@@ -89,6 +98,18 @@ def _total_start(last: Sequence[LastRow]) -> int:
         elif not _is_sum(fields, _BELOW_A_TOTAL) and " " not in _only_text(fields):
             break
     return start
+
+
+def _is_too_small(total: LastRow, above: Sequence[LastRow]) -> bool:
+    """Whether none of a row's figures can be a sum, as when Total is a company's name."""
+    columns = [
+        _filled([row.fields[position] for row in (total, *above) if position < len(row.fields)])
+        for position, field in enumerate(total.fields)
+        if _filled([field])
+    ][1:]
+    return bool(columns) and all(
+        all(map(_PLAIN_AMOUNT.fullmatch, texts)) and float(texts[0]) < max(map(float, texts)) for texts in columns
+    )
 
 
 def _notes_start(last: Sequence[LastRow], layout: Layout) -> int:

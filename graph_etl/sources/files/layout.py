@@ -7,19 +7,23 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import NamedTuple
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.sources.headers import fold_name, match_columns
 from graph_etl.sources.limits import MOST_COLUMNS
-from graph_etl.sources.reader import UnclearLayout
+from graph_etl.sources.reader import PassedOver, UnclearLayout
 
 SEARCHED_RECORDS = 100
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,:/ T+-]*")  # Also a date or a time.
 _MISSING_WORDS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "\\n"}
-_CAPTION = re.compile(r"#[ #].*|.*:")
+_YEAR = re.compile(r"(19|20)\d\d")
+_OTHER_SEPARATOR = re.compile(r"[,;\t|]")
+_CAPTION = re.compile(r"(#[ #]|```).*|.*:")
 _RULER = re.compile(r"[-=_+:| ]+")
 _BRACKETED_UNIT = re.compile(r"[\[(](?![-+$\d.]*\d[\d.]*[\])])[^\[\]()'\",]{1,20}[\])]")
+_PLACEHOLDER = re.compile(r"[\[(](none|null|n/?a|blank|empty|unknown|missing|not set|deleted)[\])]", re.IGNORECASE)
 _ONE_UNIT = (
     r"(?:[kcm\u00b5μnhM]?(?:m|g|s|l|L|Pa|W|Wh|V|Hz|J|bar|mol)(?:\^?-?[23]|[²³])?|mA|°[CF]?|deg ?[CF]?|K|%|h"
     r"|min|sec|ft|lbs?|mph|psi|rpm|pp[mb]|dB|pcs|[$€£]|USD|EUR|GBP)"
@@ -56,14 +60,14 @@ class Candidate(NamedTuple):
 
 @dataclass
 class Layout:
-    """One file's heading. `passed_over` has a sentence for the first line of each kind that is not a row."""
+    """One file's heading. `passed_over` has the first line of each kind that is not a row."""
 
     origin: str
     header: list[str]  # As written.
     end: int  # The last line above the rows.
     first_rows: Sequence[Record]
     heading: Sequence[Sequence[str]]  # The lines that come again where files were joined.
-    passed_over: dict[str, str] = field(default_factory=dict)
+    passed_over: dict[str, PassedOver] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._sorted_header = sorted(_folded(self.header))
@@ -91,7 +95,7 @@ class Layout:
         heading = [each.fields for each in (*titles, *top[position:start])]
         layout = cls(origin, header.fields, top[start - 1].end, top[start:], heading)
         for kind, line in kinds.items():
-            layout.pass_over(line, kind)
+            layout.pass_over(line, kind, may_be_row=kind != "a title")
         return layout
 
     @property
@@ -106,7 +110,7 @@ class Layout:
         """Whether a row repeats a line of the heading, as where files were joined. Notes that it is passed over."""
         folded = _folded("" if value is None else str(value) for value in fields)
         if folded in self._repeatable:
-            self.pass_over(line, "a repeat of the header")
+            self.pass_over(line, "a repeat of the header", may_be_row=True)
             return True
         is_telling = len(folded) > 2 or self._has_numbers  # Two words could be names, as in a list of pairs.
         if is_telling and self._repeatable and sorted(folded) == self._sorted_header:
@@ -116,9 +120,10 @@ class Layout:
             )
         return False
 
-    def pass_over(self, line: int, kind: str) -> None:
+    def pass_over(self, line: int, kind: str, *, may_be_row: bool = False) -> None:
         """Note that a line is not read as a row."""
-        self.passed_over.setdefault(kind, f"{self.origin}:{line} is {kind}, and is not read as a row.")
+        sentence = f"{self.origin}:{line} is {kind}, and is not read as a row."
+        self.passed_over.setdefault(kind, PassedOver(sentence, may_be_row))
 
 
 def best_header(top: Sequence[Record], wanted: Sequence[str]) -> Candidate:
@@ -171,9 +176,11 @@ def _fits(top: Sequence[Record], position: int, width: int) -> bool:
         return len(record.fields) == width
     first, is_apart = below[0], below[0].line > record.end + 1
     if len(record.fields) == width:
-        return not (is_apart and _is_caption(record, first))
+        return not (is_apart and _is_caption(record, first)) and not _is_above_a_header(record, below)
     if _is_caption(record, first):
         return False
+    if len(record.fields) == 1 and not is_apart and _are_single_values(below):
+        return True
     if len(record.fields) > width:  # The rows leave out their last, empty fields.
         return any(len(row.fields) == len(record.fields) for row in below) or (width > 1 and not is_apart)
     if len(record.fields) > 1 and not any(text.strip() for row in below for text in row.fields[len(record.fields) :]):
@@ -183,17 +190,46 @@ def _fits(top: Sequence[Record], position: int, width: int) -> bool:
     return len(record.fields) + 1 == width and has_values and not is_apart
 
 
+def _is_above_a_header(record: Record, below: Sequence[Record]) -> bool:
+    """Whether a record starts comments, or padded titles with a blank line below, above a header over numbers."""
+    titles = list(takewhile(lambda each: _is_comment(each) or not each.fields[-1].strip(), [record, *below]))
+    if not titles or len(titles) >= len(below):
+        return False
+    header, *rows = below[len(titles) - 1 :]
+    is_apart = header.line - titles[-1].end > rows[0].line - header.end
+    is_named = len(set(header.filled)) == len(header.fields) and not any(map(_NUMBER.fullmatch, header.filled))
+    if not (is_apart or all(map(_is_comment, titles))) or not is_named or _kind_below_header(record, header, rows):
+        return False
+    numbers = _number_columns(rows)
+    return bool(numbers) and all(_is_word(header, column) for column in numbers)
+
+
+def _is_comment(record: Record) -> bool:
+    return bool(_CAPTION.fullmatch(record.filled[0]))
+
+
+def _are_single_values(rows: Sequence[Record]) -> bool:
+    """Whether the separators in some rows are rather text, as in `Lee, Ann`, or decimal commas."""
+    split = [row for row in rows if len(row.fields) > 1]
+    if not split or any(_OTHER_SEPARATOR.search(text) for row in rows for text in row.fields):
+        return False
+    if all(row.is_spaced for row in split):
+        return not _number_columns(rows)
+    is_number = all(len(row.fields) == 2 and "".join(row.fields).lstrip("-").isdecimal() for row in split)
+    return is_number and not all(map(_YEAR.fullmatch, split[0].fields))
+
+
 def _is_caption(record: Record, row: Record) -> bool:
     """Whether a record reads like a sentence, a comment or a label, unlike a row of its table."""
     is_sentence = record.is_spaced and not row.is_spaced
-    return is_sentence or bool(_CAPTION.fullmatch(record.filled[0]))
+    return is_sentence or _is_comment(record)
 
 
 def _is_like_a_row(record: Record, header: Record, below: Sequence[Record], numbers: set[int]) -> bool:
     filled, row = record.filled, below[0] if below else header
     if len(record.fields) not in (len(header.fields), len(row.fields)) or _is_caption(record, row):
         return False
-    if filled[0].startswith("```") or all(map(_RULER.fullmatch, filled)):
+    if all(map(_RULER.fullmatch, filled)):
         return False
     if any(_is_word(record, column) for column in numbers):
         return False
@@ -209,8 +245,8 @@ def _kind_below_header(header: Record, record: Record, below: Sequence[Record]) 
     """What a record right below the header is, if it is not a row."""
     filled = record.filled
     spans_the_table = len(record.fields) == 1 or len(filled) >= len(header.filled)
-    # A lone dash may mean missing, unless it underlines a name of one letter.
-    is_long = max(map(len, filled)) > 1 or max(map(len, header.filled)) == 1
+    # One or two dashes may mean missing, unless the names are as short, or Markdown's border starts the line.
+    is_long = max(map(len, filled)) >= min(3 if record.fields[0] else 2, max(map(len, header.filled)))
     if spans_the_table and is_long and all(map(_RULER.fullmatch, filled)):
         return "a ruler"
     texts = {column: text.strip() for column, text in enumerate(record.fields) if text.strip()}
@@ -218,7 +254,8 @@ def _kind_below_header(header: Record, record: Record, below: Sequence[Record]) 
     if len(header.fields) == 1 or not all(_UNIT.fullmatch(texts[column]) for column in bare):
         return None
     numbers = _number_columns([row for row in below if not all(map(_RULER.fullmatch, row.filled))][:10])
-    return "a row of units" if bare <= numbers and texts.keys() & numbers else None
+    units = {column for column, text in texts.items() if not _PLACEHOLDER.fullmatch(text)}
+    return "a row of units" if bare <= numbers and units & numbers else None
 
 
 def _number_columns(rows: Sequence[Record]) -> set[int]:

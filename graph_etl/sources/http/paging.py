@@ -72,6 +72,14 @@ class Envelope:
         """Whether the reply is that of a search which gave up, so that no further page has the rest."""
         return any(field.name == "incompleteresults" and field.value is True for field in self._fields)
 
+    def failure(self) -> Sign | None:
+        """The error that a reply has in place of rows, though its status says that all is well."""
+        for path, name, value, is_about_rows in () if self._rows else self._fields:
+            said = value.get("message") if isinstance(value, dict) else value
+            if is_about_rows and name in ("error", "errors") and said and _number(said) != 0:
+                return Sign(f"gave no rows, and an error at {path}", "Run again, or check the request.")
+        return None
+
     def shortfall(self, read: Progress) -> Sign | None:
         """The total of rows or pages that the reply states, if less was read."""
         for pattern, number, unit in ((_TOTAL_ROWS, read.rows, "rows"), (_TOTAL_PAGES, read.pages, "pages")):

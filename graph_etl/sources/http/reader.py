@@ -1,6 +1,6 @@
 """Reads a JSON API page by page. The read fails where it is unclear whether all pages were seen."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Container, Generator, Iterator
 from itertools import count
 from typing import Any
 
@@ -72,6 +72,7 @@ class _Pager:
         self._read = Progress(self._read.pages + 1, self._read.rows + len(rows))
         if envelope.is_incomplete():
             self._refuse(Sign("says that its results are incomplete", "Run again, or narrow the query."))
+        self._refuse(envelope.failure())
         return envelope
 
     def _counted(self, pages: Pages) -> Iterator[Page]:
@@ -79,6 +80,7 @@ class _Pager:
         parameter = str(pages.number or pages.offset)
         position = int(bool(pages.number)) if pages.start is None else pages.start
         seen: dict[int, int] = {}
+        first: Page = []
         last: Envelope | None = None
         for number in count(1):
             if not (reply := self._page_after(last, self._url.copy_set_param(parameter, position))):
@@ -95,10 +97,25 @@ class _Pager:
             last = self._take(reply, rows)
             if not rows:
                 break
+            first = first or rows
             yield rows
             position += 1 if pages.number else len(rows)
         assert last
+        if pages.number and pages.start is None and self._settings.check_complete:
+            self._check_page_zero(parameter, first, seen)
         self._check_end(last, last.next_page())
+
+    def _check_page_zero(self, parameter: str, first: Page, seen: Container[int]) -> None:
+        """Raise if the API counts from 0. One that counts from 1 gives an error, no rows, or its first or last page."""
+        try:
+            rows = self._rows(self._api.get(self._url.copy_set_param(parameter, 0)))
+        except GraphEtlError:
+            return
+        if rows and hash(repr(rows)) not in seen and not any(row in first for row in rows):
+            raise GraphEtlError(
+                f"{self._origin} has other rows on page 0, which was not read. In `pages`, set `start: 0`, or "
+                "`start: 1` if the pages count from 1."
+            )
 
     def _page_after(self, last: Envelope | None, url: httpx.URL) -> Reply | None:
         """The page that follows `last`, or None if an error shows that there is none."""

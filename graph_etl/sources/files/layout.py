@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -71,10 +72,13 @@ class Layout:
 
     def __post_init__(self) -> None:
         self._sorted_header = sorted(_folded(self.header))
-        self._has_numbers = bool(_number_columns(self.first_rows))
         # In a single column of words, the header's word may well be a value.
-        can_tell = self._has_numbers or len(self.header) > 1
+        can_tell = len(self.header) > 1 or self._has_numbers
         self._repeatable = set(map(_folded, self.heading)) if can_tell else set()
+
+    @cached_property
+    def _has_numbers(self) -> bool:
+        return bool(_number_columns(self.first_rows))
 
     @classmethod
     def given(cls, origin: str, header: Sequence[str], top: Sequence[Record], skipped: int) -> Layout:
@@ -130,14 +134,14 @@ def best_header(top: Sequence[Record], wanted: Sequence[str]) -> Candidate:
     """The first record that holds most of the wanted columns. Among equals, one shaped like a header wins."""
     width = usual_width(top)
     most_filled = min(width, max(len(record.filled) for record in top))
-    return max(
-        Candidate(
-            len(match_columns(record.fields[: MOST_COLUMNS + 1], wanted)),
-            _is_filled(record, most_filled) and _fits(top, position, width),
-            -position,
-        )
-        for position, record in enumerate(top)
-    )
+    candidates = []
+    for position, record in enumerate(top):
+        found = len(match_columns(record.fields[: MOST_COLUMNS + 1], wanted))
+        fits = _is_filled(record, most_filled) and _fits(top, position, width)
+        candidates.append(Candidate(found, fits, -position))
+        if fits and found == len(wanted):  # No later record can be better.
+            break
+    return max(candidates)
 
 
 def check_titles(origin: str, top: Sequence[Record], position: int) -> None:
@@ -147,7 +151,7 @@ def check_titles(origin: str, top: Sequence[Record], position: int) -> None:
     start = position
     while start and top[start].line - top[start - 1].end <= spacing:
         start -= 1
-    numbers = _number_columns(below)
+    numbers = _number_columns(below) if start < position else set()
     if rows := [record for record in top[start:position] if _is_like_a_row(record, header, below, numbers)]:
         raise UnclearLayout(
             f"{origin}:{rows[0].line}: this looks like a row, but stands above the header on line {header.line}.",
@@ -192,7 +196,7 @@ def _fits(top: Sequence[Record], position: int, width: int) -> bool:
 
 def _is_above_a_header(record: Record, below: Sequence[Record]) -> bool:
     """Whether a record starts comments, or padded titles with a blank line below, above a header over numbers."""
-    titles = list(takewhile(lambda each: _is_comment(each) or not each.fields[-1].strip(), [record, *below]))
+    titles = list(takewhile(lambda each: not each.fields[-1].strip() or _is_comment(each), [record, *below]))
     if not titles or len(titles) >= len(below):
         return False
     header, *rows = below[len(titles) - 1 :]

@@ -91,10 +91,11 @@ def plan_metadata(report: Report, skipped: Mapping[str, list[str]]) -> dict[str,
     outcomes = dict(sorted(report.outcomes.items(), key=lambda named: not named[1].counts["deleted"]))
     warnings = [f"{name}: {warning}" for name, outcome in outcomes.items() for warning in warnings_of(outcome)]
     warnings += [f"{name} was skipped, because {' and '.join(causes)} failed." for name, causes in skipped.items()]
-    columns = sorted(COUNTS, key=lambda name: name != "deleted")
+    used = (name for name in COUNTS if any(outcome.counts.get(name) for outcome in outcomes.values()))
+    columns = sorted(used, key=lambda name: name != "deleted")
     counts = ([name, *map(outcome.counts.get, columns)] for name, outcome in outcomes.items())
     return {
-        "summary": summary(report.total),
+        "summary": f"Planned, not written: {summary(report.total)}",
         **({"warnings": "\n".join(warnings)} if warnings else {}),
         "assets": table(["asset", *columns], counts),
         **{name: _samples(outcome) for name, outcome in outcomes.items() if outcome.samples},

@@ -95,6 +95,30 @@ def test_the_sensor_loads_every_change_once_its_run_succeeds(latest_project, dai
     assert {1000.5, 2000.5} <= {order["total"] for order in latest_project.nodes("Order")}
 
 
+@pytest.mark.parametrize(
+    ("changed", "growing", "held_ticks"),
+    [
+        (["customers"], "orders/2024-03-03", 20),  # PLACED follows Customer, and reads every day.
+        (["orders/2024-03-02", "orders/2024-03-04"], "orders/2024-03-03", 20),
+        (["orders/2024-03-02", "orders/2024-03-04"], "orders/2024-03-05", 0),
+        (["orders/2024-03-02"], "customers", 0),
+    ],
+)
+def test_the_sensor_waits_a_while_for_a_growing_file_that_its_run_would_load(
+    daily, instance, changed, growing, held_ticks
+):
+    result = tick(daily, "source_files", instance, tick(daily, "source_files", instance, None).cursor)
+    instance.add_run(dg.DagsterRun("load", tags=result.run_requests[0].tags, status=dg.DagsterRunStatus.SUCCESS))
+    for name in changed:
+        os.utime(f"{name}.csv", (0, 0))
+    for step in range(held_ticks + 2):
+        os.utime(f"{growing}.csv", (0, step))
+        result = tick(daily, "source_files", instance, result.cursor)
+        assert bool(result.run_requests) == (step > held_ticks)
+        if 0 < step <= held_ticks:
+            assert result.skip_message == "The run would also read orders, where a file is still changing."
+
+
 def test_the_sensor_drops_no_change_whichever_runs_fail(daily, instance, monkeypatch):
     """No run is executed: each is given a status by chance, and a failed one may have loaded its files too."""
     dice, cursor, clock, loaded = random.Random(19), None, 0, {}
@@ -116,3 +140,10 @@ def test_the_sensor_drops_no_change_whichever_runs_fail(daily, instance, monkeyp
                 loaded |= {day: files[day].stat().st_mtime for day in days_read}
         if step % 15 == 14:
             assert loaded == {day: file.stat().st_mtime for day, file in files.items()}
+
+
+def test_a_plan_does_not_read_as_a_load_and_leaves_out_columns_of_zeros(latest_graph, daily):
+    (event,) = (each for each in run(daily, "plan").all_events if each.is_successful_output)
+    metadata = event.event_specific_data.metadata
+    assert metadata["summary"].value == "Planned, not written: 216 created"
+    assert [column.name for column in metadata["assets"].schema.columns] == ["asset", "read", "created"]

@@ -174,7 +174,7 @@ def test_a_schedule_ticks_days_are_backfilled_and_a_plan_warns(browser, latest_p
         with open_instance() as instance:
             planned = run(build_definitions("graph.yaml"), "plan", instance=instance)
         page.goto(f"/runs/{planned.run_id}?logs=type:STEP_OUTPUT")
-        see(page, re.compile("^2 deleted, "))
+        see(page, re.compile("^Planned, not written: 2 deleted, "))
         see(page, "node/Order: Deleting 2 Order nodes also deletes relationships: 2 PLACED.")
         picture(page, "plan")
     assert len(latest_project.edges("PLACED")) == 98 - 15

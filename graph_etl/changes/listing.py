@@ -7,7 +7,16 @@ from typing import Any
 from graph_etl.changes.claims import Claims
 from graph_etl.changes.comparison import Comparison, Succession
 from graph_etl.changes.groups import Stored
-from graph_etl.graph.conditions import NEVER, Condition, any_of, count_where, has_label, has_property, has_value
+from graph_etl.graph.conditions import (
+    NEVER,
+    Condition,
+    any_of,
+    count_where,
+    has_label,
+    has_property,
+    has_value,
+    have_same_value,
+)
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.edits import Edit
 from graph_etl.graph.entities import Nodes
@@ -40,6 +49,8 @@ class Change:
     touched: Condition = NEVER
     edits: list[tuple[Condition, Edit]] = field(default_factory=list)
     is_left_over: bool = False  # Whether a load leaves something in the graph that the model no longer gives.
+    at_risk: Condition = NEVER  # True where a load would overwrite a value that a migration moves or protects.
+    entities_at_risk: int = 0
 
     @property
     def text(self) -> str:
@@ -53,8 +64,8 @@ class Change:
 
     @property
     def stops_load(self) -> bool:
-        """Whether a load would make entities a second time, or take them for others."""
-        return self.kind in IDENTITY_KINDS and bool(self.entities)
+        """Whether a load would make entities a second time, take them for others, or mix up their values."""
+        return bool(self.entities if self.kind in IDENTITY_KINDS else self.entities_at_risk)
 
     @property
     def command(self) -> str:
@@ -81,8 +92,9 @@ def entity_changes(graph: Graph, comparison: Comparison, dropped: Collection[str
     counted = []
     for changes in filter(None, found):
         assert changes[0].group
-        counts = count_where(graph, changes[0].group.entities, [change.touched for change in changes])
-        counted += [replace(change, entities=count) for change, count in zip(changes, counts, strict=True)]
+        conditions = list(dict.fromkeys(one for change in changes for one in (change.touched, change.at_risk)))
+        counts = dict(zip(conditions, count_where(graph, changes[0].group.entities, conditions), strict=True))
+        counted += [replace(one, entities=counts[one.touched], entities_at_risk=counts[one.at_risk]) for one in changes]
     return [change for change in counted if change.entities or not change.kind.endswith(("dropped", "unclear"))]
 
 
@@ -118,7 +130,8 @@ def _of_succession(succession: Succession, claims: Claims) -> Iterator[Change]:
         edit = Edit(fills={name: before}) if succession.is_filled(name) else Edit(copies={name: before})
         edits = [(written(old, before), edit), *_unless_kept(succession, before, written(old, before), claims)]
         words, touched = (f"{new.name}.{before}", name), written(old, before) & has_property(before)
-        yield change("property_renamed", words, touched, *edits, left=before not in new.givers)
+        renamed = change("property_renamed", words, touched, *edits, left=before not in new.givers)
+        yield replace(renamed, at_risk=_overwritten(succession, name, before, claims))
     for name in succession.dropped_properties:
         touched, removal = _property_removal(old, name, claims)
         yield change("property_dropped", (f"{new.name}.{name}",), touched, removal, left=name not in new.givers)
@@ -129,6 +142,18 @@ def _of_succession(succession: Succession, claims: Claims) -> Iterator[Change]:
     for name in succession.dropped_labels:
         touched, removal = _label_removal(old, name, claims)
         yield change("label_dropped", (f"{new.name}'s extra label {name}",), touched, removal, left=True)
+
+
+def _overwritten(succession: Succession, name: str, before: str, claims: Claims) -> Condition:
+    """Where a load cannot follow a property's rename: the old name gets other values, or the new one has some.
+
+    A load writes only entities that have rows, and no later migration could tell those from the others.
+    """
+    if succession.is_filled(name):
+        return NEVER
+    is_reused = has_property(before) if before in succession.new.givers else NEVER
+    is_taken = has_property(name) & ~have_same_value(name, before) & ~claims.on_property(succession.old, name)
+    return written(succession.old, before) & (is_reused | is_taken)
 
 
 def _of_gone(old: Stored, comparison: Comparison, claims: Claims) -> Change:

@@ -16,7 +16,7 @@ type Counterparts = list[tuple[StoredMapping, WantedMapping]]
 class Matcher:
     """Matches the groups of labels, or those of types once `labels` says what each old label is called now.
 
-    `successors` has each stored group that is still in the model. `rivals` has those that could have become several.
+    `successors` has each stored group that is still in the model. `rivals` has those that may have become others.
     A group whose name is in `dropped` is never taken for a renamed one.
     """
 
@@ -32,16 +32,22 @@ class Matcher:
         self._movable = [old for old in stored if old.name not in dropped]
         self._follow_annotations()
         self._follow_evident_renames()
-        for old, new in self._namesakes.items():
-            if self._are_free(old, new):
-                self.successors[old] = new
+        for old in sorted(self._namesakes, key=self._has_a_displaced_end):
+            if self._are_free(old, self._namesakes[old]):
+                self.successors[old] = self._namesakes[old]
         self._follow_reversals()
+        self._doubt_look_alikes()
 
     def renamed_ends(self, old: Stored) -> Entities:
         """A stored group's entities, with the labels at their ends as they are called now."""
         if not isinstance(of := old.entities, Relationships):
             return of
         return Relationships(of.type, *(self._labels.get(str(end), end) for end in (of.start, of.end)))
+
+    def _has_a_displaced_end(self, old: Stored) -> bool:
+        """Whether a type was loaded to a label that is dropped, and whose name goes to another."""
+        displaced = set(self._labels.values()) - self._labels.keys()
+        return isinstance(of := old.entities, Relationships) and not displaced.isdisjoint([of.start, of.end])
 
     def _are_free(self, old: Stored, new: Wanted) -> bool:
         return old not in self.successors and new not in self.successors.values()
@@ -93,6 +99,15 @@ class Matcher:
                 if self._are_free(old, new) and counterparts(old, new):
                     self.successors[old] = new
 
+    def _doubt_look_alikes(self) -> None:
+        """A new group with a dropped one's rows and keys, and other properties, would make its entities again."""
+        known = {*self.successors.values(), *self._namesakes.values()}
+        olds = [old for old in self._movable if old.current and old not in self.successors | self.rivals]
+        for old, new in product(olds, (new for new in self._wanted if new not in known)):
+            before = [_identity(member.mapping, self._labels) for member in old.current]
+            if any(_identity(member.mapping, {}) in before for member in new.members):
+                self.rivals.setdefault(old, []).append(new)
+
     def _has_the_same_ends(self, old: Stored, new: Wanted) -> bool:
         before, now = self.renamed_ends(old), new.entities
         if isinstance(before, Nodes) or isinstance(now, Nodes):
@@ -138,6 +153,10 @@ def _as_type(entities: Entities, name: str) -> Entities:
 
 def _without_names(mapping: AppliedMapping, labels: dict[str, str]) -> tuple[Any, ...]:
     """What a mapping reads, whatever it calls its properties and whichever way it points."""
+    return _identity(mapping, labels), sorted(mapping.properties.values())
+
+
+def _identity(mapping: AppliedMapping, labels: dict[str, str]) -> tuple[Any, ...]:
+    """What decides which entities a mapping makes."""
     ends = sorted((labels.get(label, label), sorted(key.values())) for label, key in mapping.ends)
-    columns = [sorted(fields.values()) for fields in (mapping.key, mapping.properties)]
-    return mapping.source, columns, ends, mapping.where, mapping.explode, mapping.scope
+    return mapping.source, sorted(mapping.key.values()), ends, mapping.where, mapping.explode, mapping.scope

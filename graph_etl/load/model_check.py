@@ -45,7 +45,7 @@ class ModelCheck:
         names = {other.state_name for other in model.entries if not other.is_external}
         own = [change for change in self._changes if change.asset == entry.state_name or change.asset not in names]
         self._changes = [change for change in self._changes if change not in own]
-        return [_warning(change) for change in own if change.is_left_over and change.entities != 0]
+        return [_warning(change, names) for change in own if change.is_left_over and change.entities != 0]
 
 
 def _applied(state: LoadState | None, model: Model, entry: Entry) -> list[AppliedMapping]:
@@ -53,8 +53,10 @@ def _applied(state: LoadState | None, model: Model, entry: Entry) -> list[Applie
     return asset.applied if asset else []
 
 
-def _warning(change: Change) -> str:
-    if change.kind == "entry_dropped" and change.group:
+def _warning(change: Change, in_model: set[str]) -> str:
+    if change.kind == "entry_dropped" and change.asset in in_model:  # A type that now has other ends.
+        fix = "deletes it."
+    elif change.kind == "entry_dropped" and change.group:
         fix = f"deletes it. If it was renamed, give the new entry `renamed_from: {change.group.name}`."
     else:
         fix = "moves the values." if change.kind == "property_renamed" else "removes it."

@@ -26,7 +26,9 @@ _KEEP = "`graph-etl migrate --keep` leaves the graph as it is, and takes the mod
 def check_changes(context: MigrationContext, changes: Sequence[Change]) -> None:
     """Add a problem for each change that cannot be made safely. `changes` are all that would be made."""
     for change in (change for change in changes if change.kind == "unclear"):
-        context.problems.append(f"{change}. Give one of them `renamed_from`. {_KEEP}")
+        name = change.asset.partition("/")[2]
+        fix = f"If so, give the new entry `renamed_from: {name}`. If not, `--drop {name}` deletes the old one."
+        context.problems.append(f"{change}. {fix} {_KEEP}")
     for succession in context.comparison.successions:
         if any(change.group is succession.old and change.entities for change in changes):
             context.problems.extend(_untraceable(succession))

@@ -46,7 +46,8 @@ def link(name="R", start="A: id", end="B: ref", more=""):
     [
         (A, A, ""),
         (A, "C: {source: s, key: {k: id}, properties: {p: x}}", "A>C .id>.k .x>.p"),
-        (A, "C: {source: s, key: id, properties: [y]}", "-A +C"),
+        (A, "C: {source: s, key: id, properties: [y]}", "?A +C"),
+        (A, "C: {source: s, key: ref, properties: [x]}", "-A +C"),
         (A, "C: {source: s, key: id, properties: [x], where: {y: a}}", "-A +C"),
         (A, "C: {source: t, key: id, properties: [x]}", "-A +C"),
         (A, "C: {source: s, key: id, properties: [y], renamed_from: A}", "A>C -.x"),

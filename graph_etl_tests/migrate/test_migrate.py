@@ -97,6 +97,40 @@ def test_renamed_from_holds_on_a_graph_with_no_applied_model(latest_project):
     assert not any(outcome.counters for outcome in project.load().values())
 
 
+def test_a_rename_with_a_further_property_is_not_loaded_beside_the_old_name(latest_project):
+    project = edit(loaded(latest_project), *P_TO_Q, "[name, email]", "[name, email, v]")
+    with pytest.raises(GraphEtlError, match=r"P may have become Q \(3 nodes\)"):
+        project.load()
+    assert "give the new entry `renamed_from: P`" in refused(project)
+    edit(project, "email, v]", "email, v], renamed_from: P")
+    migrate()
+    assert (moved(project.load()["Q"]), project.nodes("P")) == ({"read": 3, "updated": 3}, [])
+
+
+def test_a_label_that_was_loaded_twice_is_mended_as_the_messages_say(latest_project):
+    project = edit(loaded(latest_project), *P_TO_Q, "[name, email]", "[name, email], where: {v: {not: 0}}")
+    project.graph.rows("MATCH ()-[r:IN]->() SET r.note = 'app'")
+    warnings = " ".join(text for outcome in project.load().values() for text in outcome.warnings)
+    assert ("renamed_from: P" in warnings, "renamed_from: IN" in warnings) == (True, False)
+    edit(project, "where:", "renamed_from: P, where:")
+    assert "`--drop Q` deletes what the model wrote under that name" in refused(project)
+    assert "and stays" not in run("migrate", "--yes", "--drop", "Q").stderr
+    assert project.edges("IN", "note") == [("1", "1", "app"), ("2", "1", "app"), ("3", "2", "app")]
+    assert [(one.counters, one.warnings) for one in project.load().values() if one.counters or one.warnings] == []
+
+
+def test_a_load_does_not_overwrite_what_a_renamed_property_needs_or_meets(latest_project):
+    project = loaded(latest_project).write(people=PEOPLE.replace("3,Cy,c@x,1,2,3\n", ""))
+    project.graph.rows("MATCH (p:P {id: '2'}) SET p.full = 'app'")
+    before = everything(project)
+    for properties in ("{full: name}", "{email: name}", "{called: name, name: v}", "{name: email, email: name}"):
+        with pytest.raises(GraphEtlError, match=r"P\.name is renamed to \w+ \(3 nodes\)"):
+            edit(project.write(MODEL), "[name, email]", properties).load()
+    assert everything(project) == before
+    migrate()
+    assert (project.nodes("P")[2], is_settled(project)) == ({"id": "3", "name": "c@x", "email": "Cy"}, True)
+
+
 class Killed(BaseException):
     pass
 

@@ -117,6 +117,7 @@ def test_a_label_that_was_loaded_twice_is_mended_as_the_messages_say(latest_proj
     assert "and stays" not in run("migrate", "--yes", "--drop", "Q").stderr
     assert project.edges("IN", "note") == [("1", "1", "app"), ("2", "1", "app"), ("3", "2", "app")]
     assert [(one.counters, one.warnings) for one in project.load().values() if one.counters or one.warnings] == []
+    assert model_changes() == {}
 
 
 def test_a_load_does_not_overwrite_what_a_renamed_property_needs_or_meets(latest_project):

@@ -19,7 +19,6 @@ from graph_etl.staging.workspace import Workspace
 
 # The columns of `Mapped.rows` that say where an entity came from, and how it ranks.
 PROVENANCE = ("mapping", "row", "counted_in", "partition_no", "latest", "cursor_value")
-_NEWER_ROW = "partition_no, cursor_value IS NOT NULL, cursor_value"
 MOST_SORTED_ROWS = 5_000_000  # Their hashes take 80 MB while they are joined.
 
 
@@ -55,7 +54,9 @@ def entities_of(
         merged = deduplicate(ledger, [mapped.input], rows, identity, message) if mapped in repeated else rows
         entities = merged.select(*PROVENANCE, *identity, *properties, "is_deleted", **mapped.derived)
         distinct[mapped] = ledger.workspace.view("distinct", entities)
-    return _merge_mappings(ledger.workspace, fields, distinct, identity) if len(distinct) > 1 else distinct[mapped]
+    if len(distinct) > 1:
+        return _merge_mappings(ledger.workspace, fields, distinct, identity)
+    return next(iter(distinct.values()))
 
 
 def deduplicate(
@@ -112,7 +113,7 @@ def _precedence(inputs: Sequence[MappingInput]) -> str:
     are_ordered = len(inputs) > 1 and all(same_entities(input.mapping, inputs[0].mapping) for input in inputs)
     terms = {
         "latest DESC NULLS LAST": all(input.mapping.on_conflict.latest for input in inputs),
-        f"{_by_mapping({input: input.tier for input in inputs})} DESC": len({input.tier for input in inputs}) > 1,
+        f"{_tier_sql(inputs)} DESC": len({input.tier for input in inputs}) > 1,
         "partition_no DESC": any(input.source.settings.partition for input in inputs),
         "row": rules == {("first", False)},
         "row DESC": rules == {("last", False)},
@@ -138,12 +139,12 @@ def _merge_mappings(
     `touches_COLUMN` says whether any mapping that gives a field has a row for the entity. If none has, the graph
     keeps its value. An entity that only borrowed mappings have is left out.
     """
-    inputs, by_latest = fields.inputs, [input for input in fields.inputs if input.latest_ranks[-1]]
+    inputs = fields.inputs
     # `latest` counts within a run of neighbouring assets that all have it, and a later run wins over an earlier one.
     run = _by_mapping({input: len(list(groupby(input.latest_ranks))) for input in inputs})
     terms = [f"{run}, latest IS NOT NULL, latest"] if any(any(input.latest_ranks) for input in inputs) else []
     if any(input.source.settings.is_sliced for input in inputs):
-        terms += [_by_mapping({input: input.tier for input in inputs}), _NEWER_ROW]
+        terms.append(f"{_tier_sql(inputs)}, partition_no, cursor_value IS NOT NULL, cursor_value")
     order, is_own = f"({sql.listed([*terms, 'mapping'])})", _is_from(fields.own_inputs)
     deletes = _is_from([input for input in fields.own_inputs if input.mapping.deleted_when])
     aggregates = _provenance(inputs) | {
@@ -156,7 +157,7 @@ def _merge_mappings(
         aggregates[f"touches_{column}"] = f"bool_or({_is_from(fields.givers[column])})"
     # Where only some mappings have a `latest`, its types may differ.
     everything = union(
-        rows if mapped.input in by_latest else rows.with_columns(latest="NULL") for mapped, rows in distinct.items()
+        rows if mapped.input.latest_ranks[-1] else rows.with_columns(latest="NULL") for mapped, rows in distinct.items()
     )
     everything = _without_superseded_labels(fields, everything, identity)
     if any(input.mapping.deleted_when for input in inputs):  # A tombstone that is overruled gives nothing.
@@ -196,6 +197,10 @@ def _provenance(inputs: Sequence[MappingInput]) -> dict[str, str]:
 
 def _is_from(inputs: Sequence[MappingInput]) -> str:
     return sql.among("mapping", (input.number for input in inputs))
+
+
+def _tier_sql(inputs: Sequence[MappingInput]) -> str:
+    return _by_mapping({input: input.tier for input in inputs})
 
 
 def _by_mapping(numbers: dict[MappingInput, int]) -> str:

@@ -52,7 +52,7 @@ test-lowest: VENV ?= .venv/lowest
 test-lowest: chromium | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing -p $(PYTHON) $(VENV)
 	$(BIN)/uv pip compile --quiet -p $(VENV) pyproject.toml --resolution lowest-direct \
-		$(addprefix --extra=,celery local mssql mysql postgres) > $(VENV)/lowest.txt
+		$(addprefix --extra=,celery delta iceberg kafka local mssql mysql postgres) > $(VENV)/lowest.txt
 	$(BIN)/uv pip install --quiet --compile-bytecode -p $(VENV) -c $(VENV)/lowest.txt -e '.[dev,mssql]'
 	$(VENV)/bin/python $(PYTEST)
 

@@ -7,7 +7,7 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.graph import schema
 from graph_etl.graph.entities import Field, Nodes
 from graph_etl.load.context import LoadContext
-from graph_etl.model.mappings import End, RelationshipMapping
+from graph_etl.model.mappings import Delete, End, RelationshipMapping
 from graph_etl.staging import sql
 from graph_etl.staging.fields import column_names
 from graph_etl.staging.mapped import ACCEPTED, FILTERED, Mapped
@@ -91,12 +91,12 @@ def node_name_sql(sides: Sequence[FoundSide]) -> str:
     return f"coalesce((SELECT coalesce({sql.listed(found)}) FROM (SELECT {name} AS {name}_id)), {unknown})"
 
 
-def deletion_columns(context: LoadContext, input: MappingInput, side: str) -> list[str]:
-    """The columns by which a relationship's row says that the node at one of its own ends is deleted."""
+def deletion_rules(context: LoadContext, input: MappingInput, side: str) -> list[Delete]:
+    """The rules by which a relationship's row says that the node at one of its own ends is deleted."""
     end, mapping = end_of(input, side), input.mapping
     nodes = (node for entry in context.model.nodes_with(end.label) for node in entry.mappings)
     same_rows = (node for node in nodes if (node.source, node.key) == (mapping.source, end.key))
-    return [node.deleted_when for node in same_rows if node.deleted_when and not mapping.deleted_when]
+    return [node.delete for node in same_rows if node.delete and node.deleted_when and not mapping.deleted_when]
 
 
 def with_ids(sides: Sequence[FoundSide], rows: Relation) -> Relation:

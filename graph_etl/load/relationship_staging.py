@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from graph_etl.load.context import LoadContext
 from graph_etl.load.deletes import needs_whole_graph, with_lost_values
 from graph_etl.load.difference import Wanted
-from graph_etl.load.ends import ENDS, FoundSide, deletion_columns, end_of, look_up, node_name_sql, resolve, with_ids
+from graph_etl.load.ends import ENDS, FoundSide, deletion_rules, end_of, look_up, node_name_sql, resolve, with_ids
 from graph_etl.load.pairs import Pair, column_of, grouped_pairs, picked_by
 from graph_etl.load.to_one import Neighbours, choose_neighbours
 from graph_etl.staging import sql
@@ -57,8 +57,8 @@ def _map_rows(context: LoadContext, pair: Pair, input: MappingInput) -> Mapped:
     no_reference, no_key = sql.some(end_is_empty), sql.some(mapper.select_key(pair.fields.key, input.mapping.key))
     mapper.select_values(pair.fields)
     for name in ENDS:
-        if columns := deletion_columns(context, input, name):
-            mapper.filter_deleted(f"deletes_{name}", columns)
+        if rules := deletion_rules(context, input, name):
+            mapper.filter_deleted(f"deletes_{name}", rules)
     mapper.refuse(f"{no_key} AND NOT {no_reference}", f"the key {sql.listed(input.mapping.key.values())} is empty.")
     return mapper.finish(context.ledger, no_reference)
 

@@ -62,14 +62,19 @@ class Delete(Part):
 
     when: Name | None = None
     """A column that marks a row as deleted: a true boolean, or a filled date or datetime."""
+    conditions: Conditions = {}
+    """The conditions that a deleted row meets, where `when` has those in place of a column."""
 
 
 def _delete(given: Any) -> Any:
     if given == "missing":
         return {}
     if isinstance(given, dict) and list(given) == ["when"] and given["when"]:
-        return given
-    raise ValueError("give missing, or {when: column}.")
+        return {"conditions": given["when"]} if isinstance(given["when"], dict) else given
+    raise ValueError("give missing, {when: column} or {when: {column: value}}.")
+
+
+DeleteInput = Literal["missing"] | dict[Literal["when"], str | Conditions]
 
 
 class ExtraLabel(Part):
@@ -134,8 +139,8 @@ class Mapping(Part):
         OnConflict, shorthand(_on_conflict, Literal["fail", "first", "last"] | dict[Literal["latest"], str])
     ] = Field(default_factory=lambda: OnConflict(rule="fail"))
     """Which row wins where rows share a key and disagree."""
-    delete: Annotated[Delete, shorthand(_delete, Literal["missing"] | Delete)] | None = None
-    """`missing` deletes what the source no longer has; `{when: column}` deletes the rows marked so."""
+    delete: Annotated[Delete, shorthand(_delete, DeleteInput)] | None = None
+    """`missing` deletes what the source no longer has; `{when: ...}` the rows that a column or conditions mark."""
     max_delete: Amount = "10%"
     """The count, or share of what is in scope, that one load may delete, or remove for an empty to-one reference."""
     scope: dict[GraphName, str] = {}
@@ -144,12 +149,12 @@ class Mapping(Part):
     @property
     def deletes_missing(self) -> bool:
         """Whether the mapping has `delete: missing`."""
-        return self.delete is not None and not self.delete.when
+        return self.delete is not None and not self.deleted_when
 
     @property
-    def deleted_when(self) -> str | None:
-        """The column of `delete: {when: column}`."""
-        return self.delete.when if self.delete else None
+    def deleted_when(self) -> list[str]:
+        """The columns that `delete: {when}` reads."""
+        return list(filter(None, [self.delete.when, *self.delete.conditions])) if self.delete else []
 
     @property
     def is_to_one(self) -> bool:
@@ -189,7 +194,7 @@ class Mapping(Part):
             "where": list(self.where),
             "explode": [self.explode] if self.explode else [],
             "on_conflict": [self.on_conflict.latest] if self.on_conflict.latest else [],
-            "delete": [self.deleted_when] if self.deleted_when else [],
+            "delete": self.deleted_when,
         }
 
     def fields(self, columns: Iterable[str]) -> dict[str, str]:

@@ -4,7 +4,7 @@ import re
 
 from graph_etl.model.columns import Column
 from graph_etl.model.faults import ModelError
-from graph_etl.model.mappings import Condition
+from graph_etl.model.mappings import Condition, Conditions
 from graph_etl.staging import sql
 from graph_etl.staging.ledger import Ledger
 from graph_etl.staging.mapping_input import MappingInput
@@ -15,13 +15,18 @@ from graph_etl.values.types import STRING
 
 def where_sql(input: MappingInput) -> str:
     """SQL for whether a staged row meets all of a mapping's conditions. It is never NULL."""
-    conditions = []
-    for name, condition in input.mapping.where.items():
+    return conditions_sql(input, input.mapping.where, "where")
+
+
+def conditions_sql(input: MappingInput, conditions: Conditions, *keys: str) -> str:
+    """SQL for whether a staged row meets all conditions, which stand at some keys under the mapping."""
+    tests = []
+    for name, condition in conditions.items():
         try:
-            conditions.append(_meets(input, name, condition))
+            tests.append(_meets(input, name, condition))
         except ValueError as error:
-            raise input.error(str(error), "where", name) from None
-    return sql.every(conditions)
+            raise input.error(str(error), *keys, name) from None
+    return sql.every(tests)
 
 
 def _meets(input: MappingInput, name: str, condition: Condition) -> str:

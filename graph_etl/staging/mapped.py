@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from graph_etl.graph.entities import Field
+from graph_etl.model.mappings import Delete
 from graph_etl.model.parts import allowed
 from graph_etl.sources.limits import MOST_LISTED_ROWS
 from graph_etl.sources.reader import no_partition_fault
 from graph_etl.staging import sql
-from graph_etl.staging.conditions import exploded, where_sql
+from graph_etl.staging.conditions import conditions_sql, exploded, where_sql
 from graph_etl.staging.conversions import Conversion, conversion_table
 from graph_etl.staging.fields import EntityFields
 from graph_etl.staging.ledger import Ledger
@@ -82,9 +83,9 @@ class RowMapper:
         for index in self.input.mapping.indexes:
             self.refuse_too_long([field for field in map(fields.named, index) if field])
 
-    def filter_deleted(self, name: str, columns: list[str]) -> None:
-        """Filter out the rows that any of these columns marks as deleted, and select under a name which those are."""
-        self.selected[name] = sql.some(map(self._is_deleted, columns))
+    def filter_deleted(self, name: str, rules: list[Delete]) -> None:
+        """Filter out the rows that any of these rules marks as deleted, and select under a name which those are."""
+        self.selected[name] = sql.some(map(self._is_deleted, rules))
         self._conditions.append(f"NOT {self.selected[name]}")
 
     def refuse(self, condition: str, reason: str) -> None:
@@ -135,7 +136,9 @@ class RowMapper:
             value = f"{self._conversions[conversion]}.value"
         return f"nullif({value}, '')" if is_key and kind == STRING else value
 
-    def _is_deleted(self, column: str) -> str:
+    def _is_deleted(self, rule: Delete) -> str:
+        if not (column := rule.when):
+            return conditions_sql(self.input, rule.conditions, "delete", "when")
         if self.input.kind(column).scalar in sql.MOMENTS:
             return f"s.{self.input.source.column(column)} IS NOT NULL"
         return f"coalesce({self._converted(column, BOOLEAN)}, false)"
@@ -146,7 +149,7 @@ class RowMapper:
         if latest in source.filled and input.kind(str(latest)) == STRING:
             cause = f"{latest} is text, in which 9 comes after 10. Under `columns`, give it its type."
             raise input.error(cause, "on_conflict")
-        is_deleted = self._is_deleted(mapping.deleted_when) if mapping.deleted_when else "false"
+        is_deleted = self._is_deleted(mapping.delete) if mapping.delete and mapping.deleted_when else "false"
         why = f"coalesce({sql.listed(['s.reason', *self._refusals])})"
         joins = " ".join(
             f"LEFT JOIN {table} ON {table}.given = s.{source.column(conversion.column)}"

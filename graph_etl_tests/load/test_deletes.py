@@ -1,5 +1,6 @@
 import pytest
 
+from graph_etl.model.faults import ModelError
 from graph_etl.staging.outcome import Refused
 from graph_etl_tests.project import moved
 
@@ -180,3 +181,22 @@ def test_a_tombstone_that_another_mapping_overrules_gives_nothing(latest_project
     assert project.snapshot() == [repr((["Guest", "Old", "P"], [("city", "Oslo"), ("id", "1"), ("name", "Ann")]))]
     project.write(old="id,city,role,gone\n1,Oslo,Guest,true\n").load()
     assert project.snapshot() == [repr((["P"], [("id", "1"), ("name", "Ann")]))]
+
+
+def test_conditions_mark_the_deleted_rows_of_a_change_log(latest_project):
+    model = """
+        sources: {log: {csv: log.csv, columns: {v: integer, age: integer}, cursor: v}}
+        nodes:
+          P: {source: log, key: id, properties: age, delete: {when: {op: [d, t], age: {max: 99}}}, max_delete: 9}
+        relationships:
+          BOSS: {source: log, from: P, to: {P: boss}}
+    """
+    log = "v,op,id,age,boss\n1,c,1,30,\n2,c,2,40,1\n3,,3,50,1\n"
+    project = latest_project.write(model, log=log)
+    project.load()
+    project.write(log=f"{log}4, d ,2,40,1\n5,d,3,100,1\n6,t,9,1,1\n")
+    assert project.load()["P"].counters == {"nodes_deleted": 1, "relationships_deleted": 1, "properties_set": 1}
+    assert (ids(project), project.edges("BOSS")) == ("13", [("3", "1")])
+    assert [outcome.counters for outcome in project.load(full=True).values()] == [{}] * 2
+    with pytest.raises(ModelError, match=r"nodes\.P\.delete\.when\.age: 'old' is not"):
+        project.write(model.replace("{max: 99}", "old")).load()

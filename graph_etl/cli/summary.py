@@ -17,8 +17,10 @@ from graph_etl.staging.outcome import COUNTS, Outcome
 _ALWAYS_SHOWN = ("read", "created", "updated", "unchanged")
 
 
-def print_summary(model: Model, entries: Sequence[Entry], report: Report, *, as_json: bool, **more: Any) -> None:
-    """Print the counts, warnings and errors, and exit with the worst error's status. `more` goes into the JSON."""
+def print_summary(
+    model: Model, entries: Sequence[Entry], report: Report, *, as_json: bool, status: int | None = None, **more: Any
+) -> None:
+    """Print the counts, warnings and errors. Exit with `status`, or the worst error's. `more` goes into the JSON."""
     skipped = report.skipped(model, entries)
     outcomes = {str(entry): report.outcomes[str(entry)] for entry in entries if str(entry) in report.outcomes}
     for name, outcome in outcomes.items():
@@ -35,8 +37,8 @@ def print_summary(model: Model, entries: Sequence[Entry], report: Report, *, as_
             click.echo()
         _print_counts("output", written, None)
     _print_problems(report, skipped)
-    if report.errors:
-        click.get_current_context().exit(max(getattr(error, "exit_status", 1) for error in report.errors.values()))
+    if status := status or max((getattr(error, "exit_status", 1) for error in report.errors.values()), default=0):
+        click.get_current_context().exit(status)
 
 
 def shown_counts(counts: Collection[Mapping[str, int]]) -> list[str]:

@@ -8,7 +8,7 @@ import os
 
 import pytest
 
-SERVER_FIXTURES = {"neo4j_servers", "own_neo4j", "postgres", "mysql", "redis"}
+SERVER_FIXTURES = {"neo4j_servers", "s3_endpoint", "own_neo4j", "postgres", "mysql", "redis"}
 
 
 @pytest.hookimpl(wrapper=True)

@@ -17,6 +17,7 @@ from graph_etl.archive.manifest import Manifest
 from graph_etl.errors import GraphEtlError, UsageError
 from graph_etl.graph.lock import wait_while
 from graph_etl.sources import urls
+from graph_etl.sources.files.folders import make_folder
 
 BLOCK_BYTES = 4 * 2**20
 
@@ -146,7 +147,7 @@ class Folder:
                 raise UsageError(
                     f"{ancestor} is a file, and a folder is needed there. Name a folder, or move the file."
                 )
-        self.files.makedirs(folder, exist_ok=True)
+        make_folder(self.files, folder)
 
 
 def _cause(error: Exception, location: str) -> str:

@@ -12,6 +12,7 @@ from fsspec.implementations.local import LocalFileSystem
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.safe_names import escape_formula
+from graph_etl.sources.files.folders import make_folder
 from graph_etl.sources.headers import fold_name
 from graph_etl.sources.urls import is_url, redact_message, redact_url
 from graph_etl.staging.relation import Relation
@@ -67,7 +68,8 @@ def _whole_file(url: str) -> Iterator[TextIO]:
     files, path = fsspec.url_to_fs(url)
     if isinstance(files, LocalFileSystem):
         _create_private(Path(path))
-    target = fsspec.open(url, "w", encoding="utf-8", newline="", expand=False)
+    make_folder(files, path.rpartition("/")[0])
+    target = fsspec.open(url, "w", encoding="utf-8", newline="", expand=False, auto_mkdir=False)
     try:
         with target as file:
             yield file

@@ -8,8 +8,11 @@ INSTALLED := .venv/.installed
 PYTEST := -m pytest -n $(WORKERS) --dist loadgroup --no-loadscope-reorder $(ARGS)
 # Else each process that a test starts would compile graph-etl anew.
 unexport PYTHONDONTWRITEBYTECODE
+# `sudo -n` never waits for a password.
+APT := $(if $(filter 0,$(shell id -u)),,sudo -n) env DEBIAN_FRONTEND=noninteractive apt-get -qq
+PGBOUNCER := .venv/pgbouncer
 
-.PHONY: install demo dev test test-fast test-neo4j-5 test-lowest test-highest lint chromium bench constraints
+.PHONY: install demo dev test test-fast test-neo4j-5 test-lowest test-highest lint chromium pgbouncer bench constraints
 
 install: $(INSTALLED)
 
@@ -34,7 +37,7 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint chromium
+test: lint chromium pgbouncer
 	$(BIN)/python $(PYTEST)
 
 # The tests that need no server.
@@ -49,7 +52,7 @@ test-neo4j-5: install
 
 # The lowest versions that pyproject.toml declares. The test tools declare none, so they are left out of that step.
 test-lowest: VENV ?= .venv/lowest
-test-lowest: chromium | $(BIN)/uv
+test-lowest: chromium pgbouncer | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing -p $(PYTHON) $(VENV)
 	$(BIN)/uv pip compile --quiet -p $(VENV) pyproject.toml --resolution lowest-direct \
 		$(addprefix --extra=,celery delta iceberg kafka local mssql mysql postgres) > $(VENV)/lowest.txt
@@ -58,20 +61,30 @@ test-lowest: chromium | $(BIN)/uv
 
 # The newest versions that pyproject.toml allows, which are the ones that a user's pip picks.
 test-highest: VENV ?= .venv/highest
-test-highest: chromium | $(BIN)/uv
+test-highest: chromium pgbouncer | $(BIN)/uv
 	$(BIN)/uv venv --quiet --allow-existing -p $(PYTHON) $(VENV)
 	$(BIN)/uv pip install --quiet --compile-bytecode -p $(VENV) --upgrade -e '.[dev,mssql]'
 	$(VENV)/bin/python $(PYTEST)
 
-# For the test of the Dagster UI. `sudo -n` never waits for a password.
+# For the test of the Dagster UI.
 chromium:
 	@command -v chromium >/dev/null || { \
-		apt="env DEBIAN_FRONTEND=noninteractive apt-get -qq"; \
-		[ "$$(id -u)" = 0 ] || apt="sudo -n $$apt"; \
-		command -v apt-get >/dev/null && echo "Installing Chromium..." && $$apt update \
-			&& $$apt install -y --no-install-recommends chromium >/dev/null; \
+		command -v apt-get >/dev/null && echo "Installing Chromium..." && $(APT) update \
+			&& $(APT) install -y --no-install-recommends chromium >/dev/null; \
 		command -v chromium >/dev/null \
 			|| echo "The UI test needs 'chromium' on PATH. Install it with your package manager." >&2; \
+	}
+
+# For the tests behind a connection pooler. Installing the package would start a service, so it is only unpacked,
+# beside the libraries that it needs.
+pgbouncer:
+	@command -v pgbouncer >/dev/null || $(PGBOUNCER)/usr/sbin/pgbouncer --version >/dev/null 2>&1 || { \
+		command -v apt-get >/dev/null && echo "Installing PgBouncer..." && $(APT) update \
+			&& rm -rf $(PGBOUNCER) && mkdir -p $(PGBOUNCER) && cd $(PGBOUNCER) \
+			&& apt-get -qq -o APT::Sandbox::User=root download pgbouncer && dpkg-deb -x pgbouncer_*.deb . \
+			&& $(APT) satisfy -y --no-install-recommends \
+				"$$(dpkg-deb -f pgbouncer_*.deb Depends | tr , '\n' | grep '^ *lib' | paste -sd,)" >/dev/null \
+			|| echo "Some tests need 'pgbouncer' on PATH. Install it with your package manager." >&2; \
 	}
 
 bench: install

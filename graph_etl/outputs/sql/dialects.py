@@ -32,6 +32,7 @@ class Dialect(ABC):
     longest_name: int | None = None
     holds_nan = False
     table_options: dict[str, Any] = {}
+    temporary_options = ""
     null_codes: tuple[object, ...]  # The driver's error codes for a NOT NULL column that got no value.
     denial_codes: tuple[object, ...]  # The driver's error codes for a missing permission.
     json: Type = sa.Text()
@@ -199,8 +200,9 @@ class Mysql(Dialect):
 
 
 class Postgres(Dialect):
-    """PostgreSQL takes rows through COPY."""
+    """PostgreSQL takes rows through COPY. Nothing outlives a transaction, since a pooler may share the session."""
 
+    temporary_options = "ON COMMIT DROP"
     longest_name = 63  # PostgreSQL truncates longer names without an error.
     holds_nan = True
     null_codes, denial_codes = ("23502",), ("42501",)
@@ -216,8 +218,8 @@ class Postgres(Dialect):
             yield f"contains({value}, chr(0))", "has a NUL character, which PostgreSQL cannot hold."
 
     def prepare(self, connection: sa.Connection) -> None:
-        connection.exec_driver_sql(f"SET lock_timeout = {_wait_millis()}")
-        connection.commit()
+        setting = f"SET LOCAL lock_timeout = {_wait_millis()}"
+        sa.event.listen(connection, "begin", lambda begun: begun.exec_driver_sql(setting))
 
     def _locked(self, connection: sa.Connection, table: str) -> bool:
         # Two runs that both deleted and then inserted would leave each row twice.

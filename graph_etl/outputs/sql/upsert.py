@@ -131,7 +131,7 @@ def temporary_table(
     name = f"_graph_etl_incoming_{uuid.uuid4().hex}"
     held = (target.table.c[field.column].label(field.column) for field in rows.fields if field not in target.missing)
     nothing = sa.select(*held).where(sa.false()).compile(connection)
-    connection.exec_driver_sql(f"CREATE TEMPORARY TABLE {name} AS {nothing}")
+    connection.exec_driver_sql(f"CREATE TEMPORARY TABLE {name} {dialect.temporary_options} AS {nothing}")
     stage = untyped(name, None, {field: field.column for field in rows.fields})
     add_columns(connection, stage, target.missing)
     dialect.insert(connection, stage, batches(dialect, rows, advance))

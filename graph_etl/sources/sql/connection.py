@@ -31,7 +31,8 @@ _EXTRAS = {"postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql", "mssq
 # TCP keepalives find a host that has vanished within a minute.
 _LIBPQ = {"connect_timeout": CONNECT_SECONDS, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
 _OPTIONS: dict[str, Mapping[str, object]] = {
-    "psycopg": _LIBPQ | {"client_encoding": "utf8"},  # Else a SQL_ASCII database would give bytes.
+    # A SQL_ASCII database would give bytes, and a prepared statement would stay in a pooler's shared session.
+    "psycopg": _LIBPQ | {"client_encoding": "utf8", "prepare_threshold": None},
     "psycopg2": _LIBPQ,
     "pymysql": {"connect_timeout": CONNECT_SECONDS},
     "pymssql": {"login_timeout": CONNECT_SECONDS},

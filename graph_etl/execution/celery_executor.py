@@ -21,7 +21,13 @@ from graph_etl.sources.urls import redact_message
 WORKER_SECONDS = 600
 PING_SECONDS = 5
 ANSWER_SECONDS = 5
-_TRANSPORT = {"socket_connect_timeout": ANSWER_SECONDS, "socket_timeout": ANSWER_SECONDS, "max_retries": 1}
+_TRANSPORT = {
+    "socket_connect_timeout": ANSWER_SECONDS,
+    "socket_timeout": ANSWER_SECONDS,
+    "max_retries": 1,
+    # Any process that waits for a message, such as a ping's answer, requeues older steps. Only workers are to.
+    "visibility_timeout": 10**9,
+}
 _monitor: ContextVar[_WorkerMonitor] = ContextVar("monitor")  # Celery builds the backend, and passes it nothing.
 
 

@@ -18,6 +18,7 @@ _TYPES = {
     "integer": "long",
     "float": "double",
     "bytes": "byte[]",
+    "vector": "float[]",
     "local_time": "localtime",
     "zoned_time": "time",
     "local_datetime": "localdatetime",
@@ -75,6 +76,9 @@ class BulkFormat:
         if kind.is_list:
             items = f"list_transform({value}, lambda item: {self._text('item', kind.item)})"
             return f"array_to_string({items}, {sql.constant(self._delimiter)})"
+        if kind.dimensions:
+            numbers = self._workspace.database.vectors.numbers_sql(value)
+            return f"array_to_string({numbers}, {sql.constant(self._delimiter)})"
         if kind.scalar == "bytes":
             signed = "(('0x' || pair)::INTEGER + 128) % 256 - 128"
             numbers = f"list_transform(regexp_extract_all(hex({value}), '..'), lambda pair: {signed})"

@@ -84,18 +84,24 @@ class Graph(AbstractContextManager["Graph", None]):
         return self.driver.session(database=self.database, bookmark_manager=self._bookmarks, **config)
 
     def run(
-        self, cypher: str, parameters: Mapping[str, Any] | None = None, *, replan: bool = False, on_leader: bool = False
+        self,
+        cypher: str,
+        parameters: Mapping[str, Any] | None = None,
+        *,
+        replan: bool = False,
+        on_leader: bool = False,
+        version: int = 5,
     ) -> neo4j.EagerResult:
         """Run a statement that is safe to repeat, in a transaction of its own.
 
-        `replan` is for seeks: a plan cached while the graph was nearly empty scans instead.
+        `replan` is for seeks: a plan cached while the graph was nearly empty scans instead. `version` is Cypher's.
         """
 
         def attempt() -> neo4j.EagerResult:
             option = "replan=force " if replan and cypher not in self._planned else ""
             self._planned.add(cypher)
             with self.session(on_leader=on_leader) as session:
-                return session.run(f"CYPHER 5 {option}{cypher}", dict(parameters or {})).to_eager_result()
+                return session.run(f"CYPHER {version} {option}{cypher}", dict(parameters or {})).to_eager_result()
 
         return self.retried(attempt)
 
@@ -180,6 +186,8 @@ class Graph(AbstractContextManager["Graph", None]):
                 self._leader_access = self._access
                 summary = self._ping(self._access)
         self.database = summary.database
+        # Bolt 6 came together with Cypher 25's VECTOR.
+        self.has_vectors = (summary.server.protocol_version or ()) >= (6, 0)
         agent = summary.server.agent or ""
         if tuple(map(int, re.findall(r"\d+", agent.partition("/")[2])[:2])) < OLDEST_SERVER:
             raise ServerError(too_old(self.settings, agent))

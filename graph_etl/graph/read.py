@@ -1,20 +1,22 @@
 """Reading a label or type in linear time and bounded memory, a column of many entities per record."""
 
 import struct
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 
+from graph_etl.graph import vectors
 from graph_etl.graph.connection import Graph, ServerError
 from graph_etl.graph.entities import Entities, Field, Nodes, Relationships, guard, label_test
 from graph_etl.graph.names import quote
 from graph_etl.threads import map_ahead
-from graph_etl.values.types import BOOLEAN
+from graph_etl.values.types import BOOLEAN, ValueType
 
 CHUNK_VALUES = 150_000
 CHUNK_ROWS = 25_000
+NUMBERS_PER_VALUE = 4  # So many of a vector's numbers count as one value of a chunk.
 HUB_PAGE = 200_000
 MOST_COLLECTED_IDS = 1_000_000  # They take under 64 MiB on the server.
 MOST_IDS_PER_ENTITY = 1.5  # Seeking more ids in vain costs as much as a scan.
@@ -144,12 +146,41 @@ def read_columns(
     of_properties: Sequence[tuple[str, str]] = (),
     *,
     counting: bool = False,
+    vector_kinds: Mapping[str, ValueType] | None = None,
 ) -> Iterator[list[Any]]:
     """Chunks of columns: the ids of `a` and `b` for relationships, and one for each expression.
 
     Those of `of_entity` are over `e`. The others each follow a property's name, and are over its value `v`.
     If `counting`, the number of properties that the chunk's entities have comes last.
+    The properties in `vector_kinds` come as `vectors.to_digests` takes them.
     """
+    kinds = vector_kinds or {}
+    packed = [(name, vectors.packing(kinds[name], "v") if name in kinds else value) for name, value in of_properties]
+    plain, width = _columns_query(selection, of_entity, of_properties, counting=counting)
+    first, _ = _columns_query(selection, of_entity, packed if graph.has_vectors else of_properties, counting=counting)
+
+    def fetch(part: Any, cypher: str = first) -> list[list[Any]]:
+        try:
+            version = 5 if cypher == plain else 25
+            return [list(graph.run(cypher, selection.parameters(part), replan=selection.seeks, version=version)[0][0])]
+        except ServerError as error:
+            if cypher != plain and error.code.endswith("ArgumentError"):  # A list has a number that no vector holds.
+                return fetch(part, plain)
+            if not error.is_out_of_memory or len(part) == 1:
+                raise
+            return fetch(part[: len(part) // 2]) + fetch(part[len(part) // 2 :])
+
+    width += sum(kind.dimensions for kind in kinds.values()) // NUMBERS_PER_VALUE
+    size = max(1, min(CHUNK_ROWS, CHUNK_VALUES // width))
+    parts = (items[at : at + size] for items in selection.items for at in range(0, len(items), size))
+    for chunks in map_ahead(fetch, parts, graph.writers + 1 if selection.seeks else 1):
+        yield from (chunk for chunk in chunks if chunk[0])
+
+
+def _columns_query(
+    selection: Selection, of_entity: Sequence[str], of_properties: Sequence[tuple[str, str]], *, counting: bool
+) -> tuple[str, int]:
+    """The query of `read_columns`, and the number of its columns."""
     ends = "ab" if isinstance(selection.entities, Relationships) else ""
     holders = "[e IN es | properties(e)]" if counting or len(of_properties) >= WIDE else "es"
     # The server would read the store again for each mention of a property.
@@ -162,20 +193,7 @@ def read_columns(
     ]
     collected = "".join(f", collect(id({end})) AS {end}_ids" for end in ends)
     returned = ", ".join(f"{column} AS c{n}" for n, column in enumerate(columns))
-    cypher = f"{selection.match} WITH collect(e) AS es{collected} WITH *, {holders} AS ps RETURN {returned}"
-
-    def fetch(part: Any) -> list[list[Any]]:
-        try:
-            return [list(graph.run(cypher, selection.parameters(part), replan=selection.seeks).records[0])]
-        except ServerError as error:
-            if not error.is_out_of_memory or len(part) == 1:
-                raise
-            return fetch(part[: len(part) // 2]) + fetch(part[len(part) // 2 :])
-
-    size = max(1, min(CHUNK_ROWS, CHUNK_VALUES // len(columns)))
-    parts = (items[at : at + size] for items in selection.items for at in range(0, len(items), size))
-    for chunks in map_ahead(fetch, parts, graph.writers + 1 if selection.seeks else 1):
-        yield from (chunk for chunk in chunks if chunk[0])
+    return f"{selection.match} WITH collect(e) AS es{collected} WITH *, {holders} AS ps RETURN {returned}", len(columns)
 
 
 def fields_schema(entities: Entities, fields: Sequence[Field]) -> pa.Schema:
@@ -192,10 +210,11 @@ def read_fields(graph: Graph, selection: Selection, fields: Sequence[Field]) -> 
     ids = len(schema) - 2 * len(fields)
     of_entity = ["id(e)", *(f"e:{quote(field.name)}" for field in fields if field.is_label)]
     of_properties = [(field.name, field.kind.decode("v")) for field in fields if not field.is_label]
-    for chunk in read_columns(graph, selection, of_entity, of_properties):
+    kinds = {field.name: field.kind for field in fields if field.kind.dimensions}
+    for chunk in read_columns(graph, selection, of_entity, of_properties, vector_kinds=kinds):
         arrays = list(map(id_array, chunk[:ids]))
         for field, column in zip(_labels_first(fields), chunk[ids:], strict=True):
-            values, others = field.kind.to_arrow(column)
+            values, others = vectors.to_digests(column) if field.kind.dimensions else field.kind.to_arrow(column)
             arrays += [values, pa.repeat(False, len(values)) if others is None else others]
         yield pa.record_batch(arrays, schema=schema)
 

@@ -4,10 +4,11 @@ Ids are reused after deletes, so whatever is found by id is also tested for its 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from graph_etl.graph.entities import Entities, Field, Nodes, Relationships, guard, label_test
 from graph_etl.graph.names import quote
+from graph_etl.graph.vectors import SentVector
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Statement:
 
     `also_deletes` names a column in which each row lists the ids of relationships that the statement deletes.
     A `receipt` is a clause that records each batch as done. A statement that has one may pass over rows.
+    `vectors` are the properties whose columns hold vectors.
     """
 
     cypher: str
@@ -23,13 +25,20 @@ class Statement:
     seeks: bool = True
     also_deletes: str | None = None
     receipt: str | None = None
+    vectors: tuple[SentVector, ...] = ()
+
+    def setting_vectors(self, entities: Entities, always: Sequence[Field], some: Sequence[Field] = ()) -> Statement:
+        """The statement, which then also sets the vectors among some fields on `e`, as `update` sets the others."""
+        sent = [SentVector(entities, field, field in some) for field in (*always, *some) if field.kind.dimensions]
+        return replace(self, cypher=" ".join([self.cypher, *(one.assignment for one in sent)]), vectors=tuple(sent))
 
 
 def create_nodes(labels: Sequence[str], fields: Sequence[Field]) -> Statement:
     """Create nodes with these labels, and with those among `fields` whose column is true."""
     extras = (_when(field.sent, f"SET e:{quote(field.name)}") for field in fields if field.is_label)
     node = f"(e{''.join(map(label_test, labels))}{_map(fields)})"
-    return Statement(" ".join([f"CREATE {node}", *extras]), "nodes_created", seeks=False)
+    statement = Statement(" ".join([f"CREATE {node}", *extras]), "nodes_created", seeks=False)
+    return statement.setting_vectors(Nodes(labels[0] if labels else None), fields)
 
 
 def create_relationships(
@@ -49,11 +58,12 @@ def create_relationships(
         is_stale = guard(("old", relationships.type), then="x = a OR y = b")
         seek = f"UNWIND ${replacing}[i] AS stale MATCH (x)-[old]->(y) WHERE id(old) = stale"
         clauses.append(f"CALL (i, a, b) {{ {seek} {is_stale} DELETE old }}")
+    variable = "e" if any(field.kind.dimensions for field in fields) else ""
     return Statement(
-        " ".join([*clauses, f"CREATE (a)-[:{name}{_map(fields)}]->(b)"]),
+        " ".join([*clauses, f"CREATE (a)-[{variable}:{name}{_map(fields)}]->(b)"]),
         "relationships_created",
         also_deletes=replacing,
-    )
+    ).setting_vectors(relationships, fields)
 
 
 def update(
@@ -69,9 +79,9 @@ def update(
     """
     # Neo4j 5 takes -0.0 for the 0.0 that it has, and would keep that.
     cleared = (_when(f"{field.sent} = 0", f"REMOVE e.{quote(field.name)}") for field in zeros)
-    clauses = [existing(entities, key), *cleared, *map(_assign, always)]
-    clauses += [_when(f"$set_{field.column}[i]", _assign(field)) for field in some]
-    return Statement(" ".join(clauses))
+    clauses = [existing(entities, key), *cleared, *map(_assign, _without_vectors(always))]
+    clauses += [_when(f"$set_{field.column}[i]", _assign(field)) for field in _without_vectors(some)]
+    return Statement(" ".join(clauses)).setting_vectors(entities, always, some)
 
 
 def add_label(nodes: Nodes, key: Sequence[Field], label: str) -> Statement:
@@ -99,8 +109,12 @@ def _equal(variable: str, key: Sequence[Field]) -> list[str]:
 
 
 def _map(fields: Sequence[Field]) -> str:
-    items = ", ".join(f"{quote(field.name)}: {field.sent}" for field in fields if not field.is_label)
+    items = ", ".join(f"{quote(field.name)}: {field.sent}" for field in _without_vectors(fields) if not field.is_label)
     return f" {{{items}}}" if items else ""
+
+
+def _without_vectors(fields: Sequence[Field]) -> list[Field]:
+    return [field for field in fields if not field.kind.dimensions]
 
 
 def _assign(field: Field) -> str:

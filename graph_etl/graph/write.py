@@ -54,7 +54,14 @@ class Writer:
         self._counting = threading.Lock()
         self._most_rows = 2**62
 
-    def write(self, statement: Statement, batches: Batches, advance: Callable[[int], None], writers: int) -> None:
+    def write(
+        self,
+        statement: Statement,
+        batches: Batches,
+        advance: Callable[[int], None],
+        writers: int,
+        parameters: Callable[[Rows], dict[str, Any]] = as_parameters,
+    ) -> None:
         """Run a statement on each batch, so many at a time. `advance` hears how many rows are done."""
         self._lock.raise_fences()
         self.statements.append(statement.cypher)
@@ -63,7 +70,7 @@ class Writer:
             try:
                 advance(0)  # The first batch's time starts here.
                 for rows in batches.for_writer():
-                    self._send(statement, rows, writer)
+                    self._send(statement, rows, writer, parameters)
                     advance(len(rows))
             except BaseException:
                 batches.abandon()
@@ -80,17 +87,19 @@ class Writer:
         self._lock.raise_fences()
         self._run(statement, {"rows": 1, **values}, 0)
 
-    def _send(self, statement: Statement, rows: Rows, writer: int) -> None:
+    def _send(
+        self, statement: Statement, rows: Rows, writer: int, parameters: Callable[[Rows], dict[str, Any]]
+    ) -> None:
         if len(rows) <= self._most_rows:
             try:
-                self._count(statement, rows, self._run(statement, as_parameters(rows), writer))
+                self._count(statement, rows, self._run(statement, parameters(rows), writer))
                 return
             except ServerError as error:
                 if not error.is_out_of_memory or len(rows) == 1:
                     raise
                 self._most_rows = min(self._most_rows, (len(rows) + 1) // 2)
-        self._send(statement, rows[: len(rows) // 2], writer)
-        self._send(statement, rows[len(rows) // 2 :], writer)
+        self._send(statement, rows[: len(rows) // 2], writer, parameters)
+        self._send(statement, rows[len(rows) // 2 :], writer, parameters)
 
     def _run(self, statement: Statement, parameters: dict[str, Any], writer: int) -> Counter[str] | None:
         """The server's counters, or None if an earlier try turns out to have been committed."""

@@ -87,10 +87,14 @@ def samples(workspace: Workspace, difference: Difference) -> list[Sample]:
 
 
 def _by_name(values: list[Field], row: dict[str, Any]) -> dict[str, Any]:
-    return {
-        f":{name}" if is_label else name: "(another type)" if row.get(f"other_{column}") else row[column]
-        for column, name, _, is_label in values
-    }
+    return {f":{value.name}" if value.is_label else value.name: _shown(value, row) for value in values}
+
+
+def _shown(value: Field, row: dict[str, Any]) -> Any:
+    if row.get(f"other_{value.column}"):
+        return "(another type)"
+    staged = row[value.column]
+    return f"(vector {staged[:4].hex()})" if staged and value.kind.dimensions else staged
 
 
 def _differs(fields: EntityFields, value: Field) -> str:

@@ -6,12 +6,15 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
+from typing import Any
 
 import pyarrow as pa
 
 from graph_etl.graph import statements
-from graph_etl.graph.batches import Stream, Tile, Tiles
+from graph_etl.graph.batches import Batches, Rows, Stream, Tile, Tiles
+from graph_etl.graph.read import as_parameters
 from graph_etl.graph.statements import Statement
+from graph_etl.graph.vectors import as_sent
 from graph_etl.graph.write import Writer
 from graph_etl.load.compare import with_old_values
 from graph_etl.load.difference import Difference
@@ -20,6 +23,7 @@ from graph_etl.staging.fields import column_names
 from graph_etl.staging.relation import Relation
 from graph_etl.staging.workspace import Workspace
 from graph_etl.values.types import FLOAT
+from graph_etl.values.vectors import PACKED
 
 BATCH_ROWS = 10_000
 BATCH_BYTES = 2**20
@@ -37,12 +41,14 @@ class Sender:
 
     def in_order(self, statement: Statement, rows: Relation, order: str | None, *, parallel: bool = True) -> None:
         """Write a table or view in consecutive batches, sorted if there is an `order`."""
-        self._stream(statement, rows, order, self._batch_rows(rows), self.writer.graph.writers if parallel else 1)
+        self._stream(
+            statement, rows, order, self._batch_rows(statement, rows), self.writer.graph.writers if parallel else 1
+        )
 
     def by_ends(self, statement: Statement, rows: Relation, pairs: Relation | None = None) -> None:
         """Write relationships, whose ends have the ids `a` and `b`. `pairs` may be a cheaper relation of those ids."""
         pairs, writers = pairs or rows, self.writer.graph.writers
-        total, size = self.workspace.count(pairs), self._batch_rows(rows)
+        total, size = self.workspace.count(pairs), self._batch_rows(statement, rows)
         if total <= size:
             self._stream(statement, rows, "a, b", size, writers)
             return
@@ -75,13 +81,25 @@ class Sender:
             if statement.counter == "relationships_deleted":  # A node's newest relationships are cheapest to unlink.
                 tiles.reverse()
             batches = Tiles(tiles, partial(self._fetch, table))
-            self.writer.write(statement, batches, self.advance, self.writer.graph.writers)
+            self._write(statement, batches, self.writer.graph.writers)
 
     def _stream(self, statement: Statement, rows: Relation, order: str | None, size: int, writers: int) -> None:
         query = f"FROM {rows} ORDER BY {order}" if order else f"FROM {rows}"
         with closing(self.workspace.batches(query, size, is_scan=not order)) as batches:
             if first := list(islice(batches, 1)):  # The query runs here, where Ctrl-C reaches it.
-                self.writer.write(statement, Stream(chain(first, batches)), self.advance, writers)
+                self._write(statement, Stream(chain(first, batches)), writers)
+
+    def _write(self, statement: Statement, batches: Batches, writers: int) -> None:
+        graph, store = self.writer.graph, self.workspace.database.vectors
+        constants = dict(vector.type_parameter(graph) for vector in statement.vectors)
+
+        def parameters(rows: Rows) -> dict[str, Any]:
+            values = as_parameters(rows)
+            for column in (vector.field.column for vector in statement.vectors):
+                values[column][:] = as_sent(graph, store.packed(rows[column]))
+            return values | constants
+
+        self.writer.write(statement, batches, self.advance, writers, parameters)
 
     def _cuts(self, rows: Relation, total: int, size: int, *, are_apart: bool) -> list[int]:
         """The first id of each range but the first. The ranges have equal numbers of ends."""
@@ -91,11 +109,13 @@ class Sender:
         sample = f"SELECT unnest([a, b]) AS id FROM {rows} WHERE hash(a, b) % {math.ceil(total / _CUT_SAMPLE_ROWS)} = 0"
         return sorted(set(self.workspace.value(f"SELECT quantile_disc(id, {shares}) FROM ({sample})") or ()))
 
-    def _batch_rows(self, rows: Relation) -> int:
+    def _batch_rows(self, statement: Statement, rows: Relation) -> int:
         if self.writer.graph.settings.batch_size:
             return self.writer.graph.settings.batch_size
         sample = self.workspace.arrow(rows.limit(_SAMPLE_ROWS))
-        return max(1, min(BATCH_ROWS, BATCH_BYTES * len(sample) // max(1, int(sample.nbytes))))
+        vector_bytes = sum(vector.field.kind.dimensions for vector in statement.vectors) * PACKED.itemsize
+        size = int(sample.nbytes) + vector_bytes * len(sample)
+        return max(1, min(BATCH_ROWS, BATCH_BYTES * len(sample) // max(1, size)))
 
     def _fetch(self, table: Relation, rows: range) -> pa.Table:
         return self.workspace.arrow(

@@ -1,7 +1,7 @@
 """A private DuckDB for set work on typed rows. It spills to disk, and never parses users' text."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 
 import duckdb
@@ -10,6 +10,7 @@ import pyarrow as pa
 from graph_etl.errors import GraphEtlError
 from graph_etl.scratch import scratch_folder
 from graph_etl.settings import positive_number
+from graph_etl.staging.vector_store import VectorStore
 
 MEMORY_MIB = 320
 MOST_MEMORY_MIB = 16 * 1024
@@ -23,6 +24,7 @@ class StagingDatabase:
     connection: duckdb.DuckDBPyConnection
     memory_mib: int
     most_memory_mib: int
+    vectors: VectorStore
     _cursors: set[duckdb.DuckDBPyConnection] = field(default_factory=set)
 
     @contextmanager
@@ -68,8 +70,8 @@ def open_database() -> Iterator[StagingDatabase]:
             "autoload_known_extensions": False,
             "python_enable_replacements": False,
         }
-        with duckdb.connect(config=config) as connection:
-            yield StagingDatabase(connection, limit or MEMORY_MIB, limit or MOST_MEMORY_MIB)
+        with duckdb.connect(config=config) as connection, closing(VectorStore(folder, connection)) as vectors:
+            yield StagingDatabase(connection, limit or MEMORY_MIB, limit or MOST_MEMORY_MIB, vectors)
 
 
 @contextmanager

@@ -9,7 +9,14 @@ from graph_etl.values.convert import literal
 from graph_etl.values.types import ValueType
 
 MOMENTS = ("date", "local_datetime", "zoned_datetime")
-_TYPES = {"integer": "BIGINT", "float": "DOUBLE", "boolean": "BOOLEAN", "bytes": "BLOB", "point": "DOUBLE[]"}
+_TYPES = {
+    "integer": "BIGINT",
+    "float": "DOUBLE",
+    "boolean": "BOOLEAN",
+    "bytes": "BLOB",
+    "point": "DOUBLE[]",
+    "vector": "BLOB",
+}
 
 
 def constant(value: Any) -> str:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graph_etl.values import numbers, temporals
+from graph_etl.values import numbers, temporals, vectors
 from graph_etl.values.lists import split_items
 from graph_etl.values.numbers import NumberParser
 from graph_etl.values.source_types import as_text, with_items
@@ -54,11 +54,14 @@ class Converter:
     temporal_parser: TemporalParser = field(default_factory=TemporalParser)
     number_parser: NumberParser = field(default_factory=NumberParser)
     separator: str | None = None
+    dimensions: int = 0
 
     def convert(self, array: pa.Array, source_type: str = "string") -> Converted:
         """Convert an array that is in one of the forms of `source_types.py`, and arrived as `source_type`."""
         if self.type.startswith("list:"):
             return self._lists(array, source_type)
+        if self.type == "vector":
+            return self._vectors(array, source_type)
         if self.type in ("string", "null"):
             is_temporal = source_type in ("time", "datetime")  # These keep their text if it is no time, as infinity.
             return Converted(
@@ -116,6 +119,14 @@ class Converter:
         for position in pc.indices_nonzero(values.is_null()).to_pylist():
             item_faults.setdefault(position, "null cannot be stored in a list.")
         return Converted(with_items(lists, values), faults_by_row(lists, item_faults) | faults)
+
+    def _vectors(self, array: pa.Array, source_type: str) -> Converted:
+        is_plain_text = pa.types.is_string(array.type) and not self.separator
+        faults: dict[int, str] = {}
+        if (values := vectors.from_text(array) if is_plain_text else vectors.from_numbers(array)) is None:
+            lists, faults = replace(self, type="list:float").convert(array, source_type)
+            values = vectors.from_numbers(lists)
+        return Converted(values, vectors.faults(values, self.dimensions) | faults)
 
     def _items(self, text: str) -> list[str] | None:
         if not text.strip():

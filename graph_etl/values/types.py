@@ -1,11 +1,12 @@
 """The types that Neo4j stores, and the one form in which each travels, is staged and is compared.
 
 Temporals are the ISO text that Cypher's `toString` gives: the driver's temporal objects are slow,
-drop nanoseconds and mistake zones. A point is `[srid, x, y]` or `[srid, x, y, z]`.
+drop nanoseconds and mistake zones. A point is `[srid, x, y]` or `[srid, x, y, z]`. A vector is staged
+as a digest, which `vectors.py` explains.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import NoneType
 from typing import Any, NamedTuple
 
@@ -30,6 +31,7 @@ _SCALARS = {
     "float": _Scalar("FLOAT", pa.float64(), float),
     "boolean": _Scalar("BOOLEAN", pa.bool_(), bool),
     "bytes": _Scalar("BYTES", pa.binary(), bytes),
+    "vector": _Scalar("VECTOR", pa.binary(), bytes),
     "date": _temporal("DATE", "date"),
     "local_time": _temporal("LOCAL TIME", "localtime"),
     "zoned_time": _temporal("ZONED TIME", "time"),
@@ -54,6 +56,7 @@ class ValueType:
 
     scalar: str
     is_list: bool = False
+    dimensions: int = field(default=0, kw_only=True)  # The length of a vector. Other types have none.
 
     def __str__(self) -> str:
         return f"list<{self.scalar}>" if self.is_list else self.scalar
@@ -118,4 +121,8 @@ class ValueType:
 
 
 STRING, INTEGER, FLOAT, BOOLEAN = ValueType("string"), ValueType("integer"), ValueType("float"), ValueType("boolean")
-KINDS = [*map(ValueType, _SCALARS), *(ValueType(scalar, is_list=True) for scalar in _SCALARS if scalar != "bytes")]
+FLOAT_LIST = ValueType("float", is_list=True)
+KINDS = [
+    *(ValueType(scalar) for scalar in _SCALARS if scalar != "vector"),
+    *(ValueType(scalar, is_list=True) for scalar in _SCALARS if scalar not in ("bytes", "vector")),
+]

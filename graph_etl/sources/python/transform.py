@@ -17,6 +17,7 @@ from graph_etl.sources.python.user_code import UserFunction
 from graph_etl.sources.reader import Reader, Rows, numbered
 from graph_etl.values.convert import Converter
 from graph_etl.values.source_types import as_text, common_type
+from graph_etl.values.vectors import FLOATS, from_numbers
 
 # The name of the input's index. A result without this index no longer shows where its rows came from.
 ROW = "_row"
@@ -123,6 +124,10 @@ def _joined(batches: list[Rows], name: str) -> tuple[pa.Array, str]:
         else (pa.nulls(len(rows.lines), pa.string()), "null")
         for rows in batches
     ]
+    if {array.type for array, part_type in parts if part_type != "null"} == {FLOATS}:
+        return pa.chunked_array(
+            [from_numbers(array) or pa.nulls(len(array), FLOATS) for array, _ in parts]
+        ), source_type
     converted = [Converter(source_type).convert(*part) for part in parts]
     if any(faults for _, faults in converted):
         return pa.chunked_array([as_text(array) for array, _ in parts]), source_type
@@ -137,7 +142,7 @@ def _series(array: pa.ChunkedArray, source_type: str) -> pd.Series:
     for moment in _MOMENTS.get(source_type, ()):
         with suppress(pa.ArrowInvalid):
             return array.cast(moment).to_pandas()
-    if pa.types.is_list(array.type):
+    if pa.types.is_list(array.type) and array.type != FLOATS:
         return pd.Series(array.to_pylist(), dtype=object)
     return array.to_pandas(types_mapper=_NULLABLE.get)
 

@@ -9,6 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from graph_etl.model.parts import Name, Part, Values
 
 _COUNTS = ("epoch_seconds", "epoch_millis", "excel_days")
+_GRAPH_FORMATS = ("neo4j", "gremlin", "export")
 _NUMBER_FORMATS = {"money": ("integer", "float"), "percent": ("float",)}
 ItemType = Literal["string", "integer", "float", "boolean", "date", "time", "datetime", "duration"]
 
@@ -19,7 +20,12 @@ class Column(Part):
     type: Literal[ItemType, "point", "bytes", "list"] | None = None
     """CSV columns are strings unless typed; other sources keep their own types."""
     format: str | None = None
-    """A strptime pattern, `epoch_seconds`, `epoch_millis` or `excel_days`; for numbers, `money` or `percent`."""
+    """A strptime pattern, `epoch_seconds`, `epoch_millis` or `excel_days`; for numbers, `money` or `percent`.
+
+    For any type, `neo4j`, `gremlin` or `export` reads values as the files of those tools spell them.
+    """
+    defaults: dict[Literal["crs", "srid", "timezone"], str] = {}
+    """With `format: neo4j`, the `crs` or `srid` of points, or the `timezone` of times, that do not give theirs."""
     first_year: Annotated[int, Field(ge=1, le=9900)] | None = None
     """The first of the hundred years that a `format` with %y means; the year itself for a `format` with none."""
     timezone: str | None = None
@@ -54,6 +60,11 @@ class Column(Part):
         return self.of if self.type == "list" else self.type
 
     @property
+    def graph_format(self) -> str | None:
+        """The `format`, if it is that of a graph tool's files."""
+        return self.format if self.format in _GRAPH_FORMATS else None
+
+    @property
     def directives(self) -> set[str]:
         """The letters of the strptime directives in `format`."""
         return set(re.findall("%(.)", self.format or ""))
@@ -83,11 +94,17 @@ class Column(Part):
 
     @model_validator(mode="after")
     def _keys_fit_the_type(self) -> Self:
-        if self.given("separator", "of") and self.type != "list":
+        takes_separator = self.type == "bytes" and self.format == "neo4j"
+        if self.given("separator", "of") and self.type != "list" and not takes_separator:
             raise ValueError("`separator` and `of` need `type: list`.")
         if self.separator == "":
             raise ValueError("`separator` may not be empty.")
-        if types := _NUMBER_FORMATS.get(self.format or ""):
+        if self.defaults and self.format != "neo4j":
+            raise ValueError("`defaults` needs `format: neo4j`.")
+        if self.graph_format:
+            if not self.type or self.timezone:
+                raise ValueError(f"`format: {self.format}` needs a `type`, and takes no `timezone`.")
+        elif types := _NUMBER_FORMATS.get(self.format or ""):
             if self.item_type not in types:
                 raise ValueError(f"`format: {self.format}` needs the type {' or '.join(types)}.")
         elif self.format and self.item_type not in ("date", "time", "datetime"):

@@ -8,6 +8,7 @@ from graph_etl.model.columns import Column
 from graph_etl.model.faults import Fault
 from graph_etl.sources.reader import Request
 from graph_etl.values.convert import Converted, Converter, stored_type
+from graph_etl.values.graph_formats import GraphConverter
 from graph_etl.values.numbers import NumberParser
 from graph_etl.values.rules import apply_rules
 from graph_etl.values.source_types import common_type
@@ -54,7 +55,7 @@ class SourceColumn:
         """First pass: note the batch's source type, and how its text spells numbers and dates."""
         self._source_types.add(source_type)
         declared = self._declared
-        if source_type != "string":
+        if source_type != "string" or declared.graph_format:
             return
         is_number = declared.item_type in ("integer", "float")
         if self._sample_has_commas is None and declared.type in (None, "string") and array.null_count < len(array):
@@ -105,6 +106,11 @@ class SourceColumn:
         type_name: str = declared.type or source_type or "null"
         if declared.type == "list":
             type_name = f"list:{declared.of or (source_type[5:] if source_type.startswith('list:') else 'string')}"
+        if declared.graph_format:
+            self._converter: Converter = GraphConverter(
+                type_name, separator=declared.separator, format=declared.graph_format, defaults=declared.defaults
+            )
+            return
         is_date = declared.item_type in ("date", "datetime")
         day_first = written != "month" if is_date else None
         temporal_parser = TemporalParser(declared.format, declared.timezone, day_first, declared.first_year)

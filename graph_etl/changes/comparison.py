@@ -20,8 +20,9 @@ from graph_etl.changes.matching import Counterparts, Matcher, counterparts, end_
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.entities import Nodes, Relationships
 from graph_etl.graph.state_format import LoadState
+from graph_etl.model.fields import constant_of
 from graph_etl.model.model import Model
-from graph_etl.sources.headers import match_columns
+from graph_etl.sources.headers import columns_holding
 from graph_etl.sources.reader import Request
 from graph_etl.sources.validate import source_header
 from graph_etl.values.convert import model_type
@@ -195,6 +196,8 @@ class Succession:
     def _has_renamed_columns(self, before: StoredMapping, now: WantedMapping) -> bool:
         """Whether the source has lost the key's old columns, and the new ones are none that it had before."""
         lost, new = set(before.mapping.key.values()), set(now.mapping.key.values())
+        if any(map(constant_of, lost ^ new)):
+            return False
         if lost == new or (new - lost) & set(before.asset.columns.get(before.mapping.source, ())):
             return False
         request = Request.of(self.model, now.mapping.source)
@@ -202,7 +205,7 @@ class Succession:
             header = None if request.source.transform else source_header(request)
         except GraphEtlError:
             return False
-        return header is not None and not match_columns(header, sorted(lost - new))
+        return header is not None and not columns_holding(header, lost - new)
 
     def _other_types(self, names: dict[str, str]) -> dict[str, tuple[str, str]]:
         """A key has the type that its first mapping gives it. A source with types of its own must declare a new one."""
@@ -217,8 +220,10 @@ class Succession:
     def _declared_type(self, now: WantedMapping, name: str) -> str | None:
         source, column = self.model.source_of(now.declared), now.mapping.key[name]
         declared = source.columns.get(column)
+        if constant := constant_of(column):
+            return constant.type
         if declared and declared.type == "list":
-            return declared.of if column == now.declared.explode else None
+            return declared.of if column in now.declared.explode else None
         if declared and declared.type:
             return "zoned_datetime" if declared.timezone else declared.type
         numbers = [source.row_number, *chain(*((one.latitude, one.longitude) for one in source.columns.values()))]

@@ -31,7 +31,7 @@ class AppliedMapping(Stored):
     ends: list[tuple[str, dict[str, str]]] = []
     cardinality: str | None = None
     where: dict[str, Any] = {}
-    explode: str | None = None
+    explode: str | list[str] | None = None
     scope: dict[str, str] = {}
     indexes: list[list[str]] = []
     constraints: list[list[str]] = []

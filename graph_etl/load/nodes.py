@@ -13,6 +13,7 @@ from graph_etl.load.difference import Difference, Wanted
 from graph_etl.load.key_changes import node_key_changes
 from graph_etl.load.planned import PlannedAsset
 from graph_etl.load.sender import Sender, write_updates
+from graph_etl.model.fields import without_constants
 from graph_etl.model.sharing import host_labels
 from graph_etl.staging import sql
 from graph_etl.staging.deduplicate import entities_of
@@ -119,7 +120,8 @@ def compare_nodes(context: LoadContext, staged: StagedNodes) -> NodeChanges:
 def _key_and_properties(context: LoadContext) -> EntityFields:
     """A named mapping, or one with no keys to go by, takes the key's type from the graph."""
     entry = context.entry
-    has_keys = any(input.source.filled & set(input.mapping.key.values()) for input in context.own_inputs)
+    keys = {input: without_constants(input.mapping.key) or input.mapping.key for input in context.own_inputs}
+    has_keys = any(input.source.filled & set(key.values()) for input, key in keys.items())
     stored = None if has_keys and not entry.part else context.current.key_kinds(entry.name, list(entry.mappings[0].key))
     return EntityFields.of(context.inputs, stored)
 
@@ -129,8 +131,10 @@ def _map_rows(context: LoadContext, mapper: RowMapper, fields: EntityFields) -> 
     key_is_empty = mapper.select_key(fields.key, input.mapping.key)
     mapper.select_values(fields)
     labels.select_labels(context, mapper, fields)
-    is_blank = sql.every([*key_is_empty, *(f"s.{input.source.column(name)} IS NULL" for name in input.fields.values())])
-    reason = f"the key {sql.listed(input.mapping.key.values())} is empty."
+    key = without_constants(input.mapping.key) or input.mapping.key  # Constants beside blanks make no node.
+    empty_parts = (test for part, test in zip(fields.key, key_is_empty, strict=True) if part.name in key)
+    empty_values = (f"s.{input.source.column(name)} IS NULL" for name in without_constants(input.fields).values())
+    is_blank, reason = sql.every([*empty_parts, *empty_values]), f"the key {sql.listed(key.values())} is empty."
     mapper.refuse(f"{sql.some(key_is_empty)} AND NOT {is_blank}", reason)
     mapper.refuse_too_long(fields.key)
     return mapper.finish(context.ledger, no_reference=is_blank)

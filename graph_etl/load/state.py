@@ -122,7 +122,7 @@ def next_state(
 
 def _applied(input: MappingInput, fields: EntityFields, state: AssetState) -> AppliedMapping:
     """A mapping as it is about to be loaded. It keeps the columns and types that a slice does not show."""
-    applied = as_applied(input.mapping, [*state.columns.get(input.source.name, ()), *input.source.kinds])
+    applied = as_applied(input.mapping, [*state.columns.get(input.source.name, ()), *input.source.own_columns])
     columns = applied.key | applied.properties
     types = {
         name: kind

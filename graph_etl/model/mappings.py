@@ -1,14 +1,14 @@
 """Mappings: how a source's rows become nodes and relationships."""
 
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_serializer, field_validator, model_validator
 
+from graph_etl.model.fields import Fields, FieldsInput
 from graph_etl.model.parts import (
     Amount,
-    Fields,
-    FieldsInput,
     GraphName,
     Name,
     Names,
@@ -98,7 +98,7 @@ class End(Part):
 
     label: GraphName
     columns: Values = ()
-    key: dict[GraphName, Name] = {}
+    key: Fields = {}
 
 
 def _end(given: Any) -> Any:
@@ -131,8 +131,8 @@ class Mapping(Part):
     """Fields, or `all` for every column that the key and the ends do not use."""
     where: Conditions = {}
     """Keep only the rows that meet all of these conditions."""
-    explode: Name | None = None
-    """A list column: one row for each of its items."""
+    explode: Names = ()
+    """A list column or a path to a list: one row for each of its items. Several explode lists within lists."""
     indexes: Annotated[tuple[Names, ...], shorthand(listed, str | list[str | list[str]])] = ()
     """Properties to index. An inner list makes one composite index."""
     on_conflict: Annotated[
@@ -192,7 +192,7 @@ class Mapping(Part):
             "key": list(self.key.values()),
             "properties": list((self.properties or {}).values()),
             "where": list(self.where),
-            "explode": [self.explode] if self.explode else [],
+            "explode": list(self.explode),
             "on_conflict": [self.on_conflict.latest] if self.on_conflict.latest else [],
             "delete": self.deleted_when,
         }
@@ -202,6 +202,18 @@ class Mapping(Part):
         if self.properties is not None:
             return {name: column for name, column in self.properties.items() if name not in self.key}
         return {column: column for column in columns if column not in (*self.identity_columns, *self.key)}
+
+    @field_validator("explode")
+    @classmethod
+    def _nested_lists(cls, paths: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(inner.startswith(f"{outer}.") for outer, inner in pairwise(paths)):
+            raise ValueError("each list must lie within the one before, as in [orders, orders.lines].")
+        return paths
+
+    @field_serializer("explode")
+    def _one_stands_alone(self, paths: tuple[str, ...]) -> str | list[str] | None:
+        """Fingerprints and load state hold a single list's name as text."""
+        return list(paths) if len(paths) > 1 else next(iter(paths), None)
 
     @model_validator(mode="after")
     def _properties_fit_the_key(self) -> Self:

@@ -4,8 +4,9 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
+from graph_etl.model.fields import Fields
 from graph_etl.model.mappings import Conditions, FieldsOrAll, Mapping
-from graph_etl.model.parts import Fields, Name, Part
+from graph_etl.model.parts import Name, Part
 
 TARGETS = ("to_table", "to_csv", "to_parquet")
 PARTITION_COLUMN = "partition_key"  # Added to a table where no column of the source tells the partition.

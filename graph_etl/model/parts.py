@@ -52,18 +52,6 @@ def listed(given: Any) -> Any:
     return given if isinstance(given, list | tuple) else [given]
 
 
-def _fields(given: Any) -> dict[str, str]:
-    fields: dict[str, str] = {}
-    for item in listed(given):
-        for name, column in (item if isinstance(item, dict) else {str(item): item}).items():
-            if not isinstance(column, str):
-                raise ValueError("a field is a column, or {property: column}.")
-            if name in fields:
-                raise ValueError(f"the property {name!r} is given twice.")
-            fields[name] = column
-    return fields
-
-
 def shorthand(expand: Callable[[Any], Any], accepted: Any) -> BeforeValidator:
     """Expand short forms before validation, and tell the JSON Schema about them."""
     return BeforeValidator(expand, json_schema_input_type=accepted)
@@ -97,5 +85,3 @@ GraphName = Annotated[Name, AfterValidator(_graph_name)]
 Amount = Annotated[str, AfterValidator(_amount)]
 Names = Annotated[tuple[Name, ...], shorthand(listed, str | list[str])]
 Values = Annotated[tuple[str, ...], shorthand(listed, Any)]
-FieldsInput = str | dict[str, str] | list[str | dict[str, str]]
-Fields = Annotated[dict[GraphName, Name], shorthand(_fields, FieldsInput)]

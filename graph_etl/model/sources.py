@@ -185,6 +185,11 @@ class Source(Part):
         return [name for name in (self.python, self.transform and self.transform.call) if name]
 
     @property
+    def optional_columns(self) -> list[str]:
+        """The columns with `required: false`, which every row may lack."""
+        return [name for name, column in self.columns.items() if column.given("required") and not column.required]
+
+    @property
     def upstream_entries(self) -> tuple[str, ...]:
         """The labels, types and named mappings in `depends_on`."""
         return tuple(name for name in self.depends_on if isinstance(name, str))

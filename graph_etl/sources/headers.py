@@ -1,6 +1,6 @@
 """Names a source's columns, and matches those names to the model's, whatever their case and spaces."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -50,9 +50,29 @@ def match_columns(header: Sequence[str], wanted: Iterable[str]) -> dict[str, str
     return found
 
 
+def split_path(names: Sequence[str], path: str) -> tuple[str, str | None] | None:
+    """The longest of some names that a path starts with, and the rest of the path, if there is any.
+
+    >>> split_path(["a", "A.b"], "a.b.c"), split_path(["a"], "a"), split_path(["a"], "b.c")
+    (('A.b', 'c'), ('a', None), None)
+    """
+    parts = path.split(".")
+    starts = [".".join(parts[:length]) for length in range(len(parts), 0, -1)]
+    for start, name in match_columns(names, starts).items():
+        return name, None if start == path else path[len(start) + 1 :]
+    return None
+
+
+def columns_holding(header: Sequence[str], wanted: Collection[str]) -> dict[str, str]:
+    """Like `match_columns`, but a path maps to the column that it leads into."""
+    found = match_columns(header, wanted)
+    starts = {name: split_path(header, name) for name in wanted if "." in name and name not in found}
+    return found | {name: start[0] for name, start in starts.items() if start}
+
+
 def split_needed(request: Request, header: Sequence[str]) -> tuple[list[str], list[str]]:
     """Split a header into the columns to read and the rest. If one is missing, all are read for the error's hint."""
-    found = match_columns(header, request.columns)
+    found = columns_holding(header, request.columns)
     if request.needs_all or request.source.transform or len(found) < len(request.columns) or not found:
         return list(header), []
     used = {name.strip() for name in found.values()}
@@ -62,7 +82,7 @@ def split_needed(request: Request, header: Sequence[str]) -> tuple[list[str], li
 def missing_columns(request: Request, header: Sequence[str], origin: str | None = None) -> list[Fault]:
     """A fault for each place where the model names a column that the header lacks."""
     known = column_names(header)
-    found = match_columns(known, request.columns)
+    found = columns_holding(known, request.columns)
     return [
         Fault(place, f"{origin or request.name} has no column {name!r}. {nearest(name, known)}")
         for place, name in request.column_uses
@@ -89,7 +109,8 @@ def normalize_header(rows: Rows, wanted: Iterable[str]) -> Rows:
                 f"{rows.origin}:{rows.lines[row]}: the two columns called {name!r} hold {first[row].as_py()!r} "
                 f"and {values[row].as_py()!r}. Give them different names: for a file, with `skip` and `header`."
             )
-    return replace(rows, table=pa.table(columns), types=types)
+    nested = {name: rows.nested[given] for given, name in zip(header, names, strict=True) if given in rows.nested}
+    return replace(rows, table=pa.table(columns), types=types, nested=nested)
 
 
 def _first_difference(first: pa.ChunkedArray, second: pa.ChunkedArray) -> int | None:

@@ -4,6 +4,7 @@ import datetime as dt
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Literal, NamedTuple, Self
@@ -13,7 +14,9 @@ import pyarrow as pa
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.connection import Graph
 from graph_etl.model.faults import Fault, Locator, ModelError, Place
+from graph_etl.model.fields import Constant, constant_of
 from graph_etl.model.model import Model
+from graph_etl.model.nesting import Nesting
 from graph_etl.model.slices import PLACEHOLDER
 from graph_etl.model.sources import KINDS, Database, Source
 from graph_etl.sources.limits import FIRST_BATCH_ROWS, batch_rows
@@ -62,10 +65,16 @@ class Rows:
     partition: str | None = None
     # The types that columns take unless the model gives one, where values may arrive as another, as in SQLite.
     default_types: Mapping[str, str] = field(default_factory=dict)
+    # Columns of dicts and lists that stay objects, for paths to read. `table` has nulls in their place.
+    nested: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    # Once paths are read: how many lists each path's values lie in, and by row why some could not be read.
+    depths: Mapping[str, int] = field(default_factory=dict)
+    path_faults: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
 
     def where(self, keep: pa.Array) -> Self:
         """The batch with only the valid rows that a mask selects."""
-        return replace(self, table=self.table.filter(keep), lines=self.lines.filter(keep))
+        nested = {name: list(compress(values, keep.to_pylist())) for name, values in self.nested.items()}
+        return replace(self, table=self.table.filter(keep), lines=self.lines.filter(keep), nested=nested)
 
 
 class PassedOver(NamedTuple):
@@ -147,12 +156,15 @@ class Request:
     graph: Callable[[], Graph] | None = None
     upstream: Mapping[str, Any] = field(default_factory=dict)
     spellings: Spellings = field(default_factory=dict)  # Of the source's other rows, when only some are read.
+    nesting: Nesting = field(default_factory=Nesting)
+    constants: Sequence[tuple[Place, Constant]] = ()
 
     @classmethod
     def of(cls, model: Model, name: str) -> Self:
         """The request for all the rows of one of a model's sources."""
         source, mappings = model.sources[name], [mapping for _, mapping in model.mappings_of(name)]
         place = ("sources", name) if name in model.file.sources else (*next(model.mappings_of(name))[0], "source")
+        uses = _column_uses(model, name, place)
         return cls(
             name,
             source,
@@ -161,16 +173,23 @@ class Request:
             model.folder,
             model.code_folder,
             model.databases,
-            column_uses=_column_uses(model, name, place),
+            column_uses=[(at, column) for at, column in uses if not constant_of(column)],
             needs_all=any(mapping.properties is None for mapping in mappings),
             key_columns=frozenset(column for mapping in mappings for column in mapping.identity_columns),
             order_matters=any(mapping.on_conflict.rule != "fail" for mapping in mappings),
+            nesting=Nesting.of(source, place, list(model.mappings_of(name))),
+            constants=[(at, constant) for at, column in uses if (constant := constant_of(column))],
         )
 
     @property
     def columns(self) -> list[str]:
         """The names of the columns that the source must have."""
         return list(dict.fromkeys(name for _, name in self.column_uses))
+
+    @property
+    def keeps_nested(self) -> bool:
+        """Whether a reader should leave dicts and lists as they are, since paths may read them. See `Rows.nested`."""
+        return not self.source.transform and any("." in name for name in self.columns)
 
     def with_partition(self, location: str, escape: Callable[[str], str]) -> str:
         """A path or URL with the partition's key filled in, escaped so that the key stays one name."""

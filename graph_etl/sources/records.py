@@ -23,11 +23,14 @@ TOO_DEEP = f"has over {MOST_LEVELS} levels of nesting."
 _NESTED = (dict, list)
 
 
-def from_objects(source: Source, origin: str, objects: Sequence[dict[str, Any]], lines: pa.Array) -> Rows:
+def from_objects(
+    source: Source, origin: str, objects: Sequence[dict[str, Any]], lines: pa.Array, *, keeps_nested: bool = False
+) -> Rows:
     """A batch with a column for each key that any of the objects has."""
     names = list(dict.fromkeys(chain.from_iterable(objects)))
     check_columns(len(names), origin)
-    return from_columns(source, origin, names, [list(map(dict.get, objects, repeat(name))) for name in names], lines)
+    columns = [list(map(dict.get, objects, repeat(name))) for name in names]
+    return from_columns(source, origin, names, columns, lines, keeps_nested=keeps_nested)
 
 
 def transposed(records: Iterable[Iterable[Any]], width: int) -> list[Any]:
@@ -36,13 +39,17 @@ def transposed(records: Iterable[Iterable[Any]], width: int) -> list[Any]:
     return [cells[start::width] for start in range(width)]
 
 
-def from_columns(source: Source, origin: str, names: list[str], columns: list[Any], lines: pa.Array) -> Rows:
-    """A batch from a sequence of values, or an Arrow array, for each name."""
+def from_columns(
+    source: Source, origin: str, names: list[str], columns: list[Any], lines: pa.Array, *, keeps_nested: bool = False
+) -> Rows:
+    """A batch from a sequence of values, or an Arrow array, for each name. `keeps_nested` fills `Rows.nested`."""
     declared = {name: source.columns[ours] for ours, name in match_columns(names, source.columns).items()}
-    arrays, types = [], {}
+    arrays, types, nested = [], {}, {}
     for name, values in zip(names, columns, strict=True):
         is_arrow = isinstance(values, pa.Array)
         classes = set() if is_arrow else set(map(type, values))
+        if keeps_nested and classes & {dict, list} and name.strip() and not SURROGATE.search(name):
+            nested[name], values, classes = values, [None] * len(values), set()
         if classes & {dict, list} and _is_too_deep(values):
             row = next(row for row, value in enumerate(values) if _is_too_deep([value]))
             raise GraphEtlError(f"{origin}:{lines[row]}: {name} {TOO_DEEP}")
@@ -55,7 +62,8 @@ def from_columns(source: Source, origin: str, names: list[str], columns: list[An
             row = next(row for row, value in enumerate(values) if SURROGATE.search(text_of(value)))
             raise GraphEtlError(f"{origin}:{lines[row]}: {name} {LONE_SURROGATE}") from None
         arrays.append(array)
-    return Rows(origin, pa.table(arrays, [name.encode(errors="replace").decode() for name in names]), lines, types)
+    table = pa.table(arrays, [name.encode(errors="replace").decode() for name in names])
+    return Rows(origin, table, lines, types, nested=nested)
 
 
 def levels(values: Iterable[Any]) -> Iterator[list[Any]]:

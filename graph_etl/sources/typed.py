@@ -15,8 +15,11 @@ from graph_etl.model.columns import Column
 from graph_etl.model.faults import Fault, ModelError
 from graph_etl.settings import log
 from graph_etl.sources.column import SourceColumn, century_faults
+from graph_etl.sources.constants import constant_faults
 from graph_etl.sources.headers import fold_name, match_columns, missing_columns, normalize_header, rename_to_model
 from graph_etl.sources.limits import MOST_FIELD_BYTES, check_columns
+from graph_etl.sources.nested.items import Items
+from graph_etl.sources.nested.paths import PathReader
 from graph_etl.sources.reader import (
     InvalidRow,
     Reader,
@@ -60,6 +63,9 @@ class TypedSource:
         self.reader = open_reader(request)
         self.result = ReadResult()  # Of all partitions together. Final once the first batch was given.
         self.dropped = 0  # Rows that the transform took out.
+        self.paths = PathReader(request, has_header=self.reader.has_header)
+        # For each column that is not the source's own: the exploded lists that it lies in. Final like `result`.
+        self.lists: dict[str, tuple[str, ...]] = {}
         self._numbered = 0  # Rows that have their `row_number`.
         self._columns: dict[str, SourceColumn] = {}
         self._points = {name: column for name, column in request.source.columns.items() if column.latitude}
@@ -79,7 +85,7 @@ class TypedSource:
 
     def batches(self, advance: Callable[[int], None] = lambda _: None) -> Iterator[TypedRows]:
         """Yield at least one batch. `advance` is called with the number of rows as they are read."""
-        if faults := century_faults(self.request):
+        if faults := century_faults(self.request) + constant_faults(self.request):
             raise ModelError(self.request.locator, faults)
         with tempfile.SpooledTemporaryFile(SPOOL_BYTES) as spool:
             count = 0
@@ -88,6 +94,7 @@ class TypedSource:
                 advance(len(rows.lines))
                 count += len(rows.lines)
             self._add_unseen(rows.default_types, has_rows=count > 0)
+            self._settle_paths()
             if any(column.shows_decimal_comma for column in self._columns.values()):
                 self.result = replace(self.result, suggests_decimal_comma=True)
             for column in self._columns.values():
@@ -101,9 +108,10 @@ class TypedSource:
         """Yield the untyped rows. A partition without a file is taken out of `partitions`; if none is left, raise."""
         for key in self.partitions or (None,):
             reader = open_reader(replace(self.request, partition=key))
-            batches = map(self._normalized, self._keeping_result(reader))
+            batches = map(self._named, self._keeping_result(reader))
             if self.request.source.transform:
-                batches = map(self._normalized, self._transformed(reader, batches))
+                batches = map(self._named, self._transformed(reader, map(self._normalized, batches)))
+            batches = map(self._normalized, map(self.paths.with_paths, batches))
             try:
                 yield from (replace(rows, partition=key) for rows in batches)
             except SourceNotFound:
@@ -123,9 +131,12 @@ class TypedSource:
     def _transformed(self, reader: Reader, batches: Iterator[Rows]) -> Iterator[Rows]:
         self.dropped += yield from resolve_name(TRANSFORMER)(reader).apply(batches)
 
+    def _named(self, rows: Rows) -> Rows:
+        return normalize_header(rows, self.request.columns)
+
     def _normalized(self, rows: Rows) -> Rows:
         """Bring a batch into the forms of `values/source_types.py`, each column as one chunk with its source type."""
-        rows, arrays, types = normalize_header(rows, self.request.columns), {}, {}
+        arrays, types = {}, {}
         for name in rows.table.column_names:
             array = rows.table[name].combine_chunks()
             array, types[name] = (array, rows.types[name]) if name in rows.types else from_arrow(array)
@@ -133,13 +144,13 @@ class TypedSource:
                 row = pc.index(pc.greater(pc.binary_length(array), MOST_FIELD_BYTES), True).as_py()
                 if row >= 0:
                     raise GraphEtlError(f"{self._locator(rows)(row)}: {name} has over {MOST_FIELD_BYTES:,} bytes.")
-            arrays[name] = self._without_null_words(array)
+            arrays[name] = Items(array, rows.depths.get(name, 0)).mapped(self._without_null_words)
         return replace(rows, table=pa.table(arrays), types=types)
 
     def _surveyed(self, rows: Rows) -> Rows:
         request, names = self.request, rows.table.column_names
         has_header = self.reader.has_header and (names or len(rows.lines))
-        if has_header and (faults := missing_columns(request, names, rows.origin)):
+        if has_header and (faults := missing_columns(request, [*names, *self.paths.unread], rows.origin)):
             raise ModelError(request.locator, faults)
         if (number := request.source.row_number) and fold_name(number) in map(fold_name, names):
             cause = f"{rows.origin} has a column {number!r} already. Choose another name."
@@ -147,24 +158,35 @@ class TypedSource:
         rows = rename_to_model(rows, request.columns)
         for name in rows.table.column_names:
             column = self._column(name, rows.default_types)
-            column.survey(rows.table[name].chunk(0), rows.types[name], self._locator(rows))
+            items = Items(rows.table[name].chunk(0), rows.depths.get(name, 0))
+            column.survey(items.values, rows.types[name], items.located(self._locator(rows)))
         check_columns(len(self._columns), rows.origin)
         return rows
 
     def _add_unseen(self, defaults: Mapping[str, str], *, has_rows: bool) -> None:
         """Add the model's columns that no row had, as in JSON. They are an error unless `required: false`."""
-        request, columns = self.request, self.request.source.columns
-        optional = [name for name, column in columns.items() if column.given("required") and not column.required]
-        if has_rows and (faults := missing_columns(request, [*self._columns, *optional])):
+        request = self.request
+        known = [*self._columns, *self.paths.unread, *request.source.optional_columns]
+        if has_rows and (faults := missing_columns(request, known)):
             hint = " If every row may lack it, give the column `required: false`."
             hint += " If the rows lie within an object, set `records`." * (request.source.kind == "json")
             raise ModelError(request.locator, [Fault(fault.place, fault.cause + hint) for fault in faults])
         for name in request.columns:
             self._column(name, defaults)
 
+    def _settle_paths(self) -> None:
+        if faults := self.paths.faults(is_whole=not self.result.is_bounded):
+            raise ModelError(self.request.locator, faults)
+        self.lists = self.paths.lists
+        for name in self.paths.extracted - {*self.lists, *self.request.columns}:
+            self._columns.pop(name, None)  # A hidden column, of what turned out to be no path.
+        points = {name: self.lists.get(str(column.latitude)) for name, column in self._points.items()}
+        self.lists |= {name: around for name, around in points.items() if around}
+
     def _column(self, name: str, defaults: Mapping[str, str]) -> SourceColumn:
         if name not in self._columns:
             is_used = self.request.needs_all or name in self.request.columns or not self.request.columns
+            is_used = is_used or name in self.paths.extracted
             self._columns[name] = SourceColumn(name, self.request, self._declared(name, defaults), is_used=is_used)
         return self._columns[name]
 
@@ -185,21 +207,26 @@ class TypedSource:
         return lambda row: locate(rows.origin, rows.lines[row].as_py(), self.reader.has_lines)
 
     def _typed(self, rows: Rows) -> TypedRows:
-        absent = pa.nulls(len(rows.lines), pa.string())  # One of several files may lack a column.
-        converted = {
-            name: column.convert(
-                rows.table[name].chunk(0) if name in rows.types else absent,
-                rows.types.get(name, "null"),
-                self._locator(rows),
-            )
-            for name, column in self._columns.items()
-        }
+        converted = {name: self._converted(column, rows) for name, column in self._columns.items()}
         for name, column in self._points.items():
-            converted[name] = _points(converted[str(column.latitude)].values, converted[str(column.longitude)].values)
+            parts = (converted[str(part)].values for part in (column.latitude, column.longitude))
+            latitudes, longitudes = (Items(part, len(self.lists.get(name, ()))) for part in parts)
+            converted[name] = latitudes.in_rows(_points(latitudes.values, longitudes.values))
         if number := self.request.source.row_number:
             converted[number] = Converted(numbered(self._numbered + 1, len(rows.lines)), {})
             self._numbered += len(rows.lines)
-        return _typed_rows(rows, converted)
+        hidden = (name for name in rows.depths if name not in self.request.columns)
+        return _typed_rows(replace(rows, table=rows.table.drop_columns(list(hidden))), converted)
+
+    def _converted(self, column: SourceColumn, rows: Rows) -> Converted:
+        name, depth = column.name, len(self.lists.get(column.name, ()))
+        is_read = name in self.lists or name not in rows.depths  # A later batch may have a column of a path's name.
+        if name in rows.types and is_read:
+            items, source_type = Items(rows.table[name].chunk(0), depth), rows.types[name]
+        else:  # One of several files may lack a column.
+            items, source_type = Items.absent(len(rows.lines), depth), "null"
+        values, faults = items.in_rows(column.convert(items.values, source_type, items.located(self._locator(rows))))
+        return Converted(values, {**faults, **rows.path_faults.get(name, {})} if is_read else faults)
 
 
 def _typed_rows(rows: Rows, columns: dict[str, Converted]) -> TypedRows:

@@ -1,10 +1,12 @@
 """Which rows a mapping takes, by `explode` and `where`, and the rows that no mapping takes."""
 
 import re
+from collections.abc import Iterable
 
 from graph_etl.model.columns import Column
 from graph_etl.model.faults import ModelError
 from graph_etl.model.mappings import Condition, Conditions
+from graph_etl.model.nesting import item_column, order_column
 from graph_etl.staging import sql
 from graph_etl.staging.ledger import Ledger
 from graph_etl.staging.mapping_input import MappingInput
@@ -55,14 +57,27 @@ def _meets(input: MappingInput, name: str, condition: Condition) -> str:
 
 def exploded(input: MappingInput, rows: Relation) -> Relation:
     """Rows of a source, with one for each item of the list that a mapping explodes, and one for an empty list."""
-    source, name = input.source, input.mapping.explode
-    if not name or name not in source.filled:
-        return rows
-    if not source.kinds[name].is_list:
-        raise input.error(f"{name} is a {source.kinds[name]}. Under `columns`, give it `type: list`.", "explode")
-    column = source.column(name)
-    items = f"CASE WHEN reason IS NULL AND len({column}) > 0 THEN {column} ELSE [NULL] END"
-    return rows.with_columns(**{column: f"unnest({items})"})
+    source = input.source
+    for name in input.mapping.explode:
+        if paths := [path for path, around in source.lists.items() if name in around]:
+            # The paths into a list of objects have one value for each item, and so stay side by side.
+            whole = item_column(name) if item_column(name) in source.kinds else order_column(name)
+            rows = _unnested(rows, map(source.column, paths))
+            rows = rows.with_columns(
+                **{source.column(name): source.column(whole)}
+            )
+        elif name in source.filled:
+            if not source.kinds[name].is_list:
+                raise input.error(
+                    f"{name} is a {source.kinds[name]}. Under `columns`, give it `type: list`.", "explode"
+                )
+            rows = _unnested(rows, [source.column(name)])
+    return rows
+
+
+def _unnested(rows: Relation, columns: Iterable[str]) -> Relation:
+    items = "unnest(CASE WHEN reason IS NULL AND len({0}) > 0 THEN {0} ELSE [NULL] END)"
+    return rows.with_columns(**{column: items.format(column) for column in columns})
 
 
 def count_untaken(ledger: Ledger, input: MappingInput) -> int:
@@ -94,7 +109,7 @@ def count_untaken(ledger: Ledger, input: MappingInput) -> int:
 
 def _taken(readers: list[MappingInput], rows: Relation) -> Relation:
     """The numbers of the rows that some mapping takes, in one scan for all mappings that explode the same list."""
-    by_list: dict[str | None, list[MappingInput]] = {}
+    by_list: dict[tuple[str, ...], list[MappingInput]] = {}
     for reader in readers:
         by_list.setdefault(reader.mapping.explode, []).append(reader)
     return union(

@@ -18,7 +18,7 @@ from graph_etl.staging.window import NOT_PARTITIONED
 from graph_etl.staging.workspace import Workspace
 
 # The columns of `Mapped.rows` that say where an entity came from, and how it ranks.
-PROVENANCE = ("mapping", "row", "counted_in", "partition_no", "latest", "cursor_value")
+PROVENANCE = ("mapping", "row", "item", "counted_in", "partition_no", "latest", "cursor_value")
 MOST_SORTED_ROWS = 5_000_000  # Their hashes take 80 MB while they are joined.
 
 
@@ -115,8 +115,8 @@ def _precedence(inputs: Sequence[MappingInput]) -> str:
         "latest DESC NULLS LAST": all(input.mapping.on_conflict.latest for input in inputs),
         f"{_tier_sql(inputs)} DESC": len({input.tier for input in inputs}) > 1,
         "partition_no DESC": any(input.source.settings.partition for input in inputs),
-        "row": rules == {("first", False)},
-        "row DESC": rules == {("last", False)},
+        "row, item": rules == {("first", False)},
+        "row DESC, item DESC": rules == {("last", False)},
         "cursor_value DESC NULLS LAST, mapping DESC": are_ordered,
     }
     return sql.listed(term for term, applies in terms.items() if applies)
@@ -188,6 +188,7 @@ def _provenance(inputs: Sequence[MappingInput]) -> dict[str, str]:
     return {
         "mapping": "max(mapping)" if len(inputs) > 1 else f"{inputs[0].number}::SMALLINT",
         "row": "min(row)",
+        "item": "min(item)" if any(input.item_order for input in inputs) else "0",
         "counted_in": "max(counted_in)" if is_sliced else str(NOT_PARTITIONED),
         "partition_no": "max(partition_no)" if is_partitioned else str(NOT_PARTITIONED),
         "latest": "max(latest)" if any(input.mapping.on_conflict.latest for input in inputs) else "NULL::BOOLEAN",

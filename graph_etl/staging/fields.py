@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from graph_etl.graph.entities import Field
+from graph_etl.model.fields import without_constants
 from graph_etl.staging.mapping_input import MappingInput
 from graph_etl.staging.outcome import Property
 from graph_etl.values.types import FLOAT, INTEGER, STRING, ValueType
@@ -59,7 +60,7 @@ class EntityFields:
 
     def properties(self) -> list[Property]:
         """The stored properties with their source columns, as users are shown them."""
-        given = [(input.source.name, input.mapping.key | input.fields) for input in self.own_inputs]
+        given = [(input.source.name, without_constants(input.mapping.key | input.fields)) for input in self.own_inputs]
         return [
             Property(
                 field.name,

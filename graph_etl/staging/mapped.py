@@ -33,6 +33,7 @@ class Mapped:
     Beside the selected fields, `rows` has these columns:
 
     - `row`: the row's number in its staged source, and `mapping`: the input's number.
+    - `item`: sorts the rows that `explode` made of one row's objects.
     - `status`: one of the constants above, and `why`: the reason if that is INVALID.
     - `partition_no`: the row's partition, and `counted_in`: the same, but NULL outside the run's slice.
     - `latest`, `cursor_value` and `is_deleted`: the values of `on_conflict`, `cursor` and `delete: {when}`.
@@ -159,6 +160,7 @@ class RowMapper:
             "row",
             "counted_in",
             "partition_no",
+            item=input.item_order or "0",
             mapping=f"{input.number}::SMALLINT",
             status=f"({self._status(why, no_reference)})::TINYINT",
             why=why,
@@ -171,7 +173,7 @@ class RowMapper:
 
     def _status(self, why: str, no_reference: str) -> str:
         source, explode = self.input.source, self.input.mapping.explode
-        has_no_item = f"s.{source.column(explode)} IS NULL" if explode else "false"
+        has_no_item = f"s.{source.column(explode[-1])} IS NULL" if explode else "false"
         return (
             f"CASE WHEN s.fault_code = 'no_partition' THEN {OUTSIDE_PARTITIONS} "
             f"WHEN s.reason IS NOT NULL THEN {INVALID} "

@@ -7,6 +7,7 @@ from graph_etl.graph.names import is_ours
 from graph_etl.model.faults import ModelError, Place
 from graph_etl.model.mappings import Mapping
 from graph_etl.model.model import Model
+from graph_etl.model.nesting import item_column, order_column
 from graph_etl.sources.reader import Spellings
 from graph_etl.staging import sql
 from graph_etl.staging.staged_source import StagedSource
@@ -57,7 +58,9 @@ class MappingInput:
     @property
     def fields(self) -> dict[str, str]:
         """Each property beside the key, and its column."""
-        return {name: column for name, column in self.mapping.fields(self.source.kinds).items() if self._gives(name)}
+        return {
+            name: column for name, column in self.mapping.fields(self.source.own_columns).items() if self._gives(name)
+        }
 
     @property
     def constants(self) -> dict[str, str | None]:
@@ -98,10 +101,16 @@ class MappingInput:
                 return f"epoch_us({value})"
         return "NULL::BIGINT"
 
+    @property
+    def item_order(self) -> str | None:
+        """The staged column that numbers the items of the innermost exploded list of objects, if there is one."""
+        hidden = (order_column(path) for path in reversed(self.mapping.explode))
+        return next((self.source.column(name) for name in hidden if name in self.source.kinds), None)
+
     def kind(self, column: str) -> ValueType:
         """A column's type, once a list is exploded."""
-        kind = self.source.kinds[column]
-        return kind.item if column == self.mapping.explode else kind
+        kinds = self.source.kinds
+        return kinds.get(item_column(column), kinds[column].item) if column in self.mapping.explode else kinds[column]
 
     def stored_as(self, column: str | None) -> str | None:
         """The property that holds a column."""

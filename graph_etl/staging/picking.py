@@ -93,8 +93,9 @@ def _are_only_rows(picks: Picks) -> bool:
 
 
 def _stays_distinct(input: MappingInput, column: str, field: Field) -> bool:
-    """Whether different values of a column are different values of a key's field."""
-    return column != input.mapping.explode and input.kind(column) in (field.kind, INTEGER)
+    """Whether the source has the column itself, and different values of it are different values of a key's field."""
+    is_own = column not in input.mapping.explode and column not in input.source.lists
+    return is_own and input.kind(column) in (field.kind, INTEGER)
 
 
 def _keys_to_ask_for(workspace: Workspace, picks: Picks, input: MappingInput) -> Bounds | None:

@@ -8,7 +8,9 @@ import pyarrow.compute as pc
 
 from graph_etl.model.faults import Place
 from graph_etl.model.sources import Source
+from graph_etl.sources.constants import typed_constant
 from graph_etl.sources.headers import match_columns
+from graph_etl.sources.nested.items import innermost
 from graph_etl.sources.reader import PassedOver, Request, Spellings, locate
 from graph_etl.sources.typed import TypedRows, TypedSource
 from graph_etl.staging import sql
@@ -33,6 +35,7 @@ class StagedSource:
     request: Request
     rows: Relation
     kinds: dict[str, ValueType]
+    lists: dict[str, tuple[str, ...]]  # For each path, constant and hidden column: the exploded lists around it.
     header: list[str]  # All the source's columns, also those that were not read.
     origins: list[str]  # The files, URLs or tables that the column `origin` numbers.
     partitions: list[str]
@@ -62,6 +65,11 @@ class StagedSource:
         """Where the model declares the source, for errors."""
         return self.request.place
 
+    @property
+    def own_columns(self) -> list[str]:
+        """The columns that `properties: all` stands for, which no mapping's paths and constants add to."""
+        return [name for name in self.kinds if name not in self.lists]
+
     def column(self, name: str) -> str:
         """The staged name of a column."""
         return _staged_name(self.kinds, name)
@@ -88,17 +96,27 @@ def stage_source(
         rows = rows.join(invalid, ["row"], "LEFT")
     else:
         rows = rows.with_columns(**dict.fromkeys(_FAULT_COLUMNS, "NULL::VARCHAR"))
-    result, kinds = typed.result, typed.kinds
+    constants = {constant.column: typed_constant(constant) for _, constant in request.constants}
+    result, kinds = typed.result, typed.kinds | {name: kind for name, (kind, _) in constants.items()}
+    lists = typed.lists | dict.fromkeys(constants, ())
+    values = {
+        _staged_name(kinds, name): f"coalesce({sql.constant(value)}, {sql.null(kind)})"  # The NULL gives the type.
+        for name, (kind, value) in constants.items()
+    }
+    header = dict.fromkeys([*kinds, *result.unread_columns, *typed.paths.unread])
     key = match_columns(result.primary_key, kinds)
     return StagedSource(
         request=request,
-        rows=rows.with_columns(**_partition_sql(request, kinds, stager.filled)),
+        rows=rows.with_columns(**_partition_sql(request, kinds, stager.filled), **values),
         kinds=kinds,
-        header=[*kinds, *result.unread_columns],
+        lists=lists,
+        header=[
+            name for name in header if name not in lists
+        ],
         origins=stager.origins,
         partitions=typed.partitions if request.source.is_split else list(partitions),
         primary_key=set(key) if set(key.values()) == set(result.primary_key) else set(),
-        filled=stager.filled,
+        filled=stager.filled.union(constants if stager.count else ()),
         padded=stager.padded,
         spellings=typed.spellings,
         is_partial=result.is_bounded or request.source.is_split,
@@ -118,21 +136,22 @@ class _Stager:
 
     def __init__(self, typed: TypedSource, save_invalid: Callable[[pa.Table], None]) -> None:
         self.origins, self.filled, self.padded = list[str](), set[str](), set[str]()
-        self._typed, self._save_invalid, self._count = typed, save_invalid, 0
+        self._typed, self._save_invalid, self.count = typed, save_invalid, 0
         partition = typed.request.source.partition
         self._numbers = {key: n for n, key in enumerate(partition.keys())} if typed.partitions and partition else {}
 
     def table(self, rows: TypedRows) -> pa.Table:
         if rows.invalid:
             records = [
-                (self._count + n, row.reason, text_of(row.fields), *row.faults[0]) for n, row in rows.invalid.items()
+                (self.count + n, row.reason, text_of(row.fields), *row.faults[0]) for n, row in rows.invalid.items()
             ]
             self._save_invalid(pa.table(list(zip(*records, strict=True)), schema=_INVALID_ROWS))
-        self._count += len(rows.lines)
+        self.count += len(rows.lines)
         if self.origins[-1:] != [rows.origin]:
             self.origins.append(rows.origin)
         keys = self._typed.request.key_columns
-        for name, values in zip(rows.table.column_names, rows.table.columns, strict=True):
+        for name, column in zip(rows.table.column_names, rows.table.columns, strict=True):
+            values = innermost(column, len(self._typed.lists.get(name, ())))
             if values.null_count < len(values):
                 self.filled.add(name)
             if (keys is None or name in keys) and self._typed.reader.ignores_spaces and _is_padded(values):

@@ -49,15 +49,18 @@ class JsonReader(Reader):
         with file.text(self.source.encoding) as stream:
             return _Scanner(stream, file.origin, self.source.encoding).only_object()
 
+    def _rows(self, origin: str, objects: list[dict[str, Any]], lines: pa.Array) -> Rows:
+        return from_objects(self.source, origin, objects, lines, keeps_nested=self.request.keeps_nested)
+
     def _within(self, scanner: _Scanner) -> Iterator[Rows]:
         first = 1
         for document in chain.from_iterable(values for _, values in scanner.runs(whole=True)):
             objects = rows_at(document, self.source.records, scanner.origin)
             for start in range(0, len(objects), BATCH_ROWS):
                 part = objects[start : start + BATCH_ROWS]
-                yield from_objects(self.source, scanner.origin, part, numbered(first + start, len(part)))
+                yield self._rows(scanner.origin, part, numbered(first + start, len(part)))
             first += len(objects)
-        yield from_objects(self.source, scanner.origin, [], numbered(first, 0))
+        yield self._rows(scanner.origin, [], numbered(first, 0))
 
     def _streamed(self, scanner: _Scanner) -> Iterator[Rows]:
         lines: list[int] = []
@@ -76,7 +79,7 @@ class JsonReader(Reader):
             places, objects = lines[start : start + BATCH_ROWS], values[start : start + BATCH_ROWS]
             fits = list(map(isinstance, objects, repeat(dict)))
             kept = pa.array(list(compress(places, fits)), pa.int64())
-            rows = from_objects(self.source, origin, list(compress(objects, fits)), kept)
+            rows = self._rows(origin, list(compress(objects, fits)), kept)
             rows.invalid.extend(
                 value if isinstance(value, InvalidRow) else InvalidRow(line, [_NO_OBJECT], {"json": value})
                 for line, value, fit in zip(places, objects, fits, strict=True)

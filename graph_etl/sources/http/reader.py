@@ -1,6 +1,7 @@
 """Reads a JSON API page by page. The read fails where it is unclear whether all pages were seen."""
 
 from collections.abc import Container, Generator, Iterator
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -41,14 +42,14 @@ class HttpReader(Reader):
             cause = "this is no valid URL. Percent-encode special characters in a password."
             raise self.request.error((*self.request.place, "http"), cause) from None
         held: Page = []
-        first = 1
+        first, as_rows = 1, partial(from_objects, self.source, redact_url(text), keeps_nested=self.request.keeps_nested)
         with httpx.Client() as client:
             for page in _Pager(Api(client, settings, url), settings, url).pages():
                 held += page
                 if len(held) >= BATCH_ROWS // 2:
-                    yield from_objects(self.source, redact_url(text), held, numbered(first, len(held)))
+                    yield as_rows(held, numbered(first, len(held)))
                     first, held = first + len(held), []
-        yield from_objects(self.source, redact_url(text), held, numbered(first, len(held)))
+        yield as_rows(held, numbered(first, len(held)))
 
 
 class _Pager:

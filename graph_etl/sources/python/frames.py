@@ -1,6 +1,6 @@
 """Reads DataFrames and Arrow tables, from the user's function or from an upstream asset."""
 
-from collections.abc import Generator, Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -11,7 +11,7 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.model.sources import Source
 from graph_etl.sources.limits import check_columns
 from graph_etl.sources.python.user_code import UserFunction
-from graph_etl.sources.reader import Reader, Rows, numbered
+from graph_etl.sources.reader import Reader, Request, Rows, numbered
 from graph_etl.sources.records import from_columns
 from graph_etl.values.source_types import from_arrow
 
@@ -31,7 +31,7 @@ class AssetReader(Reader):
         value = self.request.upstream[self.request.name]
         # For several partitions, Dagster gives a value for each.
         tables = value.values() if isinstance(value, Mapping) and value else _tables(value)
-        yield from _numbered_rows(self.source, self.source.location, tables)
+        yield from _numbered_rows(self.request, self.source.location, tables)
 
 
 class FunctionReader(Reader):
@@ -52,28 +52,32 @@ class FunctionReader(Reader):
                     return
                 yield table
 
-        yield from _numbered_rows(self.source, function.origin, advance())
+        yield from _numbered_rows(self.request, function.origin, advance())
 
 
-def frame_rows(source: Source, origin: str, frame: pd.DataFrame, lines: pa.Array) -> Rows:
+def frame_rows(
+    source: Source, origin: str, frame: pd.DataFrame, lines: pa.Array, *, keeps_nested: bool = False
+) -> Rows:
     """A batch of a DataFrame's named index levels and its columns. NaN and NaT become null."""
     levels = [n for n, name in enumerate(frame.index.names) if name is not None and name not in frame.columns]
     columns = [(frame.index.names[n], frame.index.get_level_values(n).to_series()) for n in levels]
     check_columns(frame.shape[1], origin)
     names, arrays = [], []
     types: dict[str, str] = {}
+    nested: dict[str, Sequence[Any]] = {}
     for label, series in (*columns, *frame.items()):
         name = "_".join(filter(None, map(str, label))) if isinstance(label, tuple) else str(label)
         if (array := _arrow(series)) is not None:
             array, source_type = from_arrow(_without_nan(array))
         else:
             values = [None if gone else value for value, gone in zip(series.tolist(), series.isna(), strict=True)]
-            rows = from_columns(source, origin, [name], [values], lines)
+            rows = from_columns(source, origin, [name], [values], lines, keeps_nested=keeps_nested)
+            nested |= rows.nested
             array, source_type = rows.table[0], rows.types[name]
         names.append(name)
         arrays.append(array)
         types.setdefault(name, source_type)
-    return Rows(origin, pa.table(arrays, names), lines, types)
+    return Rows(origin, pa.table(arrays, names), lines, types, nested=nested)
 
 
 def _arrow(series: pd.Series) -> pa.Array | None:
@@ -101,7 +105,7 @@ def _tables(value: Any) -> Iterable[Any]:
     return value if isinstance(value, Iterator | list | tuple) and not _is_table(value) else [value]
 
 
-def _numbered_rows(source: Source, origin: str, tables: Iterable[Any]) -> Iterator[Rows]:
+def _numbered_rows(request: Request, origin: str, tables: Iterable[Any]) -> Iterator[Rows]:
     first = 1
     for table in tables:
         if not _is_table(table):
@@ -112,7 +116,7 @@ def _numbered_rows(source: Source, origin: str, tables: Iterable[Any]) -> Iterat
             lines = numbered(first, len(part))
             first += len(part)
             if isinstance(part, pd.DataFrame):
-                yield frame_rows(source, origin, part, lines)
+                yield frame_rows(request.source, origin, part, lines, keeps_nested=request.keeps_nested)
             else:
                 yield Rows(origin, pa.table(list(map(_without_nan, part.columns)), part.schema.names), lines)
     yield Rows(origin, pa.table({}), numbered(first, 0))

@@ -1,0 +1,1 @@
+"""Paths into nested data: JSON, structs and lists."""

@@ -21,7 +21,7 @@ def as_applied(mapping: Mapping, columns: Iterable[str]) -> AppliedMapping:
         where={
             name: test.model_dump(mode="json", by_alias=True, exclude_none=True) for name, test in mapping.where.items()
         },
-        explode=mapping.model_dump(include={"explode"})["explode"],
+        explode=mapping.model_dump(include={"explode"}).get("explode"),
         scope=mapping.scope,
         indexes=[list(index) for index in mapping.indexes],
         constraints=[list(mapping.key)] if isinstance(mapping, NodeMapping) else [],

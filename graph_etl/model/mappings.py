@@ -131,7 +131,7 @@ class Mapping(Part):
     """Fields, or `all` for every column that the key and the ends do not use."""
     where: Conditions = {}
     """Keep only the rows that meet all of these conditions."""
-    explode: Names = ()
+    explode: Names = Field(default=(), exclude_if=lambda paths: not paths)
     """A list column or a path to a list: one row for each of its items. Several explode lists within lists."""
     indexes: Annotated[tuple[Names, ...], shorthand(listed, str | list[str | list[str]])] = ()
     """Properties to index. An inner list makes one composite index."""
@@ -211,9 +211,9 @@ class Mapping(Part):
         return paths
 
     @field_serializer("explode")
-    def _one_stands_alone(self, paths: tuple[str, ...]) -> str | list[str] | None:
+    def _one_stands_alone(self, paths: tuple[str, ...]) -> str | list[str]:
         """Fingerprints and load state hold a single list's name as text."""
-        return list(paths) if len(paths) > 1 else next(iter(paths), None)
+        return paths[0] if len(paths) == 1 else list(paths)
 
     @model_validator(mode="after")
     def _properties_fit_the_key(self) -> Self:

@@ -63,9 +63,7 @@ def exploded(input: MappingInput, rows: Relation) -> Relation:
             # The paths into a list of objects have one value for each item, and so stay side by side.
             whole = item_column(name) if item_column(name) in source.kinds else order_column(name)
             rows = _unnested(rows, map(source.column, paths))
-            rows = rows.with_columns(
-                **{source.column(name): source.column(whole)}
-            )
+            rows = rows.with_columns(**{source.column(name): source.column(whole)})
         elif name in source.filled:
             if not source.kinds[name].is_list:
                 raise input.error(

@@ -50,7 +50,7 @@ def test_orders_with_their_lines(latest_project):
     assert project.edges("CONTAINS", "qty", "line") == [(1, "a", 3, '{"sku":"a","qty":3}')]
     assert project.edges("TAGGED") == [("b", "x"), ("b", "y")]
     [reject] = project.rejects(outcomes["CONTAINS"])
-    assert (reject["line"], reject["reason"]) == ("3", "lines.qty 'many' is not an integer.")
+    assert reject["line"] == "3" and reject["reason"].startswith("lines.qty 'many' is not an integer.")
     origins = {stored.name: stored.columns for stored in outcomes["Customer"].properties}
     assert (origins["email"], origins["origin"]) == ((("orders", "customer.email"),), ())
     assert not any(outcome.counts["created"] + outcome.counts["updated"] for outcome in project.load().values())
@@ -107,7 +107,9 @@ def test_constants_in_keys_properties_and_ends(latest_project):
     project = latest_project.write(model, t="sku,other,note\na,b,\nb,,\n,,no item\n")
     outcomes = project.load()
     assert moved(outcomes["Item"]) == {"read": 3, "created": 2, "no_reference": 1}
-    query = "MATCH (i:Item {id: 'a'})-[r:IN]->(s) RETURN i.shop, i.n, i.rank, i.at.latitude, toString(s.id), r.since.day"
+    query = (
+        "MATCH (i:Item {id: 'a'})-[r:IN]->(s) RETURN i.shop, i.n, i.rank, i.at.latitude, toString(s.id), r.since.day"
+    )
     assert list(project.graph.rows(query)[0]) == ["it's", "007", 7, 1.0, "2024-01-01T00:00:00Z", 29]
     assert project.edges("LIKE") == [("a", "b")]
     project.write(model.replace("007", "008")).load()

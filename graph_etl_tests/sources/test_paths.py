@@ -89,7 +89,9 @@ def test_validate_and_load_refuse_the_same_paths(mapping, message):
 
 
 def test_a_path_that_no_row_has_may_be_optional_and_nulls_alone_refuse_none():
-    assert read_json(ORDERS, ["customer.fax"], {"customer.fax": {"required": False}}).column("customer.fax") == [None] * 3
+    assert (
+        read_json(ORDERS, ["customer.fax"], {"customer.fax": {"required": False}}).column("customer.fax") == [None] * 3
+    )
     assert read_json(ORDERS[1:2], ["customer.fax", "lines.x"], explode="lines").column("lines.x") == [[]]
 
 
@@ -104,12 +106,18 @@ def test_a_column_with_exactly_the_name_wins_even_if_only_a_later_batch_has_it()
 
 
 def test_a_value_of_another_shape_or_type_makes_only_its_row_invalid():
-    rows = [ORDERS[0], {"customer": "cus_1"}, {"lines": {"qty": 1}}, {"lines": [{"qty": 1}, {"qty": "x"}]}, {"lines": [3]}]
+    rows = [
+        ORDERS[0],
+        {"customer": "cus_1"},
+        {"lines": {"qty": 1}},
+        {"lines": [{"qty": 1}, {"qty": "x"}]},
+        {"lines": [3]},
+    ]
     result = read_json(rows, ["customer.id", "lines.qty"], {"lines.qty": "integer"}, explode="lines")
     assert result.invalid == {
         2: "customer.id cannot be read, since customer is 'cus_1' and not an object.",
         3: "lines.qty cannot be read, since lines is {'qty': 1} and not a list.",
-        4: "lines.qty 'x' is not an integer.",
+        4: "lines.qty 'x' is not an integer. Correct it, or list it under `nulls` if it means missing.",
         5: "lines.qty cannot be read, since lines is 3 and not an object.",
     }
 
@@ -137,7 +145,9 @@ MIDDLES = st.fixed_dictionaries({"parts": optional(st.lists(optional(LEAVES), ma
 @given(st.lists(optional(st.lists(optional(MIDDLES), max_size=3)), min_size=1, max_size=4))
 def test_nested_lists_keep_their_shape(lines):
     rows = [{"id": n, "customer": None, "lines": value} for n, value in enumerate(lines)]
-    expected = [[[(leaf or {}).get("n") for leaf in (line or {}).get("parts") or []] for line in row or []] for row in lines]
+    expected = [
+        [[(leaf or {}).get("n") for leaf in (line or {}).get("parts") or []] for line in row or []] for row in lines
+    ]
     for kind in ("json", "parquet", "csv"):
         result = read(**saved(kind, rows), properties=["lines.parts.n"], explode=["lines", "lines.parts"])
         assert result.column("lines.parts.n") == expected

@@ -4,4 +4,4 @@ flags:
   send_anonymous_usage_stats: false
 models:
   shop:
-    +materialized: external  # Each model becomes a Parquet file beside this one.
+    +materialized: table

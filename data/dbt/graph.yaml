@@ -1,7 +1,10 @@
 # Loads what dbt makes of some made-up orders. definitions.py puts both into one lineage.
+databases:
+  shop: {url: "duckdb:///shop.duckdb"}
+
 sources:
-  customers: {parquet: customers.parquet, depends_on: [{asset: customers}]}
-  orders:    {parquet: orders.parquet, depends_on: [{asset: orders}]}
+  customers: {table: shop.customers, depends_on: [{asset: customers}]}
+  orders:    {table: shop.orders, depends_on: [{asset: orders}]}
 
 nodes:
   Customer: {source: customers, key: email, properties: [spent]}

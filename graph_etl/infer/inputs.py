@@ -13,7 +13,7 @@ from graph_etl.infer.database.tables import draft_database
 from graph_etl.infer.draft import ModelDraft
 from graph_etl.infer.files.tables import draft_files
 
-_SQLITE_START = b"SQLite format 3\0"
+_DATABASE_STARTS = {"sqlite": rb"SQLite format 3\0", "duckdb": rb"(?s).{8}DUCK..\0\0"}
 
 
 def draft_for(inputs: Sequence[str], folder: Path, schemas: Sequence[str] = ()) -> ModelDraft:
@@ -34,7 +34,8 @@ def _database_url(given: str) -> str | None:
         return None if given.partition("://")[0].lower() in fsspec.available_protocols() else given
     if os.path.isfile(given) and os.access(given, os.R_OK):  # noqa: PTH113 (Path raises for an overlong name.)
         with Path(given).open("rb") as file:
-            return f"sqlite:///{given}" if file.read(len(_SQLITE_START)) == _SQLITE_START else None
+            start = file.read(16)
+        return next((f"{kind}:///{given}" for kind, mark in _DATABASE_STARTS.items() if re.match(mark, start)), None)
     if os.path.lexists(given):
         return None
     if not given.isidentifier():  # A mistyped URL must not be shown as a missing file.

@@ -154,7 +154,7 @@ def _own_files(model: Model) -> Iterator[tuple[Path, str]]:
         url = database.url or os.environ.get(database.url_env or "", "")
         if found := re.match(r"(?:sqlite|duckdb)[+\w]*:///([^?]+)", url):
             for file in (found[1], unquote(found[1])):
-                for suffix in ("", "-wal", "-shm", "-journal"):
+                for suffix in ("", "-wal", "-shm", "-journal", ".wal"):
                     yield Path(_resolved(str(model.folder / file)) + suffix), f"the database {name}"
 
 

@@ -15,14 +15,14 @@ def is_local_file(source: Source) -> bool:
 
 
 def is_observable(model: Model, name: str) -> bool:
-    """Whether a source has a version: local files, or a SQLite database that the model itself does not write."""
+    """Whether a source has a version: local files, or a database file that the model itself does not write."""
     source = model.sources[name]
     if not source.database_name:
         return is_local_file(source)
     database = model.databases[source.database_name]
     written = {output.to_table.partition(".")[0] for output in model.file.outputs.values() if output.to_table}
     url = database.url or os.environ.get(str(database.url_env), "")
-    return url.startswith("sqlite") and source.database_name not in written
+    return url.startswith(("sqlite", "duckdb")) and source.database_name not in written
 
 
 def source_version(model: Model, name: str) -> str:
@@ -33,13 +33,13 @@ def source_version(model: Model, name: str) -> str:
 
     try:
         if database := model.sources[name].database_name:
-            return digest(repr(_sqlite_states(database_url(model, database).database)), 16)
+            return digest(repr(_database_states(database_url(model, database).database)), 16)
         return digest(repr(file_fingerprints(model, name)), 16)
     except GraphEtlError, OSError:  # A load says what is wrong.
         return "unreadable"
 
 
-def _sqlite_states(path: str | None) -> list[tuple[int, int]]:
+def _database_states(path: str | None) -> list[tuple[int, int]]:
     """A commit may reach only the write-ahead log. An empty log is left out, since any reader makes one."""
-    states = (file.stat() for file in (Path(f"{path}"), Path(f"{path}-wal")) if file.exists())
+    states = (file.stat() for file in (Path(f"{path}{end}") for end in ("", "-wal", ".wal")) if file.exists())
     return [(state.st_size, state.st_mtime_ns) for state in states if state.st_size]

@@ -12,7 +12,7 @@ from graph_etl_tests.project import ROOT
 
 
 def test_one_run_goes_from_dbt_models_to_labels_and_types_to_exports(latest_project, tmp_path, monkeypatch):
-    made_by_dbt = shutil.ignore_patterns("*.duckdb", "*.parquet", "target", "export")
+    made_by_dbt = shutil.ignore_patterns("*.duckdb", "target", "export")
     shutil.copytree(ROOT / "data/dbt", tmp_path, ignore=made_by_dbt, dirs_exist_ok=True)
     (tmp_path / "dagster.yaml").write_text("telemetry: {enabled: false}")
     monkeypatch.setenv("DAGSTER_HOME", str(tmp_path))

@@ -6,7 +6,6 @@ import pickle
 import re
 from pathlib import Path
 
-import duckdb
 import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet as pq
@@ -46,8 +45,6 @@ def test_content_goes_before_the_name():
 
 
 def test_other_kinds_are_named():
-    with duckdb.connect("x.duckdb") as database:
-        database.execute("CREATE TABLE t AS SELECT 1 AS id")
     pyarrow.feather.write_feather(TABLE, "x.feather")
     contents = {
         "x.pkl": pickle.dumps(TABLE),
@@ -59,13 +56,13 @@ def test_other_kinds_are_named():
     }
     for name, content in contents.items():
         Path(name).write_bytes(content)
-    said = {"x.duckdb": "a DuckDB database", "x.feather": "Feather", "x.pkl": "not text", "x.xls": "XML or HTML"}
+    said = {"x.feather": "Feather", "x.pkl": "not text", "x.xls": "XML or HTML"}
     said |= {"x.txt": "drawn in a terminal", "x{partition}.tsv": "Rename it"}
     for name, words in (said | {"x.csv": "compressed", "x.sql": r"knows no \.sql files"}).items():
         with pytest.raises(GraphEtlError, match=f"{re.escape(name)}: .*{words}"):
             run_init(name)
     assert not MODEL.exists()
-    assert "Left out: 1;" in run_init("x.duckdb", *write(things="id\n1\n"))
+    assert "Left out: 1;" in run_init("x.feather", *write(things="id\n1\n"))
     assert created() == {"Thing": 1}
 
 

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from graph_etl.errors import UsageError
 from graph_etl.infer.names import looks_secret, words
 from graph_etl.model.sources import Database
+from graph_etl.sources.sql.connection import FILE_BACKENDS
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,10 @@ class Address:
 def find_address(given: str, folder: Path, variable: str | None = None) -> Address:
     """The address for a URL, which came from `variable` if there is one. The model will be in `folder`."""
     url = _parsed(given, variable)
-    is_sqlite = url.get_backend_name() == "sqlite"
-    spelled = "_".join(words(Path(url.database or "").stem if is_sqlite else url.database or ""))
+    is_file = url.get_backend_name() in FILE_BACKENDS
+    spelled = "_".join(words(Path(url.database or "").stem if is_file else url.database or ""))
     name = spelled if re.fullmatch(r"[a-z][a-z0-9_]*", spelled) else "db"
-    if is_sqlite:
+    if is_file:
         path = Path(url.database or "").resolve()
         # A load would look for the variable's relative path beside the model.
         is_same = variable and (folder / (url.database or "")).resolve() == path
@@ -63,7 +64,7 @@ def _parsed(given: str, variable: str | None) -> sa.URL:
     try:
         url = sa.make_url(given)
         # What follows a bare @ in a password would be taken for the host, and be shown in errors.
-        if url.get_backend_name() == "sqlite" or "@" not in f"{url.host}{url.database}":
+        if url.get_backend_name() in FILE_BACKENDS or "@" not in f"{url.host}{url.database}":
             return url
     except sa.exc.ArgumentError, ValueError:
         pass

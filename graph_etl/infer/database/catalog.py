@@ -136,7 +136,7 @@ def _schemas(inspector: sa.Inspector, chosen: Sequence[str]) -> list[str | None]
     for name in chosen:
         if name not in known:
             raise UsageError(f"The database has no schema {name!r}. {nearest(name, known)}")
-    if not chosen and inspector.dialect.name not in ("postgresql", "mssql"):  # Elsewhere they are other databases.
+    if not chosen and inspector.dialect.name not in ("postgresql", "mssql", "duckdb"):  # Elsewhere: other databases.
         if not inspector.default_schema_name:
             raise UsageError(f"The URL names no database. End it with /NAME. {nearest('', known)}")
         return [None]

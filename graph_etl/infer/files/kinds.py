@@ -25,7 +25,7 @@ _SAVE_AS = "Save its tables as CSV or Parquet"
 # How other kinds of file start, and what to do with each.
 _OTHERS = {
     rb"SQLite format 3\0": "a SQLite database. Run init on it alone",
-    rb"(?s).{8}DUCK": "a DuckDB database. Save its tables with EXPORT DATABASE 'folder' (FORMAT parquet)",
+    rb"(?s).{8}DUCK": "a DuckDB database. Run init on it alone",
     rb"ARROW1|FEA1": f"an Arrow or Feather file. {_SAVE_AS}",
     rb"Obj\x01": f"an Avro file. {_SAVE_AS}",
     rb"PGDMP": "a PostgreSQL dump. Restore it, and run init on the database",

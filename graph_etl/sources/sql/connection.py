@@ -26,7 +26,9 @@ _DEFAULT_DRIVERS = {
     "mysql": "mysql+pymysql",
     "mariadb": "mariadb+pymysql",
     "mssql": "mssql+pymssql",
+    "duckdb": "duckdb+graph_etl",
 }
+FILE_BACKENDS = ("sqlite", "duckdb")
 _EXTRAS = {"postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql", "mssql": "mssql"}
 # TCP keepalives find a host that has vanished within a minute.
 _LIBPQ = {"connect_timeout": CONNECT_SECONDS, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
@@ -42,7 +44,7 @@ _SECRET_KEY = re.compile("pass|pwd|secret|token|key|odbc_connect", re.IGNORECASE
 
 
 def database_url(owner: Model | Request, name: str) -> sa.URL:
-    """The URL of an entry of `databases`, with its password and with a SQLite path made absolute."""
+    """The URL of an entry of `databases`, with its password and with a file's path made absolute."""
     database = owner.databases[name]
 
     def variable(key: str) -> str:
@@ -58,7 +60,7 @@ def database_url(owner: Model | Request, name: str) -> sa.URL:
     if url.password is not None and "@" in f"{url.host}{url.database or url.query}":
         raise owner.error(("databases", name), "write an @ in the password as %40, or use `password_env`.")
     url = url.set(drivername=_DEFAULT_DRIVERS.get(url.drivername, url.drivername))
-    if url.get_backend_name() == "sqlite" and url.database:
+    if url.get_backend_name() in FILE_BACKENDS and url.database:
         return url.set(database=str(owner.folder / url.database))
     return url.set(password=variable("password_env")) if database.password_env else url
 
@@ -70,7 +72,7 @@ def connect(url: sa.URL, name: str, *, may_create: bool = False, timeout: int | 
     `timeout` is the seconds to wait for any one answer.
     """
     backend = url.get_backend_name()
-    if backend == "sqlite" and not may_create and not Path(url.database or "").is_file():
+    if backend in FILE_BACKENDS and not may_create and not Path(url.database or "").is_file():
         raise GraphEtlError(f"The database {name} is not at {url.database}.")
     driver_errors: tuple[type[Exception], ...] = (sa.exc.SQLAlchemyError,)
     connection, timer = None, AnswerTimer(timeout)
@@ -91,6 +93,8 @@ def connect(url: sa.URL, name: str, *, may_create: bool = False, timeout: int | 
         message = "it timed out" if timer.has_expired else _redacted(getattr(error, "orig", None) or error, url)
         if connection is not None and timeout and re.search("timed out|wait timeout", message):
             message += ". If it is only slow, raise its `timeout`."
+        if "Could not set lock on file" in message:
+            message = "another process has it open for writing, and DuckDB then allows no reader. Let that one end."
         raise GraphEtlError(f"The database {name} failed: {message}") from None
     finally:
         timer.stop()
@@ -103,6 +107,7 @@ def column_name(connection: sa.Connection, reflected: str) -> str:
 
 def _engine(url: sa.URL, name: str, timeout: int | None) -> sa.Engine:
     backend = url.get_backend_name()
+    sa.dialects.registry.register("duckdb.graph_etl", f"{__package__}.duckdb_dialect", "DuckdbDialect")
     try:
         driver = url.get_driver_name()
         options = {

@@ -5,13 +5,12 @@ import re
 
 from graph_etl.model.columns import Column
 from graph_etl.model.sources import Source
+from graph_etl.sources.filters import changes_values
 from graph_etl.sources.reader import Bounds
 from graph_etl.sources.sql.session import Session, SqlColumn
 
 _NUMBERS = ("integer", "float", "decimal")
 _MOMENTS = ("date", "datetime")
-# The types that a model may give a column without changing the order of its values.
-_SAME_ORDER = {"decimal": "float", "integer": "float", "date": "datetime"}
 # A 4-byte float is not the number that its text shows.
 _FLOAT_SLACK = 1e-5
 
@@ -19,7 +18,8 @@ _FLOAT_SLACK = 1e-5
 def within(session: Session, source: Source, column: SqlColumn, bounds: Bounds) -> str | None:
     """A condition that keeps at least the rows within the bounds and those with null. None if none is safe."""
     declared, name = source.columns.get(bounds.column, Column()), session.quoted(column.name)
-    if not column.type or _is_changed(source, declared, column):
+    holds_text = column.is_text or column.is_loose
+    if not column.type or changes_values(source, bounds.column, column.type, holds_text=holds_text):
         return None
     unordered = session.unordered(name, column.type)
     if bounds.values is not None:
@@ -32,13 +32,6 @@ def within(session: Session, source: Source, column: SqlColumn, bounds: Bounds) 
     if condition is None or unordered is None:
         return None
     return " OR ".join(filter(None, [f"({condition})", f"{name} IS NULL", unordered]))
-
-
-def _is_changed(source: Source, declared: Column, column: SqlColumn) -> bool:
-    """Whether the model changes the column's values, or reads one that the column may hold as null."""
-    is_retyped = declared.type not in (None, column.type, _SAME_ORDER.get(str(column.type)))
-    may_be_null = any(column.is_text or column.is_loose or re.search(r"\d|(?i:inf)|NaN", word) for word in source.nulls)
-    return bool(source.transform or is_retyped or may_be_null or declared.format or declared.trim or declared.case)
 
 
 def _among(name: str, column: SqlColumn, values: tuple[str, ...]) -> str | None:

@@ -35,6 +35,7 @@ from graph_etl.sources.sql.session import Session, SqlColumn, reflected_column
 
 # Imported by name, since each module imports its driver.
 SESSIONS = {
+    "graph_etl": "graph_etl.sources.sql.duckdb:DuckdbSession",
     "psycopg": "graph_etl.sources.sql.postgres:PostgresSession",
     "pymysql": "graph_etl.sources.sql.mysql:MysqlSession",
     "pysqlite": "graph_etl.sources.sql.sqlite:SqliteSession",

@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 
 from graph_etl.model.parts import Name, Part, Values
 
+MOST_DIMENSIONS = 4096  # The limit of Neo4j's vectors and of their indexes.
 _COUNTS = ("epoch_seconds", "epoch_millis", "excel_days")
 _GRAPH_FORMATS = ("neo4j", "gremlin", "export")
 _NUMBER_FORMATS = {"money": ("integer", "float"), "percent": ("float",)}
@@ -17,7 +18,7 @@ ItemType = Literal["string", "integer", "float", "boolean", "date", "time", "dat
 class Column(Part):
     """How a column's values are typed, cleaned and checked."""
 
-    type: Literal[ItemType, "point", "bytes", "list"] | None = None
+    type: Literal[ItemType, "point", "bytes", "list", "vector"] | None = None
     """CSV columns are strings unless typed; other sources keep their own types."""
     format: str | None = None
     """A strptime pattern, `epoch_seconds`, `epoch_millis` or `excel_days`; for numbers, `money` or `percent`.
@@ -34,6 +35,8 @@ class Column(Part):
     """The text between a list's items. By default a list is a JSON array."""
     of: ItemType | None = None
     """The type of a list's items."""
+    dimensions: Annotated[int, Field(ge=1, le=MOST_DIMENSIONS)] | None = None
+    """How many numbers a `vector` has."""
     latitude: Name | None = None
     """With `longitude`, the columns that a point is made from."""
     longitude: Name | None = None
@@ -94,7 +97,11 @@ class Column(Part):
 
     @model_validator(mode="after")
     def _keys_fit_the_type(self) -> Self:
-        takes_separator = self.type == "bytes" and self.format == "neo4j"
+        if (self.type == "vector") != bool(self.dimensions):
+            raise ValueError("`type: vector` and `dimensions` go together, as in {type: vector, dimensions: 768}.")
+        if self.dimensions and (unfit := self.given("of", "trim", "case", "min", "max", "pattern", "one_of")):
+            raise ValueError(f"a vector takes no `{unfit[0]}`.")
+        takes_separator = self.type == "vector" or (self.type == "bytes" and self.format == "neo4j")
         if self.given("separator", "of") and self.type != "list" and not takes_separator:
             raise ValueError("`separator` and `of` need `type: list`.")
         if self.separator == "":

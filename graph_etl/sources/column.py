@@ -1,5 +1,7 @@
 """Types one column of a source in two passes: survey all its values, then convert them."""
 
+from dataclasses import replace
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -49,7 +51,7 @@ class SourceColumn:
     def kind(self) -> ValueType:
         """The type that the values are stored as. Whether times are zoned is known only once they are converted."""
         zoned = True in self._first_by_zoned or (not self._first_by_zoned and bool(self._declared.timezone))
-        return stored_type(self._converter.type, zoned=zoned)
+        return replace(stored_type(self._converter.type, zoned=zoned), dimensions=self._converter.dimensions)
 
     def survey(self, array: pa.Array, source_type: str, locate: Locate) -> None:
         """First pass: note the batch's source type, and how its text spells numbers and dates."""
@@ -106,7 +108,7 @@ class SourceColumn:
         type_name: str = declared.type or source_type or "null"
         if declared.type == "list":
             type_name = f"list:{declared.of or (source_type[5:] if source_type.startswith('list:') else 'string')}"
-        if declared.graph_format:
+        if declared.graph_format and not declared.dimensions:
             self._converter: Converter = GraphConverter(
                 type_name, separator=declared.separator, format=declared.graph_format, defaults=declared.defaults
             )
@@ -116,7 +118,9 @@ class SourceColumn:
         temporal_parser = TemporalParser(declared.format, declared.timezone, day_first, declared.first_year)
         mark = self._request.source.decimal or ("" if is_date else written) or "."
         number_parser = NumberParser(mark, declared.format if declared.item_type in ("integer", "float") else None)
-        self._converter = Converter(type_name, temporal_parser, number_parser, declared.separator)
+        self._converter = Converter(
+            type_name, temporal_parser, number_parser, declared.separator, declared.dimensions or 0
+        )
 
     def _note_zones(self, values: pa.Array, locate: Locate) -> None:
         is_list = pa.types.is_list(values.type)

@@ -42,6 +42,11 @@ class VectorStore:
             query = "SELECT packed FROM vectors WHERE digest = ?"
             return [digest and connection.execute(query, [digest]).fetchone()[0] for digest in digests.to_pylist()]
 
+    def numbers(self, digest: bytes | None) -> list[float] | None:
+        """The numbers of one vector."""
+        numbers: list[float] | None = self._floats(pa.array([digest], pa.binary()))[0].as_py()
+        return numbers
+
     def numbers_sql(self, digest: str) -> str:
         """SQL for the list of 32-bit floats that a staged digest stands for."""
         if not self._has_function:  # Only now, since DuckDB imports pandas for this.
@@ -49,7 +54,7 @@ class VectorStore:
             self._has_function = True
         return f"vector_numbers({digest})"
 
-    def _floats(self, digests: pa.ChunkedArray) -> pa.Array:
+    def _floats(self, digests: pa.Array | pa.ChunkedArray) -> pa.Array:
         return vectors.unpack(self.packed(digests))
 
     def close(self) -> None:

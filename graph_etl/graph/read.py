@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from graph_etl.graph import vectors
+from graph_etl.graph import sparse_ids, vectors
 from graph_etl.graph.connection import Graph, ServerError
 from graph_etl.graph.entities import Entities, Field, Nodes, Relationships, guard, label_test
 from graph_etl.graph.names import quote
@@ -51,9 +51,14 @@ def everything(graph: Graph, entities: Entities, total: int | None = None) -> Se
     if total <= CHUNK_VALUES // 100:
         return Selection(entities, match, [[None]] if total else [], lambda _: {}, seeks=False)
     spans = _packed_ids(graph, entities, total) or id_spans(graph, match)
-    if total <= MOST_COLLECTED_IDS and sum(map(len, spans)) > 3 * total:
-        ids = graph.rows(f"{match} RETURN collect(id(e))")[0][0]
-        return Selection(entities, entities.by_id("IN $ids"), [ids], lambda some: {"ids": some})
+    if (seeks := sum(map(len, spans))) > 3 * total:
+        lists = (
+            graph.rows(f"{match} RETURN collect(id(e))")[0]
+            if total <= MOST_COLLECTED_IDS
+            else sparse_ids.id_lists(graph, entities, seeks, MOST_COLLECTED_IDS)
+        )
+        if lists:
+            return Selection(entities, entities.by_id("IN $ids"), lists, lambda some: {"ids": some})
     seek = entities.by_id("IN range($low, $high)")
     return Selection(entities, seek, spans, lambda span: {"low": span[0], "high": span[-1]})
 
@@ -161,8 +166,7 @@ def read_columns(
 
     def fetch(part: Any, cypher: str = first) -> list[list[Any]]:
         try:
-            version = 5 if cypher == plain else 25
-            return [list(graph.run(cypher, selection.parameters(part), replan=selection.seeks, version=version)[0][0])]
+            return [list(graph.run(cypher, selection.parameters(part), replan=selection.seeks)[0][0])]
         except ServerError as error:
             if cypher != plain and error.code.endswith("ArgumentError"):  # A list has a number that no vector holds.
                 return fetch(part, plain)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from graph_etl.graph import read
+from graph_etl.graph import read, sparse_ids
 from graph_etl.graph.entities import Field, Nodes, Relationships
 from graph_etl.values.types import INTEGER
 
@@ -39,3 +39,19 @@ def test_packed_gapped_and_scattered_entities_are_each_read_once(graph, lookups,
     assert numbers(graph, Nodes("P")) == expected
     assert numbers(graph, Relationships("R", "P", "P")) == expected
     assert numbers(graph, Relationships("R")) == list(range(total))
+
+
+def test_ids_that_deleting_left_sparse_are_listed_and_none_is_sought_in_vain(graph, monkeypatch):
+    """The first node is a hub, with more relationships than one list may hold."""
+    monkeypatch.setattr(read, "MOST_COLLECTED_IDS", 800)
+    monkeypatch.setattr(sparse_ids, "BUCKET_IDS", 100)
+    graph.rows(
+        "CREATE (hub:Hub) WITH hub UNWIND range(0, 15999) AS n CREATE (p:P {n: n}) "
+        "WITH n, p, CASE WHEN n < 12000 THEN hub ELSE p END AS a CREATE (a)-[:R {n: n}]->(p)"
+    )
+    graph.rows("MATCH (p:P) WHERE p.n % 8 > 0 DETACH DELETE p")
+    for entities in (Nodes("P"), Relationships("R"), Relationships("")):
+        lengths = list(map(len, read.everything(graph, entities).items))
+        assert (sum(lengths), len(lengths) > 2) == (2000, True)
+        assert numbers(graph, entities) == list(range(0, 16000, 8))
+    assert numbers(graph, Relationships("R", "Hub")) == list(range(0, 12000, 8))

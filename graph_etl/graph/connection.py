@@ -15,9 +15,9 @@ from neo4j import exceptions as driver_errors
 from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random_exponential
 
 from graph_etl.errors import GraphEtlError, UsageError
-from graph_etl.graph.explaining import OLDEST_SERVER, explain, too_old
+from graph_etl.graph.explaining import OLDEST_SERVER, explain, read_only, too_old
 from graph_etl.graph.oauth import token_manager
-from graph_etl.settings import Neo4jSettings
+from graph_etl.settings import Neo4jSettings, log
 
 CONNECT_SECONDS = 10
 RETRY_SECONDS = 30
@@ -61,6 +61,7 @@ class Graph(AbstractContextManager["Graph", None]):
         self._planned: set[str] = set()
         self.unique_keys: set[tuple[str, ...]] = set()  # A cache of constraints, each as (label, *properties).
         self._closed = threading.Event()
+        self._is_read_only = False  # Known only of a database that a routing driver cannot write to.
         logging.getLogger("neo4j").addHandler(_NULL_HANDLER)  # `explained` reports the driver's errors.
         with self.explained():
             self.driver = open_driver(settings)
@@ -84,24 +85,18 @@ class Graph(AbstractContextManager["Graph", None]):
         return self.driver.session(database=self.database, bookmark_manager=self._bookmarks, **config)
 
     def run(
-        self,
-        cypher: str,
-        parameters: Mapping[str, Any] | None = None,
-        *,
-        replan: bool = False,
-        on_leader: bool = False,
-        version: int = 5,
+        self, cypher: str, parameters: Mapping[str, Any] | None = None, *, replan: bool = False, on_leader: bool = False
     ) -> neo4j.EagerResult:
         """Run a statement that is safe to repeat, in a transaction of its own.
 
-        `replan` is for seeks: a plan cached while the graph was nearly empty scans instead. `version` is Cypher's.
+        `replan` is for seeks: a plan cached while the graph was nearly empty scans instead.
         """
 
         def attempt() -> neo4j.EagerResult:
             option = "replan=force " if replan and cypher not in self._planned else ""
             self._planned.add(cypher)
             with self.session(on_leader=on_leader) as session:
-                return session.run(f"CYPHER {version} {option}{cypher}", dict(parameters or {})).to_eager_result()
+                return session.run(f"{self.language} {option}{cypher}", dict(parameters or {})).to_eager_result()
 
         return self.retried(attempt)
 
@@ -138,6 +133,11 @@ class Graph(AbstractContextManager["Graph", None]):
                     raise
             return failures(attempt)
 
+    @property
+    def language(self) -> str:
+        """The prefix of our statements. They run in either version, and sharded databases and VECTOR need the newer."""
+        return "CYPHER 25" if self.has_vectors else "CYPHER 5"
+
     @cached_property
     def writers(self) -> int:
         """How many transactions to run at once: one per core of the server."""
@@ -156,7 +156,10 @@ class Graph(AbstractContextManager["Graph", None]):
                 raise ServerError(too_old(self.settings, "an old version, or another product")) from None
             raise UsageError(f"NEO4J_URI {self.settings.uri} cannot be used: {error}") from None
         except (driver_errors.Neo4jError, driver_errors.DriverError) as error:
-            raise ServerError(explain(error, self.settings), getattr(error, "code", None) or "") from None
+            code = getattr(error, "code", None) or ""
+            if self._is_read_only and code.endswith("AccessMode"):
+                raise ServerError(read_only(self.settings), code) from None
+            raise ServerError(explain(error, self.settings), code) from None
 
     def _cores(self) -> int:
         try:
@@ -182,15 +185,30 @@ class Graph(AbstractContextManager["Graph", None]):
         with self.explained():
             try:
                 summary = self._ping(self._leader_access)
-            except driver_errors.SessionExpired:  # There is no leader, and reading needs none.
-                self._leader_access = self._access
-                summary = self._ping(self._access)
+            except driver_errors.SessionExpired, driver_errors.NotALeader:
+                summary = self._ping(neo4j.READ_ACCESS)  # A wrong address fails here, at once.
+                self._wait_for_leader(summary.database)
         self.database = summary.database
         # Bolt 6 came together with Cypher 25's VECTOR.
         self.has_vectors = (summary.server.protocol_version or ()) >= (6, 0)
         agent = summary.server.agent or ""
         if tuple(map(int, re.findall(r"\d+", agent.partition("/")[2])[:2])) < OLDEST_SERVER:
             raise ServerError(too_old(self.settings, agent))
+
+    def _wait_for_leader(self, database: str | None) -> None:
+        """Wait out an election. Reading goes on without a leader if none comes, or if the database is read-only."""
+        with self.session(default_access_mode=neo4j.READ_ACCESS) as session:
+            shown = session.run("SHOW DATABASES YIELD name, access WHERE name = $name RETURN access", name=database)
+            self._is_read_only = "read-only" in shown.value()
+        if not self._is_read_only:
+            try:
+                self.retried(lambda: self._ping(self._leader_access))
+                return
+            except ServerError as error:
+                if self._access == neo4j.WRITE_ACCESS:
+                    raise
+                log.warning(f"{error} Reading goes on from a server that may lack the latest writes.")
+        self._access = self._leader_access = neo4j.READ_ACCESS
 
     def _ping(self, access: str) -> neo4j.ResultSummary:
         with self.session(default_access_mode=access) as session:

@@ -18,6 +18,11 @@ def too_old(settings: Neo4jSettings, what: str) -> str:
     return f"{settings.uri} runs {what}. graph-etl needs Neo4j {'.'.join(map(str, OLDEST_SERVER))} or later."
 
 
+def read_only(settings: Neo4jSettings) -> str:
+    """The message for a write to a read-only database."""
+    return f"Neo4j at {settings.uri} is read-only. Make it writable, or name another with NEO4J_URI and NEO4J_DATABASE."
+
+
 def explain(error: Exception, settings: Neo4jSettings) -> str:
     """The message for a driver error. A routing driver hides the real error among the causes of a generic one."""
     if isinstance(error, TokenError):
@@ -51,7 +56,14 @@ def _server_error(error: driver_errors.Neo4jError, where: str, settings: Neo4jSe
     if code.endswith("NotALeader"):
         return f"{where} is not its cluster's leader. A NEO4J_URI that starts with neo4j, not bolt, finds the leader."
     if "ReadOnly" in code:
-        return f"{where} is read-only. Make it writable, or name another with NEO4J_URI and NEO4J_DATABASE."
+        return read_only(settings)
+    if "operations are not supported on composite databases" in message:
+        return (
+            f"{where} was asked for a composite database, which holds no data of its own. "
+            "In NEO4J_DATABASE, name the database behind one of its aliases."
+        )
+    if "exceeded the logical size limit" in message:  # Aura Free's limit on nodes and relationships.
+        return f"{where} is full: {message} What was written so far is sound. Make room, and run this again to finish."
     if "Forbidden" in code:
         return f"{where} does not allow this: {message} Use a database and a user with the rights for it."
     return f"{where} answered: {message} ({code})"
@@ -69,7 +81,8 @@ def _network_error(causes: list[BaseException], settings: Neo4jSettings) -> str:
     if "handshake" in message and not is_encrypted:
         return "it hung up at once. If it requires TLS, start NEO4J_URI with neo4j+s://."
     if "DNS resolve" in message or any(isinstance(cause, socket.gaierror) for cause in causes):
-        return "its host name is not known. Check NEO4J_URI."
+        is_aura = ".databases.neo4j.io" in settings.uri
+        return f"its host name is not known. Check NEO4J_URI{', and that the instance is not paused' * is_aura}."
     reasons = (cause.strerror for cause in causes if isinstance(cause, OSError) and cause.strerror)
     return f"{next(reasons, str(causes[-1]).strip()).splitlines()[0].rstrip('.:')}. {check}"
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import islice
 from types import NoneType
 from typing import Any
+from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import neo4j
@@ -34,11 +35,17 @@ class CypherReader(Reader):
                 database.explained(),
                 database.session(default_access_mode=neo4j.READ_ACCESS, fetch_size=FETCHED_ROWS) as session,
             ):
-                yield from self._batches(session.run(self.source.location))
+                yield from self._batches(database.retried(lambda: self._started(session)))
         except ServerError as error:
             if error.code.endswith("AccessMode"):
                 raise GraphEtlError(f"The query of {self.request.name} writes. A source may only read.") from None
             raise ServerError(f"The query of {self.request.name} failed. {error}", error.code) from None
+
+    def _started(self, session: neo4j.Session) -> neo4j.Result:
+        """The query's result, with its first row. Until a row is passed on, the query can be tried again."""
+        result = session.run(self.source.location)
+        result.peek()
+        return result
 
     def _batches(self, result: neo4j.Result) -> Iterator[Rows]:
         names, records = list(result.keys()), iter(result)
@@ -68,6 +75,8 @@ def _plain(value: Any) -> Any:
         return list(map(_plain, value))
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, UUID):
+        return str(value)
     if isinstance(value, spatial.Point):
         return Coordinates([float(value.srid or 0), *value])
     if isinstance(value, time.Duration):

@@ -14,9 +14,9 @@ from graph_etl_tests.export.graphs import contents
 from graph_etl_tests.project import Project, moved
 
 
-def opened(server, **options):
+def opened(server, scheme="bolt", **options):
     running = server.start()
-    return Graph(Neo4jSettings(running.uri, running.username, running.password), **options)
+    return Graph(Neo4jSettings(running.uri.replace("bolt", scheme), running.username, running.password), **options)
 
 
 def test_a_read_only_database_is_exported_and_planned_without_a_lock(own_neo4j, tmp_path):
@@ -37,6 +37,10 @@ def test_a_read_only_database_is_exported_and_planned_without_a_lock(own_neo4j, 
             with pytest.raises(GraphEtlError, match=r"(?i)read.only"):
                 project.load()
             assert holders(graph) == {}
+        with opened(server, "neo4j") as project.graph:
+            assert moved(project.plan()["Customer"]) == {"read": 3, "created": 1, "unchanged": 2}
+            with pytest.raises(GraphEtlError, match="is read-only"):
+                project.load()
     finally:
         server.stop()
 

@@ -36,7 +36,7 @@ def test_statements_seek_and_never_scan_users_data(graph, cypher, wanted):
     ensure_unique(graph, Nodes("P"), ["k"])
     graph.rows("UNWIND range(1, 500) AS n CREATE (p:P {k: toString(n)})-[:T]->(p)")
     with graph.session() as session:
-        found = operators(session.run(f"CYPHER 5 replan=force EXPLAIN {cypher}").consume().plan)
+        found = operators(session.run(f"{graph.language} replan=force EXPLAIN {cypher}").consume().plan)
     assert wanted in found
     assert not [
         name for name in found if "Locking" in name or name == "Expand(All)" or name.endswith(("TypeScan", "sScan"))

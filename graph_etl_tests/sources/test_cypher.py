@@ -1,6 +1,11 @@
+import itertools
+from dataclasses import replace
+
 import pytest
 
+from graph_etl.graph.connection import Graph
 from graph_etl.model.parse import model_from
+from graph_etl_tests.proxy import relay
 from graph_etl_tests.sources.reading import failure, read
 
 CASES = [
@@ -31,6 +36,24 @@ def test_the_drivers_values_arrive_exactly(graph):
     found = query(graph, f"UNWIND range(1, 300) AS id RETURN id, {columns}")
     assert found.column("id") == list(range(1, 301))
     assert [(case[0], found.kinds[f"c{n}"], found.rows[-1][f"c{n}"]) for n, case in enumerate(CASES)] == CASES
+
+
+def test_a_uuid_is_text_and_a_vector_a_list(latest_graph):
+    text = "01234567-89ab-4def-8123-456789abcdef"
+    found = query(
+        latest_graph, f"CYPHER 25 RETURN uuid('{text}') AS id, [uuid('{text}')] AS ids, vector([1, 2], 2, FLOAT32) AS v"
+    )
+    assert [found.column(name) for name in ("id", "ids", "v")] == [[text], [[text]], [[1.0, 2.0]]]
+
+
+def test_a_query_whose_connection_is_lost_before_its_first_row_is_tried_again(latest_graph):
+    tries = itertools.count()
+    with (
+        relay(latest_graph.settings.uri, lambda sent: b"UNWIND" in sent and not next(tries)) as uri,
+        Graph(replace(latest_graph.settings, uri=uri)) as graph,
+    ):
+        assert query(graph, "UNWIND [1, 2] AS id RETURN id").column("id") == [1, 2]
+    assert next(tries) == 2
 
 
 @pytest.mark.parametrize(

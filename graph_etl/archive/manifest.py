@@ -9,14 +9,15 @@ from pydantic import BaseModel, Field, NonNegativeInt, ValidationError, field_va
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.catalog import Definition, SchemaPart
 from graph_etl.graph.names import is_ours
+from graph_etl.graph.newer_types import EXPORTED_KINDS
 from graph_etl.safe_names import digest
-from graph_etl.values.types import KINDS, ValueType
+from graph_etl.values.types import ValueType
 
 NAME = "schema.json"
 FORMAT = "graph-etl export"
 VERSION = 2
 PATH = r"^(relationships/)?[A-Za-z0-9_]+\.(csv|parquet)$"
-KINDS_BY_NAME = {str(kind): kind for kind in KINDS}
+KINDS_BY_NAME = {str(kind): kind for kind in EXPORTED_KINDS}
 
 Entity = Literal["node", "relationship"]
 Subject = tuple[str, str]  # ("node", label) or ("relationship", type)
@@ -137,6 +138,7 @@ class Manifest(BaseModel):
     constraints: list[Definition] = []
     indexes: list[Definition] = []
     unread: list[SchemaPart] = []
+    graph_type: Annotated[str, Field(pattern=r"(?s)^\s*\{.*\}\s*$")] | None = None
 
     @field_validator("files")
     @classmethod

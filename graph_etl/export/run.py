@@ -129,6 +129,7 @@ class _Export:
         self._check_may_replace(draft)
         constraints, indexes, unread = catalog.schema(graph)
         checks.check_schema_is_kept(draft, unread)
+        graph_type = None if "constraints" in unread else catalog.graph_type(graph)
         states = read_states(graph)
         written_files, is_quiet = self._write(draft, constraints, snapshot, is_busy=is_busy)
         if not is_quiet:
@@ -139,7 +140,7 @@ class _Export:
         if unread:
             self.warnings.insert(0, f"This export is no whole backup: it has no {' or '.join(unread)}. {checks.GRANT}.")
         is_snapshot = is_quiet and not draft.kept
-        schema = {"constraints": constraints, "indexes": indexes, "unread": unread}
+        schema = {"constraints": constraints, "indexes": indexes, "unread": unread, "graph_type": graph_type}
         return written_files, Manifest.model_validate(
             {"snapshot": is_snapshot, "files": files, "empty": empty, **schema}
         )

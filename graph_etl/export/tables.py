@@ -13,6 +13,7 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.graph.catalog import Definition
 from graph_etl.graph.entities import Field
 from graph_etl.graph.names import OURS
+from graph_etl.graph.newer_types import Vector
 from graph_etl.graph.scan import EMPTY_LIST, TEXTS, Scan
 from graph_etl.staging import sql
 from graph_etl.staging.relation import Relation, union
@@ -80,7 +81,7 @@ def _by_kind(fields: list[Field]) -> dict[ValueType, str]:
     """The SQL for one property's values of each type. Empty lists count as its first list type."""
     kinds = {field.kind: field.column for field in fields}
     if is_empty := kinds.pop(EMPTY_LIST, None):
-        kind = next((candidate for candidate in kinds if candidate.is_list), TEXTS)
+        kind = next((other for other in kinds if other.is_list and not isinstance(other, Vector)), TEXTS)
         kinds[kind] = f"(CASE WHEN {is_empty} THEN [] ELSE {kinds.get(kind, sql.null(kind))} END)"
     return kinds
 

@@ -127,6 +127,14 @@ def constraints(graph: Graph) -> list[Definition] | None:
     return found and [replace(rule, type=_RULES.get(rule.type.upper().rpartition("_")[2], rule.type)) for rule in found]
 
 
+def graph_type(graph: Graph) -> str | None:
+    """The graph type's specification, if it has constraints that CREATE CONSTRAINT cannot make."""
+    dependent = "SHOW CONSTRAINTS YIELD name, createStatement WHERE createStatement IS NULL RETURN name"
+    if graph.has_vectors and graph.rows(dependent):
+        return str(graph.rows("SHOW CURRENT GRAPH TYPE YIELD specification")[0][0])
+    return None
+
+
 def _indexes(graph: Graph) -> list[Definition] | None:
     # A constraint owns its index only once it is made. Until then, the name that the server gave it tells.
     more = (
@@ -147,9 +155,10 @@ def _show(graph: Graph, what: str, yielded: str, returned: str) -> list[Definiti
             raise
         log.warning(f"This user may not run SHOW {what}, so they are left out.")
         return None
+    # A lookup index has no label, and a graph type's constraints on labels and ends have no properties.
     every = [Definition(*record) for record in found]
     return [
         replace(definition, config=dict(sorted(definition.config.items())))
         for definition in every
-        if definition.on and not any(map(is_ours, definition.on + definition.properties))
+        if definition.on and definition.properties and not any(map(is_ours, definition.on + definition.properties))
     ]

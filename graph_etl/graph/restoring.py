@@ -1,6 +1,8 @@
 """The Cypher that only a restore needs: its marker, its temporary property, and constraints and indexes."""
 
 import re
+import uuid
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +12,7 @@ from graph_etl.graph.catalog import Definition
 from graph_etl.graph.connection import Graph, ServerError
 from graph_etl.graph.entities import Field, Nodes
 from graph_etl.graph.names import OURS, quote
+from graph_etl.graph.newer_types import Uuid, Vector
 from graph_etl.graph.schema import INDEX_SECONDS
 from graph_etl.graph.statements import Statement
 from graph_etl.values.types import INTEGER, ValueType
@@ -21,6 +24,8 @@ _MARKER = f"(m:{OURS} {{asset: 'restore'}})"
 MARK = Statement(f"MERGE {_MARKER} SET m.format = 1, m.export = $export, m.written = $written", seeks=False)
 UNMARK = Statement(f"OPTIONAL MATCH {_MARKER} DELETE m", seeks=False)
 _REQUIREMENTS = {"unique": "IS UNIQUE", "key": "IS KEY", "exists": "IS NOT NULL", "type": "IS ::"}
+_PROBE = f"(p:{OURS} {{asset: 'probe'}})"
+_EXAMPLES = [("VECTOR", Vector("float", True, "FLOAT32"), [1.0]), ("UUID", Uuid(), str(uuid.NIL))]
 _INDEX_TYPES = ("range", "text", "point", "fulltext", "vector")
 
 
@@ -44,6 +49,36 @@ class Mixed(ValueType):
 def read_marker(graph: Graph) -> Marker | None:
     """The marker of an unfinished restore, if there is one."""
     return next((Marker(*found) for found in graph.rows(f"MATCH {_MARKER} RETURN m.export, m.written")), None)
+
+
+def check_can_store(graph: Graph, kinds: Collection[ValueType]) -> None:
+    """Fail if the database cannot store a VECTOR or a UUID that is among these kinds. Only a commit shows that."""
+    for family, kind, example in _EXAMPLES:
+        try:
+            if any(isinstance(other, type(kind)) for other in kinds):
+                graph.rows(f"MERGE {_PROBE} SET p.example = {kind.encode('$example')}", example=example)
+                graph.rows(f"MATCH {_PROBE} DELETE p")
+        except ServerError as error:
+            if not error.code.endswith(("SyntaxError", "DataUnsupportedByStoreFormat")):
+                raise
+            raise GraphEtlError(
+                f"The export holds {family} values, which the database {graph.database!r} at {graph.settings.uri} "
+                "cannot store. Nothing was restored. Restore into Aura, or into an Enterprise database in the block "
+                "format that is as new as the exported one."
+            ) from None
+
+
+def set_graph_type(graph: Graph, specification: str) -> list[str]:
+    """Replace all constraints with a graph type's. Returns a message if the server refuses."""
+    try:
+        graph.rows(f"ALTER CURRENT GRAPH TYPE SET {specification}")
+    except ServerError as error:
+        if not error.code:
+            raise
+        return [f"the graph type, which `graph_type` in schema.json holds: {error}"]
+    finally:
+        graph.unique_keys.clear()
+    return []
 
 
 def creation(definition: Definition) -> str:

@@ -20,6 +20,7 @@ from graph_etl.graph import read
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.entities import Entities, Field, Nodes
 from graph_etl.graph.names import OURS, is_ours
+from graph_etl.graph.newer_types import DECODING_CASES, exported_kind
 from graph_etl.threads import map_ahead
 from graph_etl.values.types import KINDS, STRING, ValueType
 
@@ -147,7 +148,7 @@ class Scan:
     def _kind(self, name: str, value_type: str, value: Any) -> ValueType:
         if isinstance(value, bytes):  # Cypher calls a byte array a list of integers.
             return BYTES
-        if kind := EMPTY_LIST if value == [] else ValueType.of_cypher(value_type):
+        if kind := EMPTY_LIST if value == [] else exported_kind(value_type):
             return kind
         raise GraphEtlError(
             f"{self._selection.entities}.{name} holds a {value_type.replace(' NOT NULL', '')}, which graph-etl cannot "
@@ -174,7 +175,7 @@ def _decoded(kind: ValueType | None) -> str:
         f"WHEN v IS :: {' | '.join(temporals)} THEN toString(v) WHEN v IS :: {lists} THEN [x IN v | toString(x)] "
         f"WHEN v IS :: POINT THEN {POINT.decode('v')} WHEN v IS :: LIST<POINT> THEN {POINTS.decode('v')}"
     )
-    return f"[valueType(v), CASE WHEN v IS NULL OR v = [] THEN v {cases} ELSE v END]"
+    return f"[valueType(v), CASE WHEN v IS NULL OR v = [] THEN v {cases} {DECODING_CASES} ELSE v END]"
 
 
 def listing(graph: Graph, selection: read.Selection) -> Iterator[pa.Table]:

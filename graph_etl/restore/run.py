@@ -45,6 +45,7 @@ def restore_graph(graph: Graph, source: str, progress: Progress | None = None) -
     export = digest(repr([(file.kind, file.name, file.sha256) for file in manifest.files]), 32)
     states = _states(manifest, folder)
     _check_target(graph, export)
+    restoring.check_can_store(graph, {kind for file in manifest.files for one in file.columns for kind in one.kinds})
     with open_workspace() as workspace:
         archive = read_archive(folder, [(file, file.path) for file in manifest.files], workspace, progress)
         if faults := [fault.message for fault in archive.inconsistencies()]:
@@ -69,7 +70,12 @@ def restore_graph(graph: Graph, source: str, progress: Progress | None = None) -
             progress.start("finishing")
             rebuild.untag()
             missing = restoring.create_all(graph, manifest.constraints + manifest.indexes)
-            writer.write_one(restoring.UNMARK)
+            if not manifest.graph_type:
+                writer.write_one(restoring.UNMARK)
+    if manifest.graph_type:  # Setting one may drop the lock's constraint, which would wait for the lock's holder.
+        missing += restoring.set_graph_type(graph, manifest.graph_type)
+        with locked(graph, LOCK, despite=EXCLUSIVE_WORK) as lock:
+            Writer(lock).write_one(restoring.UNMARK)
     missing += [f"any {name} that the graph had: the export's user could not list them." for name in manifest.unread]
     if missing:
         start = "All nodes and relationships were restored, but not these constraints and indexes:"

@@ -3,11 +3,13 @@
 In all our statements `e` is the node or relationship, and `a` and `b` are a relationship's start and end.
 """
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
-from graph_etl.graph.names import quote
+from graph_etl.graph.names import OURS, quote
 from graph_etl.values.types import ValueType
+
+TYPE_COLUMN = "t"  # The staged column with each relationship's type, where there are several.
 
 
 class Field(NamedTuple):
@@ -54,13 +56,22 @@ class Relationships:
     @property
     def pattern(self) -> str:
         """A Cypher pattern that matches all of these entities as `e`."""
-        return f"(a{label_test(self.start)})-[e{label_test(self.type)}]->(b{label_test(self.end)})"
+        return f"(a{label_test(self.start)})-[e{self.type_test}]->(b{label_test(self.end)})"
+
+    @property
+    def type_test(self) -> str:
+        """`:TYPE`, or nothing."""
+        return label_test(self.type)
+
+    def between(self, start: str | None = None, end: str | None = None) -> Self:
+        """The relationships of the same type between other labels; by default, between any nodes."""
+        return replace(self, start=start, end=end)
 
     @property
     def test(self) -> str:
         """A Cypher condition that is true if `e` is one of these relationships."""
-        sides = (("e", self.type), ("startNode(e)", self.start), ("endNode(e)", self.end))
-        return " AND ".join(name + label_test(label) for name, label in sides if label)
+        tests = {"e": self.type_test, "startNode(e)": label_test(self.start), "endNode(e)": label_test(self.end)}
+        return " AND ".join(name + test for name, test in tests.items() if test)
 
     def by_id(self, test: str) -> str:
         """Clauses that match the entities whose id passes a test, such as `IN $ids`."""
@@ -69,6 +80,22 @@ class Relationships:
 
     def __str__(self) -> str:
         return self.type
+
+
+@dataclass(frozen=True)
+class SeveralTypes(Relationships):
+    """The relationships of some types, which one statement reads or writes. `type` only names them in messages."""
+
+    types: tuple[str, ...] = field(kw_only=True)
+
+    @property
+    def type_test(self) -> str:
+        return ":" + "|".join(map(quote, self.types or [OURS]))  # No relationship has that type.
+
+    def by_id(self, test: str) -> str:
+        """As for one type, with the parameter `types`. A set is searched once, and `e:A|B` once for each type."""
+        labels = guard(("a", self.start), ("b", self.end), then="type(e) IN $types")
+        return f"MATCH (a)-[e]->(b) WHERE id(e) {test} {labels}"
 
 
 Entities = Nodes | Relationships

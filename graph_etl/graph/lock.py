@@ -53,6 +53,7 @@ class Lock:
     def __init__(self, graph: Graph, name: str, thread: _LockThread) -> None:
         self.graph = graph
         self.name = name
+        self.names = thread.lock_names
         self.token = uuid.uuid4().hex
         self.has_fences = False
         self._thread = thread
@@ -64,8 +65,10 @@ class Lock:
         self.has_fences = True
         self.graph.rows(
             "UNWIND range(0, $writers - 1) AS writer "
-            f"MERGE (f:{FENCE} {{name: $name, writer: writer, token: $token}}) ON CREATE SET f.batch = -1",
+            f"MERGE (f:{FENCE} {{name: $name, writer: writer, token: $token}}) "
+            "ON CREATE SET f.batch = -1, f.names = $names",
             name=self.name,
+            names=self.names,
             token=self.token,
             writers=self.graph.writers,
         )
@@ -74,17 +77,20 @@ class Lock:
 
 
 @contextmanager
-def locked(graph: Graph, name: str, *, despite: Collection[str] = ()) -> Iterator[Lock]:
-    """Hold the lock of this name, once every earlier holder's writes have landed or failed.
+def locked(graph: Graph, name: str, *, also: Collection[str] = (), despite: Collection[str] = ()) -> Iterator[Lock]:
+    """Hold the lock of this name, and `also` others, once every earlier holder's writes have landed or failed.
 
     From the start of a restore or migration to its end, a lock is given only `despite` that work.
     """
     ensure_unique(graph, Nodes(LOCK), ["name"])
-    thread = _LockThread(graph, name)
+    thread = _LockThread(graph, name, also)
     lock = Lock(graph, name, thread)
     try:
         thread.acquire()
-        graph.rows(f"MATCH (f:{FENCE} {{name: $name}}) DELETE f", name=name)
+        graph.rows(
+            f"MATCH (f:{FENCE}) WHERE any(name IN coalesce(f.names, [f.name]) WHERE name IN $names) DELETE f",
+            names=lock.names,
+        )
         check_finished(graph, [work for work in EXCLUSIVE_WORK if work not in despite])
         yield lock
     finally:
@@ -158,10 +164,11 @@ class _LockThread(threading.Thread):
     The server puts no limit on the wait for a lock, and cannot shut down while a transaction lies idle.
     """
 
-    def __init__(self, graph: Graph, name: str) -> None:
+    def __init__(self, graph: Graph, name: str, also: Collection[str] = ()) -> None:
         super().__init__(daemon=True)
         self.graph = graph
         self.lock_name = name
+        self.lock_names = sorted({name, *also})  # One order for all prevents deadlocks.
         self._transaction: Future[neo4j.Transaction] = Future()
         self._released = threading.Event()
         self._in_use = threading.Lock()
@@ -182,11 +189,11 @@ class _LockThread(threading.Thread):
         seconds = wait_seconds()
         self.start()
         if not wait([self._transaction], 1).done:
-            holder = self._holder(unknown="")  # A slow server may show none, or our own transaction.
+            name, holder = self._holder(unknown="")  # A slow server may show none, or our own transaction.
             if holder and not holder.startswith(f"{_this_process()} "):
-                log.info(f"Waiting for {self.lock_name}. It is being loaded by {holder}.")
+                log.info(f"Waiting for {name}. It is being loaded by {holder}.")
         if not wait([self._transaction], seconds).done:
-            raise still_busy(f"{self.lock_name} is still being loaded by {self._holder()}")
+            raise still_busy(" is still being loaded by ".join(self._holder()))
         self._transaction.result()
 
     def still_holds(self) -> bool:
@@ -212,14 +219,16 @@ class _LockThread(threading.Thread):
     def _begin(self, session: neo4j.Session) -> neo4j.Transaction:
         holder = {"graphEtlLock": self.lock_name, "holder": _this_process()}
         transaction = session.begin_transaction(metadata=holder, timeout=0)
-        transaction.run(f"CREATE (:{LOCK} {{name: $name}})", name=self.lock_name).consume()
+        transaction.run(f"UNWIND $names AS name CREATE (:{LOCK} {{name: name}})", names=self.lock_names).consume()
         return transaction
 
-    def _holder(self, unknown: str = "another load") -> str:
+    def _holder(self, unknown: str = "another load") -> tuple[str, str]:
+        """Which of the locks someone holds, and who."""
         try:
-            return holders(self.graph).get(self.lock_name, unknown)
+            held = holders(self.graph)
         except ServerError:
-            return unknown
+            held = {}
+        return next(((name, held[name]) for name in self.lock_names if name in held), (self.lock_name, unknown))
 
 
 class _StableIdThread(_LockThread):

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 
 from graph_etl.graph import catalog
 from graph_etl.graph.connection import Graph
@@ -12,8 +13,9 @@ from graph_etl.graph.write import Writer
 
 _SAVE = Statement(
     f"CALL () {{ MATCH (old:{OURS}) WHERE old.asset IN $migrated DELETE old }} "
-    f"MERGE (s:{OURS} {{asset: $asset}}) SET s.format = $format, s.state = $state, "
-    "s.revision = CASE WHEN $keeps_entities THEN s.revision ELSE randomUUID() END",
+    f"CALL () {{ UNWIND $states AS saved MERGE (s:{OURS} {{asset: saved[0]}}) "
+    "SET s.format = $format, s.state = saved[1], "
+    "s.revision = CASE WHEN $keeps_entities THEN s.revision ELSE randomUUID() END }",
     seeks=False,
 )
 
@@ -36,11 +38,11 @@ def read_state(graph: Graph, name: str) -> LoadState:
 
 def read_states(graph: Graph) -> dict[str, LoadState]:
     """The state of each label and type that has any. Of format 1, only for those that have entities."""
-    saved = graph.rows(f"{_OF_LOADS} RETURN s.asset, s.format")
-    names = {asset for asset, version in saved if version != 1 and asset.startswith(("node/", "relationship/"))}
-    if old := [asset for asset, version in saved if version == 1]:
-        names |= {name for name in _names_in_use(graph) if any(name in asset for asset in old)}
-    return {name: state for name in sorted(names) if (state := read_state(graph, name)) != LoadState()}
+    saved = read_applied_states(graph)
+    states = {name: state for name, state in saved.items() if name.startswith(("node/", "relationship/"))}
+    if old := _format_1_assets(graph):
+        states |= {name: read_state(graph, name) for name in _names_in_use(graph) if any(name in one for one in old)}
+    return {name: states[name] for name in sorted(states) if states[name] != LoadState()}
 
 
 def read_applied_states(graph: Graph) -> dict[str, LoadState]:
@@ -60,19 +62,30 @@ def delete_state(writer: Writer, name: str) -> None:
 
 
 def save_state(writer: Writer, name: str, state: LoadState, *, keeps_entities: bool = False) -> None:
-    """Replace the state of a label or type in one transaction behind the fence, like any other write.
+    """As `save_states`, for one label or type."""
+    save_states(writer, {name: state}, keeps_entities=keeps_entities)
 
-    The revision is renewed too, unless no entity changes with this state.
+
+def save_states(writer: Writer, states: Mapping[str, LoadState], *, keeps_entities: bool = False) -> None:
+    """Replace the states of some labels or types in one transaction behind the fence, like any other write.
+
+    Their revisions are renewed too, unless no entity changes with these states.
     """
-    migrated = [asset for asset in _nodes(writer.graph, name) if asset != name]
-    stored = json.dumps(state.stored())
-    writer.write_one(_SAVE, asset=name, migrated=migrated, format=FORMAT, state=stored, keeps_entities=keeps_entities)
+    old = _format_1_assets(writer.graph)
+    with_old = (name for name in states if any(name in asset for asset in old))
+    migrated = [asset for name in with_old for asset in _nodes(writer.graph, name) if asset not in states]
+    stored = [[name, json.dumps(state.stored())] for name, state in states.items()]
+    writer.write_one(_SAVE, states=stored, migrated=migrated, format=FORMAT, keeps_entities=keeps_entities)
 
 
-def read_revision(graph: Graph, name: str) -> str:
-    """A token that is renewed before graph-etl changes any entity of a label or type, so even if it then crashes."""
-    rows = graph.rows(f"MATCH (s:{OURS} {{asset: $name}}) RETURN s.revision", name=name)
-    return (rows and rows[0][0]) or ""
+def read_revision(graph: Graph, *names: str) -> str:
+    """A token that is renewed before graph-etl changes any entity of some labels or types, even if it then crashes."""
+    rows = graph.rows(f"MATCH (s:{OURS}) WHERE s.asset IN $names RETURN s.revision ORDER BY s.asset", names=list(names))
+    return "".join(revision or "" for (revision,) in rows)
+
+
+def _format_1_assets(graph: Graph) -> list[str]:
+    return [asset for (asset,) in graph.rows(f"{_OF_LOADS} AND s.format = 1 RETURN s.asset")]
 
 
 def _nodes(graph: Graph, name: str) -> dict[str, dict[str, object]]:

@@ -6,8 +6,10 @@ Ids are reused after deletes, so whatever is found by id is also tested for its 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from graph_etl.graph.entities import Entities, Field, Nodes, Relationships, guard, label_test
+from graph_etl.graph.entities import TYPE_COLUMN, Entities, Field, Nodes, Relationships, SeveralTypes, guard, label_test
 from graph_etl.graph.names import quote
+
+_SENT_TYPE = f"${TYPE_COLUMN}[i]"
 from graph_etl.graph.vectors import SentVector
 
 
@@ -49,13 +51,13 @@ def create_relationships(
 ) -> Statement:
     """Create relationships between the nodes with the ids `a` and `b`, and delete those in the column `replacing`."""
     same_keys = " AND ".join([*_equal("a", end_keys[0]), *_equal("b", end_keys[1])]) or "true"
-    name = quote(relationships.type)
+    name = f"$({_SENT_TYPE})" if isinstance(relationships, SeveralTypes) else quote(relationships.type)
     clauses = [
         "MATCH (a) WHERE id(a) = $a[i] MATCH (b) WHERE id(b) = $b[i]",
         guard(("a", relationships.start), ("b", relationships.end), then=same_keys),
     ]
     if replacing:
-        is_stale = guard(("old", relationships.type), then="x = a OR y = b")
+        is_stale = _type_guard("old", relationships, "x = a OR y = b")
         seek = f"UNWIND ${replacing}[i] AS stale MATCH (x)-[old]->(y) WHERE id(old) = stale"
         clauses.append(f"CALL (i, a, b) {{ {seek} {is_stale} DELETE old }}")
     variable = "e" if any(field.kind.dimensions for field in fields) else ""
@@ -101,7 +103,13 @@ def existing(entities: Entities, key: Sequence[Field]) -> str:
         same = " AND ".join(_equal("e", key)) or "true"
         return f"MATCH (e) WHERE id(e) = $id[i] {guard(('e', entities.label), then=same)}"
     same = " AND ".join(["id(a) = $a[i]", "id(b) = $b[i]", *_equal("e", key)])
-    return f"MATCH (a)-[e]->(b) WHERE id(e) = $id[i] {guard(('e', entities.type or None), then=same)}"
+    return f"MATCH (a)-[e]->(b) WHERE id(e) = $id[i] {_type_guard('e', entities, same)}"
+
+
+def _type_guard(variable: str, relationships: Relationships, then: str) -> str:
+    if isinstance(relationships, SeveralTypes):
+        return guard(then=f"type({variable}) = {_SENT_TYPE} AND ({then})")
+    return guard((variable, relationships.type), then=then)
 
 
 def _equal(variable: str, key: Sequence[Field]) -> list[str]:

@@ -92,6 +92,7 @@ class ReadResult:
     unread_columns: Sequence[str] = ()  # Columns that the source has and the request did not need.
     unpartitioned: int = 0  # Rows in no partition that were counted but not read.
     is_bounded: bool = False  # Whether rows outside the request's bounds were left out.
+    whole_keys: Sequence[tuple[str, ...]] = ()  # If so: the columns by which a row in the bounds has all its peers.
     suggests_decimal_comma: bool = False  # Whether the separator or any column suggests that 1.234 may mean 1234.
     passed_over: Mapping[str, PassedOver] = field(default_factory=dict)  # The first line of each kind, such as a title.
 
@@ -131,6 +132,18 @@ class Bounds:
 
 
 @dataclass(frozen=True)
+class Changes:
+    """The rows that a transform is to get: those within any of `bounds`, or in the files of `partitions`.
+
+    It also gets the other rows that agree with one of those in the columns of any of `keys`.
+    """
+
+    bounds: tuple[Bounds, ...]
+    partitions: tuple[str, ...] = ()
+    keys: tuple[tuple[str, ...], ...] = ()
+
+
+@dataclass(frozen=True)
 class Request:
     """All that a reader needs to know of the model and of the run.
 
@@ -153,6 +166,7 @@ class Request:
     partition: str | None = None
     bounds: tuple[Bounds, ...] = ()
     all_partitions: Bounds | None = None
+    changes: Changes | None = None
     graph: Callable[[], Graph] | None = None
     upstream: Mapping[str, Any] = field(default_factory=dict)
     spellings: Spellings = field(default_factory=dict)  # Of the source's other rows, when only some are read.

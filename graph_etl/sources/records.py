@@ -16,6 +16,7 @@ from graph_etl.model.sources import Source
 from graph_etl.sources.headers import match_columns
 from graph_etl.sources.limits import MOST_LEVELS, check_columns
 from graph_etl.sources.reader import Rows
+from graph_etl.values import vectors
 from graph_etl.values.numbers import AMBIGUOUS_MARK
 from graph_etl.values.source_types import LONE_SURROGATE, SURROGATE, from_arrow, from_python, text_of
 
@@ -43,9 +44,11 @@ def from_columns(
     source: Source, origin: str, names: list[str], columns: list[Any], lines: pa.Array, *, keeps_nested: bool = False
 ) -> Rows:
     """A batch from a sequence of values, or an Arrow array, for each name. `keeps_nested` fills `Rows.nested`."""
-    declared = {name: source.columns[ours] for ours, name in match_columns(names, source.columns).items()}
+    declared = declared_columns(source, names)
     arrays, types, nested = [], {}, {}
     for name, values in zip(names, columns, strict=True):
+        if name in declared and declared[name].dimensions and not isinstance(values, pa.Array):
+            values = vectors.from_sequences(values) or values
         is_arrow = isinstance(values, pa.Array)
         classes = set() if is_arrow else set(map(type, values))
         if keeps_nested and classes & {dict, list} and name.strip() and not SURROGATE.search(name):
@@ -57,13 +60,24 @@ def from_columns(
             values = [_spelled_like_text(value, declared[name], source.decimal or ".") for value in values]
             classes = set(map(type, values))
         try:
-            array, types[name] = from_arrow(values) if is_arrow else from_python(values, classes)
+            array, types[name] = normalized(values, declared.get(name)) if is_arrow else from_python(values, classes)
         except UnicodeEncodeError:
             row = next(row for row, value in enumerate(values) if SURROGATE.search(text_of(value)))
             raise GraphEtlError(f"{origin}:{lines[row]}: {name} {LONE_SURROGATE}") from None
         arrays.append(array)
     table = pa.table(arrays, [name.encode(errors="replace").decode() for name in names])
     return Rows(origin, table, lines, types, nested=nested)
+
+
+def declared_columns(source: Source, names: Sequence[str]) -> dict[str, Column]:
+    """What the model says of some columns, under the names that the source gives them."""
+    return {name: source.columns[ours] for ours, name in match_columns(names, source.columns).items()}
+
+
+def normalized(array: pa.Array, declared: Column | None) -> tuple[pa.Array, str]:
+    """An Arrow column in the form of `from_arrow`, with its source type. Only a vector's floats keep their 32 bits."""
+    floats = vectors.from_numbers(array) if declared and declared.dimensions else None
+    return from_arrow(array) if floats is None else (floats, "list:float")
 
 
 def levels(values: Iterable[Any]) -> Iterator[list[Any]]:

@@ -1,11 +1,9 @@
 """Reads any source as batches of typed rows, with the faults of the invalid ones."""
 
-import pickle
-import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pkgutil import resolve_name
-from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,6 +18,7 @@ from graph_etl.sources.headers import fold_name, match_columns, missing_columns,
 from graph_etl.sources.limits import MOST_FIELD_BYTES, check_columns
 from graph_etl.sources.nested.items import Items
 from graph_etl.sources.nested.paths import PathReader
+from graph_etl.sources.python.changed_rows import ChangedRows
 from graph_etl.sources.reader import (
     InvalidRow,
     Reader,
@@ -33,11 +32,12 @@ from graph_etl.sources.reader import (
     numbered,
     open_reader,
 )
+from graph_etl.sources.records import declared_columns, normalized
+from graph_etl.sources.spool import Spool
 from graph_etl.values.convert import Converted, map_distinct, point
-from graph_etl.values.source_types import as_text, from_arrow
+from graph_etl.values.source_types import as_text
 from graph_etl.values.types import INTEGER, ValueType
 
-SPOOL_BYTES = 16 * 2**20
 # Imported by name, as the readers are, so that only a model with a transform pays for pandas.
 TRANSFORMER = "graph_etl.sources.python.transform:Transformer"
 
@@ -87,10 +87,10 @@ class TypedSource:
         """Yield at least one batch. `advance` is called with the number of rows as they are read."""
         if faults := century_faults(self.request) + constant_faults(self.request):
             raise ModelError(self.request.locator, faults)
-        with tempfile.SpooledTemporaryFile(SPOOL_BYTES) as spool:
+        with Spool() as spool:
             count = 0
             for rows in self._read():
-                _spool(spool, self._surveyed(rows))
+                spool.extend([self._surveyed(rows)])
                 advance(len(rows.lines))
                 count += len(rows.lines)
             self._add_unseen(rows.default_types, has_rows=count > 0)
@@ -99,21 +99,22 @@ class TypedSource:
                 self.result = replace(self.result, suggests_decimal_comma=True)
             for column in self._columns.values():
                 column.settle(suggests_decimal_comma=self.result.suggests_decimal_comma)
-            end = spool.tell()
-            spool.seek(0)
-            while spool.tell() < end:
-                yield self._typed(pickle.load(spool))
+            yield from map(self._typed, spool)
 
     def _read(self) -> Iterator[Rows]:
-        """Yield the untyped rows. A partition without a file is taken out of `partitions`; if none is left, raise."""
+        """Yield the untyped rows."""
+        batches = map(self._named, self._read_partitions())
+        if self.request.source.transform:
+            transformed = self._changes_transformed if self.request.changes else self._transformed
+            batches = map(self._named, transformed(map(self._normalized, batches)))
+        return map(self._normalized, map(self.paths.with_paths, batches))
+
+    def _read_partitions(self) -> Iterator[Rows]:
+        """A partition without a file is taken out of `partitions`. If none is left, this raises."""
         for key in self.partitions or (None,):
             reader = open_reader(replace(self.request, partition=key))
-            batches = map(self._named, self._keeping_result(reader))
-            if self.request.source.transform:
-                batches = map(self._named, self._transformed(reader, map(self._normalized, batches)))
-            batches = map(self._normalized, map(self.paths.with_paths, batches))
             try:
-                yield from (replace(rows, partition=key) for rows in batches)
+                yield from (replace(rows, partition=key) for rows in self._keeping_result(reader))
             except SourceNotFound:
                 self.partitions = [other for other in self.partitions if other != key]
                 if not self.partitions:
@@ -128,18 +129,29 @@ class TypedSource:
             if not line.may_be_row:  # Those become warnings of the asset.
                 log.info("%s", line.sentence)
 
-    def _transformed(self, reader: Reader, batches: Iterator[Rows]) -> Iterator[Rows]:
-        self.dropped += yield from resolve_name(TRANSFORMER)(reader).apply(batches)
+    def _transformed(self, batches: Iterable[Rows]) -> Iterator[Rows]:
+        self.dropped = 0
+        for key, partition in groupby(batches, lambda rows: rows.partition):
+            transformer = resolve_name(TRANSFORMER)(self.reader)
+            yield from (replace(rows, partition=key) for rows in transformer.apply(partition))
+            self.dropped += transformer.dropped
+
+    def _changes_transformed(self, batches: Iterable[Rows]) -> Iterator[Rows]:
+        whole_keys = yield from ChangedRows(self.request, self._transformed).of(batches)
+        if whole_keys is not None:
+            self.result = replace(self.result, is_bounded=True, whole_keys=whole_keys)
 
     def _named(self, rows: Rows) -> Rows:
         return normalize_header(rows, self.request.columns)
 
     def _normalized(self, rows: Rows) -> Rows:
         """Bring a batch into the forms of `values/source_types.py`, each column as one chunk with its source type."""
-        arrays, types = {}, {}
+        arrays, types, declared = {}, {}, declared_columns(self.request.source, rows.table.column_names)
         for name in rows.table.column_names:
             array = rows.table[name].combine_chunks()
-            array, types[name] = (array, rows.types[name]) if name in rows.types else from_arrow(array)
+            array, types[name] = (
+                (array, rows.types[name]) if name in rows.types else normalized(array, declared.get(name))
+            )
             if array.nbytes > MOST_FIELD_BYTES and array.type in (pa.string(), pa.binary()):
                 row = pc.index(pc.greater(pc.binary_length(array), MOST_FIELD_BYTES), True).as_py()
                 if row >= 0:
@@ -245,13 +257,6 @@ def _typed_rows(rows: Rows, columns: dict[str, Converted]) -> TypedRows:
         table = pa.concat_tables([table, pa.Table.from_pylist([{}] * len(rows.invalid), table.schema)])
         lines = pa.concat_arrays([lines, pa.array([row.line for row in rows.invalid], pa.int64())])
     return TypedRows(rows.origin, rows.partition, table, lines, dict(sorted(invalid.items())))
-
-
-def _spool(spool: IO[bytes], rows: Rows) -> None:
-    try:
-        pickle.dump(rows, spool, pickle.HIGHEST_PROTOCOL)
-    except OSError as error:
-        raise GraphEtlError(f"Staging failed: {error.strerror}. Point TMPDIR at a disk with more room.") from None
 
 
 def _points(latitudes: pa.Array, longitudes: pa.Array) -> Converted:

@@ -4,9 +4,10 @@ from dataclasses import dataclass, replace
 
 from graph_etl.graph.entities import Field
 from graph_etl.model.fields import without_constants
+from graph_etl.model.outputs import OutputMapping
 from graph_etl.staging.mapping_input import MappingInput
 from graph_etl.staging.outcome import Property
-from graph_etl.values.types import FLOAT, INTEGER, STRING, ValueType
+from graph_etl.values.types import FLOAT, FLOAT_LIST, INTEGER, STRING, ValueType
 
 
 @dataclass(frozen=True)
@@ -81,4 +82,8 @@ def column_names(fields: list[Field]) -> list[str]:
 def _kinds(columns: dict[MappingInput, str]) -> list[ValueType]:
     """A column without values may have no type of its own, so it only counts if all are empty."""
     filled = {input: column for input, column in columns.items() if column in input.source.filled}
-    return [input.kind(column) for input, column in (filled or columns).items()] or [STRING]
+    kinds = [(input, input.kind(column)) for input, column in (filled or columns).items()]
+    # Tables and files have no type for a vector.
+    return [
+        FLOAT_LIST if kind.dimensions and isinstance(input.mapping, OutputMapping) else kind for input, kind in kinds
+    ] or [STRING]

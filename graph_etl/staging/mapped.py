@@ -18,7 +18,7 @@ from graph_etl.staging.messages import plural
 from graph_etl.staging.relation import Relation
 from graph_etl.staging.window import NOT_PARTITIONED
 from graph_etl.staging.workspace import Workspace
-from graph_etl.values.types import BOOLEAN, FLOAT, STRING, ValueType
+from graph_etl.values.types import BOOLEAN, FLOAT, FLOAT_LIST, STRING, ValueType
 
 ACCEPTED, FILTERED, INVALID, NO_REFERENCE, OUTSIDE_PARTITIONS = range(5)
 MOST_INDEXED_BYTES = 8000  # Neo4j's indexes take a little over this.
@@ -127,8 +127,13 @@ class RowMapper:
         if column not in source.filled:
             return sql.null(kind)
         value = f"s.{source.column(column)}"
+        if (own := self.input.kind(column)) != kind and (own.dimensions or kind.dimensions):
+            if kind == FLOAT_LIST:
+                return f"{self._workspace.database.vectors.numbers_sql(value)}::DOUBLE[]"
+            cause = f"{column} and an earlier mapping's column for its property are not vectors of one length."
+            raise self.input.error(f"{cause} Give both the same `type` and `dimensions`.", "properties")
         needs_tidying = is_key and (column in source.padded or kind.scalar == "zoned_datetime")
-        if self.input.kind(column) != kind or needs_tidying:
+        if own != kind or needs_tidying:
             if (conversion := Conversion(column, kind, is_key)) not in self._conversions:
                 self._conversions[conversion] = conversion_table(
                     self._workspace, self.input, self.source_rows, conversion

@@ -60,13 +60,14 @@ def with_other_rows(context: AssetContext, picks: Picks, partitions: Iterable[st
     Those rows lie before a watermark, or in these `partitions`.
     """
     found: dict[MappingInput, MappingInput] = {}
-    if _are_only_rows(picks) or (picks.rows and not context.workspace.count(picks.rows)):
+    if _has_all_rows(picks) or (picks.rows and not context.workspace.count(picks.rows)):
         return found
     for input in (input for input in picks.columns if input.source.is_partial and not input.is_borrowed):
         settings = input.source.settings
         rows = Slice(input.slice.partitions).with_partitions(settings, partitions)
         if rows != input.slice:
-            keys = _keys_to_ask_for(context.workspace, picks, input) if settings.database_name else None
+            takes_keys = settings.database_name or input.source.request.changes
+            keys = _keys_to_ask_for(context.workspace, picks, input) if takes_keys else None
             found[input] = read_again(context, input, replace(rows, keys=keys))
     return found
 
@@ -78,17 +79,18 @@ def read_again(context: AssetContext, input: MappingInput, rows: Slice) -> Mappi
     return replace(input, source=staged, first_read=input.first_read or input.source)
 
 
-def _are_only_rows(picks: Picks) -> bool:
-    """Whether a table's primary key shows that each entity has one row."""
+def _has_all_rows(picks: Picks) -> bool:
+    """Whether the read was for all rows of each entity, or a table's primary key shows that each has only one."""
     (input, columns), *others = (pair for pair in picks.columns.items() if not pair[0].is_borrowed)
     if not picks.rows or any((other.source, theirs) != (input.source, columns) for other, theirs in others):
         return False
     declared = input.source.settings.columns
-    intact = {
-        column
-        for field, column in zip(picks.fields, columns, strict=True)
-        if _stays_distinct(input, column, field) and not declared.get(column, Column()).given("type", "trim", "case")
+    distinct = {
+        column for field, column in zip(picks.fields, columns, strict=True) if _stays_distinct(input, column, field)
     }
+    if any(key <= distinct for key in input.source.whole_keys):
+        return True
+    intact = {column for column in distinct if not declared.get(column, Column()).given("type", "trim", "case")}
     return bool(input.source.primary_key) and input.source.primary_key <= intact
 
 

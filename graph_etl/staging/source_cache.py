@@ -8,6 +8,7 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.graph.connection import Graph
 from graph_etl.model.model import Model
 from graph_etl.sources.reader import Bounds, Request, Spellings
+from graph_etl.staging.changed_keys import changes_in
 from graph_etl.staging.progress import Progress
 from graph_etl.staging.staged_source import StagedSource, stage_source
 from graph_etl.staging.window import Slice, partition_bounds
@@ -32,15 +33,16 @@ class SourceCache:
 
     def staged(self, name: str, rows: Slice, progress: Progress, spellings: Spellings | None = None) -> StagedSource:
         """At least a slice's rows. `spellings` settle what those leave open. A failed read is not retried."""
-        source = self.model.sources[name]
-        if not source.database_name:  # Only a database, or a path for each partition, can leave rows out.
+        source, changes = self.model.sources[name], changes_in(self.model, name, rows)
+        # Only a database, a path for each partition, or a transform that gets only the changes can leave rows out.
+        if not source.database_name and not changes:
             rows = Slice(rows.partitions) if source.is_split else Slice.all_of(source)
         spellings = {} if rows.is_all_of(source) else spellings or {}
         reads = self._reads.setdefault(name, [])
         result = next((read.result for read in reads if _serves(read, rows, spellings)), None)
         if result is None:
             try:
-                request = replace(self._request(name, rows), spellings=spellings)
+                request = replace(self._request(name, rows), spellings=spellings, changes=changes)
                 result = stage_source(self.workspace, request, rows.partitions, progress.advance)
                 result = replace(result, is_partial=False) if rows.is_all_of(source) else result
             except GraphEtlError as error:

@@ -6,15 +6,17 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graph_etl.model.columns import Column
 from graph_etl.model.faults import Place
 from graph_etl.model.sources import Source
 from graph_etl.sources.constants import typed_constant
 from graph_etl.sources.headers import match_columns
-from graph_etl.sources.nested.items import innermost
+from graph_etl.sources.nested.items import Items, innermost
 from graph_etl.sources.reader import PassedOver, Request, Spellings, locate
 from graph_etl.sources.typed import TypedRows, TypedSource
 from graph_etl.staging import sql
 from graph_etl.staging.relation import Relation
+from graph_etl.staging.vector_store import VectorStore
 from graph_etl.staging.window import NOT_PARTITIONED
 from graph_etl.staging.workspace import Workspace
 from graph_etl.values.source_types import text_of
@@ -40,6 +42,7 @@ class StagedSource:
     origins: list[str]  # The files, URLs or tables that the column `origin` numbers.
     partitions: list[str]
     primary_key: set[str]
+    whole_keys: list[set[str]]  # The columns by which a partial read has all the rows of each entity in its slice.
     filled: set[str]  # The columns that have a value in some row.
     padded: set[str]  # The key columns that have spaces to trim.
     spellings: Spellings
@@ -89,7 +92,7 @@ def stage_source(
     """Read a source into the workspace. `partitions` matter if each has a path of its own."""
     typed = TypedSource(request, partitions if request.source.is_split else ())
     invalid = workspace.store("invalid", [_INVALID_ROWS.empty_table()])
-    stager = _Stager(typed, lambda rows: workspace.append(invalid, rows))
+    stager = _Stager(typed, lambda rows: workspace.append(invalid, rows), workspace.database.vectors)
     table = workspace.store("source", map(stager.table, typed.batches(advance)))
     rows = table.with_columns(row="rowid")
     if workspace.count(invalid):
@@ -114,10 +117,11 @@ def stage_source(
         origins=stager.origins,
         partitions=typed.partitions if request.source.is_split else list(partitions),
         primary_key=set(key) if set(key.values()) == set(result.primary_key) else set(),
+        whole_keys=list(map(set, result.whole_keys)),
         filled=stager.filled.union(constants if stager.count else ()),
         padded=stager.padded,
         spellings=typed.spellings,
-        is_partial=result.is_bounded or request.source.is_split,
+        is_partial=result.is_bounded or (request.source.is_split and not request.changes),
         has_lines=typed.reader.has_lines,
         suggests_decimal_comma=result.suggests_decimal_comma,
         unpartitioned=result.unpartitioned,
@@ -132,7 +136,8 @@ class _Stager:
     Few rows are invalid, so their faults go to a table of their own, through `save_invalid`.
     """
 
-    def __init__(self, typed: TypedSource, save_invalid: Callable[[pa.Table], None]) -> None:
+    def __init__(self, typed: TypedSource, save_invalid: Callable[[pa.Table], None], vectors: VectorStore) -> None:
+        self._vectors = vectors
         self.origins, self.filled, self.padded = list[str](), set[str](), set[str]()
         self._typed, self._save_invalid, self.count = typed, save_invalid, 0
         partition = typed.request.source.partition
@@ -159,8 +164,15 @@ class _Stager:
             "partition_no": self._numbers.get(rows.partition or "", NOT_PARTITIONED),
         }
         columns = {name: pa.repeat(pa.scalar(value, pa.int32()), len(rows.lines)) for name, value in constants.items()}
-        columns |= {f"c{number}": values for number, values in enumerate(rows.table.columns)}
+        columns |= {
+            f"c{number}": self._staged(name, rows.table[name]) for number, name in enumerate(rows.table.column_names)
+        }
         return pa.table({"line": rows.lines, **columns})
+
+    def _staged(self, name: str, column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+        if not self._typed.request.source.columns.get(name, Column()).dimensions:
+            return column
+        return Items(column.combine_chunks(), len(self._typed.lists.get(name, ()))).mapped(self._vectors.put)
 
 
 def _staged_name(kinds: dict[str, ValueType], name: str) -> str:

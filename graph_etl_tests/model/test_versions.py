@@ -191,5 +191,5 @@ def test_the_pinned_models_use_every_key(tmp_path):
     internal = {("output", outputs.OutputMapping), ("resolved_keys", slices.ResolvedPartition)}
     # These keys are newer than the fingerprints, and are no part of any.
     newer = {("replace", outputs.Output), ("replace", model.Export), ("first_year", columns.Column)}
-    newer |= {("conditions", mappings.Delete)}
+    newer |= {("conditions", mappings.Delete), ("dimensions", columns.Column)}
     assert declared - given == internal | newer | {("renamed_from", mappings.Mapping)}

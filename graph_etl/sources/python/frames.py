@@ -13,7 +13,6 @@ from graph_etl.sources.limits import check_columns
 from graph_etl.sources.python.user_code import UserFunction
 from graph_etl.sources.reader import Reader, Request, Rows, numbered
 from graph_etl.sources.records import from_columns
-from graph_etl.values.source_types import from_arrow
 
 SLICE_ROWS = 100_000
 _END = object()
@@ -68,15 +67,14 @@ def frame_rows(
     for label, series in (*columns, *frame.items()):
         name = "_".join(filter(None, map(str, label))) if isinstance(label, tuple) else str(label)
         if (array := _arrow(series)) is not None:
-            array, source_type = from_arrow(_without_nan(array))
+            values = _without_nan(array)
         else:
             values = [None if gone else value for value, gone in zip(series.tolist(), series.isna(), strict=True)]
-            rows = from_columns(source, origin, [name], [values], lines, keeps_nested=keeps_nested)
-            nested |= rows.nested
-            array, source_type = rows.table[0], rows.types[name]
+        rows = from_columns(source, origin, [name], [values], lines, keeps_nested=keeps_nested)
+        nested |= rows.nested
         names.append(name)
-        arrays.append(array)
-        types.setdefault(name, source_type)
+        arrays.append(rows.table[0])
+        types.setdefault(name, rows.types[name])
     return Rows(origin, pa.table(arrays, names), lines, types, nested=nested)
 
 

@@ -1,6 +1,6 @@
 """Applies the user's pandas function to a source, between reading and typing."""
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
@@ -17,7 +17,7 @@ from graph_etl.sources.python.user_code import UserFunction
 from graph_etl.sources.reader import Reader, Rows, numbered
 from graph_etl.values.convert import Converter
 from graph_etl.values.source_types import as_text, common_type
-from graph_etl.values.vectors import FLOATS, from_numbers
+from graph_etl.values.vectors import FLOATS
 
 # The name of the input's index. A result without this index no longer shows where its rows came from.
 ROW = "_row"
@@ -33,11 +33,11 @@ class Transformer:
         assert reader.source.transform
         self._reader, self._in_batches = reader, reader.source.transform.batches
         self._function = UserFunction(reader.request, "transform", reader.source.transform.call)
-        self._given = self._dropped = 0
+        self._given = self.dropped = 0
         self._default_types: dict[str, str] = {}
 
-    def apply(self, batches: Iterable[Rows]) -> Generator[Rows, None, int]:
-        """Yield the transformed rows, and return how many rows the function dropped.
+    def apply(self, batches: Iterable[Rows]) -> Iterator[Rows]:
+        """Yield the transformed rows. `dropped` counts those that the function took out.
 
         Invalid rows bypass the function. It gets an empty frame only if the source has no rows.
         """
@@ -56,7 +56,6 @@ class Transformer:
         if not was_called and any(rows.types or len(rows.lines) for rows in held):
             yield from self._call(held)
         yield Rows(self._function.origin, pa.table({}), numbered(0, 0), default_types=self._default_types)
-        return self._dropped
 
     def _call(self, batches: list[Rows]) -> Iterator[Rows]:
         count = sum(len(rows.lines) for rows in batches)
@@ -66,7 +65,7 @@ class Transformer:
         if not isinstance(result, pd.DataFrame):
             raise GraphEtlError(f"{self._function.origin} returned {type(result).__name__}. Return a DataFrame.")
         result, positions = _without_row_index(result, count)
-        self._dropped += max(0, count - len(result if positions is None else np.unique(positions)))
+        self.dropped += max(0, count - len(result if positions is None else np.unique(positions)))
         for origin, start, lines in self._places(batches, positions, len(result)):
             part = result.iloc[start : start + len(lines)]
             yield self._retyped(frame_rows(self._reader.source, origin, part, lines), columns)
@@ -125,9 +124,8 @@ def _joined(batches: list[Rows], name: str) -> tuple[pa.Array, str]:
         for rows in batches
     ]
     if {array.type for array, part_type in parts if part_type != "null"} == {FLOATS}:
-        return pa.chunked_array(
-            [from_numbers(array) or pa.nulls(len(array), FLOATS) for array, _ in parts]
-        ), source_type
+        chunks = [array if array.type == FLOATS else pa.nulls(len(array), FLOATS) for array, _ in parts]
+        return pa.chunked_array(chunks), source_type
     converted = [Converter(source_type).convert(*part) for part in parts]
     if any(faults for _, faults in converted):
         return pa.chunked_array([as_text(array) for array, _ in parts]), source_type

@@ -25,7 +25,7 @@ _BLOCKING = ("rows_accounted_for", "cardinality")
 def check_specs(model: Model, entry: Entry, key: dg.AssetKey) -> list[dg.AssetCheckSpec]:
     """The specs of the checks that can fail for an entry."""
     links = [mapping for mapping in entry.mappings if isinstance(mapping, RelationshipMapping)]
-    sources = [model.sources[name] for name in entry.sources]
+    sources = [model.sources[name] for name in model.with_upstream(entry.sources)]
     applies = {
         "cardinality": any(
             link.cardinality != "many-to-many" and (link.cardinality or model.source_of(link).table) for link in links
@@ -61,7 +61,7 @@ def check_results(
 
 def _findings(outcome: Outcome, counts: Mapping[str, int]) -> dict[str, object]:
     """What each check has to say against a run, with the counts of the run or of one of its partitions."""
-    skipped = counts["invalid"] + counts["missing_node"] + outcome.unpartitioned
+    skipped = counts["invalid"] + counts["missing_node"] + outcome.unpartitioned + outcome.invalid_upstream
     return {
         "rows_accounted_for": outcome.unaccounted and f"{outcome.unaccounted:,} rows are unaccounted for.",
         "cardinality": " ".join(outcome.cardinality_breaches),

@@ -28,8 +28,8 @@ def code_block(text: str, language: str = "") -> str:
 
 def describe_source(source: Source) -> str:
     """A source's description and location. A URL is left out, since it may hold a secret."""
-    if source.query or source.cypher:
-        where = f"Rows of this query:\n\n{code_block(source.location, 'sql' if source.query else 'cypher')}"
+    if source.query or source.sql or source.cypher:
+        where = f"Rows of this query:\n\n{code_block(source.location, 'cypher' if source.cypher else 'sql')}"
     elif source.kind == "http" or (source.kind in FILE_KINDS and "://" in source.location):
         where = "Rows from a URL."
     else:

@@ -19,11 +19,12 @@ def entry_asset(
 ) -> dg.AssetsDefinition:
     """The asset of an entry. A `standalone` model has no other assets to take values from."""
     spec, whole = specs[entry.path], specs.get((WHOLE, *entry.path))
+    sources = model.with_upstream(entry.sources)
     # The name of the op's input for each source that is another Dagster asset.
-    assets = {} if standalone else {name: model.sources[name].asset for name in entry.sources}
+    assets = {} if standalone else {name: model.sources[name].asset for name in sources}
     numbered = list(dict.fromkeys(assets.values()))
     inputs = {name: f"upstream_{numbered.index(asset)}" for name, asset in assets.items() if asset}
-    observable = {name: specs["source", name].key for name in entry.sources if is_observable(model, name)}
+    observable = {name: specs["source", name].key for name in sources if is_observable(model, name)}
 
     def source_key(name: str) -> dg.AssetKey:
         asset = model.sources[name].asset

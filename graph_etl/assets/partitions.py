@@ -41,7 +41,7 @@ def all_partitions_tags(model: Model) -> dict[str, str]:
     if not model.partitions or not entries:
         return {}
     keys = model.partitions.keys()
-    takes_value = any(model.sources[name].asset for entry in entries for name in entry.sources)
+    takes_value = any(model.sources[name].asset for entry in entries for name in model.with_upstream(entry.sources))
     return range_tags(keys if takes_value else keys[-1:]) | {ALL_PARTITIONS_TAG: "true"}
 
 

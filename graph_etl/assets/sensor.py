@@ -67,7 +67,7 @@ class _Cursor(BaseModel):
 
 def file_sensors(model: Model, specs: dict[AssetPath, dg.AssetSpec], job: Any) -> list[dg.SensorDefinition]:
     """A sensor, off at first, that loads what depends on a changed local file once the file has stopped changing."""
-    used = {name for entry in model.loaded_entries for name in entry.sources}
+    used = {name for entry in model.loaded_entries for name in model.with_upstream(entry.sources)}
     names = [name for name, source in model.sources.items() if name in used and is_local_file(source)]
 
     @dg.sensor(
@@ -97,7 +97,8 @@ def _scope(model: Model, due: Stamps) -> tuple[list[Entry], list[str]]:
     """The entries that load the changed files, and their range of partitions if each changed file is one partition."""
     changed = [place.rsplit("\n", 1) for place in due]
     names, keys = {name for name, _ in changed}, {key for _, key in changed}
-    entries = downstream(model, (entry for entry in model.loaded_entries if names & set(entry.sources)))
+    readers = (entry for entry in model.loaded_entries if names.intersection(model.with_upstream(entry.sources)))
+    entries = downstream(model, readers)
     every = list(model.partitions.keys()) if model.partitions and all(keys) else []
     chosen = [index for index, key in enumerate(every) if key in keys]
     return entries, every[chosen[0] : chosen[-1] + 1] if chosen else []
@@ -108,7 +109,7 @@ def _sources_read(model: Model, due: Stamps, places: set[str]) -> list[str]:
     entries, partitions = _scope(model, due)
     files = (place.rsplit("\n", 1) for place in places)
     names = {name for name, key in files if not key or not partitions or key in partitions}
-    return sorted(names.intersection(name for entry in entries for name in entry.sources))
+    return sorted(names.intersection(name for entry in entries for name in model.with_upstream(entry.sources)))
 
 
 def _request(model: Model, specs: dict[AssetPath, dg.AssetSpec], due: Stamps, attempt: str) -> dg.RunRequest:

@@ -128,8 +128,13 @@ class _DefaultSpecs:
 
     def _source(self, name: str) -> ModelPart:
         source = self.model.sources[name]
-        kind = "sql" if source.database_name else {"cypher": "neo4j", "http": "api"}.get(source.kind, source.kind)
+        kind = (
+            "sql"
+            if source.database_name
+            else {"cypher": "neo4j", "http": "api", "sql": "duckdb"}.get(source.kind, source.kind)
+        )
         reads = [*self._entry_keys(read_by(self.model, name), as_wholes=False), *self._awaited_keys(name)]
+        reads += map(self._source_key, self.model.tables_of(name).values())
         return self._part(("source", name), "sources", reads, kinds={kind}, description=describe_source(source))
 
     def _entry(self, entry: Entry) -> ModelPart:
@@ -137,14 +142,14 @@ class _DefaultSpecs:
             attributes = output_attributes(self.model, entry.name)
         else:
             attributes = {"kinds": {"neo4j"}, "description": describe_entry(entry)}
-        is_partitioned = self.model.is_partitioned(entry)
+        is_partitioned, sources = self.model.is_partitioned(entry), self.model.with_upstream(entry.sources)
         return self._part(
             entry.path,
             f"{entry.kind}s",
             [
-                *map(self._source_key, entry.sources),
+                *map(self._source_key, sources),
                 # A source has no step in a load, so its dependencies order nothing unless they are the entry's too.
-                *(key for name in entry.sources for key in self._awaited_keys(name)),
+                *(key for name in sources for key in self._awaited_keys(name)),
                 *self._entry_keys(upstream(self.model, entry), as_wholes=not is_partitioned),
             ],
             code_version=entry_version(self.model, entry),

@@ -72,7 +72,7 @@ def write_bulk(
 
 
 def _needs_more(model: Model, entry: Entry) -> bool:
-    kinds = {model.sources[name].kind for name in entry.sources}
+    kinds = {model.sources[name].kind for name in model.with_upstream(entry.sources)}
     return entry.is_external or entry.kind == "output" or not kinds.isdisjoint(("cypher", "asset"))
 
 

@@ -14,6 +14,9 @@ def inconsistencies(model: Model) -> Iterator[Fault]:
     """The faults that would let the order of runs decide the graph, or delete the wrong things."""
     yield from _cycle(model)
     for name, source in model.sources.items():
+        if name in model.with_upstream(model.tables_of(name).values()):
+            cause = f"this query reads {name} itself, directly or through other sources. Name another source."
+            yield Fault(("sources", name, "sql"), cause)
         if source.partition and source.partition.scheme != model.partitions:
             cause = "a model has one scheme of partitions. Use that of its first partitioned source."
             yield Fault(("sources", name, "partition"), cause)
@@ -32,7 +35,7 @@ def _cycle(model: Model) -> Iterator[Fault]:
         in_order(model)
     except CycleError as error:
         cycle = error.args[1]
-        used = (name for entry in cycle for name in entry.sources if name in model.sources)
+        used = (name for entry in cycle for name in model.with_upstream(entry.sources) if name in model.sources)
         reader = next((name for name in used if model.sources[name].upstream_entries), None)
         cause = f"this makes a cycle: {' -> '.join(map(str, cycle))}. Give the mapping that reads the graph a `name`."
         yield Fault(("sources", reader, "depends_on") if reader else (), cause)
@@ -44,18 +47,15 @@ def _conflicts_across_assets(model: Model, entry: Entry, place: Place, mapping: 
         cause = f"the other mappings of {entry.name} would make again what this one deletes. Take its `name` off."
         yield Fault((*place, "delete"), cause)
     has_own_to_one = entry.part and mapping.is_to_one and not leading_mappings(model, entry, mapping)
-    may_clash = model.source_of(mapping).asset or has_own_to_one
+    reads_asset = any(model.sources[name].asset for name in model.with_upstream([str(mapping.source)]))
+    may_clash = reads_asset or has_own_to_one
     assets = [peer for peer in sharing_entries(model, entry) if peer is not entry] if may_clash else []
     for other in (other for asset in assets for other in asset.mappings):
         if not same_entities(mapping, other):
             if has_own_to_one and _share_a_to_one(mapping, other):
                 cause = "a to-one holds across the mappings of one source, so they load together. Take this `name` off."
                 yield Fault((*place, "name"), cause)
-        elif (
-            model.source_of(mapping).asset
-            and other.source != mapping.source
-            and mapping.fields(()).keys() & other.fields(())
-        ):
+        elif reads_asset and other.source != mapping.source and mapping.fields(()).keys() & other.fields(()):
             yield Fault((*place, "properties"), UNREADABLE_LENDER)
 
 

@@ -18,7 +18,7 @@ def upstream(model: Model, entry: Entry) -> list[Entry]:
     found = [
         node for label in entry.end_labels for node in model.nodes_with(label) if not node.part or node.name != label
     ]
-    found += [producer for source in entry.sources for producer in read_by(model, source)]
+    found += [producer for source in model.with_upstream(entry.sources) for producer in read_by(model, source)]
     found += [unnamed for unnamed in model.entries if entry.part and unnamed.path == entry.path[:2]]
     return list(dict.fromkeys(found))
 

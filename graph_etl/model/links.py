@@ -12,6 +12,7 @@ from graph_etl.model.mappings import End, Mapping, NodeMapping, RelationshipMapp
 from graph_etl.model.model import Entry, ModelFile
 from graph_etl.model.outputs import Output
 from graph_etl.model.parts import Part
+from graph_etl.model.queries import source_called
 from graph_etl.model.sources import Source
 
 _PARTS: dict[str, type[Part]] = {
@@ -58,6 +59,8 @@ class Linker:
     def _check_source(self, place: Place, source: Source) -> None:
         if source.database_name:
             self._check_declared((*place, "table" if source.table else "query"), "databases", source.database_name)
+        for table in (table for table in source.tables if not source_called(table, self._names("sources"))):
+            self._link_source((*place, "sql"), ".".join(table))
         known = [*self._names("nodes"), *self._names("relationships"), *self._faulty_labels()]
         known += [name for entry in self.entries for name in entry.known_as]
         known += [f"{at[1]}/{part.name}" for at, part in self._faulty if isinstance(part, Mapping) and part.name]

@@ -1,6 +1,6 @@
 """A whole model, as the rest of the package sees it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,6 +11,7 @@ from graph_etl.model.faults import Fault, Locator, ModelError, Place
 from graph_etl.model.mappings import Mapping, NodeMapping, RelationshipMapping
 from graph_etl.model.outputs import Output
 from graph_etl.model.parts import GraphName, Name, Part, listed, shorthand
+from graph_etl.model.queries import TableName, source_called
 from graph_etl.model.slices import Partition, ResolvedPartition
 from graph_etl.model.sources import Database, Source
 
@@ -160,6 +161,22 @@ class Model:
     def is_partitioned(self, entry: Entry) -> bool:
         """Whether an entry reads a partitioned source."""
         return any(self.sources[name].partition for name in entry.sources)
+
+    def tables_of(self, source: str) -> dict[TableName, str]:
+        """The source behind each table that a `sql` source names."""
+        tables = self.sources[source].tables if source in self.sources else ()
+        return {table: name for table in tables if (name := source_called(table, self.sources))}
+
+    def with_upstream(self, sources: Iterable[str]) -> list[str]:
+        """Some sources, followed by all that their `sql` reads, directly or through others."""
+        found = list(dict.fromkeys(sources))
+        for name in found:
+            found += [other for other in dict.fromkeys(self.tables_of(name).values()) if other not in found]
+        return found
+
+    def is_queried(self, source: str) -> bool:
+        """Whether a `sql` source reads a source."""
+        return any(source in self.tables_of(name).values() for name in self.sources)
 
     def source_of(self, mapping: Mapping) -> Source:
         """The source that a mapping reads."""

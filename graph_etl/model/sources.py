@@ -13,6 +13,7 @@ from pydantic import AfterValidator, Field, NonNegativeInt, TypeAdapter, field_v
 from graph_etl.model.columns import Column
 from graph_etl.model.http import Http
 from graph_etl.model.parts import MAX_SECONDS, Amount, Name, Part, Values, listed, shorthand
+from graph_etl.model.queries import TableName, parse_query
 from graph_etl.model.slices import PLACEHOLDER, Cursor, Partition
 
 _TABLE_KEYS = ("skip", "footer", "header")
@@ -34,7 +35,13 @@ def _function(text: str) -> str:
     return text
 
 
+def _query(text: str) -> str:
+    parse_query(text)
+    return text
+
+
 Function = Annotated[str, AfterValidator(_function)]
+Query = Annotated[Name, AfterValidator(_query)]
 
 
 class Transform(Part):
@@ -119,6 +126,8 @@ class Source(Part):
     """The database that `query` runs on."""
     query: Annotated[Name | None, Origin("sql.reader:SqlReader", ("database",))] = None
     """A SQL query."""
+    sql: Annotated[Query | None, Origin("derived:DerivedReader")] = None
+    """A query in DuckDB's SQL over other sources, which it names as tables."""
     http: Annotated[Http | None, Origin("http.reader:HttpReader")] = None
     """A JSON API."""
     cypher: Annotated[Name | None, Origin("cypher:CypherReader")] = None
@@ -190,6 +199,11 @@ class Source(Part):
         return [name for name, column in self.columns.items() if column.given("required") and not column.required]
 
     @property
+    def tables(self) -> tuple[TableName, ...]:
+        """The tables that the query of a `sql` source names."""
+        return parse_query(self.sql).tables if self.sql else ()
+
+    @property
     def upstream_entries(self) -> tuple[str, ...]:
         """The labels, types and named mappings in `depends_on`."""
         return tuple(name for name in self.depends_on if isinstance(name, str))
@@ -248,6 +262,10 @@ class Source(Part):
         if self.upstream_entries and not self.cypher:
             wanted = f"{{asset: {self.upstream_entries[0]}}}"
             raise ValueError(f"only a `cypher` source depends on labels and types. For a Dagster asset, give {wanted}.")
+        if self.sql and self.cursor:
+            raise ValueError(
+                "a `sql` source takes no `cursor`, since any of its rows may change with any upstream row."
+            )
         if self.query and not self.database:
             raise ValueError("`query` needs `database`.")
         if self.table and "." not in self.table:

@@ -29,7 +29,7 @@ def validate_model(path: Path, data: Path | None = None, loading: Sequence[str] 
     model, faults = parse_model(path, data)
     names: Iterable[str] = model.sources
     if loading is not None and not faults:
-        names = dict.fromkeys(name for entry in select(model, loading) for name in entry.sources)
+        names = model.with_upstream(name for entry in select(model, loading) for name in entry.sources)
     unreadable = []
     for request in (Request.of(model, name) for name in names):
         faults += century_faults(request) + constant_faults(request)
@@ -57,7 +57,7 @@ def source_header(request: Request) -> list[str] | None:
 
 
 def _path_faults(request: Request, header: list[str]) -> list[Fault]:
-    """Check paths as a load does, against the types of a file's first batch. A database is asked for no row."""
+    """Check paths as a load does, against the types of a file's first batch. No query is run."""
     if columns_holding(header, request.columns) == match_columns(header, request.columns):
         return []
     paths = PathReader(request, has_header=True)
@@ -67,7 +67,7 @@ def _path_faults(request: Request, header: list[str]) -> list[Fault]:
             return next(batches)
 
     untyped = Rows(request.name, pa.table({name: pa.nulls(0) for name in header}), numbered(1, 0))
-    rows = untyped if request.source.database_name else _ask_first_file(request, first_batch)
+    rows = untyped if request.source.database_name or request.source.sql else _ask_first_file(request, first_batch)
     paths.with_paths(normalize_header(rows, request.columns))
     return paths.faults(is_whole=False)
 

@@ -29,6 +29,7 @@ class Ledger:
     # By mapping number, the rows that wait for a node, behind which the watermark stays.
     waiting: defaultdict[int, list[Relation]] = field(default_factory=lambda: defaultdict(list))
     unpartitioned: int = 0
+    invalid_upstream: dict[str, int] = field(default_factory=dict)  # Of each source that a `sql` source read.
 
     def add(self, partition_no: int, count: str, rows: int) -> None:
         """Add to one count of one partition."""

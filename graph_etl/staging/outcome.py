@@ -72,6 +72,7 @@ class Outcome(Written):
     absent_partitions: set[str] = field(default_factory=set)  # Those of the run for which a source has no file.
     seconds: float = 0.0
     unpartitioned: int = 0
+    invalid_upstream: int = 0  # Rows that a `sql` source's query ran without.
     untaken: dict[str, int] = field(default_factory=dict)  # By source, the rows that all its mappings filter out.
     rejects_file: str | None = None
     first_rejects: list[Reject] = field(default_factory=list)

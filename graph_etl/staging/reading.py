@@ -97,7 +97,7 @@ def _borrowed_input(
     is_loaded = state.applied and (loaded.partitions or not source.partition)
     if not is_loaded or not (shared or _may_share_labels(model, mapping, own)):
         return None
-    if source.asset and name not in context.sources.upstream:
+    if any(model.sources[read].asset and read not in context.sources.upstream for read in model.with_upstream([name])):
         raise model.error(place, UNREADABLE_LENDER)
     staged = context.sources.staged(name, loaded if source.is_split else Slice.all_of(source), context.progress)
     return MappingInput(model, place, mapping, staged, loaded_partitions=loaded.partitions, borrowed=shared)

@@ -30,7 +30,7 @@ class RejectedRows(NamedTuple):
 
 def save_rejects(workspace: Workspace, rejects: Sequence[RejectedRows], url: str) -> str:
     """Write rejects as CSV to a path or URL, and give that as users may see it."""
-    names = list({fold_name(name): name for source, _ in rejects for name in source.kinds}.values())
+    names = list({fold_name(name): name for source, _ in rejects for name in _shown(source)}.values())
     shown = redact_url(url) if is_url(url) else url
     try:
         with _whole_file(url) as file:
@@ -49,10 +49,16 @@ def save_rejects(workspace: Workspace, rejects: Sequence[RejectedRows], url: str
     return shown
 
 
+def _shown(source: StagedSource) -> list[str]:
+    """The source's own columns and the model's paths, without constants and hidden columns."""
+    named = {*source.request.columns, *source.settings.columns}
+    return [name for name in source.kinds if name not in source.lists or name in named]
+
+
 def _lines(workspace: Workspace, rejected: RejectedRows, names: list[str]) -> Iterator[list[Any]]:
     """Fields beyond the header, as a ragged row has, follow the others."""
     source, positions = rejected.source, list(map(fold_name, names))
-    staged = {fold_name(name): source.column(name) for name in source.kinds}
+    staged = {fold_name(name): source.column(name) for name in _shown(source)}
     vectors = [fold_name(name) for name, kind in source.kinds.items() if kind.dimensions]
     for batch in workspace.batches(f"FROM {rejected.rows} ORDER BY origin, line", 10_000):
         for row in batch.to_pylist():

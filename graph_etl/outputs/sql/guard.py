@@ -34,7 +34,7 @@ class Guard:
 
     @cached_property
     def _reads_itself(self) -> bool:
-        return self._is_read_by(self._output.source)
+        return any(map(self._is_read_by, self._model.with_upstream([self._output.source])))
 
     @cached_property
     def _sharing(self) -> list[str]:

@@ -41,7 +41,7 @@ from graph_etl.staging.window import NOT_PARTITIONED
 from graph_etl.values.convert import literal
 from graph_etl.values.types import ValueType
 
-_TYPED_WHEN_EMPTY = ("csv", "excel", "parquet", "table")
+_TYPED_WHEN_EMPTY = ("csv", "excel", "parquet", "table", "sql")
 Condition = sa.ColumnElement[bool]
 Advance = Callable[[int], None]
 

@@ -162,6 +162,8 @@ def _why_missing_is_unknown(context: LoadContext, wanted: Wanted) -> str | None:
             return f"{name} was read from its cursor on; `--full` reads all of it"
         if not mapped.read and not _has_other_partitions(context, mapped.input):
             return f"{name} is empty"
+        if partial := next((other for other in mapped.input.source.upstream if other.invalid or other.absent), None):
+            return f"{name} reads {partial.name}, which has {'invalid rows' if partial.invalid else 'absent files'}"
         if mapped.invalid and context.workspace.count(mapped.rows.where(unreadable)):
             return f"{name} has a refused row whose key cannot be read"
     return None

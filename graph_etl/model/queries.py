@@ -61,7 +61,8 @@ def _tables(node: Any, ctes: frozenset[str]) -> Iterator[TableName]:
         if len(name := tuple(node["qualified_name"]["path"])) > 1 or name[0].casefold() not in ctes:
             yield name
     elif node.get("type") == "TABLE_FUNCTION":
-        if (function := node["function"]["function_name"]).lower() not in TABLE_FUNCTIONS:
+        function = node["function"]["function_name"]
+        if function.lower() not in TABLE_FUNCTIONS:
             raise ValueError(
                 f"a `sql` source reads only other sources, so it cannot call {function}. Declare a source for those "
                 f"rows, and name it. The table functions are {', '.join(TABLE_FUNCTIONS)}."

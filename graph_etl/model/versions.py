@@ -6,7 +6,7 @@ from typing import Any
 
 from graph_etl.model.mappings import Mapping
 from graph_etl.model.model import Entry, Model
-from graph_etl.model.sources import module_file
+from graph_etl.model.sources import Source, module_file
 from graph_etl.safe_names import digest
 
 _WITHOUT_EFFECT: dict[str, Any] = {"description": True, "max_invalid": True, "http": {"timeout", "retries"}}
@@ -23,17 +23,25 @@ def mapping_version(model: Model, mapping: Mapping, origin: str = "") -> str:
     # Another column's rules can only change what this mapping loads if they make it skip rows.
     is_narrow = mapping.properties is not None and source.on_invalid == "fail" and not source.is_sliced
     columns = {name: column for name, column in source.columns.items() if name in named or not is_narrow}
-    # An upstream asset only orders the runs.
-    effective = source.model_copy(update={"columns": columns, "depends_on": source.upstream_entries})
-    database = model.file.databases.get(source.database_name or "")
-    files = (module_file(name, model.code_folder) or module_file(name) for name in source.functions)
     parts = [
         mapping.model_dump(mode="json", exclude_defaults=True, exclude={"description", "max_delete", "renamed_from"}),
+        *_source_parts(model, source.model_copy(update={"columns": columns}), origin),
+    ]
+    for name in model.with_upstream([str(mapping.source)])[1:]:  # A query sees all columns of what it reads.
+        parts += _source_parts(model, model.sources[name])
+    return digest(json.dumps(parts, sort_keys=True), 16)
+
+
+def _source_parts(model: Model, source: Source, origin: str = "") -> list[Any]:
+    # An upstream asset only orders the runs.
+    effective = source.model_copy(update={"depends_on": source.upstream_entries})
+    database = model.file.databases.get(source.database_name or "")
+    files = (module_file(name, model.code_folder) or module_file(name) for name in source.functions)
+    return [
         effective.model_dump(mode="json", exclude_defaults=True, exclude=_WITHOUT_EFFECT),
         origin or (database and (database.url_env or re.sub(r"//.*@|\?.*", "", database.url or ""))),  # No secrets.
         *(digest(file.read_text("latin-1"), 16) if file else None for file in files),
     ]
-    return digest(json.dumps(parts, sort_keys=True), 16)
 
 
 def entry_version(model: Model, entry: Entry) -> str:

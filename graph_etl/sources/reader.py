@@ -4,7 +4,7 @@ import datetime as dt
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress
+from itertools import chain, compress
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Literal, NamedTuple, Self
@@ -170,6 +170,7 @@ class Request:
     graph: Callable[[], Graph] | None = None
     upstream: Mapping[str, Any] = field(default_factory=dict)
     spellings: Spellings = field(default_factory=dict)  # Of the source's other rows, when only some are read.
+    query_result: Callable[[], Iterable[Rows]] | None = None  # Runs the query of a `sql` source.
     nesting: Nesting = field(default_factory=Nesting)
     constants: Sequence[tuple[Place, Constant]] = ()
 
@@ -177,7 +178,7 @@ class Request:
     def of(cls, model: Model, name: str) -> Self:
         """The request for all the rows of one of a model's sources."""
         source, mappings = model.sources[name], [mapping for _, mapping in model.mappings_of(name)]
-        place = ("sources", name) if name in model.file.sources else (*next(model.mappings_of(name))[0], "source")
+        place = _place(model, name)
         uses = _column_uses(model, name, place)
         return cls(
             name,
@@ -188,7 +189,7 @@ class Request:
             model.code_folder,
             model.databases,
             column_uses=[(at, column) for at, column in uses if not constant_of(column)],
-            needs_all=any(mapping.properties is None for mapping in mappings),
+            needs_all=model.is_queried(name) or any(mapping.properties is None for mapping in mappings),
             key_columns=frozenset(column for mapping in mappings for column in mapping.identity_columns),
             order_matters=any(mapping.on_conflict.rule != "fail" for mapping in mappings),
             nesting=Nesting.of(source, place, list(model.mappings_of(name))),
@@ -226,6 +227,14 @@ def probe(
     uses += [((*place, "properties"), column) for column in columns or ()]
     here = Path.cwd()
     return Request(name, settings, place, Locator("init"), here, here, databases or {}, uses, columns is None)
+
+
+def _place(model: Model, name: str) -> Place:
+    if name in model.file.sources:
+        return "sources", name
+    mapped: Iterator[Place] = ((*start, "source") for start, _ in model.mappings_of(name))
+    queries = (("sources", other, "sql") for other in model.sources if name in model.tables_of(other).values())
+    return next(chain(mapped, queries))
 
 
 def _column_uses(model: Model, name: str, place: Place) -> list[tuple[Place, str]]:

@@ -20,10 +20,14 @@ def account(context: AssetContext, written: Written) -> Outcome:
         for input in context.own_inputs
         if input.source.settings.is_split and (keys := set(input.slice.partitions) - set(input.partitions))
     }
+    gaps = {
+        other.name: keys for input in context.own_inputs for other in input.source.upstream if (keys := other.absent)
+    }
     passed_over = dict.fromkeys(
         f"{line.sentence} If it is data, set `skip` to pass the header, and give other names under `header`."
         for input in context.own_inputs
-        for line in input.source.passed_over
+        for source in (input.source, *input.source.upstream)
+        for line in source.passed_over
         if line.may_be_row
     )
     return Outcome(
@@ -32,8 +36,13 @@ def account(context: AssetContext, written: Written) -> Outcome:
         counts_by_partition={key: {name: ledger.counts[no][name] for name in COUNTS} for no, key in partitions.items()},
         absent_partitions=set().union(*absent.values()),
         unpartitioned=ledger.unpartitioned,
+        invalid_upstream=sum(ledger.invalid_upstream.values()),
         first_rejects=list(ledger.first_rejects),
-        warnings=[*ledger.warnings, *passed_over, *(_absence(context, name, keys) for name, keys in absent.items())],
+        warnings=[
+            *ledger.warnings,
+            *passed_over,
+            *(_absence(context, name, keys) for name, keys in (gaps | absent).items()),
+        ],
         cardinality_breaches=list(ledger.cardinality_breaches),
     )
 

@@ -16,6 +16,7 @@ from graph_etl.staging.ledger import Ledger
 from graph_etl.staging.mapping_input import MappingInput
 from graph_etl.staging.messages import plural
 from graph_etl.staging.relation import Relation
+from graph_etl.staging.staged_source import StagedSource
 from graph_etl.staging.window import NOT_PARTITIONED
 from graph_etl.staging.workspace import Workspace
 from graph_etl.values.types import BOOLEAN, FLOAT, FLOAT_LIST, STRING, ValueType
@@ -115,7 +116,9 @@ class RowMapper:
             ledger.add(partition_no, _COUNTED_AS[status], number)
             totals[status] += number
         mapped = Mapped(self.input, rows, read, totals[INVALID], self.merged_columns, self.derived)
-        _reject_invalid(ledger, mapped)
+        invalid = mapped.rows.where(f"status = {INVALID} AND counted_in IS NOT NULL").select("row", "why")
+        _reject_invalid(ledger, self.input.source, invalid, mapped.invalid, read)
+        _reject_upstream(ledger, self.input.source)
         _reject_unpartitioned(ledger, mapped, totals[OUTSIDE_PARTITIONS])
         for count in ("read", "filtered"):  # The rows that never reached the workspace.
             ledger.add(NOT_PARTITIONED, count, self.input.source.dropped + self.input.source.unpartitioned)
@@ -189,17 +192,26 @@ class RowMapper:
         )
 
 
-def _reject_invalid(ledger: Ledger, mapped: Mapped) -> None:
-    if not mapped.invalid:
+def _reject_invalid(ledger: Ledger, source: StagedSource, rows: Relation, invalid: int, read: int) -> None:
+    if not invalid:
         return
-    source, settings = mapped.input.source, mapped.input.source.settings
-    found, problem, fix = f"{source.name} has {plural(mapped.invalid, 'invalid row')}", None, ""
+    settings, found, problem, fix = source.settings, f"{source.name} has {plural(invalid, 'invalid row')}", None, ""
     if settings.on_invalid == "fail":
         problem, fix = f"{found}:", "Correct them, or set `on_invalid: skip` on the source to load the others."
-    elif settings.max_invalid and mapped.invalid > allowed(settings.max_invalid, mapped.read):
+    elif settings.max_invalid and invalid > allowed(settings.max_invalid, read):
         problem = f"{found}, more than `max_invalid` {settings.max_invalid}:"
-    invalid = mapped.rows.where(f"status = {INVALID} AND counted_in IS NOT NULL")
-    ledger.reject(source, invalid.select("row", "why"), problem, fix)
+    ledger.reject(source, rows, problem, fix)
+
+
+def _reject_upstream(ledger: Ledger, source: StagedSource) -> None:
+    """A query never sees its upstream's invalid rows, so they are in none of the asset's counts."""
+    for other in source.upstream:
+        if other.invalid and other.name not in ledger.invalid_upstream:
+            ledger.invalid_upstream[other.name] = other.invalid
+            rows = other.rows.where("reason IS NOT NULL").select("row", why="reason")
+            _reject_invalid(ledger, other, rows, other.invalid, ledger.workspace.count(other.rows))
+            skipped = plural(other.invalid, "invalid row")
+            ledger.warnings.append(f"The query of {source.name} ran without {skipped} of {other.name}.")
 
 
 def _reject_unpartitioned(ledger: Ledger, mapped: Mapped, staged: int) -> None:

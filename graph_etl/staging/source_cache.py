@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from graph_etl.errors import GraphEtlError
@@ -9,6 +10,7 @@ from graph_etl.graph.connection import Graph
 from graph_etl.model.model import Model
 from graph_etl.sources.reader import Bounds, Request, Spellings
 from graph_etl.staging.changed_keys import changes_in
+from graph_etl.staging.derived import query_rows
 from graph_etl.staging.progress import Progress
 from graph_etl.staging.staged_source import StagedSource, stage_source
 from graph_etl.staging.window import Slice, partition_bounds
@@ -43,7 +45,7 @@ class SourceCache:
         if result is None:
             try:
                 request = replace(self._request(name, rows), spellings=spellings, changes=changes)
-                result = stage_source(self.workspace, request, rows.partitions, progress.advance)
+                result = self._read(request, rows, progress)
                 result = replace(result, is_partial=False) if rows.is_all_of(source) else result
             except GraphEtlError as error:
                 result = error
@@ -52,6 +54,15 @@ class SourceCache:
             raise result
         return result
 
+    def _read(self, request: Request, rows: Slice, progress: Progress) -> StagedSource:
+        """A `sql` source first has all rows of its upstream staged."""
+        names = self.model.with_upstream([request.name])[1:]
+        upstream = {name: self.staged(name, Slice.all_of(self.model.sources[name]), progress) for name in names}
+        tables = {table: upstream[name] for table, name in self.model.tables_of(request.name).items()}
+        request = replace(request, query_result=partial(query_rows, self.workspace, request, tables))
+        staged = stage_source(self.workspace, request, rows.partitions, progress.advance)
+        return replace(staged, upstream=list(upstream.values()))
+
     def _request(self, name: str, rows: Slice) -> Request:
         request = replace(Request.of(self.model, name), graph=self.graph, upstream=self.upstream)
         source, partition = request.source, request.source.partition
@@ -59,8 +70,9 @@ class SourceCache:
             unmarked = [partition_bounds(partition, rows.unmarked)] if partition and rows.unmarked else []
             return replace(request, bounds=(Bounds(source.cursor.column, rows.since), *unmarked))
         deletes = any(mapping.deletes_missing for _, mapping in self.model.mappings_of(name))
-        # To see that a key is not missing, a read of all partitions takes the rows in none too.
-        if partition and not source.is_split and not (deletes and rows.is_all_of(source)):
+        # For a query, and to see that a key is not missing, a read of all partitions takes the rows in none too.
+        takes_all = (deletes or self.model.is_queried(name)) and rows.is_all_of(source)
+        if partition and not source.is_split and not takes_all:
             wanted = rows.keys or partition_bounds(partition, rows.partitions)
             return replace(request, bounds=(wanted,), all_partitions=partition_bounds(partition, partition.keys()))
         return replace(request, bounds=(rows.keys,) if rows.keys else ())

@@ -17,7 +17,7 @@ from graph_etl.sources.typed import TypedRows, TypedSource
 from graph_etl.staging import sql
 from graph_etl.staging.relation import Relation
 from graph_etl.staging.vector_store import VectorStore
-from graph_etl.staging.window import NOT_PARTITIONED
+from graph_etl.staging.window import NOT_PARTITIONED, Slice
 from graph_etl.staging.workspace import Workspace
 from graph_etl.values.source_types import text_of
 from graph_etl.values.types import STRING, ValueType
@@ -52,6 +52,8 @@ class StagedSource:
     unpartitioned: int  # Rows in no partition that were counted but not read.
     dropped: int  # Rows that the transform took out.
     passed_over: Sequence[PassedOver]  # The first line of each kind that was not read as a row.
+    invalid: int  # Rows that could not be read or typed.
+    upstream: Sequence[StagedSource] = ()  # All that a `sql` source read, directly or through others.
 
     @property
     def name(self) -> str:
@@ -72,6 +74,11 @@ class StagedSource:
     def own_columns(self) -> list[str]:
         """The columns that `properties: all` stands for, which no mapping's paths and constants add to."""
         return [name for name in self.kinds if name not in self.lists]
+
+    @property
+    def absent(self) -> set[str]:
+        """After a read of all partitions: those that have no file."""
+        return set(Slice.all_of(self.settings).partitions) - set(self.partitions)
 
     def column(self, name: str) -> str:
         """The staged name of a column."""
@@ -95,7 +102,7 @@ def stage_source(
     stager = _Stager(typed, lambda rows: workspace.append(invalid, rows), workspace.database.vectors)
     table = workspace.store("source", map(stager.table, typed.batches(advance)))
     rows = table.with_columns(row="rowid")
-    if workspace.count(invalid):
+    if invalid_count := workspace.count(invalid):
         rows = rows.join(invalid, ["row"], "LEFT")
     else:
         rows = rows.with_columns(**dict.fromkeys(_FAULT_COLUMNS, "NULL::VARCHAR"))
@@ -126,6 +133,7 @@ def stage_source(
         suggests_decimal_comma=result.suggests_decimal_comma,
         unpartitioned=result.unpartitioned,
         dropped=typed.dropped,
+        invalid=invalid_count,
         passed_over=list(result.passed_over.values()),
     )
 

@@ -62,18 +62,19 @@ def exploded(input: MappingInput, rows: Relation) -> Relation:
         if paths := [path for path, around in source.lists.items() if name in around]:
             # The paths into a list of objects have one value for each item, and so stay side by side.
             whole = item_column(name) if item_column(name) in source.kinds else order_column(name)
-            rows = _unnested(rows, map(source.column, paths))
+            rows = unnested(rows, map(source.column, paths))
             rows = rows.with_columns(**{source.column(name): source.column(whole)})
         elif name in source.filled:
             if not source.kinds[name].is_list:
                 raise input.error(
                     f"{name} is a {source.kinds[name]}. Under `columns`, give it `type: list`.", "explode"
                 )
-            rows = _unnested(rows, [source.column(name)])
+            rows = unnested(rows, [source.column(name)])
     return rows
 
 
-def _unnested(rows: Relation, columns: Iterable[str]) -> Relation:
+def unnested(rows: Relation, columns: Iterable[str]) -> Relation:
+    """A row for each item of some list columns, side by side. An invalid row, or one with no item, stays one row."""
     items = "unnest(CASE WHEN reason IS NULL AND len({0}) > 0 THEN {0} ELSE [NULL] END)"
     return rows.with_columns(**{column: items.format(column) for column in columns})
 

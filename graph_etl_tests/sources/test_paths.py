@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from graph_etl.sources.validate import validate_model
-from graph_etl_tests.sources.reading import execute, failure, read, save_model
+from graph_etl_tests.sources.reading import execute, failure, read, read_file, save_model
 
 ORDERS = [
     {"id": 1, "customer": {"id": 7, "at": {"city": "Oslo"}}, "lines": [{"sku": "a", "qty": "2"}, {"sku": "b"}]},
@@ -120,6 +120,11 @@ def test_a_value_of_another_shape_or_type_makes_only_its_row_invalid():
         4: "lines.qty 'x' is not an integer. Correct it, or list it under `nulls` if it means missing.",
         5: "lines.qty cannot be read, since lines is 3 and not an object.",
     }
+
+
+def test_a_word_for_a_missing_value_may_stand_for_an_object():
+    result = read_file('id,doc\n1,NULL\n2,"{""a"": ""NULL""}"\n3,"{""a"": 5}"\n', properties=["doc.a"], nulls="NULL")
+    assert (result.column("doc.a"), result.invalid) == ([None, None, "5"], {})
 
 
 def test_a_parquet_map_and_points_within_a_list():

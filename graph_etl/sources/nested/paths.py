@@ -32,6 +32,7 @@ class _Step:
     is_found: bool = True
     obstacle: str = ""  # Why the path is not found, if there were values to look into.
     is_certain: bool = False  # Whether a schema shows the obstacle, so that no other row can have the path.
+    nulls: Sequence[str] = ()  # The source's words for a missing value.
     _next: dict[str, _Step] = field(default_factory=dict)
 
     @cached_property
@@ -83,8 +84,9 @@ class _Step:
         faults = {
             int(rows[position]): f"cannot be read, since {self.path} is {short_repr(value)} and not {wanted}."
             for position, value in misfits.items()
+            if str(value).strip() not in self.nulls
         }
-        return _Step(path, values, self.lengths, faults | self.faults, self.is_found, self.obstacle, self.is_certain)
+        return replace(self, path=path, values=values, faults=faults | self.faults, _next={})
 
     def _lacking(self, step: _Step, obstacle: str) -> _Step:
         """Nulls alone say nothing about whether a path is right."""
@@ -156,7 +158,8 @@ class PathReader:
                 continue
             top, rest = start
             if top not in tops:
-                tops[top] = _Step(top, rows.nested[top] if top in rows.nested else rows.table[top].combine_chunks())
+                values = rows.nested[top] if top in rows.nested else rows.table[top].combine_chunks()
+                tops[top] = _Step(top, values, nulls=self._request.source.nulls)
             step = tops[top].follow(rest)
             for outer, inner in zip(around, others, strict=True):
                 order, *whole = self._hidden_columns(outer)

@@ -7,7 +7,12 @@ from graph_etl.graph.connection import Graph
 from graph_etl.settings import Neo4jSettings
 from graph_etl_tests.project import Project, wipe
 
-pytest_plugins = ["graph_etl_tests.object_store", "graph_etl_tests.scheduling", "graph_etl_tests.servers"]
+pytest_plugins = [
+    "graph_etl_tests.kafka.fixtures",
+    "graph_etl_tests.object_store",
+    "graph_etl_tests.scheduling",
+    "graph_etl_tests.servers",
+]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -8,7 +8,7 @@ import os
 
 import pytest
 
-SERVER_FIXTURES = {"neo4j_servers", "s3_endpoint", "own_neo4j", "postgres", "mysql", "redis"}
+SERVER_FIXTURES = {"neo4j_servers", "s3_endpoint", "own_neo4j", "postgres", "kafka", "mysql", "redis"}
 
 
 @pytest.hookimpl(wrapper=True)
@@ -41,7 +41,7 @@ def needs_server(item):
 
 def rare_server(item):
     """The name of a server that is slow to start and that few tests need, so that one worker alone starts it."""
-    return "mysql" if "mysql" in fixtures_of(item) else None
+    return next((name for name in ("kafka", "mysql") if name in fixtures_of(item)), None)
 
 
 @pytest.fixture(autouse=True)

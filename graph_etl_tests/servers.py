@@ -164,6 +164,7 @@ def postgres_server():
         initdb = [programs / "initdb", "-D", "data", "-U", "postgres", "--pwfile=password", "--no-sync"]
         _run([*initdb, "--auth=scram-sha-256", "--encoding=UTF8", "--locale=C"], cwd=folder, **account)
         command = [programs / "postgres", "-D", "data", "-h", HOST, "-p", str(port), "-k", "", "-F"]
+        command += ["-c", "wal_level=logical"]  # For Debezium.
         url = f"postgresql+psycopg://postgres:{password}@{HOST}:{port}"
 
         def create_database(name):

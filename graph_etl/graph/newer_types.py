@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from graph_etl.values.types import KINDS, ValueType
 
@@ -53,13 +54,6 @@ NEWER_KINDS: list[ValueType] = [
     Uuid(is_list=True),
 ]
 EXPORTED_KINDS = [*KINDS, *NEWER_KINDS]
-# Cases that give the staged form of a value `v`. They go by the type's name, which every server can parse.
-DECODING_CASES = (
-    "WHEN valueType(v) STARTS WITH 'VECTOR<FLOAT' THEN toFloatList(v) "
-    "WHEN valueType(v) STARTS WITH 'VECTOR<INTEGER' THEN toIntegerList(v) "
-    "WHEN valueType(v) STARTS WITH 'UUID' THEN toString(v) "
-    "WHEN valueType(v) STARTS WITH 'LIST<UUID' THEN [x IN v | toString(x)]"
-)
 
 
 def exported_kind(value_type: str) -> ValueType | None:
@@ -70,3 +64,10 @@ def exported_kind(value_type: str) -> ValueType | None:
     """
     name = re.sub(r" NOT NULL|\(\d+\)", "", value_type)
     return ValueType.of_cypher(value_type) or next((kind for kind in NEWER_KINDS if kind.cypher == name), None)
+
+
+def staged(value: Any, kind: ValueType) -> Any:
+    """The staged form of the driver's own VECTOR or UUID. Any other value stays as it is."""
+    if isinstance(kind, Uuid):
+        return list(map(str, value)) if kind.is_list else str(value)
+    return value.to_native() if isinstance(kind, Vector) else value

@@ -20,7 +20,7 @@ from graph_etl.graph import read
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.entities import Entities, Field, Nodes
 from graph_etl.graph.names import OURS, is_ours
-from graph_etl.graph.newer_types import DECODING_CASES, exported_kind
+from graph_etl.graph.newer_types import exported_kind, staged
 from graph_etl.threads import map_ahead
 from graph_etl.values.types import KINDS, STRING, ValueType
 
@@ -128,7 +128,7 @@ class Scan:
         for row, (value_type, value) in enumerate(tagged):
             if value_type != "NULL":
                 kind = self._kind(name, value_type, value)
-                by_kind[kind][row] = True if kind == EMPTY_LIST else value
+                by_kind[kind][row] = True if kind == EMPTY_LIST else staged(value, kind)
         return {(name, kind): pa.array(values, _arrow(kind)) for kind, values in by_kind.items()}
 
     def _introspect(self, part: Any) -> None:
@@ -175,7 +175,7 @@ def _decoded(kind: ValueType | None) -> str:
         f"WHEN v IS :: {' | '.join(temporals)} THEN toString(v) WHEN v IS :: {lists} THEN [x IN v | toString(x)] "
         f"WHEN v IS :: POINT THEN {POINT.decode('v')} WHEN v IS :: LIST<POINT> THEN {POINTS.decode('v')}"
     )
-    return f"[valueType(v), CASE WHEN v IS NULL OR v = [] THEN v {cases} {DECODING_CASES} ELSE v END]"
+    return f"[valueType(v), CASE WHEN v IS NULL OR v = [] THEN v {cases} ELSE v END]"
 
 
 def listing(graph: Graph, selection: read.Selection) -> Iterator[pa.Table]:

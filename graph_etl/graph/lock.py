@@ -3,6 +3,10 @@
 The lock is a node under a uniqueness constraint, made in a transaction that is never committed, so it dies
 with its holder. But a dead holder's commits may still be landing, and a server can end the transaction
 unnoticed. So every write also passes a fence: a committed node that the next holder deletes before it reads.
+
+After a change of leader there can even be two holders, since the old leader keeps the transaction open. Each renews the
+load state's revision before it writes. So a holder that has raised its fences deletes all others once more, and
+writes only if the revision is still the one that it saw before it read.
 """
 
 import os
@@ -34,6 +38,16 @@ EXCLUSIVE_WORK = {
     f"To give it up, run: MATCH (m:{OURS} {{asset: 'restore'}}) DELETE m",
     "migration": "finish it with `graph-etl migrate`, or the job `migrate` in Dagster.",
 }
+_REVISIONS = f"MATCH (s:{OURS}) WHERE s.asset IN $names WITH s ORDER BY s.asset RETURN collect(s.revision)"
+_DELETE_OTHER_FENCES = f"""CALL () {{ {_REVISIONS} AS before }}
+CALL (before) {{
+  MATCH (f:{FENCE})
+  WHERE f.token <> $token AND any(name IN coalesce(f.names, [f.name]) WHERE name IN $names)
+    AND coalesce(before = $revisions, true)
+  DELETE f
+}}
+CALL () {{ {_REVISIONS} AS after }}
+RETURN before, after"""
 _DRIVER_FAILURES = (driver_errors.Neo4jError, driver_errors.DriverError)
 
 
@@ -56,24 +70,39 @@ class Lock:
         self.names = thread.lock_names
         self.token = uuid.uuid4().hex
         self.has_fences = False
+        self.fences: list[int] = []  # Each writer's, by id: a search would need an index that users may drop.
         self._thread = thread
+        self._revisions: list[str] = []
+
+    def take_over(self) -> None:
+        """Delete the fences of earlier holders, and note the revisions that those left."""
+        before, self._revisions = self._delete_other_fences(None)
+        while before != self._revisions:  # Such a holder's last commit has just landed.
+            before, self._revisions = self._delete_other_fences(None)
+        if self.name in EXCLUSIVE_WORK:  # That work has no revision, so its fences have to stand from the start.
+            self.raise_fences()
 
     def raise_fences(self) -> None:
-        """Create one fence for each writer, and check that the lock has been held throughout."""
-        if self.has_fences:
+        """Create one fence for each writer, and check that no other holder has written since `take_over`."""
+        if self.fences:
             return
         self.has_fences = True
-        self.graph.rows(
+        found = self.graph.rows(
             "UNWIND range(0, $writers - 1) AS writer "
             f"MERGE (f:{FENCE} {{name: $name, writer: writer, token: $token}}) "
-            "ON CREATE SET f.batch = -1, f.names = $names",
+            "ON CREATE SET f.batch = -1, f.names = $names RETURN id(f)",
             name=self.name,
             names=self.names,
             token=self.token,
             writers=self.graph.writers,
         )
-        if not self._thread.still_holds():
+        if not self._thread.still_holds() or self._delete_other_fences(self._revisions)[1] != self._revisions:
             raise LockLost(self.name)
+        self.fences = [fence for (fence,) in found]
+
+    def _delete_other_fences(self, revisions: list[str] | None) -> list[list[str]]:
+        """Delete them, unless the revisions differ from those given. Returns the revisions before and after."""
+        return list(self.graph.rows(_DELETE_OTHER_FENCES, names=self.names, token=self.token, revisions=revisions)[0])
 
 
 @contextmanager
@@ -87,16 +116,14 @@ def locked(graph: Graph, name: str, *, also: Collection[str] = (), despite: Coll
     lock = Lock(graph, name, thread)
     try:
         thread.acquire()
-        graph.rows(
-            f"MATCH (f:{FENCE}) WHERE any(name IN coalesce(f.names, [f.name]) WHERE name IN $names) DELETE f",
-            names=lock.names,
-        )
+        lock.take_over()
         check_finished(graph, [work for work in EXCLUSIVE_WORK if work not in despite])
         yield lock
     finally:
         if lock.has_fences:  # If the server is gone, the next holder clears them.
             with suppress(*_DRIVER_FAILURES), graph.session() as session:
-                session.run(f"MATCH (f:{FENCE} {{token: $token}}) DELETE f", token=lock.token).consume()
+                cypher = f"{graph.language} MATCH (f:{FENCE} {{token: $token}}) DELETE f"
+                session.run(cypher, token=lock.token).consume()
         thread.release()
 
 
@@ -161,7 +188,7 @@ def _this_process() -> str:
 class _LockThread(threading.Thread):
     """Takes and holds the lock in a thread of its own.
 
-    The server puts no limit on the wait for a lock, and cannot shut down while a transaction lies idle.
+    By default the server puts no limit on the wait for a lock. It cannot shut down while a transaction lies idle.
     """
 
     def __init__(self, graph: Graph, name: str, also: Collection[str] = ()) -> None:
@@ -209,17 +236,22 @@ class _LockThread(threading.Thread):
             self.join(CONNECT_SECONDS)
 
     def _take(self) -> tuple[neo4j.Session, neo4j.Transaction]:
-        session = self.graph.session(on_leader=True)
-        try:
-            return session, self._begin(session)
-        except BaseException:
-            session.close()
-            raise
+        while True:
+            session = self.graph.session(on_leader=True)
+            try:
+                return session, self._begin(session)
+            except BaseException as error:
+                session.close()
+                # The server's limit on a wait, db.lock.acquisition.timeout, is not the user's limit on this one.
+                if self._released.is_set() or not str(getattr(error, "code", "")).endswith("LockAcquisitionTimeout"):
+                    raise
 
     def _begin(self, session: neo4j.Session) -> neo4j.Transaction:
         holder = {"graphEtlLock": self.lock_name, "holder": _this_process()}
         transaction = session.begin_transaction(metadata=holder, timeout=0)
-        transaction.run(f"UNWIND $names AS name CREATE (:{LOCK} {{name: name}})", names=self.lock_names).consume()
+        transaction.run(
+            f"{self.graph.language} UNWIND $names AS name CREATE (:{LOCK} {{name: name}})", names=self.lock_names
+        ).consume()
         return transaction
 
     def _holder(self, unknown: str = "another load") -> tuple[str, str]:
@@ -236,5 +268,5 @@ class _StableIdThread(_LockThread):
 
     def _begin(self, session: neo4j.Session) -> neo4j.Transaction:
         transaction = session.begin_transaction(timeout=0)
-        transaction.run("MATCH (e) RETURN id(e) LIMIT 1").consume()
+        transaction.run(f"{self.graph.language} MATCH (e) RETURN id(e) LIMIT 1").consume()
         return transaction

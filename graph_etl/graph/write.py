@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.batches import Batches, Rows
 from graph_etl.graph.connection import DATA_COUNTERS, ServerError
+from graph_etl.graph.entities import guard
 from graph_etl.graph.lock import FENCE, Lock, LockLost
 from graph_etl.graph.read import as_parameters
 from graph_etl.graph.statements import Statement
@@ -20,7 +21,7 @@ _FENCE_WRITES = 3
 
 # The fence is locked before its token is read. It notes each batch, so one whose commit had an unknown
 # outcome can be sent again. A shortfall divides by zero: Cypher has no other way to roll itself back.
-_FENCED = f"""MATCH (f:{FENCE} {{name: $name, writer: $writer}})
+_FENCED = f"""MATCH (f) WHERE id(f) = $fence {guard(("f", FENCE))}
 SET f.busy = true REMOVE f.busy
 WITH f WHERE f.token = $token
 WITH f, f.batch = $batch AS landed
@@ -103,8 +104,7 @@ class Writer:
 
     def _run(self, statement: Statement, parameters: dict[str, Any], writer: int) -> Counter[str] | None:
         """The server's counters, or None if an earlier try turns out to have been committed."""
-        fence = {"name": self._lock.name, "token": self._lock.token, "writer": writer}
-        parameters |= {"batch": next(self._numbers), **fence}
+        parameters |= {"batch": next(self._numbers), "fence": self._lock.fences[writer], "token": self._lock.token}
         try:
             records, summary, _ = self.graph.run(fenced(statement), parameters, replan=statement.seeks)
         except ServerError as error:

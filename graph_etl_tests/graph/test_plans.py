@@ -32,12 +32,10 @@ def operators(plan):
     ],
     ids=range(9),
 )
-def test_statements_seek_and_never_scan_users_data(graph, cypher, wanted):
+def test_statements_seek_and_never_scan(graph, cypher, wanted):
     ensure_unique(graph, Nodes("P"), ["k"])
     graph.rows("UNWIND range(1, 500) AS n CREATE (p:P {k: toString(n)})-[:T]->(p)")
     with graph.session() as session:
         found = operators(session.run(f"{graph.language} replan=force EXPLAIN {cypher}").consume().plan)
     assert wanted in found
-    assert not [
-        name for name in found if "Locking" in name or name == "Expand(All)" or name.endswith(("TypeScan", "sScan"))
-    ]
+    assert not [name for name in found if "Locking" in name or name == "Expand(All)" or name.endswith("Scan")]

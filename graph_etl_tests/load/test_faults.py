@@ -11,8 +11,12 @@ from dataclasses import replace
 import pytest
 
 from graph_etl.errors import GraphEtlError
+from graph_etl.graph import lock
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.lock import LockLost, locked
+from graph_etl.graph.snapshots import Snapshot
+from graph_etl.graph.statements import Statement
+from graph_etl.graph.write import Writer
 from graph_etl.model.parse import load_model
 from graph_etl.pipeline.runner import Runner
 from graph_etl.settings import Neo4jSettings
@@ -113,6 +117,49 @@ def test_a_lock_lost_while_comparing_writes_nothing(project):
     assert project.edges("R") == []
 
 
+@pytest.mark.parametrize("rival", ["has finished", "has written some", "has raised its fences"])
+def test_a_former_leaders_lock_lets_no_second_load_write(project, monkeypatch, rival):
+    """A former leader keeps the lock's transaction open and answers its reads, while the new one gives the lock again."""
+    ready(project)
+    monkeypatch.setattr(lock._LockThread, "still_holds", lambda _: True)
+    turns, rivals = itertools.count(), []
+
+    def crash():
+        raise KeyboardInterrupt
+
+    def overtake(step):
+        if step.phase != "writing" or next(turns):
+            return
+        end_lock_transaction(project.graph)
+        if rival == "has finished":
+            load_edges(project)
+        elif rival == "has written some":
+            with pytest.raises(KeyboardInterrupt):
+                load_edges(project, once_writing(crash))
+        else:
+            with locked(project.graph, "relationship/R") as held:
+                held.raise_fences()
+                held.has_fences = False  # So they stay.
+                rivals.append(held)
+
+    if rival == "has raised its fences":
+        load_edges(project, overtake)
+        with pytest.raises(LockLost):
+            Writer(rivals[0]).write_one(Statement("CREATE (:Late)"))
+    else:
+        with pytest.raises(LockLost):
+            load_edges(project, overtake)
+        load_edges(project)
+    assert_clean(project)
+
+
+def test_a_load_that_changes_nothing_commits_nothing(project):
+    load_edges(ready(project))
+    snapshot = Snapshot(project.graph)
+    load_edges(project)
+    assert snapshot.is_current()
+
+
 def test_a_node_deleted_meanwhile_gets_no_other_nodes_relationships(project):
     ready(project)
 
@@ -145,10 +192,9 @@ def test_the_wait_for_a_lock_ends_and_names_the_holder(project, monkeypatch):
     assert_clean(project)
 
 
-def test_a_restart_mid_write_and_a_small_memory_limit(own_neo4j, tmp_path):
-    server = own_neo4j(
-        tmp_path / "neo4j", {"db.memory.transaction.max": "2m", "db.shutdown_transaction_end_timeout": "1s"}
-    )
+def test_a_restart_mid_write_and_small_limits_on_memory_and_waits(own_neo4j, tmp_path, monkeypatch):
+    limits = {"db.memory.transaction.max": "2m", "db.lock.acquisition.timeout": "200ms"}
+    server = own_neo4j(tmp_path / "neo4j", limits | {"db.shutdown_transaction_end_timeout": "1s"})
     running = server.start()
     try:
         settings = Neo4jSettings(running.uri, running.username, running.password)
@@ -161,6 +207,10 @@ def test_a_restart_mid_write_and_a_small_memory_limit(own_neo4j, tmp_path):
                 restart.join()
                 load_edges(project)
             assert_clean(project)
+            with monkeypatch.context() as patch, locked(graph, "relationship/R"):
+                patch.setenv("GRAPH_ETL_LOCK_SECONDS", "1")
+                with pytest.raises(GraphEtlError, match="wait longer than 1 s"):
+                    load_edges(project, driver={"max_transaction_retry_time": 0})
             # Ten thousand of these do not fit in one transaction.
             rows = "".join(f"{n},{'x' * 150}\n" for n in range(20_000))
             project.write(

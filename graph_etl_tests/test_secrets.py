@@ -246,6 +246,33 @@ def test_a_server_that_is_down_shows_no_password_however_it_is_written(said, pas
     assert leaks({"load": done.output.encode()}) == {}
 
 
+def test_a_catalog_or_a_store_that_repeats_its_secret_shows_none(said, serve, monkeypatch, caplog):  # noqa: F811
+    complaint = {"error": {"message": f"{SECRET} is wrong", "type": "NotAuthorizedException", "code": 403}}
+    web = serve(lambda _: (403, complaint, {}))
+    variables = {
+        "PYICEBERG_CATALOG__TOKEN__URI": web.url,
+        "PYICEBERG_CATALOG__TOKEN__TOKEN": SECRET,
+        "PYICEBERG_CATALOG__LOGIN__URI": web.url.replace("//", f"//me:{ESCAPED}@"),
+        "AWS_ENDPOINT_URL": web.url,
+        "AWS_ALLOW_HTTP": "true",
+        "AWS_REGION": "us-east-1",
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "AWS_ACCESS_KEY_ID": "me",
+        "AWS_SECRET_ACCESS_KEY": SECRET,
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    sources = {name: {"iceberg": {"catalog": name, "table": "shop.t"}} for name in ("token", "login")}
+    sources |= {"store": {"delta": "s3://bucket/t"}, "signed": {"delta": f"{web.url}/t?sig={ESCAPED}"}}
+    outputs = {name: {"source": name, "to_csv": f"{name}.csv"} for name in sources}
+    Path("graph.yaml").write_text(json.dumps({"sources": sources, "outputs": outputs}))
+    failed = json.loads(call(said, "load", "--json", status=1))["failed"]
+    assert len(failed) == 4 and all("*** is wrong" in failed[f"output/{name}"] for name in ("token", "login", "store"))
+    files = {str(each): each.read_bytes() for each in Path().rglob("*") if each.is_file() and each.name != "graph.yaml"}
+    specs = repr(build_definitions("graph.yaml").resolve_all_asset_specs())
+    assert leaks(said | files | {"logs": caplog.text.encode(), "specs": specs.encode()}) == {}
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -7,7 +7,7 @@ from tabulate import tabulate
 
 from benchmarks import WORK, results
 from benchmarks.arena import Arena
-from benchmarks.growth import first_model, in_step, latency, migrations, outward, size, sources, startup, ui
+from benchmarks.growth import first_model, in_step, lake, latency, migrations, outward, size, sources, startup, ui
 from benchmarks.growth.study import Study
 from benchmarks.process import Failure
 
@@ -23,6 +23,7 @@ CASES = {
     "backfill": in_step.backfill,
     "increment": in_step.increment,
     "sources": sources.sources,
+    "lake": lake.lake,
     "delete": in_step.delete,
     "migrate": migrations.migrate,
     "hub": size.hub,

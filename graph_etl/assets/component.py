@@ -66,7 +66,7 @@ class GraphEtlComponent(dg.Component, dg.Resolvable, GraphEtlTranslator):
     """Loads a graph-etl model's tables into Neo4j and back out, with one asset for each label, type and output."""
 
     path: Annotated[str, dg.Resolver.default(description="The model file, relative to this folder.")] = MODEL_NAME
-    data: Annotated[str | None, dg.Resolver.default(description="Another folder for the model's relative paths.")] = (
+    data: Annotated[str | None, dg.Resolver.default(description="A folder or URL for the model's relative paths.")] = (
         None
     )
     neo4j: Annotated[
@@ -85,4 +85,5 @@ class GraphEtlComponent(dg.Component, dg.Resolvable, GraphEtlTranslator):
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
         folder = context.path.parent if context.path.is_file() else context.path
         neo4j = self.neo4j.resource() if self.neo4j else None
-        return build_definitions(folder / self.path, neo4j, self, self.data and folder / self.data)
+        data = self.data if not self.data or "://" in self.data else folder / self.data
+        return build_definitions(folder / self.path, neo4j, self, data)

@@ -6,7 +6,7 @@ from typing import Any
 
 from graph_etl.model.mappings import Mapping, RelationshipMapping
 from graph_etl.model.model import Entry, Model
-from graph_etl.model.sources import FILE_KINDS, Source
+from graph_etl.model.sources import Source
 
 
 def code(text: str) -> str:
@@ -30,7 +30,7 @@ def describe_source(source: Source) -> str:
     """A source's description and location. A URL is left out, since it may hold a secret."""
     if source.query or source.sql or source.cypher:
         where = f"Rows of this query:\n\n{code_block(source.location, 'cypher' if source.cypher else 'sql')}"
-    elif source.kind == "http" or (source.kind in FILE_KINDS and "://" in source.location):
+    elif source.kind == "http" or (source.has_path and "://" in source.location):
         where = "Rows from a URL."
     else:
         where = f"Rows from {code(source.location)}."

@@ -9,6 +9,7 @@ import dagster as dg
 
 from graph_etl.assets.run import Run, resource_key
 from graph_etl.assets.specs import AssetPath, op_name
+from graph_etl.model.data_url import joined
 from graph_etl.model.model import Model
 
 if TYPE_CHECKING:
@@ -125,6 +126,8 @@ def _destination(model: Model) -> str:
     to = model.file.export.to
     if not to and (given := os.environ.get("OUTPUT_DIR")):
         return given
+    if model.data_url:
+        to = joined(model.data_url, to or "export")
     return to if to and "://" in to else str(model.folder / (to or "export"))
 
 

@@ -131,7 +131,7 @@ class _DefaultSpecs:
         kind = (
             "sql"
             if source.database_name
-            else {"cypher": "neo4j", "http": "api", "sql": "duckdb"}.get(source.kind, source.kind)
+            else {"cypher": "neo4j", "http": "api", "sql": "duckdb", "delta": "deltalake"}.get(source.kind, source.kind)
         )
         reads = [*self._entry_keys(read_by(self.model, name), as_wholes=False), *self._awaited_keys(name)]
         reads += map(self._source_key, self.model.tables_of(name).values())

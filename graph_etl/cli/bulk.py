@@ -14,7 +14,7 @@ from graph_etl.settings import log
 @click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="The folder to write.")
 @shared.data_option
 @shared.json_option
-def bulk(model: Path, out: Path, data: Path | None, as_json: bool) -> None:
+def bulk(model: Path, out: Path, data: str | None, as_json: bool) -> None:
     """Write a first load as files for `neo4j-admin database import`. Needs no Neo4j."""
     from graph_etl.bulk.run import write_bulk
     from graph_etl.cli.summary import print_summary

@@ -18,10 +18,11 @@ from graph_etl.errors import UsageError
 @click.option(
     "--port", type=click.IntRange(1, 65535), default=3000, show_default=True, help="Where the UI listens, on loopback."
 )
-def dev(model: Path, data: Path | None, port: int) -> None:
+def dev(model: Path, data: str | None, port: int) -> None:
     """Open the model in the Dagster UI, with its daemon."""
     _check_free(port)
 
+    from graph_etl.model.data_url import data_place
     from graph_etl.model.parse import load_model
     from graph_etl.runs.instance import CODE_LOCATION, dev_home
     from graph_etl.settings import home, log, neo4j_settings
@@ -32,7 +33,7 @@ def dev(model: Path, data: Path | None, port: int) -> None:
         "DAGSTER_HOME": str(dev_home()),
         "GRAPH_ETL_HOME": str(home()),
         "GRAPH_ETL_MODEL": str(model.resolve()),
-        "GRAPH_ETL_DATA": str(data.resolve()) if data else "",
+        "GRAPH_ETL_DATA": str(data_place(data)) if data else "",
     }
     log.info(f"The Dagster UI is starting at http://127.0.0.1:{port}. Ctrl-C stops it.")
     # Dagster would inherit an ignored SIGINT, as under `&`, and then ignore SIGTERM too.

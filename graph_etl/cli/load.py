@@ -11,7 +11,7 @@ from graph_etl.cli import shared
 @click.command()
 @shared.run_options
 def load(
-    model: Path, select: tuple[str, ...], partition: str | None, full: bool, data: Path | None, as_json: bool
+    model: Path, select: tuple[str, ...], partition: str | None, full: bool, data: str | None, as_json: bool
 ) -> None:
     """Load the model's labels and types into Neo4j.
 

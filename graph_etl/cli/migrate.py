@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 )
 @shared.data_option
 def migrate(
-    model: Path, yes: bool, keep: bool, drop: tuple[str, ...], forget: tuple[str, ...], data: Path | None
+    model: Path, yes: bool, keep: bool, drop: tuple[str, ...], forget: tuple[str, ...], data: str | None
 ) -> None:
     """Change the graph in place to follow the model: rename, reverse, convert keys, and remove what was dropped.
 

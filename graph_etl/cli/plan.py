@@ -25,7 +25,7 @@ def plan(
     select: tuple[str, ...],
     partition: str | None,
     full: bool,
-    data: Path | None,
+    data: str | None,
     as_json: bool,
     exit_code: bool,
 ) -> None:

@@ -35,11 +35,19 @@ def _complete_asset_name(context: click.Context, _option: click.Parameter, typed
     return [name for name in names if name.startswith(typed)]
 
 
+def _folder_or_url(context: click.Context, option: click.Parameter, given: str | None) -> str | None:
+    if given is not None and "://" not in given:
+        click.Path(exists=True, file_okay=False).convert(given, option, context)
+    return given
+
+
 model_argument = click.argument("model", type=click.Path(dir_okay=False, path_type=Path), default=default_model)
 data_option = click.option(
     "--data",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="Read the model's relative paths from this folder.",
+    metavar="DIR|URL",
+    callback=_folder_or_url,
+    shell_complete=click.Path(file_okay=False).shell_complete,
+    help="Read the model's relative paths from this folder or URL.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of a table.")
 _RUN_OPTIONS = (
@@ -66,7 +74,7 @@ def run_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def checked_selection(
-    path: Path, data: Path | None, names: Sequence[str], partition: str | None, *, full: bool
+    path: Path, data: str | None, names: Sequence[str], partition: str | None, *, full: bool
 ) -> tuple[Model, list[Entry], Window]:
     """The validated model, the entries that `names` select, and the partitions to read."""
     from graph_etl.model.lineage import select

@@ -11,7 +11,7 @@ from graph_etl.cli import shared
 @shared.model_argument
 @shared.data_option
 @shared.json_option
-def validate(model: Path, data: Path | None, as_json: bool) -> None:
+def validate(model: Path, data: str | None, as_json: bool) -> None:
     """Check the model against its sources' columns.
 
     This needs no Neo4j and reads no rows. `plan` checks the rows too.

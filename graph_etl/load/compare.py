@@ -124,6 +124,6 @@ def _is_not_outdated(fields: EntityFields, value: Field) -> list[str]:
 def _may_drop_old_rows(input: MappingInput) -> bool:
     """In a database or a file, a lower `latest` is a correction, unless it is the cursor, which only grows."""
     source = input.source.settings
-    if input.slice.since is None or not source.cursor or source.database_name:
+    if input.slice.since is None or not source.cursor or source.database_name or source.is_lake_table:
         return False
     return source.kind not in FILE_KINDS or input.mapping.on_conflict.latest == source.cursor.column

@@ -123,6 +123,7 @@ class Model:
     code_folder: Path = field(default_factory=Path.cwd)
     outputs: tuple[Entry, ...] = ()
     remnants: tuple[tuple[Place, Mapping], ...] = ()  # Faulty entries' valid keys, to check their columns.
+    data_url: str | None = field(default=None, repr=False)  # Where relative paths start instead of `folder`.
 
     @property
     def is_file(self) -> bool:

@@ -13,7 +13,7 @@ from graph_etl.model.faults import Fault
 from graph_etl.model.model import Model
 from graph_etl.model.outputs import Output
 from graph_etl.model.slices import PLACEHOLDER
-from graph_etl.model.sources import FILE_KINDS, Source, module_file
+from graph_etl.model.sources import Source, module_file
 from graph_etl.safe_names import escape_path_segment
 
 _LOCAL = re.compile("^(file|local)://")
@@ -27,7 +27,7 @@ class NeededFiles:
         self._globs = {_real_glob(f"{model.code_folder}/", "**/*.py"): "the model's code"}  # A module may import any.
         for name, source in model.sources.items():
             use = f"rows that the source {name} reads"
-            for start, pattern in dict.fromkeys(_globs(model, source) if source.kind in FILE_KINDS else ()):
+            for start, pattern in dict.fromkeys(_globs(model, source) if source.has_path else ()):
                 if not glob.has_magic(pattern):
                     self._files.setdefault(real_location(start + pattern), use)
                     continue
@@ -163,6 +163,8 @@ def _globs(model: Model, source: Source) -> Iterator[tuple[str, str]]:
     location = _LOCAL.sub("", source.location)
     folder = "" if "://" in location else f"{model.folder}/"
     location = os.path.expanduser(location)  # noqa: PTH111 (It leaves ~$a.xlsx alone.)
+    if source.is_lake_table:
+        location = f"{glob.escape(location.rstrip('/'))}/**"
     values = source.partition.values if source.partition and source.is_split else [""]
     keys = [glob.escape(escape_path_segment(key)) for key in values] or ["[0-9][0-9][0-9][0-9]-*"]
     for path in dict.fromkeys((location, re.sub(r"(?i)(?<=\.zip)/.+", "", location))):

@@ -10,6 +10,7 @@ from pydantic_core import ErrorDetails
 
 from graph_etl.errors import nearest
 from graph_etl.model.consistency import inconsistencies
+from graph_etl.model.data_url import data_place, moved_to
 from graph_etl.model.document import read_document
 from graph_etl.model.faults import Fault, Locator, ModelError, Place
 from graph_etl.model.links import Linker
@@ -29,7 +30,7 @@ _EXPECTED = {
 
 
 def load_model(path: str | Path, data: str | Path | None = None) -> Model:
-    """The model in a file. `data` is another folder for its relative paths."""
+    """The model in a file. `data` is another folder, or a URL, for its relative paths."""
     return _raise_if_faulty(*parse_model(path, data))
 
 
@@ -44,7 +45,7 @@ def parse_model(path: str | Path, data: str | Path | None = None) -> tuple[Model
     if not isinstance(content, dict):
         raise ModelError(locator, [Fault((), "a model has `sources` or `databases`, and `nodes`.")])
     folder = Path(path).resolve().parent
-    model, faults = _build(content, locator, Path(data).resolve() if data else folder, folder)
+    model, faults = _build(content, locator, data_place(data) if data else folder, folder)
     return model, repeated + faults
 
 
@@ -54,16 +55,18 @@ def _raise_if_faulty(model: Model, faults: list[Fault]) -> Model:
     return model
 
 
-def _build(content: dict[str, Any], locator: Locator, folder: Path, code: Path) -> tuple[Model, list[Fault]]:
+def _build(content: dict[str, Any], locator: Locator, data: Path | str, code: Path) -> tuple[Model, list[Fault]]:
     faults: list[Fault] = []
     try:
         file = ModelFile.model_validate(content)
     except ValidationError as error:
         faults = [_fault(detail, content) for detail in error.errors()]
         file = ModelFile.model_validate(_without_faulty(content, error.errors()))
+    folder, url = (data, None) if isinstance(data, Path) else (code, data)
+    file = moved_to(url, file) if url else file
     linker = Linker(file, content)
     entries, outputs = tuple(linker.entries), tuple(linker.outputs)
-    model = Model(file, linker.sources, entries, locator, folder, code, outputs, tuple(linker.remnants))
+    model = Model(file, linker.sources, entries, locator, folder, code, outputs, tuple(linker.remnants), url)
     return model, [*faults, *linker.faults, *inconsistencies(model), *output_faults(model)]
 
 

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field, NonNegativeInt, TypeAdapter, field_v
 
 from graph_etl.model.columns import Column
 from graph_etl.model.http import Http
+from graph_etl.model.iceberg import Iceberg
 from graph_etl.model.parts import MAX_SECONDS, Amount, Name, Part, Values, listed, shorthand
 from graph_etl.model.queries import TableName, parse_query
 from graph_etl.model.slices import PLACEHOLDER, Cursor, Partition
@@ -27,6 +28,7 @@ class Origin:
     reader: str  # As module:class, among the sources' modules.
     keys: tuple[str, ...] = ()  # The keys that this kind takes and some other kinds do not.
     is_file: bool = False
+    extra: str | None = None  # The extra of graph-etl that installs the reader's library.
 
 
 def _function(text: str) -> str:
@@ -120,6 +122,10 @@ class Source(Part):
     """A path, glob or URL of workbooks."""
     sheet: Name | None = None
     """The sheet to read, where several hold the model's columns."""
+    delta: Annotated[Name | None, Origin("lake.delta:DeltaReader", extra="delta")] = None
+    """The path or URL of a Delta table."""
+    iceberg: Annotated[Iceberg | None, Origin("lake.iceberg:IcebergReader", extra="iceberg")] = None
+    """An Iceberg table."""
     table: Annotated[Name | None, Origin("sql.reader:SqlReader")] = None
     """`database.table` or `database.schema.table`."""
     database: Name | None = None
@@ -186,6 +192,8 @@ class Source(Part):
     @property
     def location(self) -> str:
         """The source's path, table, query, function or asset key; for an API, its URL."""
+        if self.iceberg:
+            return self.iceberg.table
         return self.http.url if self.http else self.json_ or getattr(self, self.kind)
 
     @property
@@ -222,6 +230,22 @@ class Source(Part):
     def is_split(self) -> bool:
         """Whether each partition has a path or URL of its own."""
         return self.kind in (*FILE_KINDS, "http") and PLACEHOLDER in self.location
+
+    @property
+    def is_lake_table(self) -> bool:
+        """Whether the source is a Delta or an Iceberg table."""
+        return bool(self.delta or self.iceberg)
+
+    @property
+    def has_path(self) -> bool:
+        """Whether `location` is the path or URL of files, or of a table's folder."""
+        return self.kind in (*FILE_KINDS, "delta") or bool(self.iceberg and not self.iceberg.catalog)
+
+    @property
+    def takes_bounds(self) -> bool:
+        """Whether the reader may leave out the rows outside a slice. For Parquet, by folders such as day=2024-03-01."""
+        may_have_folders = self.parquet and not self.is_split and re.search(r"[*?[].*/|\*\*", self.parquet)
+        return bool(self.database_name or self.is_lake_table or may_have_folders)
 
     @property
     def database_name(self) -> str | None:

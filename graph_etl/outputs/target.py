@@ -102,7 +102,8 @@ class OutputTarget:
             return False
         if source.settings.cypher:  # A plan sees the graph before the load has filled it.
             return self.writes and not catalog.count_users_nodes(context.sources.graph())
-        return not (source.settings.database_name and rows.input.is_slice)  # A database gives only those partitions.
+        is_filtered = source.settings.database_name or source.is_partial  # It gives only the slice's partitions.
+        return not (is_filtered and rows.input.is_slice)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from graph_etl.model.columns import Column
 from graph_etl.model.sources import Source
 from graph_etl.sources.headers import match_columns
 from graph_etl.sources.limits import MOST_LISTED_ROWS
-from graph_etl.sources.reader import Bounds, InvalidRow, Request, no_partition_fault
+from graph_etl.sources.reader import Bounds, InvalidRow, Request, Rows, no_partition_fault
 
 # The types that a model may give a column without changing the order of its values.
 _SAME_ORDER = {"decimal": "float", "integer": "float", "date": "datetime"}
@@ -78,6 +78,13 @@ class Filters:
         kept = reduce(pc.or_, (one.mask(table) for one in self.wanted))
         return pc.and_not(kept, self.strays.mask(table)) if self.strays else kept
 
+    def apply(self, rows: Rows, typed: pa.Table, strays: StrayRows) -> Rows:
+        """A batch with only its wanted rows, and its strays as invalid ones. `typed` has the columns to filter on."""
+        outside = rows.where(self.strays.mask(typed)) if self.strays else None
+        return replace(
+            rows.where(self.mask(typed)), invalid=strays.add(outside.table, outside.lines) if outside else []
+        )
+
 
 @dataclass
 class StrayRows:
@@ -113,7 +120,8 @@ def _filter(source: Source, schema: pa.Schema, bounds: Bounds) -> Filter | None:
             is_comparable = kind in ("integer", "string")
             return Filter(name, values=pa.array(bounds.values, pa.string()).cast(arrow)) if is_comparable else None
         if span := _span(bounds, kind, source.columns.get(bounds.column, Column())):
-            return Filter(name, *(None if end is None else pa.scalar(end, arrow) for end in span))
+            low, high = (None if end is None else pa.scalar(end, arrow) for end in span)
+            return Filter(name, low, high)
     return None
 
 

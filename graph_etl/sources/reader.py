@@ -173,6 +173,7 @@ class Request:
     query_result: Callable[[], Iterable[Rows]] | None = None  # Runs the query of a `sql` source.
     nesting: Nesting = field(default_factory=Nesting)
     constants: Sequence[tuple[Place, Constant]] = ()
+    data_url: str | None = field(default=None, repr=False)  # What stands before each path that was relative.
 
     @classmethod
     def of(cls, model: Model, name: str) -> Self:
@@ -192,6 +193,7 @@ class Request:
             needs_all=model.is_queried(name) or any(mapping.properties is None for mapping in mappings),
             key_columns=frozenset(column for mapping in mappings for column in mapping.identity_columns),
             order_matters=any(mapping.on_conflict.rule != "fail" for mapping in mappings),
+            data_url=model.data_url,
             nesting=Nesting.of(source, place, list(model.mappings_of(name))),
             constants=[(at, constant) for at, column in uses if (constant := constant_of(column))],
         )
@@ -297,5 +299,12 @@ def locate(origin: str, line: int, has_lines: bool) -> str:
 def open_reader(request: Request) -> Reader:
     """Make the reader for a request's kind of source. No file or connection is opened yet."""
     # Imported by name, so that a model pays only for the libraries that it uses.
-    reader: type[Reader] = resolve_name(f"{__package__}.{KINDS[request.source.kind].reader}")
+    origin = KINDS[request.source.kind]
+    try:
+        reader: type[Reader] = resolve_name(f"{__package__}.{origin.reader}")
+    except ImportError as error:
+        if not origin.extra:
+            raise
+        fix = f"Install graph-etl with its [{origin.extra}] extra."
+        raise GraphEtlError(f"The source {request.name} needs the package {error.name}. {fix}") from None
     return reader(request)

@@ -20,7 +20,7 @@ from graph_etl.sources.python.user_code import UserFunction
 from graph_etl.sources.reader import Reader, Request, Rows, SourceNotFound, numbered, open_reader
 
 
-def validate_model(path: Path, data: Path | None = None, loading: Sequence[str] | None = None) -> Model:
+def validate_model(path: Path, data: Path | str | None = None, loading: Sequence[str] | None = None) -> Model:
     """Load a model, or raise with all the faults of the model and of its sources' headers at once.
 
     `loading` is a run's selection. Then only its sources count, and one that cannot be read now is no fault of the

@@ -1,4 +1,4 @@
-"""Tells whether a local source has changed, from its files' sizes and times and without reading a row."""
+"""Tells whether a source has changed, from its files' sizes and times or its table's version, without reading a row."""
 
 import os
 from pathlib import Path
@@ -15,10 +15,10 @@ def is_local_file(source: Source) -> bool:
 
 
 def is_observable(model: Model, name: str) -> bool:
-    """Whether a source has a version: local files, or a database file that the model itself does not write."""
+    """Whether a source has a version: local files, a lake table, or a database file that the model does not write."""
     source = model.sources[name]
     if not source.database_name:
-        return is_local_file(source)
+        return source.is_lake_table or is_local_file(source)
     database = model.databases[source.database_name]
     written = {output.to_table.partition(".")[0] for output in model.file.outputs.values() if output.to_table}
     url = database.url or os.environ.get(str(database.url_env), "")
@@ -29,9 +29,12 @@ def source_version(model: Model, name: str) -> str:
     """A hash that changes when an observable source does."""
     # Loading definitions imports this module, and must not pay for Arrow.
     from graph_etl.sources.files.paths import file_fingerprints
+    from graph_etl.sources.lake.reader import open_table
     from graph_etl.sources.sql.connection import database_url
 
     try:
+        if model.sources[name].is_lake_table:
+            return digest(open_table(model, name).version(), 16)
         if database := model.sources[name].database_name:
             return digest(repr(_database_states(database_url(model, database).database)), 16)
         return digest(repr(file_fingerprints(model, name)), 16)

@@ -9,6 +9,7 @@ from graph_etl.model.mappings import Mapping
 from graph_etl.model.model import Model
 from graph_etl.model.sources import FILE_KINDS
 from graph_etl.model.versions import mapping_version
+from graph_etl.sources.lake.reader import open_table
 from graph_etl.sources.urls import is_url
 from graph_etl.staging import sql
 from graph_etl.staging.context import AssetContext
@@ -29,6 +30,8 @@ def state_key(model: Model, mapping: Mapping) -> str:
         url = resolve_name("graph_etl.sources.sql.connection:database_url")(model, source.database_name)
         options = sorted(option for option in url.query.items() if option[0] in _PLACING_OPTIONS)
         origin = repr((url.username, url.host, url.port, url.database, options))
+    elif source.is_lake_table:
+        origin = open_table(model, str(mapping.source)).address()
     elif source.kind in FILE_KINDS and not is_url(source.location):
         origin = str(model.folder / source.location)
     return mapping_version(model, mapping, origin)

@@ -66,7 +66,7 @@ def with_other_rows(context: AssetContext, picks: Picks, partitions: Iterable[st
         settings = input.source.settings
         rows = Slice(input.slice.partitions).with_partitions(settings, partitions)
         if rows != input.slice:
-            takes_keys = settings.database_name or input.source.request.changes
+            takes_keys = settings.takes_bounds or input.source.request.changes
             keys = _keys_to_ask_for(context.workspace, picks, input) if takes_keys else None
             found[input] = read_again(context, input, replace(rows, keys=keys))
     return found

@@ -36,8 +36,8 @@ class SourceCache:
     def staged(self, name: str, rows: Slice, progress: Progress, spellings: Spellings | None = None) -> StagedSource:
         """At least a slice's rows. `spellings` settle what those leave open. A failed read is not retried."""
         source, changes = self.model.sources[name], changes_in(self.model, name, rows)
-        # Only a database, a path for each partition, or a transform that gets only the changes can leave rows out.
-        if not source.database_name and not changes:
+        # Otherwise only a path for each partition can leave rows out.
+        if not source.takes_bounds and not changes:
             rows = Slice(rows.partitions) if source.is_split else Slice.all_of(source)
         spellings = {} if rows.is_all_of(source) else spellings or {}
         reads = self._reads.setdefault(name, [])

@@ -83,7 +83,7 @@ def test_the_parts_of_a_table_are_one_source():
     paths = ["lake/sales/country=*/*.parquet", "lake/shops/country=*/*.parquet", "lake/users/*.parquet"]
     assert list(settings("parquet").values()) == paths
     assert created() == {"Sale": 2, "Shop": 2, "User": 2}
-    assert "country of lake/sales/country=*/*.parquet: its values stand in the names of folders" in comments()
+    assert "country" in kinds("Sale")
 
 
 def test_rows_that_differ_only_in_their_folder_are_both_kept():
@@ -92,10 +92,9 @@ def test_rows_that_differ_only_in_their_folder_are_both_kept():
     assert created() == {"Sale": 2}
 
 
-def test_a_delta_table_is_refused():
+def test_the_files_of_a_delta_table_are_refused():
     save_parquet("table/part-00000-5f3e-c000.snappy.parquet", "table/part-00000-ab1c-c000.snappy.parquet")
     Path("table/_delta_log").mkdir()
     Path("table/_delta_log/00000000000000000000.json").write_text('{"commitInfo": {}}\n')
-    for given in ("table", "."):
-        with pytest.raises(GraphEtlError, match="a Delta table"):
-            run_init(given)
+    with pytest.raises(GraphEtlError, match="a `delta` source"):
+        run_init("table/*.parquet")

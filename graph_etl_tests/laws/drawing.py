@@ -30,6 +30,9 @@ def draw_model(dice):
     start = "Employee" if has_employees and chance(dice, 0.3) else "Person"
     types = [draw_type(dice, name, sources, start) for name in ("IN", "KNOWS")[: dice.choice([1, 1, 2])]]
     outputs = [draw_output(dice, name, sources) for name in ("first", "second")[: dice.choice([0, 0, 1, 2])]]
+    for mapping in flat([*entries, *types]):
+        if mapping.source.is_delta and mapping.on_conflict in ("first", "last"):  # Its rows have no order.
+            mapping.on_conflict = None
     return Model(sources, flat(entries), flat(types), outputs)
 
 

@@ -61,6 +61,11 @@ class Source:
     partitioned_by: str | None = None  # "column", "file" or "file and column"
 
     @property
+    def is_delta(self):
+        """One of the tables is a Delta table, unless it has a primary key."""
+        return self.is_table and not self.primary_key and self.name == "t"
+
+    @property
     def is_sliced(self):
         return self.has_cursor or bool(self.partitioned_by)
 
@@ -77,6 +82,7 @@ class Source:
         types = dict.fromkeys(["id", "ref", "slot", "rank", "v"], "integer") | {"gone": "boolean"}
         partition = {"values": list(PARTITIONS)} | ({"column": "part"} if self.has_partition_column else {})
         origin = {"table": f"db.{self.name}"} if self.is_table else {"csv": f"{file}.csv", "columns": types}
+        origin = {"delta": self.name} if self.is_delta else origin
         return origin | filled(cursor=self.has_cursor and "v", partition=self.partitioned_by and partition)
 
 

@@ -8,6 +8,9 @@ import sqlite3
 from contextlib import closing
 from typing import NamedTuple
 
+import pyarrow as pa
+from deltalake import write_deltalake
+
 from graph_etl_tests.laws.drawing import chance
 from graph_etl_tests.laws.models import COLUMN_LABELS, PARTITIONS, Source
 
@@ -63,7 +66,11 @@ def draw_edit(dice, source, rows, clock):
 
 
 def save(folder, source, rows):
-    if source.is_table:
+    if source.is_delta:
+        types = {"INTEGER": pa.int64(), "BOOLEAN": pa.bool_(), "TEXT": pa.string()}
+        schema = pa.schema({column: types[SQL_TYPES.get(column, "TEXT")] for column in COLUMNS})
+        write_deltalake(folder / source.name, pa.Table.from_pylist(rows, schema), mode="overwrite")
+    elif source.is_table:
         save_table(folder / "db.db", source, rows)
     elif source.has_partition_files:
         for partition in PARTITIONS:

@@ -105,12 +105,12 @@ def test_the_parquet_files_of_a_table_format_are_refused(mark, folder, words):
     part = Path("table", folder, "part-0.parquet")
     part.parent.mkdir(parents=True)
     pq.write_table(pa.table({"id": [1]}), part)
-    assert read({"parquet": "table/**/*.parquet"}).rows == [{"id": 1}]
+    assert read({"parquet": "table/**/*.parquet"}).column("id") == [1]
     Path("table", mark).parent.mkdir()
     Path("table", mark).touch()
     for path in (f"table/{folder}/*.parquet", str(part), f"file://{part.parent.absolute()}/*.parquet"):
         message = failure(read, {"parquet": path})
-        assert words in message and "a `python` source" in message
+        assert words in message and {"_": "`delta`", ".": "`python`", "m": "`iceberg`"}[mark[0]] in message
 
 
 def test_a_bad_json_line_is_one_invalid_row():

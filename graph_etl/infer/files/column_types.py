@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.infer.files.missing import missing_words_in, without_missing_words, words_that_are_values
+from graph_etl.infer.files.paths import folder_columns
 from graph_etl.infer.names import KEY_WORDS, has_role, is_id, is_measure, singular, words
 from graph_etl.model.columns import Column
 from graph_etl.sources.column import SourceColumn
@@ -128,7 +129,8 @@ def _guess(
     if not len(sample):
         return Guess()
     # JSON, Parquet and Excel have numbers and booleans of their own, but one n/a among those makes the column text.
-    has_own_types = staged.settings.kind != "csv" and not has_gap_words
+    is_text = staged.settings.kind == "csv" or name in folder_columns(staged.settings.parquet or "")
+    has_own_types = not is_text and not has_gap_words
     if pc.all(pc.utf8_is_decimal(sample)).as_py() and not has_own_types:
         if zeros := workspace.rows(rows.where("regexp_matches(v, '^0[0-9]')").limit(1)):
             return Guess("string", f"a code: {short_repr(zeros[0][0])} has a leading zero")

@@ -34,7 +34,7 @@ class FoundSource:
     def seen_from(self, folder: Path) -> DraftItem:
         """The source's entry for a model in `folder`, with its path relative to that folder and its columns last."""
         (kind, path), *settings = self.item.content.items()
-        if not is_url(path):
+        if isinstance(path, str) and not is_url(path):
             whole = Path(path).parent.resolve() / Path(path).name
             is_far = Path(path).is_absolute() and not whole.is_relative_to(folder)
             path = Path(path if is_far else os.path.relpath(whole, folder)).as_posix()

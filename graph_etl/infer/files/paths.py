@@ -9,6 +9,7 @@ from pathlib import Path
 from graph_etl.errors import UsageError
 from graph_etl.infer.draft import ModelDraft, some_of
 from graph_etl.infer.files.kinds import kind_by_name, without_packing
+from graph_etl.infer.files.lake import table_kind
 from graph_etl.sources.files.paths import path_hint
 from graph_etl.sources.urls import is_url, redact_url
 
@@ -19,7 +20,7 @@ _NOT_DATA = (".schema.json", ".yaml", ".yml")
 
 
 def list_files(given: str, draft: ModelDraft) -> list[str]:
-    """The files at a path, folder, glob or URL."""
+    """The files, and the folders of Delta and Iceberg tables, at a path, folder, glob or URL."""
     if is_url(given):
         if redact_url(given) != given:
             raise UsageError(
@@ -38,8 +39,13 @@ def list_files(given: str, draft: ModelDraft) -> list[str]:
 
 def _inside(folder: Path, draft: ModelDraft) -> list[str]:
     """A folder's files of known kinds, with those in the folders of split tables."""
+    if table_kind(str(folder)):
+        return [str(folder)]
     found, others = list[str](), list[str]()
     for entry in _entries(folder):
+        if entry.is_dir() and table_kind(str(entry)):
+            found.append(str(entry))
+            continue
         parts = list(_parts(entry)) if entry.is_dir() else []
         if parts and all(is_part(str(part.relative_to(folder))) for part in parts):
             found += map(str, parts)

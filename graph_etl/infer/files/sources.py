@@ -9,6 +9,7 @@ from graph_etl.infer.draft import DraftItem, ModelDraft, some_of
 from graph_etl.infer.files.documents import find_rows
 from graph_etl.infer.files.found import FoundSource
 from graph_etl.infer.files.kinds import UnknownKind, kind_by_name, kind_of, without_packing
+from graph_etl.infer.files.lake import CATALOG_SCHEME, catalog_tables, table_at, table_kind
 from graph_etl.infer.files.layout import fix_layout
 from graph_etl.infer.files.paths import folder_columns, is_part, list_files, series_key, series_pattern, table_name
 from graph_etl.sources.files.json import JsonReader
@@ -21,9 +22,16 @@ _KIND_NAMES = {"csv": "delimited text", "parquet": "Parquet", "json": "JSON", "e
 
 
 def find_sources(inputs: Sequence[str], draft: ModelDraft) -> Iterator[FoundSource]:
-    """A source for each file, sheet, list of rows in a JSON object, or series of files."""
+    """A source for each file, sheet, lake table, list of rows in a JSON object, or series of files."""
     groups: dict[tuple[str, ...], list[str]] = {}
-    for path in dict.fromkeys(path for given in inputs for path in list_files(given, draft)):
+    in_catalogs = [given for given in inputs if given.startswith(CATALOG_SCHEME)]
+    yield from (found for given in in_catalogs for found in catalog_tables(given))
+    for path in dict.fromkeys(
+        path for given in inputs if given not in in_catalogs for path in list_files(given, draft)
+    ):
+        if table_format := table_kind(path):
+            yield from table_at(path, table_format, draft)
+            continue
         try:
             kind = kind_of(path)
         except UnknownKind as error:
@@ -45,8 +53,8 @@ def _within(found: FoundSource, draft: ModelDraft, *, is_series: bool) -> list[F
     ((kind, path),), notes = found.item.content.items(), found.item.notes
     if kind != kind_by_name(path):
         notes.append(f"The file's name does not show its kind. By its first bytes, it is {_KIND_NAMES[kind]}.")
-    if columns := folder_columns(path):
-        why = "its values stand in the names of folders, which are not read. Save them in the files too"
+    if kind != "parquet" and (columns := folder_columns(path)):
+        why = "its values stand in the names of folders, which are read only for Parquet. Save them in the files too"
         draft.leave_out(f"{some_of(columns)} of {path}", why)
     if kind == "json":
         has_peers = is_series or without_packing(path).lower().endswith((".jsonl", ".ndjson", ".geojsonl"))

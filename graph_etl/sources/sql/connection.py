@@ -61,6 +61,9 @@ def database_url(owner: Model | Request, name: str) -> sa.URL:
         raise owner.error(("databases", name), "write an @ in the password as %40, or use `password_env`.")
     url = url.set(drivername=_DEFAULT_DRIVERS.get(url.drivername, url.drivername))
     if url.get_backend_name() in FILE_BACKENDS and url.database:
+        if owner.data_url and not Path(url.database).is_absolute():
+            cause = "a database's file cannot be opened at the URL of --data. Give its absolute path, or `url_env`."
+            raise owner.error(("databases", name), cause)
         return url.set(database=str(owner.folder / url.database))
     return url.set(password=variable("password_env")) if database.password_env else url
 

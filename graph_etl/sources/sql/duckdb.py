@@ -14,6 +14,7 @@ from graph_etl.sources.changes import fail_if_changed
 from graph_etl.sources.limits import BATCH_ROWS
 from graph_etl.sources.sql.session import Fetch, Session, SqlColumn, decimal_type
 
+_LONGEST_LIST = 100
 # The types that Arrow carries exactly. Others are read as DuckDB's text, which keeps offsets and `infinity`.
 _AS_ARROW = re.compile(
     r"u?(tiny|small|big)int|u?integer|float|double|boolean|varchar|blob|interval|struct|map|list|array"
@@ -32,7 +33,7 @@ class DuckdbSession(Session):
 
     def describe(self, statement: str) -> list[SqlColumn]:
         relation = self._relation(statement)
-        return list(map(_column, relation.columns, relation.types))
+        return list(map(_column, relation.columns, relation.types, strict=True))
 
     @contextmanager
     def run(self, statement: str) -> Iterator[tuple[list[SqlColumn], Fetch]]:
@@ -52,11 +53,16 @@ class DuckdbSession(Session):
                 taken, rest = rest.slice(0, count), rest.slice(min(count, len(rest)))
                 return taken
 
-            yield list(map(_column, relation.columns, relation.types)), fetch
+            yield list(map(_column, relation.columns, relation.types, strict=True)), fetch
 
     def by_column(self, records: Sequence[Any], columns: list[SqlColumn]) -> list[Any]:
         table: Any = records
         return [values.combine_chunks() for values in table.columns]
+
+    def among(self, column: str, literals: Sequence[str]) -> str:
+        """The time that DuckDB takes to plan a list beside an OR grows with the square of its length."""
+        is_long = len(literals) > _LONGEST_LIST
+        return f"{column} IN (SELECT unnest([{', '.join(literals)}]))" if is_long else super().among(column, literals)
 
     def unordered(self, column: str, type_name: str) -> str:
         return ""

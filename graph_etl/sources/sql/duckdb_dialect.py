@@ -12,7 +12,7 @@ from sqlalchemy.sql.compiler import IdentifierPreparer
 
 from graph_etl.settings import positive_number
 
-MEMORY_MIB = 512
+MEMORY_MIB = 256  # DuckDB caches what it has scanned, up to this.
 _TYPES: dict[str, Any] = {
     r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER": sa.Integer,
     r"FLOAT|DOUBLE": sa.Float,
@@ -32,10 +32,9 @@ _OF_TABLE = f"{_IN_SCHEMA} AND lower(table_name) = lower(?)"
 class _Preparer(IdentifierPreparer):
     def __init__(self, dialect: sa.Dialect) -> None:
         super().__init__(dialect)
-        words = duckdb.connect().execute(
-            "SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category <> 'unreserved'"
-        )
-        self.reserved_words = {word for (word,) in words.fetchall()}
+        with duckdb.connect() as empty:
+            words = empty.execute("SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category <> 'unreserved'")
+            self.reserved_words = {word for (word,) in words.fetchall()}
 
 
 class DuckdbDialect(DefaultDialect):
@@ -43,7 +42,7 @@ class DuckdbDialect(DefaultDialect):
 
     name = "duckdb"
     driver = "graph_etl"
-    preparer = _Preparer
+    preparer: Any = _Preparer
     supports_statement_cache = True
     supports_native_boolean = True
     supports_native_decimal = True

@@ -23,7 +23,7 @@ def within(session: Session, source: Source, column: SqlColumn, bounds: Bounds) 
         return None
     unordered = session.unordered(name, column.type)
     if bounds.values is not None:
-        condition = _among(name, column, bounds.values)
+        condition = _among(session, name, column, bounds.values)
     elif column.type in _MOMENTS:
         # With a day to spare, no offset or zone puts a value outside.
         condition = _between(name, column, bounds, dt.timedelta(days=bool(unordered or declared.timezone)))
@@ -34,12 +34,12 @@ def within(session: Session, source: Source, column: SqlColumn, bounds: Bounds) 
     return " OR ".join(filter(None, [f"({condition})", f"{name} IS NULL", unordered]))
 
 
-def _among(name: str, column: SqlColumn, values: tuple[str, ...]) -> str | None:
+def _among(session: Session, name: str, column: SqlColumn, values: tuple[str, ...]) -> str | None:
     """An IN condition, but only for plain values, so that no rule of escaping or character set matters."""
     if column.type == "integer" and all(re.fullmatch(r"-?[0-9]{1,18}", value) for value in values):
-        return f"{name} IN ({', '.join(values)})"
+        return session.among(name, values)
     if column.is_text and all(re.fullmatch(r"[\w .:/@&+-]+", value, re.ASCII) for value in values):
-        return f"{name} IN ({', '.join(map(repr, values))})"
+        return session.among(name, list(map(repr, values)))
     return None
 
 

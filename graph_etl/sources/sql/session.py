@@ -95,6 +95,10 @@ class Session:
         text = dialect.identifier_preparer.quote(name)
         return text.replace("%%", "%") if text.count("%") > name.count("%") else text
 
+    def among(self, column: str, literals: Sequence[str]) -> str:
+        """A condition for the rows that have one of some values."""
+        return f"{column} IN ({', '.join(literals)})"
+
     def unordered(self, column: str, type_name: str) -> str | None:
         """A condition for the values that the database sorts unlike a load: '' if none does, None if any may."""
         return "" if self.connection.dialect.name in ("postgresql", "mysql", "mariadb", "mssql") else None

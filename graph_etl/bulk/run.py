@@ -3,15 +3,16 @@
 import json
 import re
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from graph_etl.archive.folder import Folder
 from graph_etl.bulk.collector import BulkCollector, BulkRows
 from graph_etl.bulk.format import BulkFormat, choose_format
+from graph_etl.changes.indexes import Index, indexes_of, missing
 from graph_etl.errors import GraphEtlError, UsageError
-from graph_etl.graph.catalog import Definition
+from graph_etl.graph.names import quote
 from graph_etl.graph.restoring import creation
 from graph_etl.model.lineage import downstream, in_order
 from graph_etl.model.model import Entry, Model
@@ -63,9 +64,7 @@ def write_bulk(
         files = choose_format(runner.workspace, list(parts.values()))
         inputs = [f"--{part.kind}s={out / name}" for name, part in parts.items()]
         arguments = ["database", "import", "full", database, *files.options(), *inputs]
-        constraints = list(
-            dict.fromkeys(f"{creation(constraint)};" for entry in entries for constraint in _definitions(entry))
-        )
+        constraints = list(map(_statement, missing((index for entry in entries for index in indexes_of(entry)), ())))
         with Folder.at(str(out)).explained("written"):
             rows = _publish(out, files, parts, arguments, constraints)
     return BulkResult(outcomes, rows, arguments, constraints, str(out / CONSTRAINTS), list(map(str, left_out)))
@@ -80,13 +79,9 @@ def _file_name(number: int, part: BulkRows) -> str:
     return f"{number}_{part.kind}s_{safe_name(part.name)}.csv"
 
 
-def _definitions(entry: Entry) -> Iterator[Definition]:
-    key = list(entry.mappings[0].key) if entry.kind == "node" else []
-    if key:
-        yield Definition("", "unique", "node", [entry.name], key)
-    for index in (list(index) for mapping in entry.mappings for index in mapping.indexes):
-        if index != key:
-            yield Definition("", "range", "node" if key else "relationship", [entry.name], index)
+def _statement(index: Index) -> str:
+    settings = ", ".join(f"{quote(name)}: {json.dumps(value)}" for name, value in index.config.items())
+    return f"{creation(index.definition)}{f' OPTIONS {{indexConfig: {{{settings}}}}}' if settings else ''};"
 
 
 def _publish(

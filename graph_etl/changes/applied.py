@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from graph_etl.graph.names import is_ours
-from graph_etl.graph.state_format import AppliedMapping
+from graph_etl.graph.state_format import AppliedIndex, AppliedMapping, Footprint
 from graph_etl.model.mappings import Mapping, NodeMapping, RelationshipMapping
 
 
@@ -23,8 +23,13 @@ def as_applied(mapping: Mapping, columns: Iterable[str]) -> AppliedMapping:
         },
         explode=mapping.model_dump(include={"explode"}).get("explode"),
         scope=mapping.scope,
-        indexes=[list(index) for index in mapping.indexes],
+        indexes=[list(index.range) for index in mapping.indexes if index.range],
         constraints=[list(mapping.key)] if isinstance(mapping, NodeMapping) else [],
+        definitions=[
+            AppliedIndex(type=index.type, properties=list(index.properties), name=index.name or "", config=index.config)
+            for index in mapping.all_indexes
+            if index.name or index.type != "range"
+        ],
         renamed_from=mapping.renamed_from,
     )
 
@@ -39,9 +44,13 @@ def constants(mapping: AppliedMapping) -> dict[str, str]:
     return {name: text for name, text in mapping.scope.items() if name not in mapping.key | mapping.properties}
 
 
-def indexed(mappings: Iterable[AppliedMapping]) -> list[list[str]]:
-    """The properties of each index and constraint that some mappings ask for."""
-    return [names for mapping in mappings for names in mapping.constraints + mapping.indexes]
+def indexed(mappings: Iterable[AppliedMapping]) -> list[Footprint]:
+    """The footprint of each index and constraint that some mappings ask for."""
+    return [
+        one
+        for mapping in mappings
+        for one in (*mapping.constraints, *mapping.indexes, *(index.footprint for index in mapping.definitions))
+    ]
 
 
 def retire(earlier: list[AppliedMapping], applied: list[AppliedMapping]) -> list[AppliedMapping]:
@@ -56,6 +65,7 @@ def retire(earlier: list[AppliedMapping], applied: list[AppliedMapping]) -> list
             labels=[name for name in old.labels if not any(name in new.labels for new in heirs)],
             indexes=[names for names in old.indexes if not any(names in new.indexes for new in applied)],
             constraints=[names for names in old.constraints if not any(names in new.constraints for new in heirs)],
+            definitions=[one for one in old.definitions if not any(one in new.definitions for new in applied)],
         )
         has_left = left.properties or left.labels or indexed([left]) or constants(old).keys() - given
         if (has_left or not heirs) and left.model_dump() not in [other.model_dump() for other in retired]:

@@ -28,6 +28,7 @@ _WORDING = {
     "reversed": ("{} is reversed", "reverse {}"),
     "retyped": ("{} changes its type: {}", "convert {}: {}"),
     "replaced": ("{} changes {}", "change {} {}"),
+    "changed": ("{} changes its {}", ""),
     "dropped": ("{} is dropped", "remove {}"),
     "unclear": ("{} may have become {}", ""),
     "added": ("{} is new", ""),
@@ -64,7 +65,12 @@ class Change:
 
     @property
     def stops_load(self) -> bool:
-        """Whether a load would make entities a second time, take them for others, or mix up their values."""
+        """Whether a load would make entities a second time, take them for others, or mix up their values.
+
+        So does an index that has to be made anew, since a load must end with the model's indexes online.
+        """
+        if self.kind == "index_changed":
+            return True
         return bool(self.entities if self.kind in IDENTITY_KINDS else self.entities_at_risk)
 
     @property

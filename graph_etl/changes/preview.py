@@ -26,6 +26,7 @@ class Preview(NamedTuple):
         """The keys that `plan --json` has for these."""
         indexes = [
             {"asset": index.state_name, "properties": list(index.properties), "unique": index.is_constraint}
+            | ({} if index.type in ("range", "unique") else {"type": index.type})
             for index in self.new_indexes
         ]
         return {"model_changes": [change.as_json() for change in self.changes], "new_indexes": indexes}

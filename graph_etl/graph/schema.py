@@ -7,7 +7,7 @@ import neo4j
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.catalog import Definition
 from graph_etl.graph.connection import Graph, ServerError
-from graph_etl.graph.entities import Entities, Nodes
+from graph_etl.graph.entities import Nodes
 from graph_etl.graph.names import quote
 from graph_etl.values.types import ValueType
 
@@ -37,41 +37,26 @@ def check_can_be_unique(graph: Graph, nodes: Nodes, key: Sequence[str]) -> None:
             f"The key {list(key)} of {nodes} needs a uniqueness constraint, but a plain index is in its "
             f"place. Run DROP INDEX {quote(index['name'])} and load again: the constraint brings its own index."
         )
-    values = f"[{', '.join(f'e.{quote(name)}' for name in key)}]"
-    duplicates = graph.rows(
-        f"MATCH {nodes.pattern} WITH {values} AS key, count(*) AS n "
-        "WHERE n > 1 AND all(value IN key WHERE value IS NOT NULL) RETURN key, n LIMIT 5"
-    )
-    if duplicates:
-        examples = "; ".join(f"{n} with {dict(zip(key, found, strict=True))}" for found, n in duplicates)
+    if examples := duplicates(graph, nodes, key):
         raise GraphEtlError(
             f"The graph holds {nodes} nodes that share a key: {examples}. "
             "Merge or delete them, or choose a `key` that tells them apart."
         )
 
 
-def ensure_index(graph: Graph, entities: Entities, properties: Sequence[str]) -> int:
-    """Create a range index if it is missing, and wait until it is online. Returns how many were created."""
-    index, made = _find(graph, entities, properties), 0
-    if not index:
-        pattern = entities.pattern if isinstance(entities, Nodes) else f"()-[e:{quote(entities.type)}]-()"
-        made = graph.run(
-            f"CREATE INDEX IF NOT EXISTS FOR {pattern} ON {_property_list(properties)}"
-        ).summary.counters.indexes_added
-        index = _find(graph, entities, properties)
-    if index and index["state"] != "ONLINE":
-        graph.rows("CALL db.awaitIndex($name, $seconds)", name=index["name"], seconds=INDEX_SECONDS)
-    return made
-
-
-def is_indexed(graph: Graph, entities: Entities, properties: Sequence[str]) -> bool:
-    """Whether some properties have a range index, which may be a constraint's."""
-    return _find(graph, entities, properties) is not None
+def duplicates(graph: Graph, nodes: Nodes, properties: Sequence[str]) -> str:
+    """In words, a few of the values that several nodes have for some properties. Else ''."""
+    values = f"[{', '.join(f'e.{quote(name)}' for name in properties)}]"
+    shared = graph.rows(
+        f"MATCH {nodes.pattern} WITH {values} AS key, count(*) AS n "
+        "WHERE n > 1 AND all(value IN key WHERE value IS NOT NULL) RETURN key, n LIMIT 5"
+    )
+    return "; ".join(f"{n} with {dict(zip(properties, found, strict=True))}" for found, n in shared)
 
 
 def drop(graph: Graph, definition: Definition) -> None:
-    """Drop a constraint or an index, if it is still there."""
-    graph.rows(f"DROP {'INDEX' if definition.type == 'range' else 'CONSTRAINT'} {quote(definition.name)} IF EXISTS")
+    """Drop a uniqueness constraint or an index, if it is still there."""
+    graph.rows(f"DROP {'CONSTRAINT' if definition.is_unique else 'INDEX'} {quote(definition.name)} IF EXISTS")
     graph.unique_keys.clear()
 
 
@@ -135,13 +120,12 @@ def _property_list(properties: Sequence[str]) -> str:
     return f"({', '.join(f'e.{quote(name)}' for name in properties)})"
 
 
-def _find(graph: Graph, entities: Entities, properties: Sequence[str]) -> neo4j.Record | None:
+def _find(graph: Graph, nodes: Nodes, properties: Sequence[str]) -> neo4j.Record | None:
     found = graph.rows(
         "SHOW RANGE INDEXES YIELD name, entityType, labelsOrTypes, properties, owningConstraint, state "
-        "WHERE entityType = $entity AND labelsOrTypes = [$name] AND properties = $properties "
+        "WHERE entityType = 'NODE' AND labelsOrTypes = [$name] AND properties = $properties "
         "RETURN name, owningConstraint IS NOT NULL AS is_unique, state",
-        entity="NODE" if isinstance(entities, Nodes) else "RELATIONSHIP",
-        name=str(entities),
+        name=nodes.label,
         properties=list(properties),
     )
     return found[0] if found else None

@@ -19,8 +19,35 @@ class Stored(BaseModel):
         return self.model_copy(update=changes)
 
 
+# Tells the indexes of one label or type apart: the properties of a range index or of a constraint, which exclude each
+# other, and for another index those under its type.
+Footprint = list[str] | dict[str, list[str]]
+
+
+def footprint(index_type: str, properties: list[str]) -> Footprint:
+    """The footprint of an index or a constraint."""
+    return {index_type: properties} if index_type in ("text", "point", "fulltext", "vector") else properties
+
+
+class AppliedIndex(Stored):
+    """An index or a constraint, with the name and the settings that the model gives it."""
+
+    type: str
+    properties: list[str]
+    name: str = ""
+    config: dict[str, Any] = {}
+
+    @property
+    def footprint(self) -> Footprint:
+        """What tells the index from the others of its label or type."""
+        return footprint(self.type, self.properties)
+
+
 class AppliedMapping(Stored):
-    """One mapping as it was last loaded. `key` and `properties` give each property's column."""
+    """One mapping as it was last loaded. `key` and `properties` give each property's column.
+
+    `indexes` are the range indexes, and `constraints` has the key's. `definitions` has all others, and the named ones.
+    """
 
     source: str
     key: dict[str, str] = {}
@@ -35,6 +62,7 @@ class AppliedMapping(Stored):
     scope: dict[str, str] = {}
     indexes: list[list[str]] = []
     constraints: list[list[str]] = []
+    definitions: list[AppliedIndex] = []
     renamed_from: str | None = None
 
 
@@ -50,7 +78,7 @@ class AssetState(Stored):
 
     Claims are saved before the data: `applied`, `columns`, `partitions`, and the `labels` that columns gave.
     So are `retired`, which has earlier mappings cut down to what they left in the graph, and `found_indexes`, the
-    properties of each index or constraint that was there before any model asked for it.
+    footprint of each index or constraint that was there before any model asked for it.
     The rest is saved after it. `marks` and `spellings` are kept under each mapping's fingerprint, and `losses`
     is the digest of the losses that the marks have seen.
     """
@@ -59,7 +87,7 @@ class AssetState(Stored):
     part: str | None = None
     applied: list[AppliedMapping] = []
     retired: list[AppliedMapping] = []
-    found_indexes: list[list[str]] = []
+    found_indexes: list[Footprint] = []
     partitions: list[str] = []
     labels: list[str] = []
     marks: dict[str, Mark] = {}

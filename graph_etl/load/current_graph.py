@@ -57,16 +57,29 @@ class CurrentGraph:
         return read.count(self.graph, entities) if self.graph else 0
 
     def key_kinds(self, label: str, names: Sequence[str]) -> list[ValueType] | None:
-        """The types that a label's key has, if the label has any nodes."""
+        """The types that a label's key has, or its `unique` properties, if any node has those."""
         for asset in self.planned.creating(Nodes(label)):
-            return [next(part.kind for part in asset.key if part.name == name) for name in names]
+            given = {field.name: field.kind for field in asset.key + asset.values if not field.is_label}
+            if given.keys() >= set(names):
+                return [given[name] for name in names]
         kinds = schema.stored_kinds(self.graph, Nodes(label), names) if self.graph else None
         return [kind or STRING for kind in kinds] if kinds else None
 
     def nodes(self, label: str, key: list[Field], values: list[Field], keys: Relation | None) -> tuple[Relation, bool]:
         """A table of a label's nodes, and whether it has all. Where that is cheaper, it has only those with `keys`."""
+        table, is_whole = self.read_nodes(label, key, values, keys)
+        self._check_key_kinds(Nodes(label), key, table, is_whole=is_whole)
+        if is_whole:
+            self.id_cache.put(label, key, self.count(Nodes(label)), table)
+        return table, is_whole
+
+    def read_nodes(
+        self, label: str, key: list[Field], values: list[Field], keys: Relation | None
+    ) -> tuple[Relation, bool]:
+        """As `nodes`, whatever types the `key` has in the graph."""
         nodes, graph, columns = Nodes(label), self.graph, column_names(key)
         total, selections, is_whole = self.count(nodes), [], True
+        keys = None if self.planned.updates(key) else keys  # A seek would miss a value that is only planned.
         are_few = bool(keys and total and self.workspace.count(keys) * SEEK_COST < total)
         if graph and keys and are_few and schema.is_unique(graph, nodes, [part.name for part in key]):
             present = keys.where(sql.every(f"{column} IS NOT NULL" for column in columns)).group_by(*columns)
@@ -74,10 +87,7 @@ class CurrentGraph:
         elif graph and total:
             selections = [read.everything(graph, nodes, total)]
         table = read_entities(self.workspace, graph, nodes, selections, key + values, self.advance)
-        self._check_key_kinds(nodes, key, table, is_whole=is_whole)
         self.planned.apply(table, nodes, key, values)
-        if is_whole:
-            self.id_cache.put(label, key, total, table)
         return table, is_whole
 
     def ids(self, label: str, key: list[Field], keys: Relation | None) -> Relation:

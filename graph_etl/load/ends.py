@@ -95,7 +95,11 @@ def deletion_rules(context: LoadContext, input: MappingInput, side: str) -> list
     """The rules by which a relationship's row says that the node at one of its own ends is deleted."""
     end, mapping = end_of(input, side), input.mapping
     nodes = (node for entry in context.model.nodes_with(end.label) for node in entry.mappings)
-    same_rows = (node for node in nodes if (node.source, node.key) == (mapping.source, end.key))
+    same_rows = (
+        node
+        for node in nodes
+        if node.source == mapping.source and end.key.items() <= (node.key | node.fields(input.source.kinds)).items()
+    )
     return [node.delete for node in same_rows if node.delete and node.deleted_when and not mapping.deleted_when]
 
 

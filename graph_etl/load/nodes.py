@@ -13,11 +13,13 @@ from graph_etl.load.difference import Difference, Wanted
 from graph_etl.load.key_changes import node_key_changes
 from graph_etl.load.planned import PlannedAsset
 from graph_etl.load.sender import Sender, write_updates
+from graph_etl.load.unique import Handover, check_unique, types_with_moved_ends
 from graph_etl.model.fields import without_constants
 from graph_etl.model.sharing import host_labels
 from graph_etl.staging import sql
 from graph_etl.staging.deduplicate import entities_of
 from graph_etl.staging.fields import EntityFields, column_names
+from graph_etl.staging.indexed import refuse_too_long, refuse_unindexable
 from graph_etl.staging.mapped import ACCEPTED, FILTERED, Mapped, RowMapper
 from graph_etl.staging.messages import describe_key_sql
 from graph_etl.staging.picking import deciding_rows, pick
@@ -41,6 +43,8 @@ class NodeChanges:
     difference: Difference
     column_labels: list[str]
     adopted: dict[str, Relation]  # By host label, the nodes of other entries that get this label.
+    handovers: list[Handover]
+    moved_ends: list[str]  # The types that find their ends by a `unique` value that changes.
     attached: Relation | None  # The relationships that go with the deleted nodes.
     detached: dict[str, int]  # Their number, by type.
 
@@ -51,6 +55,8 @@ class NodeChanges:
             context.current.id_cache.invalidate()
         elif difference.sizes["updated"]:
             context.current.id_cache.invalidate(difference.fields.values)
+        for handover in self.handovers:
+            handover.write(sender, difference)
         if difference.sizes["created"]:
             _create(context, sender, difference)
         for host, rows in self.adopted.items():
@@ -112,9 +118,10 @@ def compare_nodes(context: LoadContext, staged: StagedNodes) -> NodeChanges:
     difference = without_forbidden_creations(context, difference, "with")
     context.ledger.problems.extend(node_key_changes(context, difference))
     difference = plan_deletes(context, difference, current)
-    if not difference.sizes["deleted"] or context.ledger.problems:
-        return NodeChanges(difference, staged.column_labels, adopted, None, {})
-    return NodeChanges(difference, staged.column_labels, adopted, *attached_relationships(context, difference.deleted))
+    handovers, moved_ends = check_unique(context, difference), types_with_moved_ends(context, difference)
+    deletes = difference.sizes["deleted"] and not context.ledger.problems
+    attached, detached = attached_relationships(context, difference.deleted) if deletes else (None, {})
+    return NodeChanges(difference, staged.column_labels, adopted, handovers, moved_ends, attached, detached)
 
 
 def _key_and_properties(context: LoadContext) -> EntityFields:
@@ -130,13 +137,14 @@ def _map_rows(context: LoadContext, mapper: RowMapper, fields: EntityFields) -> 
     input = mapper.input
     key_is_empty = mapper.select_key(fields.key, input.mapping.key)
     mapper.select_values(fields)
+    refuse_unindexable(mapper, fields)
     labels.select_labels(context, mapper, fields)
     key = without_constants(input.mapping.key) or input.mapping.key  # Constants beside blanks make no node.
     empty_parts = (test for part, test in zip(fields.key, key_is_empty, strict=True) if part.name in key)
     empty_values = (f"s.{input.source.column(name)} IS NULL" for name in without_constants(input.fields).values())
     is_blank, reason = sql.every([*empty_parts, *empty_values]), f"the key {sql.listed(key.values())} is empty."
     mapper.refuse(f"{sql.some(key_is_empty)} AND NOT {is_blank}", reason)
-    mapper.refuse_too_long(fields.key)
+    refuse_too_long(mapper, fields.key)
     return mapper.finish(context.ledger, no_reference=is_blank)
 
 

@@ -63,14 +63,20 @@ class PlannedChanges:
         """The assets that would make some of these nodes or relationships."""
         return [asset for asset in self.assets if asset.membership_sql(entities)]
 
+    def updates(self, fields: Sequence[Field]) -> bool:
+        """Whether any asset may change one of these properties of an existing node."""
+        names = {field.name for field in fields}
+        changing = (asset for asset in self.assets if asset.updated and isinstance(asset.entities, Nodes))
+        return any(value.name in names for asset in changing for value in asset.values)
+
     def apply(self, table: Relation, entities: Entities, key: list[Field], values: list[Field]) -> None:
         """Make the planned changes in a table of entities that were read from the graph."""
         run = self.workspace.rows
         for asset in (asset for asset in self.assets if type(asset.entities) is type(entities)):
-            same = asset.same_values(values)
+            same = asset.same_values(key + values)
             if is_member := asset.membership_sql(entities):
                 given = {field.name: field.column for field in asset.key}
-                columns = {field.column: given[field.name] for field in key} | same
+                columns = {field.column: given[field.name] for field in key if field.name in given} | same
                 columns |= {f"other_{field.column}": "false" for field in key + values}
                 ids = ["id"] if isinstance(entities, Nodes) else ["id", "a", "b"]
                 run(f"INSERT INTO {table} BY NAME FROM {asset.created.where(is_member).select(*ids, **columns)}")

@@ -11,6 +11,7 @@ from graph_etl.load.to_one import Neighbours, choose_neighbours
 from graph_etl.staging import sql
 from graph_etl.staging.deduplicate import entities_of
 from graph_etl.staging.fields import column_names
+from graph_etl.staging.indexed import refuse_unindexable
 from graph_etl.staging.mapped import ACCEPTED, Mapped, RowMapper
 from graph_etl.staging.mapping_input import MappingInput
 from graph_etl.staging.messages import describe_key_sql
@@ -56,6 +57,7 @@ def _map_rows(context: LoadContext, pair: Pair, input: MappingInput) -> Mapped:
     end_is_empty = [test for name in ENDS for test in mapper.select_key(pair.sides[name].key, end_of(input, name).key)]
     no_reference, no_key = sql.some(end_is_empty), sql.some(mapper.select_key(pair.fields.key, input.mapping.key))
     mapper.select_values(pair.fields)
+    refuse_unindexable(mapper, pair.fields)
     for name in ENDS:
         if rules := deletion_rules(context, input, name):
             mapper.filter_deleted(f"deletes_{name}", rules)

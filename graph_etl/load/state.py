@@ -7,14 +7,14 @@ then leaves a claim without data, which is harmless.
 """
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from graph_etl.changes.applied import as_applied, indexed, retire
-from graph_etl.graph import schema
+from graph_etl.changes.indexes import indexes_of
+from graph_etl.graph import indexes
 from graph_etl.graph.connection import Graph
-from graph_etl.graph.entities import Nodes, Relationships
-from graph_etl.graph.state_format import AppliedMapping, AssetState, LoadState
+from graph_etl.graph.state_format import AppliedMapping, AssetState, Footprint, LoadState
 from graph_etl.load.difference import Difference
 from graph_etl.model.model import Entry, Model
 from graph_etl.model.sharing import sharing_entries
@@ -91,8 +91,13 @@ def next_state(
     column_labels: list[str],
     detached_types: list[str],
     graph: Graph | None,
+    *,
+    moved_ends: Sequence[str] = (),
 ) -> NextState:
-    """What to save around these differences. `detached_types` lose relationships with deleted nodes."""
+    """What to save around these differences.
+
+    `detached_types` lose relationships with deleted nodes, and the old rows of `moved_ends` may mean other nodes.
+    """
     state, inputs = recalled.own, context.own_inputs
     headers = {input.source.name: input.source.header for input in inputs if input.source.filled}
     fields = {input: difference.fields for difference in differences for input in difference.fields.own_inputs}
@@ -106,7 +111,7 @@ def next_state(
         columns=state.columns | {name: sorted({*state.columns.get(name, ()), *new}) for name, new in headers.items()},
     )
     deletes = any(difference.sizes["deleted"] for difference in differences)
-    tokens = {name: uuid.uuid4().hex for name in (OWN_DELETIONS, *detached_types) if deletes}
+    tokens = {name: uuid.uuid4().hex for name in [OWN_DELETIONS, *detached_types] * deletes + [*moved_ends]}
     return NextState(
         recalled.shared.with_asset(claims).updated(losses=recalled.shared.losses | tokens),
         claims.updated(marks=next_watermarks(context, state), spellings=next_spellings(context)),
@@ -136,16 +141,15 @@ def _applied(input: MappingInput, fields: EntityFields, state: AssetState) -> Ap
     return applied.updated(types=types)
 
 
-def _found_indexes(context: AssetContext, recalled: RecalledState, graph: Graph | None) -> list[list[str]]:
+def _found_indexes(context: AssetContext, recalled: RecalledState, graph: Graph | None) -> list[Footprint]:
     """The indexes that the asset asks for and that were there before any model did. No migration drops those."""
     own, entry = recalled.own, context.entry
     claimed = indexed(mapping for asset in recalled.shared.assets for mapping in asset.applied + asset.retired)
-    new = [names for names in indexed(as_applied(mapping, ()) for mapping in entry.mappings) if names not in claimed]
+    new = [index for index in indexes_of(entry) if index.footprint not in claimed]
     made_by_format_1 = own in recalled.shared.assets and not own.applied
     if not graph or not context.model.is_file or made_by_format_1:
         return own.found_indexes
-    entities = Nodes(entry.name) if entry.kind == "node" else Relationships(entry.name)
-    return own.found_indexes + [names for names in new if schema.is_indexed(graph, entities, names)]
+    return own.found_indexes + [index.footprint for index in new if indexes.exists(graph, index.definition)]
 
 
 def _adopted(model: Model, state: LoadState) -> LoadState:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 
 from graph_etl.changes.applied import indexed
-from graph_etl.graph import schema
+from graph_etl.changes.indexes import indexes_of
+from graph_etl.graph import indexes, schema
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.entities import Entities, Nodes, Relationships
 from graph_etl.graph.lock import Lock, locked
@@ -105,8 +106,9 @@ class LoadTarget(PlanTarget):
             writer.counters += {"constraints_added": made}
         for change in changes:
             change.write(context, Sender(context.workspace, writer, context.progress.advance))
-        for index in dict.fromkeys(index for mapping in entry.mappings for index in mapping.indexes):
-            writer.counters += {"indexes_added": schema.ensure_index(writer.graph, _entities(entry), index)}
+        for index in indexes_of(entry):  # After the data, which may be what ends the duplicates of a `unique`.
+            if set(index.properties) != set(entry.mappings[0].key) or not index.is_constraint:
+                writer.counters += indexes.ensure(writer.graph, index.definition)
         written = replace(
             written,
             entities=_count(self.current, entry),
@@ -164,6 +166,7 @@ def _prepare(context: LoadContext, changes: Changes, left_over: list[str]) -> tu
         nodes.column_labels if nodes else [],
         list(nodes.detached) if nodes else [],
         context.current.graph,
+        moved_ends=nodes.moved_ends if nodes else [],
     )
     properties: dict[str, Property] = {}
     for stored in (stored for difference in differences for stored in difference.fields.properties()):

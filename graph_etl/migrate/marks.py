@@ -9,6 +9,7 @@ from graph_etl.changes.comparison import Succession
 from graph_etl.changes.groups import StoredMapping, WantedMapping
 from graph_etl.changes.matching import end_columns
 from graph_etl.graph.state_format import AppliedMapping
+from graph_etl.model.indexes import Index, Unique
 from graph_etl.model.mappings import End, ExtraLabel, Mapping
 from graph_etl.staging.cursors import state_key
 
@@ -46,7 +47,10 @@ def _gives_the_same(succession: Succession, old: AppliedMapping, now: WantedMapp
 
 def _as_it_was(declared: Mapping, old: AppliedMapping) -> Iterator[Mapping]:
     """Each way in which the old mapping may have been written."""
-    fields: dict[str, Any] = {"key": old.key, "scope": old.scope, "indexes": tuple(map(tuple, old.indexes))}
+    indexes = tuple(Index(range=tuple(names)) for names in old.indexes)
+    fields: dict[str, Any] = {"key": old.key, "scope": old.scope, "indexes": indexes}
+    if unique := tuple(Unique(properties=tuple(one.properties)) for one in old.definitions if one.type == "unique"):
+        fields["unique"] = unique
     if old.ends:
         start, end = (End(label=label, key=key) for label, key in old.ends)
         fields |= {"start": start, "end": end, "cardinality": old.cardinality}

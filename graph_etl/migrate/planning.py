@@ -73,7 +73,8 @@ def plan_migration(graph: Graph, model: Model, options: Options, workspace: Work
     )
     staying = [one.group for one in left if one.group]
     if options.keep:
-        forgotten = [one for one in found if one not in changes] + index_changes(graph, comparison, found)
+        forgotten = [one for one in found if one not in changes]
+        forgotten += [one for one in index_changes(graph, comparison, found) if one.is_left_over]
         lines = [Line(text=f"forget that {one.text}", entities=one.entities) for one in forgotten]
         schema = SchemaSteps([], [], [])
     else:

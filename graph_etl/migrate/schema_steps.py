@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from graph_etl.changes.comparison import Succession
 from graph_etl.changes.groups import Stored
-from graph_etl.changes.indexes import Index, asked_for, definitions, is_hand_made, missing, obsolete
+from graph_etl.changes.indexes import Index, asked_for, definitions, is_hand_made, missing, obsolete, replaced
+from graph_etl.graph import schema
 from graph_etl.graph.catalog import Definition
+from graph_etl.graph.entities import Nodes
 from graph_etl.graph.journal import Line
 from graph_etl.graph.names import quote
 from graph_etl.migrate.context import MigrationContext
@@ -38,11 +40,13 @@ def plan_schema(context: MigrationContext, staying: Collection[Stored]) -> Schem
     comparison, present = context.comparison, definitions(context.graph)
     dropped, set_aside = obsolete(context.graph, comparison, staying), []
     moving = [succession for succession in comparison.successions if follows_model(succession)]
-    wanted = asked_for(succession.new for succession in moving)
+    remade = replaced(context.graph, comparison, dropped)
+    dropped = [one for one in present if one in dropped or any(one == old for _, old in remade)]
+    wanted = list(dict.fromkeys([*asked_for(succession.new for succession in moving), *(new for new, _ in remade)]))
     own = asked_for((succession.old for succession in comparison.successions), with_retired=True)
     for succession in (succession for succession in moving if succession.changes_identity):
         key = Index("unique", "node", succession.new.name, tuple(succession.new.key))
-        for one in (one for one in present if key in wanted and one not in dropped and Index.of(one)[1:] == key[1:]):
+        for one in (one for one in present if key in wanted and one not in dropped and Index.of(one).has_place_of(key)):
             if one.is_unique:
                 set_aside.append(one)
             elif one.type == "range" and Index.of(one) in own and not is_hand_made(one, comparison.states):
@@ -59,7 +63,21 @@ def plan_schema(context: MigrationContext, staying: Collection[Stored]) -> Schem
     foreign = [one for one in untouched if Index.of(one) not in claimed]
     context.notes.extend(dict.fromkeys(note for succession in moving for note in _left_behind(succession, foreign)))
     made = [index.definition for index in missing(wanted, untouched + set_aside)]
+    context.problems.extend(_duplicates_in_the_way(context, made))
     return SchemaSteps(dropped + set_aside, set_aside + made, untouched + set_aside)
+
+
+def _duplicates_in_the_way(context: MigrationContext, made: list[Definition]) -> Iterator[str]:
+    """A `unique` that cannot be made would leave the migration unfinished. Keys are checked where they change."""
+    successions = {succession.new.state_name: succession for succession in context.comparison.successions}
+    for index in (Index.of(one) for one in made if one.is_unique):
+        label, names = index.name, list(index.properties)
+        if succession := successions.get(index.state_name):
+            moves = succession.moves | succession.key.moves
+            label, names = succession.old.name, [moves.get(name, name) for name in names]
+        is_key = succession and set(index.properties) == set(succession.new.key)
+        if not is_key and (examples := schema.duplicates(context.graph, Nodes(label), names)):
+            yield f"The graph's nodes break {index}: {examples}. Mend those, or load once without that `unique`."
 
 
 def _constraints_in_the_way(succession: Succession, untouched: list[Definition]) -> Iterator[str]:

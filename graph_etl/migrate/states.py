@@ -14,7 +14,7 @@ from graph_etl.graph.catalog import Definition
 from graph_etl.graph.conditions import count_where, has_property
 from graph_etl.graph.entities import Nodes, Relationships
 from graph_etl.graph.state import read_state
-from graph_etl.graph.state_format import AppliedMapping, AssetState, LoadState
+from graph_etl.graph.state_format import AppliedIndex, AppliedMapping, AssetState, Footprint, LoadState
 from graph_etl.load.state import OWN_DELETIONS, losses_digest, watched_ends
 from graph_etl.migrate.context import MigrationContext
 from graph_etl.migrate.marks import carried_keys
@@ -98,8 +98,16 @@ def _migrated(succession: Succession, old: AppliedMapping, now: WantedMapping, *
         cardinality=new.cardinality if succession.is_reversed else old.cardinality,
         indexes=new.indexes if is_following else [names for names in old.indexes if names in wanted],
         constraints=new.constraints if is_following else old.constraints,
+        definitions=new.definitions if is_following else _kept_definitions(succession, old),
         renamed_from=succession.new.renamed_from if succession.is_renamed else old.renamed_from,
     )
+
+
+def _kept_definitions(succession: Succession, old: AppliedMapping) -> list[AppliedIndex]:
+    """The model's definitions that were there before, by name or by footprint, perhaps with other settings."""
+    names, places = {one.name for one in old.definitions if one.name}, indexed([old])
+    wanted = (one for member in succession.new.members for one in member.mapping.definitions)
+    return [one for one in wanted if one.name in names or one.footprint in places]
 
 
 def _ends(succession: Succession, old: AppliedMapping, new: AppliedMapping) -> list[tuple[str, dict[str, str]]]:
@@ -193,13 +201,13 @@ def _position(carried: _Carried) -> int:
 
 def _found_indexes(
     comparison: Comparison, name: str, mappings: list[AppliedMapping], untouched: list[Definition]
-) -> list[list[str]]:
+) -> list[Footprint]:
     assets = comparison.states.get(name, LoadState()).assets
     claimed = indexed(mapping for asset in assets for mapping in asset.applied + asset.retired)
     found = [names for asset in assets for names in asset.found_indexes]
-    present = [one.properties for one in untouched if Index.of(one).state_name == name]
-    kept = (names for names in indexed(mappings) if names in found or (names in present and names not in claimed))
-    return [list(names) for names in dict.fromkeys(map(tuple, kept))]
+    present = [Index.of(one).footprint for one in untouched if Index.of(one).state_name == name]
+    kept = (one for one in indexed(mappings) if one in found or (one in present and one not in claimed))
+    return list({repr(one): one for one in kept}.values())
 
 
 def _with_losses(

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from graphlib import TopologicalSorter
 
 from graph_etl.errors import UsageError, nearest
+from graph_etl.model.mappings import End, RelationshipMapping
 from graph_etl.model.model import Entry, Model
 
 
@@ -18,9 +19,21 @@ def upstream(model: Model, entry: Entry) -> list[Entry]:
     found = [
         node for label in entry.end_labels for node in model.nodes_with(label) if not node.part or node.name != label
     ]
+    found += [node for end in _ends(entry) for node in model.nodes_with(end.label) if _gives_unique(node, end)]
     found += [producer for source in model.with_upstream(entry.sources) for producer in read_by(model, source)]
     found += [unnamed for unnamed in model.entries if entry.part and unnamed.path == entry.path[:2]]
     return list(dict.fromkeys(found))
+
+
+def _ends(entry: Entry) -> list[End]:
+    return [end for one in entry.mappings if isinstance(one, RelationshipMapping) for end in (one.start, one.end)]
+
+
+def _gives_unique(node: Entry, end: End) -> bool:
+    """Whether an entry may give a property, beside the key, by which an end is found."""
+    return any(
+        mapping.fields(end.key).keys() & end.key for mapping in node.mappings if mapping.key.keys() != end.key.keys()
+    )
 
 
 def in_order(model: Model) -> list[Entry]:

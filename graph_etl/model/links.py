@@ -8,6 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from graph_etl.errors import nearest
 from graph_etl.model.faults import Fault, Place
+from graph_etl.model.index_rules import with_shared_indexes
 from graph_etl.model.mappings import End, Mapping, NodeMapping, RelationshipMapping
 from graph_etl.model.model import Entry, ModelFile
 from graph_etl.model.outputs import Output
@@ -114,7 +115,8 @@ class Linker:
         self._check_together([pair for part in parts.values() for pair in part])
         for part, placed in parts.items():
             placed = [pair for pair in placed if pair[1].source] or placed
-            places, members = zip(*placed, strict=True)
+            places, linked = zip(*placed, strict=True)
+            members = tuple(with_shared_indexes(mapping, mappings, self.sources) for mapping in linked)
             self.entries.append(Entry(kind, name, members, places, part))
 
     def _check_together(self, placed: list[tuple[Place, Mapping]]) -> None:
@@ -130,9 +132,10 @@ class Linker:
                 cause = "an earlier mapping between these labels has another `cardinality`. Give both the same."
                 self.faults.append(Fault((*place, "cardinality"), cause))
             if all(member.properties is not None for _, member in placed):
-                for name in {name for index in mapping.indexes for name in index} - set(known):
-                    cause = f"there is no property {name!r}. {nearest(name, known)}"
-                    self.faults.append(Fault((*place, "indexes"), cause))
+                for index in mapping.all_indexes if mapping.source else ():
+                    for name in (name for name in index.properties if name not in known):
+                        cause = f"there is no property {name!r}. {nearest(name, known)}"
+                        self.faults.append(Fault((*place, index.key), cause))
 
     def _with_ends(self, place: Place, mapping: RelationshipMapping) -> RelationshipMapping:
         start = self._end((*place, "from"), mapping.start, mapping.source)
@@ -155,21 +158,24 @@ class Linker:
             self._check_declared(place, "nodes", end.label)
         try:
             if mappings and source:
-                return End(label=end.label, key=_end_key(end, mappings, source))
+                return End(label=end.label, key=_end_key(end, mappings, self.file.nodes.get(end.label, ()), source))
         except ValueError as cause:
             self.faults.append(Fault(place, str(cause)))
         return End.model_construct(label=end.label)
 
 
-def _end_key(end: End, mappings: list[NodeMapping], source: str) -> dict[str, str]:
-    """The column for each key property of an end's label."""
+def _end_key(end: End, mappings: list[NodeMapping], declared: Sequence[NodeMapping], source: str) -> dict[str, str]:
+    """The column for each property that finds an end: the label's key, or a `unique` of its `declared` mappings."""
     key, label = mappings[0].key, end.label
     example = f"{{{label}: {{{', '.join(f'{name}: column' for name in key)}}}}}"
     if any(set(node.key) != set(key) for node in mappings):
         raise ValueError(f"the entries that carry {label} have different keys, so it cannot be an end.")
+    for unique in (unique for node in declared for unique in node.unique if set(unique.properties) == set(end.key)):
+        return {name: end.key[name] for name in unique.properties}
     if end.key or end.columns:
         if set(end.key) != set(key) and len(end.columns) != len(key):
-            raise ValueError(f"the key of {label} is {list(key)}. Write {example}.")
+            other = f" To find it by {list(end.key)}, put that under its `unique`." * bool(end.key)
+            raise ValueError(f"the key of {label} is {list(key)}. Write {example}.{other}")
         return {name: end.key[name] for name in key} if end.key else dict(zip(key, end.columns, strict=True))
     if any(node.key != key for node in mappings):
         raise ValueError(f"the mappings of {label} take its key from different columns. Write {example}.")

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_serializer, field_validator, model_validator
 
 from graph_etl.model.fields import Fields, FieldsInput
+from graph_etl.model.indexes import Index, Indexes, Unique, Uniques
 from graph_etl.model.parts import (
     Amount,
     GraphName,
@@ -133,8 +134,8 @@ class Mapping(Part):
     """Keep only the rows that meet all of these conditions."""
     explode: Names = Field(default=(), exclude_if=lambda paths: not paths)
     """A list column or a path to a list: one row for each of its items. Several explode lists within lists."""
-    indexes: Annotated[tuple[Names, ...], shorthand(listed, str | list[str | list[str]])] = ()
-    """Properties to index. An inner list makes one composite index."""
+    indexes: Indexes = Field(default=(), exclude_if=lambda indexes: not any(index.range for index in indexes))
+    """Properties to index; an inner list makes one composite index. Or {vector: p}, {fulltext: [p]} and the like."""
     on_conflict: Annotated[
         OnConflict, shorthand(_on_conflict, Literal["fail", "first", "last"] | dict[Literal["latest"], str])
     ] = Field(default_factory=lambda: OnConflict(rule="fail"))
@@ -170,6 +171,16 @@ class Mapping(Part):
     def label_columns(self) -> list[str]:
         """The columns whose values are extra labels."""
         return self.named_columns().get("labels", [])
+
+    @property
+    def all_indexes(self) -> list[Index | Unique]:
+        """The constraints of `unique`, and the indexes."""
+        return [*getattr(self, "unique", ()), *self.indexes]
+
+    @property
+    def unique_properties(self) -> list[str]:
+        """The properties under `unique`, whose values are read as a key's are."""
+        return [name for index in self.all_indexes if isinstance(index, Unique) for name in index.properties]
 
     def has_same_rows(self, other: Mapping) -> bool:
         """Whether another mapping takes the same entities from the same source, but for its `where`."""
@@ -210,6 +221,11 @@ class Mapping(Part):
             raise ValueError("each list must lie within the one before, as in [orders, orders.lines].")
         return paths
 
+    @field_serializer("indexes")
+    def _ranges_alone(self, indexes: tuple[Index, ...]) -> list[tuple[str, ...]]:
+        """Fingerprints leave out the other types, so that adding a search index reads and embeds nothing again."""
+        return [index.range for index in indexes if index.range]
+
     @field_serializer("explode")
     def _one_stands_alone(self, paths: tuple[str, ...]) -> str | list[str]:
         """Fingerprints and load state hold a single list's name as text."""
@@ -228,11 +244,18 @@ class NodeMapping(Mapping):
 
     labels: Annotated[tuple[ExtraLabel, ...], shorthand(listed, Any)] = ()
     """Further labels: a name, or `{column: name}`."""
+    unique: Uniques = Field(default=(), exclude_if=lambda unique: not unique)
+    """Properties beside the key whose values no two nodes share. An inner list makes a combination unique."""
     detach: bool = False
     """Let a deleted node take relationships from outside the model with it."""
 
     def named_columns(self) -> dict[str, list[str]]:
         return super().named_columns() | {"labels": [label.column for label in self.labels if label.column]}
+
+    @field_serializer("unique")
+    def _without_names(self, unique: tuple[Unique, ...]) -> list[tuple[str, ...]]:
+        """A constraint's name is no part of a fingerprint."""
+        return [one.properties for one in unique]
 
     @model_validator(mode="after")
     def _has_a_key(self) -> Self:
@@ -240,8 +263,10 @@ class NodeMapping(Mapping):
             raise ValueError("give `key`: the column or columns that identify a node.")
         if (needless := self.given("max_delete", "detach")) and not self.delete:
             raise ValueError(f"`{needless[0]}` needs `delete`.")
-        if not self.source and self.model_fields_set - {"key", "description"}:
-            raise ValueError("give `source`. Only a label that someone else loads has just a `key`.")
+        if not self.source and self.model_fields_set - {"key", "unique", "description"}:
+            raise ValueError(
+                "give `source`. Only a label that someone else loads has just a `key`, and perhaps `unique`."
+            )
         return self
 
 

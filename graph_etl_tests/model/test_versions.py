@@ -183,7 +183,7 @@ def test_the_pinned_models_use_every_key(tmp_path):
     modules = (columns, mappings, model, outputs, slices, sources)
     parts = {
         cls for module in modules for _, cls in inspect.getmembers(module, inspect.isclass) if issubclass(cls, Part)
-    }
+    } - {mappings.Index, mappings.Unique}  # Only their properties are part of a fingerprint.
     declared = {
         (name, cls) for cls in parts for name in cls.model_fields.keys() - getattr(cls.__base__, "model_fields", {})
     }
@@ -191,5 +191,6 @@ def test_the_pinned_models_use_every_key(tmp_path):
     internal = {("output", outputs.OutputMapping), ("resolved_keys", slices.ResolvedPartition)}
     # These keys are newer than the fingerprints, and are no part of any.
     newer = {("replace", outputs.Output), ("replace", model.Export), ("first_year", columns.Column)}
-    newer |= {("conditions", mappings.Delete), ("dimensions", columns.Column)}
+    newer |= {("conditions", mappings.Delete), ("dimensions", columns.Column), ("unique", mappings.NodeMapping)}
+    newer |= {("sql", sources.Source), ("defaults", columns.Column)}
     assert declared - given == internal | newer | {("renamed_from", mappings.Mapping)}

@@ -13,6 +13,7 @@ from graph_etl.model.consistency import inconsistencies
 from graph_etl.model.data_url import data_place, moved_to
 from graph_etl.model.document import read_document
 from graph_etl.model.faults import Fault, Locator, ModelError, Place
+from graph_etl.model.index_rules import index_faults
 from graph_etl.model.links import Linker
 from graph_etl.model.model import Model, ModelFile
 from graph_etl.model.output_rules import output_faults
@@ -67,7 +68,7 @@ def _build(content: dict[str, Any], locator: Locator, data: Path | str, code: Pa
     linker = Linker(file, content)
     entries, outputs = tuple(linker.entries), tuple(linker.outputs)
     model = Model(file, linker.sources, entries, locator, folder, code, outputs, tuple(linker.remnants), url)
-    return model, [*faults, *linker.faults, *inconsistencies(model), *output_faults(model)]
+    return model, [*faults, *linker.faults, *inconsistencies(model), *output_faults(model), *index_faults(model)]
 
 
 def _without_faulty(content: dict[str, Any], errors: list[ErrorDetails]) -> dict[str, Any]:

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.connection import Graph
+from graph_etl.model import mappings as model_mappings
 from graph_etl.model.faults import Fault, Locator, ModelError, Place
 from graph_etl.model.fields import Constant, constant_of
 from graph_etl.model.model import Model
@@ -191,7 +192,7 @@ class Request:
             model.databases,
             column_uses=[(at, column) for at, column in uses if not constant_of(column)],
             needs_all=model.is_queried(name) or any(mapping.properties is None for mapping in mappings),
-            key_columns=frozenset(column for mapping in mappings for column in mapping.identity_columns),
+            key_columns=frozenset(column for mapping in mappings for column in _key_columns(mapping)),
             order_matters=any(mapping.on_conflict.rule != "fail" for mapping in mappings),
             data_url=model.data_url,
             nesting=Nesting.of(source, place, list(model.mappings_of(name))),
@@ -237,6 +238,12 @@ def _place(model: Model, name: str) -> Place:
     mapped: Iterator[Place] = ((*start, "source") for start, _ in model.mappings_of(name))
     queries = (("sources", other, "sql") for other in model.sources if name in model.tables_of(other).values())
     return next(chain(mapped, queries))
+
+
+def _key_columns(mapping: model_mappings.Mapping) -> list[str]:
+    """The columns of a mapping's keys and ends, and of its `unique` properties, which are read in the same way."""
+    fields = mapping.fields(mapping.unique_properties)
+    return [*mapping.identity_columns, *(fields[name] for name in mapping.unique_properties if name in fields)]
 
 
 def _column_uses(model: Model, name: str, place: Place) -> list[tuple[Place, str]]:

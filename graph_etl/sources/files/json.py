@@ -1,13 +1,14 @@
 """Streams JSON Lines and JSON arrays, with each row's line number."""
 
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from itertools import accumulate, chain, compress, count, repeat
 from typing import Any, TextIO
 
 import pyarrow as pa
 
 from graph_etl.errors import GraphEtlError
+from graph_etl.sources.files.json_blocks import BlockParser
 from graph_etl.sources.files.paths import count_lines, find_files, utf8
 from graph_etl.sources.json_values import DECODER, JSON_ERRORS, describe_json_error, parse_fast, rows_at
 from graph_etl.sources.limits import BATCH_ROWS, MOST_DOCUMENT_BYTES, MOST_RECORD_CHARACTERS
@@ -18,7 +19,8 @@ BLOCK_CHARACTERS = 2**20
 _SPACE = re.compile(r"[ \t\r\n]*")
 _COMMA = re.compile(r"[ \t\r\n]*,[ \t\r\n]*\{")
 _NO_OBJECT = RowFault("malformed_row", "this is not a JSON object.")
-_Run = tuple[list[int], list[Any]]  # The line on which each value starts, and the values.
+_Run = tuple[list[int], Any]  # The line on which each value starts, and the values as a list or an Arrow table.
+_Parse = Callable[[list[str]], Any]
 
 
 class JsonReader(Reader):
@@ -36,9 +38,10 @@ class JsonReader(Reader):
             return None
 
     def read(self) -> Generator[Rows]:
+        parse = parse_fast if self.source.transform else BlockParser(self.request).parse
         for file in find_files(self.request):
             with file.text(self.source.encoding) as stream:
-                scanner = _Scanner(stream, file.origin, self.source.encoding)
+                scanner = _Scanner(stream, file.origin, self.source.encoding, parse)
                 if not scanner.text.strip() and not re.search(r"(?i)\.(jsonl|ndjson)\b", file.origin):
                     raise EmptyFile(f"{file.origin} is empty. JSON with no rows is [], or an empty .jsonl file.")
                 yield from self._within(scanner) if self.source.records else self._streamed(scanner)
@@ -67,6 +70,11 @@ class JsonReader(Reader):
         values: list[Any] = []
         blocks = scanner.blocks
         for more_lines, more_values in scanner.runs():
+            if isinstance(more_values, pa.Table):
+                yield from self._batches(scanner.origin, lines, values) if lines else ()
+                yield from _table_batches(scanner.origin, more_lines, more_values)
+                lines, values = [], []
+                continue
             lines += more_lines
             values += more_values
             if scanner.blocks != blocks or len(lines) >= BATCH_ROWS:
@@ -91,8 +99,8 @@ class JsonReader(Reader):
 class _Scanner:
     """Finds JSON values in a window that slides over a file."""
 
-    def __init__(self, stream: TextIO, origin: str, encoding: str | None) -> None:
-        self.stream, self.origin, self.encoding = stream, origin, encoding
+    def __init__(self, stream: TextIO, origin: str, encoding: str | None, parse: _Parse = parse_fast) -> None:
+        self.stream, self.origin, self.encoding, self.parse = stream, origin, encoding, parse
         self.text, self.at, self.line, self.blocks = "", 0, 1, 0
         self._more()
         self.text = self.text.removeprefix("\ufeff")
@@ -135,7 +143,7 @@ class _Scanner:
         if not (comma := _COMMA.match(self.text, self.at)):
             return [], []
         *insides, rest = self.text[comma.end() :].split("}" + comma[0])
-        if not (objects := parse_fast([f"{{{inside}}}" for inside in insides])):
+        if not (objects := self.parse([f"{{{inside}}}" for inside in insides])):
             return [], []
         first, between = self.line, count_lines(comma[0])
         self._move(len(self.text) - len(rest) - len(comma[0]))
@@ -172,10 +180,10 @@ class _Scanner:
         while True:
             *lines, rest = self.text[self.at :].replace("\r\n", "\n").replace("\r", "\n").split("\n")
             first, self.line, self.at = self.line, self.line + len(lines), len(self.text) - len(rest)
-            yield _decoded(lines, first)
+            yield _decoded(lines, first, self.parse)
             if not self._more():
                 self.at = len(self.text)
-                yield _decoded([rest], self.line)
+                yield _decoded([rest], self.line, self.parse)
                 return
 
     def _move(self, to: int) -> None:
@@ -198,10 +206,15 @@ class _Scanner:
         return GraphEtlError(f"{self.origin}:{self.line}: {cause}")
 
 
-def _decoded(lines: list[str], first: int) -> _Run:
+def _table_batches(origin: str, lines: list[int], table: pa.Table) -> Iterator[Rows]:
+    for start in range(0, len(lines), BATCH_ROWS):
+        yield Rows(origin, table.slice(start, BATCH_ROWS), pa.array(lines[start : start + BATCH_ROWS], pa.int64()))
+
+
+def _decoded(lines: list[str], first: int, parse: _Parse) -> _Run:
     texts = list(map(str.strip, lines))
     numbers, texts = list(compress(count(first), texts)), list(filter(None, texts))
-    return numbers, parse_fast(texts) or list(map(_line_value, numbers, texts, strict=True))
+    return numbers, parse(texts) or list(map(_line_value, numbers, texts, strict=True))
 
 
 def _line_value(line: int, text: str) -> Any:

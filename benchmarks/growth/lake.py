@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
@@ -31,9 +32,8 @@ def _write_tables(dataset: Dataset) -> None:
     rows = csv.read_csv(file(dataset, "csv"))
     for kind in ("duckdb", "delta", "iceberg"):
         tables.save(kind, rows, TABLE.name, folder=folder)
-    tables.save(
-        "hive", rows.append_column("bucket", pc.bit_wise_and(rows["id"], _FOLDERS - 1)), "hive", "bucket", folder
-    )
+    buckets = pc.bit_wise_and(pa.arange(0, len(rows)), _FOLDERS - 1)
+    tables.save("hive", rows.append_column("bucket", buckets), "hive", "bucket", folder)
     (folder / "complete").touch()
 
 

@@ -24,7 +24,7 @@ def version_sensors(model: Model, specs: dict[AssetPath, dg.AssetSpec]) -> list[
 
     @dg.sensor(
         name=prefixed(model, "source_versions"),
-        description="Observes local files and SQLite databases, so that what reads a changed one shows as unsynced.",
+        description="Observes local files and lake tables, so that what reads a changed one shows as unsynced.",
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def observe(context: dg.SensorEvaluationContext) -> dg.SensorResult:

@@ -193,4 +193,6 @@ def test_the_pinned_models_use_every_key(tmp_path):
     newer = {("replace", outputs.Output), ("replace", model.Export), ("first_year", columns.Column)}
     newer |= {("conditions", mappings.Delete), ("dimensions", columns.Column), ("unique", mappings.NodeMapping)}
     newer |= {("sql", sources.Source), ("defaults", columns.Column)}
+    newer |= {("delta", sources.Source), ("iceberg", sources.Source)}
+    newer |= {("catalog", sources.Iceberg), ("table", sources.Iceberg)}
     assert declared - given == internal | newer | {("renamed_from", mappings.Mapping)}

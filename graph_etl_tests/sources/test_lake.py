@@ -3,6 +3,7 @@
 import datetime as dt
 import json
 import struct
+import subprocess
 import sys
 import uuid
 import zlib
@@ -66,6 +67,7 @@ def test_values_are_those_of_a_parquet_file_and_only_the_columns_in_use_are_read
             "raw": [b"\0\xff", None],
             "tags": [["a", "b"], None],
             "lines": [[{"n": 1}], []],
+            "owner": [{"name": "Ann"}, None],
             "open": [True, None],
         }
     )
@@ -75,11 +77,12 @@ def test_values_are_those_of_a_parquet_file_and_only_the_columns_in_use_are_read
     assert (by_id(found), found.kinds, found.invalid) == (plain.rows, plain.kinds, {})
     narrow = read(source, url=URL, properties=["price"])
     assert set(narrow.kinds) == {"id", "price"} and {"part", "raw"} < set(narrow.typed.result.unread_columns)
+    assert [row["owner.name"] for row in by_id(read(source, url=URL, properties=["owner.name"]))] == ["Ann", None]
     validate_model(save_model(source, url=URL, properties=["part"]))
     assert "Did you mean 'part'?" in failure(validate_model, save_model(source, url=URL, properties=["parts"]))
 
 
-@pytest.mark.parametrize("by", ["part", "n", "day"])
+@pytest.mark.parametrize("by", ["part", "n", "day", "at"])
 @pytest.mark.parametrize("kind", lake.KINDS)
 def test_bounds_keep_every_wanted_row_and_leave_out_others(kind, by):
     dice, words = Random(7), ["a", "it's", "b/é", "B"]
@@ -88,6 +91,8 @@ def test_bounds_keep_every_wanted_row_and_leave_out_others(kind, by):
     rows = [{"id": n} | {name: dice.choice([*values, None]) for name, values in choices.items()} for n in range(30)]
     table = pa.Table.from_pylist(rows)
     table = table.append_column("zoned", table["at"].cast(pa.timestamp("us", "UTC")))
+    if (kind, by) == ("hive", "at"):  # pyarrow names such folders with fractions, which rule nothing out.
+        by = "day"
     source = lake.save(kind, table, by=by) | {"columns": {"n": "integer", "day": "date"}, "cursor": by}
     day, one = START + dt.timedelta(days=1), dt.timedelta(days=1)
     cases = [
@@ -105,6 +110,17 @@ def test_bounds_keep_every_wanted_row_and_leave_out_others(kind, by):
         found = read(source, url=URL, request={"bounds": (bounds,)})
         assert sorted(found.column("id")) == [n for n, value in enumerate(values) if value is None or keeps(value)]
         assert found.typed.result.is_bounded
+
+
+@pytest.mark.parametrize("kind", ["delta", "iceberg"])
+def test_bounds_leave_out_nothing_that_the_model_reads_otherwise(kind):
+    source = lake.save(kind, pa.table({"id": [1], "part": [" A"], "at": [START - dt.timedelta(hours=3)]}))
+    for columns, bounds in [
+        ({"part": {"trim": True, "case": "lower"}}, Bounds("part", values=("a",))),
+        ({"at": {"type": "datetime", "timezone": "America/New_York"}}, Bounds("at", START)),
+        ({"id": "string"}, Bounds("id", values=("x", "1"))),
+    ]:
+        assert len(read(source | {"columns": columns}, request={"bounds": (bounds,)}).rows) == 1
 
 
 @pytest.mark.parametrize("kind", lake.KINDS)
@@ -215,7 +231,10 @@ def test_delta_applies_deletion_vectors_also_under_a_filter():
 
 
 def test_delta_follows_renamed_and_added_columns_and_refuses_unknown_features():
-    write_deltalake("t", pa.table({"id": [1, 2], "old": [5, 6]}), configuration={"delta.columnMapping.mode": "name"})
+    mapped = {"delta.columnMapping.mode": "name"}
+    write_deltalake("t", pa.table({"id": [1, 2], "old": [5, 6]}), configuration=mapped)
+    write_deltalake("parts", pa.table({"id": [1, 2], "p": ["a", "b"]}), partition_by="p", configuration=mapped)
+    assert read({"delta": "parts"}, request={"bounds": (Bounds("p", values=("b",)),)}).rows == [{"id": 2, "p": "b"}]
     metadata = first_action("metaData")
     commit({"metaData": metadata | {"schemaString": metadata["schemaString"].replace('"old"', '"new"')}})
     assert read({"delta": "t"}, request={"bounds": (Bounds("new", 6),)}).rows == [{"id": 2, "new": 6}]
@@ -347,3 +366,12 @@ def test_duckdbs_own_types_and_queries():
     ]:
         assert words in failure(read, {"database": "db", "query": query}, url=URL)
     assert "Did you mean 't'?" in failure(read, {"table": "db.s.tt"}, url=URL) and not Path("copy.csv").exists()
+
+
+def test_a_duckdb_file_that_is_being_written_is_refused():
+    script = "import duckdb; held = duckdb.connect('lake.duckdb'); print(flush=True); input()"
+    with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
+        writer.stdout.readline()
+        message = failure(read, {"table": "db.t"}, url=URL)
+        writer.stdin.write(b"\n")
+    assert "open for writing" in message

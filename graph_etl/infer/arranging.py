@@ -74,7 +74,10 @@ def arrange(draft: ModelDraft, tables: Sequence[Table]) -> None:
         if table.is_join:
             names, start, end = _join(table)
             notes = [*table.notes, start.note, end.note]
-            add(names, start, end, DraftItem({"source": table.source, **_fields(table)}, notes))
+            typed = {"type": {"column": table.type_column}} if table.type_column else {}
+            draft.column_types.update(table.types)
+            item = DraftItem({"source": table.source, **typed, **_fields(table)}, notes)
+            add([table.source] if typed else names, start, end, item)
             continue
         for reference in table.references:
             content = {"source": reference.source or table.source, "cardinality": "many-to-one"}
@@ -104,7 +107,7 @@ def _fields(table: Table) -> dict[str, Any]:
         name = namer.name(name.lstrip("_")) if is_ours(name) else name
         return column if name == column else {name: column}
 
-    key_names = (table.same_as or table).key
+    key_names = (table.same_as or table).key_names or (table.same_as or table).key
     key = [field(column, name) for column, name in zip(table.key, key_names, strict=True)]
     properties = [field(column, namer.name(column) if column in key_names else column) for column in table.properties]
     given = {"key": key and _alone(key), "properties": properties}

@@ -32,7 +32,10 @@ class DraftItem:
 
 @dataclass
 class ModelDraft:
-    """A model before it is written. `first_step` is what users must do before the model loads."""
+    """A model before it is written. `first_step` is what users must do before the model loads.
+
+    `further_labels` and `column_types` are the labels and types that may have no entry. `advice` is for the terminal.
+    """
 
     heading: str
     databases: dict[str, DraftItem] = field(default_factory=dict)
@@ -41,6 +44,10 @@ class ModelDraft:
     relationships: dict[str, list[DraftItem]] = field(default_factory=dict)
     left_out: list[str] = field(default_factory=list)
     first_step: str = ""
+    name: str | None = None
+    further_labels: set[str] = field(default_factory=set)
+    column_types: set[str] = field(default_factory=set)
+    advice: list[str] = field(default_factory=list)
 
     def leave_out(self, what: str, why: str) -> None:
         """Record a table, column or key that the model leaves out, and why."""
@@ -48,9 +55,14 @@ class ModelDraft:
 
     @property
     def summary(self) -> str:
-        """A line for the terminal that counts what was found and what was left out."""
-        found = f"Found {plural(len(self.nodes), 'label')} and {plural(len(self.relationships), 'relationship type')}."
-        return found + f" Left out: {len(self.left_out)}; the top of the model says what and why." * bool(self.left_out)
+        """Lines for the terminal that count what was found and what was left out, and give the advice."""
+        labels = {*self.nodes, *self.further_labels}
+        types = {name for name, items in self.relationships.items() if "type" not in items[0].content}
+        found = (
+            f"Found {plural(len(labels), 'label')} and {plural(len(types | self.column_types), 'relationship type')}."
+        )
+        found += f" Left out: {len(self.left_out)}; the top of the model says what and why." * bool(self.left_out)
+        return "\n".join([found, *map(_visible, self.advice)])
 
 
 @dataclass(eq=False)
@@ -74,7 +86,8 @@ class Reference:
 class Table:
     """Rows of one kind. They become nodes; those of a join become relationships between its two references.
 
-    A table that is the `same_as` another gives more nodes of that one's label.
+    A table that is the `same_as` another gives more nodes of that one's label. `key_names` are the key's
+    properties, where those are not named after its columns. `types` are the values of a join's `type_column`.
     """
 
     name: str
@@ -87,6 +100,9 @@ class Table:
     schema: str | None = None
     same_as: Table | None = None
     has_unread_rows: bool = False
+    key_names: tuple[str, ...] = ()
+    type_column: str | None = None
+    types: Sequence[str] = ()
 
 
 def first_sentence(message: str) -> str:
@@ -104,6 +120,8 @@ def render(draft: ModelDraft) -> str:
     lines = list(_comments([draft.heading], ""))
     if draft.left_out:
         lines += ["#", "# Left out:", *_comments((f"- {what}" for what in draft.left_out), "")]
+    if draft.name:
+        lines += ["", f"name: {_flow(draft.name)}"]
     sections = {
         "databases": {name: [item] for name, item in draft.databases.items()},
         "sources": {name: [item] for name, item in draft.sources.items()},
@@ -138,7 +156,7 @@ def _keys(item: DraftItem, indent: str) -> Iterator[str]:
                     yield f"{indent}  ? {name}"
                     name = ""
                 yield f"{indent}  {name}: {_flow(declared)}{remark}"
-        elif key == "query" and all(line.isprintable() for line in value.split("\n")):
+        elif key in ("query", "sql") and all(line.isprintable() for line in value.split("\n")):
             yield f"{indent}{key}: |-"
             yield from (f"{indent}  {line}" for line in value.split("\n"))
         elif isinstance(value, list):

@@ -1,4 +1,4 @@
-"""Decides whether the arguments of `init` are a database or files."""
+"""Decides whether the arguments of `init` are a database, a graph's files, or tables."""
 
 import os
 import re
@@ -12,21 +12,31 @@ from graph_etl.infer.database.address import find_address
 from graph_etl.infer.database.tables import draft_database
 from graph_etl.infer.draft import ModelDraft
 from graph_etl.infer.files.tables import draft_files
+from graph_etl.infer.graphs.bulk_files import ImportOptions
+from graph_etl.infer.graphs.inputs import draft_graph
 
 _DATABASE_STARTS = {"sqlite": rb"SQLite format 3\0", "duckdb": rb"(?s).{8}DUCK..\0\0"}
 
 
-def draft_for(inputs: Sequence[str], folder: Path, schemas: Sequence[str] = ()) -> ModelDraft:
+def draft_for(
+    inputs: Sequence[str], folder: Path, schemas: Sequence[str] = (), options: ImportOptions | None = None
+) -> ModelDraft:
     """The model for one database or for some files, to be saved in `folder`."""
     urls = [url for given in inputs if (url := _database_url(given))]
-    if urls and len(inputs) > 1:
+    options = options or ImportOptions()
+    if any(re.match(r"(?i)(bolt|neo4j)(\+s(sc)?)?://", url) for url in urls):
+        raise UsageError(
+            "init reads a graph from its export. Set NEO4J_URI and the login, and run: "
+            "graph-etl export --out export && graph-etl init export"
+        )
+    if urls and (len(inputs) > 1 or options != ImportOptions()):
         raise UsageError("Give one database, or only files. For both, write two models and join their sections.")
     if urls:
         variable = inputs[0] if os.environ.get(inputs[0]) == urls[0] else None
         return draft_database(find_address(urls[0], folder, variable), schemas)
     if schemas:
         raise UsageError("--schema is for a database, and these are files.")
-    return draft_files(inputs, folder)
+    return draft_graph(inputs, folder, options) or draft_files(inputs, folder)
 
 
 def _database_url(given: str) -> str | None:

@@ -10,6 +10,8 @@ import inflection
 ID_WORDS = ("id", "uuid", "guid", "key", "pk", "fk")
 CODE_WORDS = ("code", "no", "nr", "num", "number", "ref", "sku")
 KEY_WORDS = (*ID_WORDS, *CODE_WORDS)
+NODE_WORDS = {"node", "nodes", "vertex", "vertices"}
+EDGE_WORDS = {"edge", "edges", "edgelist", "rel", "rels", "relationship", "relationships", "triples"}
 # Small integers are found among any ids, so for these it takes a word that says there is a reference.
 OWN_KIND = {"parent", "manager", "boss", "supervisor", "mentor", "reports", "previous", "next", "referred", "reply"}
 ROLES = OWN_KIND | {"from", "to", "by", "src", "dst", "source", "target", "origin", "destination", "start", "end"}

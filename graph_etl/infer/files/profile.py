@@ -60,6 +60,11 @@ class Profile:
         is_filled = sql.every(f"{value} IS NOT NULL" for value in values)
         return self._count(frozenset(columns), f"hash({sql.listed(values)})", is_filled)
 
+    def values(self, column: str) -> list[str]:
+        """The different values of a text column, in order."""
+        found = self._distinct_values(self._value(column), f"{self._value(column)} IS NOT NULL")
+        return sorted(value for (value,) in self._workspace.rows(found))
+
     def is_key(self, *columns: str) -> bool:
         """Whether these columns are always filled, and tell all different rows apart."""
         if any(self.filled[name] < self.rows for name in columns):

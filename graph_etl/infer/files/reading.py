@@ -23,7 +23,7 @@ MOST_NAME_CHARACTERS = 16_383  # Neo4j's limit.
 def read_file(workspace: Workspace, found: FoundSource, files: Collection[str]) -> StagedSource:
     """Add the settings that a source needs, and stage its valid rows as a load will. `files` names all sources."""
     item = found.item
-    staged = _with_layout(workspace, found)
+    staged = with_layout(workspace, found)
     for name in (name for name in staged.kinds if "\0" in name or len(name) > MOST_NAME_CHARACTERS):
         cause = f"holds a NUL or is over {MOST_NAME_CHARACTERS:,} characters long, as no property's may. Rename it."
         raise GraphEtlError(f"{found.origin}: the column name {short_repr(name)} {cause}")
@@ -44,6 +44,11 @@ def read_file(workspace: Workspace, found: FoundSource, files: Collection[str]) 
         for name, why in faults.items():
             _declare(found, name, Guess("string", f"as text, since {why}"))
         staged = _stage(workspace, found)
+    return valid_rows(workspace, found, staged)
+
+
+def valid_rows(workspace: Workspace, found: FoundSource, staged: StagedSource) -> StagedSource:
+    """A staged source without its invalid rows, which the source is set to skip."""
     if invalid := workspace.count(rows := staged.rows.where("reason IS NOT NULL")):
         origin, line, reason = workspace.rows(rows.limit(1, "row").select("origin", "line", "reason"))[0]
         skip_invalid(
@@ -67,18 +72,19 @@ def _stage(workspace: Workspace, found: FoundSource) -> StagedSource:
     return stage_source(workspace, probe(found.name, found.item.content), (), lambda _: None)
 
 
-def _with_layout(workspace: Workspace, found: FoundSource) -> StagedSource:
+def with_layout(workspace: Workspace, found: FoundSource) -> StagedSource:
+    """Stage a source, after adding the settings that its reader asks for."""
     try:
         staged = _stage(workspace, found)
     except GraphEtlError as error:
         if not fix_layout(found, error):
             raise
-        return _with_layout(workspace, found)
+        return with_layout(workspace, found)
     if number := workspace.count(short := staged.rows.where("fault_code = 'short_row'")):
         first = staged.place(*workspace.rows(short.limit(1, "row").select("origin", "line"))[0])
         note = f"Fields are missing from {plural(number, 'row')}, first {first}. They are taken to be the last ones."
         found.add_layout(note, short_rows="pad")
-        return _with_layout(workspace, found)
+        return with_layout(workspace, found)
     if staged.settings.kind == "csv" and len(staged.kinds) == 1:
         staged = _as_one_column(workspace, found, staged)
     while "excel" in found.item.content and (errors := _error_cells(workspace, staged)):

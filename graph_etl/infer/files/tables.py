@@ -6,6 +6,7 @@ from pathlib import Path
 from graph_etl.errors import GraphEtlError
 from graph_etl.infer.arranging import arrange
 from graph_etl.infer.draft import SECRET, ModelDraft, Reference, Table
+from graph_etl.infer.files.edges import link_edges
 from graph_etl.infer.files.profile import Profile
 from graph_etl.infer.files.reading import is_secret, read_file
 from graph_etl.infer.files.references import FileTable, find_references, own_key, split_embedded
@@ -36,8 +37,9 @@ def draft_files(inputs: Sequence[str], folder: Path) -> ModelDraft:
             file.table.has_unread_rows = "on_invalid" in file.profile.found.item.content
         for file in files:
             find_references(file, files)
+        ends = {file: link_edges(file, files) for file in files}
         referred = {reference.target for file in files for reference in file.references.values()}
-        tables = {file: tables_of(file, is_referred=file.table in referred) for file in files}
+        tables = {file: ends[file] + tables_of(file, is_referred=file.table in referred) for file in files}
     draft.sources = {profile.source: profile.found.seen_from(folder) for profile in profiles}
     _share_labels(tables)
     arrange(draft, [table for found in tables.values() for table in found])
@@ -91,7 +93,8 @@ def tables_of(file: FileTable, *, is_referred: bool) -> list[Table]:
     is_repeated = bool(table.key) and (
         _has_lines(profile, table.key[0]) or _has_mistakes(profile, table) or _has_gaps(file, is_referred)
     )
-    embedded, columns, references = split_embedded(file, is_repeated)
+    as_found = list[Table](), table.properties, table.references
+    embedded, columns, references = as_found if table.is_join else split_embedded(file, is_repeated)
     if is_repeated:
         if not columns and len(references) == 1:
             return embedded
@@ -100,7 +103,7 @@ def tables_of(file: FileTable, *, is_referred: bool) -> list[Table]:
     has_own_key = bool(table.key)
     if not has_own_key:
         _choose_key(profile, table, may_join=not any(reference.is_unlike for reference in references))
-    key = [*(reference.columns[0] for reference in references if table.is_join), *table.key]
+    key = [*(_linking(table) if table.is_join else ()), *table.key]
     if has_own_key or (key and profile.is_key(*key)):
         _note_key(profile, table, key)
     else:
@@ -110,6 +113,11 @@ def tables_of(file: FileTable, *, is_referred: bool) -> list[Table]:
         if reference.is_dangling and not reference.target.has_unread_rows:  # Bare nodes would hide those rows' loss.
             embedded.append(_missing_ends(table, reference))
     return [*embedded, table]
+
+
+def _linking(table: Table) -> list[str]:
+    """The columns of a table's references, and that of its relationships' type."""
+    return [*(reference.columns[0] for reference in table.references), *filter(None, [table.type_column])]
 
 
 def _missing_ends(join: Table, reference: Reference) -> Table:
@@ -155,13 +163,13 @@ def _has_gaps(file: FileTable, is_referred: bool) -> bool:
 
 def _choose_key(profile: Profile, table: Table, *, may_join: bool) -> None:
     """Choose a key of as few columns as will do. Rows with two references become relationships, and others nodes."""
-    linked = [reference.columns[0] for reference in table.references]
+    linked = _linking(table)
     filled = [name for name in profile.identifying if profile.filled[name] == profile.rows]
     rest = [name for name in table.properties if name in filled and name not in linked and not profile.is_measure(name)]
     if linked:  # Beside references, an integer is an amount unless its name says otherwise.
         rest = [name for name in rest if str(profile.kinds[name]) != "integer" or is_ordinal(name)]
-    if may_join and len(linked) == 2 and set(linked) <= set(filled):
-        table.is_join, table.key = True, tuple(_completed(profile, linked, rest)[2:])
+    if table.is_join or (may_join and len(linked) == 2 and set(linked) <= set(filled)):
+        table.is_join, table.key = True, tuple(_completed(profile, linked, rest)[len(linked) :])
     else:
         table.key = tuple(_completed(profile, [name for name in linked if name in filled], rest))
 

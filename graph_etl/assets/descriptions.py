@@ -46,7 +46,7 @@ def describe_entry(entry: Entry) -> str:
 def _mapping(entry: Entry, mapping: Mapping) -> str:
     made = f"{code(entry.name)} nodes"
     if isinstance(mapping, RelationshipMapping):
-        made = code(f"({mapping.start.label})-[{entry.name}]->({mapping.end.label})")
+        made = code(f"({mapping.start.label})-[{entry.shown_type(mapping)}]->({mapping.end.label})")
     parts = [f"{made} from {code(str(mapping.source))}"]
     if mapping.key:
         parts.append(f"keyed by {_names(mapping.key)}")

@@ -13,7 +13,7 @@ from graph_etl.model.data_url import joined
 from graph_etl.model.model import Model
 
 if TYPE_CHECKING:
-    from graph_etl.export.run import ExportResult
+    from graph_etl.export.run import ExportedFile, ExportResult
     from graph_etl.staging.progress import Listener
 
 MAX_DRAWN = 300  # Labels and links. More would take long to lay out, and swell the event log.
@@ -94,11 +94,25 @@ def _export(
     model: Model, run: Run, batch: list[AssetPath], own: set[AssetPath], listener: Listener
 ) -> tuple[dict[AssetPath, dict[str, Any]], list[str]]:
     """Write a batch's files in one pass over the graph. Gives each one's metadata, and the warnings."""
+    from graph_etl.changes.open_sets import types_in_graph
     from graph_etl.export.run import ExportOptions, export_graph
     from graph_etl.staging.progress import Progress
 
+    open_sets = types_in_graph(run.runner.graph(), model)
+    shared: set[AssetPath] = {("other",), *(entry.path for entry in open_sets)}  # The assets that have several files.
+    owners = {path: path for path in own - shared}
+    owners |= {("relationship", name): entry.path for entry, names in open_sets.items() for name in names}
+
+    def owner(kind: str, name: str) -> AssetPath:
+        return owners.get((kind, name), ("other",))
+
     def choose(kind: str, name: str) -> bool:
-        return ((kind, name) if (kind, name) in own else ("other",)) in batch
+        return owner(kind, name) in batch
+
+    def shown(path: AssetPath) -> dict[str, Any]:
+        if path in shared:
+            return _listing([file for file in result.files if owner(file.kind, file.name) == path])
+        return _metadata(path, result, named) | (_picture(run) if path == ("schema",) else {})
 
     settings, chosen = model.file.export, None if len(batch) == len(own) else choose
     options = ExportOptions(settings.format, settings.escape_formulas, chosen, settings.replace)
@@ -106,10 +120,7 @@ def _export(
     named = _named_properties(model, run)
     added = [file.path for file in result.files if not choose(file.kind, file.name)]
     notes = [f"Also wrote {', '.join(added)}, since the folder would not restore otherwise."] if added else []
-    metadata = {
-        path: _metadata(path, own, result, named) | (_picture(run) if path == ("schema",) else {}) for path in batch
-    }
-    return metadata, [*notes, *result.warnings]
+    return {path: shown(path) for path in batch}, [*notes, *result.warnings]
 
 
 def _picture(run: Run) -> dict[str, Any]:
@@ -131,17 +142,18 @@ def _destination(model: Model) -> str:
     return to if to and "://" in to else str(model.folder / (to or "export"))
 
 
-def _metadata(
-    path: AssetPath, own: set[AssetPath], result: ExportResult, named: set[tuple[AssetPath, str]]
-) -> dict[str, Any]:
+def _listing(files: list[ExportedFile]) -> dict[str, Any]:
+    from graph_etl.assets.metadata import table
+
+    listed = table(["name", "rows", "path"], ((file.name, file.rows, file.path) for file in files))
+    return {"dagster/row_count": sum(file.rows for file in files), "files": listed}
+
+
+def _metadata(path: AssetPath, result: ExportResult, named: set[tuple[AssetPath, str]]) -> dict[str, Any]:
     from graph_etl.assets.metadata import table
 
     if path == ("schema",):
         return {"path": dg.MetadataValue.path(result.schema_path), "snapshot": result.snapshot}
-    if path == ("other",):
-        files = [file for file in result.files if (file.kind, file.name) not in own]
-        listed = table(["name", "rows", "path"], ((file.name, file.rows, file.path) for file in files))
-        return {"dagster/row_count": sum(file.rows for file in files), "files": listed}
     for file in (file for file in result.files if (file.kind, file.name) == path):
         # Dagster stores a preview and shows it to all its users, so other applications' properties stay out.
         previewed = [column for column, properties in file.shown_properties.items() if properties <= named]

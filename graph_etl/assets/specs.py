@@ -168,12 +168,14 @@ class _DefaultSpecs:
             "schema": "The types, constraints and indexes of the live graph.",
             "other": "One file for each label and type that the graph has beyond the model.",
         }
-        entries = (entry for entry in self.model.entries if path[1] in descriptions or entry.path[:2] == path[1:])
+        entries = [entry for entry in self.model.entries if path[1] in descriptions or entry.path[:2] == path[1:]]
+        is_open_set = path[1] == "relationship" and entries[0].is_open_set
+        files = "One file for each of its types," if is_open_set else "One file"
         return self._part(
             path,
             "export",
             self._entry_keys(entries, as_wholes=True),
             kinds=set() if path[1] == "schema" else {settings.format},
-            description=descriptions.get(path[1], f"One file with a row for each {path[1]}."),
+            description=descriptions.get(path[1], f"{files} with a row for each {path[1]}."),
             code_version=digest(f"{settings.format} {settings.escape_formulas}", 16),
         )

@@ -24,13 +24,17 @@ def has_changes(counts: Mapping[str, int]) -> bool:
 
 def data_version(context: dg.AssetExecutionContext, run: Run, entry: Entry, outcome: Outcome) -> str:
     """An entry's version after a load. A label's or type's comes from the graph, so it covers loads from elsewhere."""
+    from graph_etl.changes.open_sets import types_in_graph
     from graph_etl.graph.state import read_revision
 
     if entry.kind == "output":
         earlier = None if has_changes(outcome.counts) else latest_version(context.instance, context.asset_key)
         return earlier or digest(context.run.run_id, 16)
+    graph, names = run.runner.graph(), [entry.state_name]
+    if entry.is_open_set:
+        names = [f"relationship/{name}" for name in types_in_graph(graph, run.runner.model)[entry]]
     # The count shows what the revision does not: other writers, and relationships that went with their nodes.
-    return digest(f"{read_revision(run.runner.graph(), entry.state_name)} {outcome.entities}", 16)
+    return digest(f"{read_revision(graph, *names)} {outcome.entities}", 16)
 
 
 def latest_version(instance: dg.DagsterInstance, key: dg.AssetKey) -> str | None:

@@ -1,12 +1,17 @@
 """What a first load would create, gathered from the runner's own plan."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import pyarrow as pa
+
 from graph_etl.archive.manifest import Entity
 from graph_etl.errors import GraphEtlError
-from graph_etl.graph.entities import Field
+from graph_etl.graph.entities import TYPE_COLUMN, Field
+from graph_etl.graph.names import OURS
+from graph_etl.graph.state_format import FORMAT
 from graph_etl.load.nodes import NodeChanges
 from graph_etl.load.relationships import RelationshipChanges
 from graph_etl.load.target import Changes, GraphSession, PlanTarget, open_plan
@@ -15,6 +20,7 @@ from graph_etl.staging.context import AssetContext
 from graph_etl.staging.fields import column_names
 from graph_etl.staging.outcome import Written
 from graph_etl.staging.relation import Relation, union
+from graph_etl.values.types import INTEGER, STRING
 
 
 @dataclass
@@ -27,6 +33,11 @@ class BulkRows:
     identity: list[str]
     fields: list[Field]
     key: list[Field]
+
+    @property
+    def name_sql(self) -> str:
+        """SQL for a row's label or type."""
+        return TYPE_COLUMN if TYPE_COLUMN in self.identity else sql.constant(self.name)
 
     def merged(self, later: BulkRows, join: str) -> BulkRows:
         """These rows joined with a later asset's rows for the same entities. The later values win, as in a load."""
@@ -98,12 +109,25 @@ class BulkCollector:
     def add_relationships(self, changes: RelationshipChanges) -> None:
         """Keep the relationships that have just been planned."""
         fields, difference = changes.pair.fields, changes.difference
-        identity = ["a", "b", *(field.column for field in fields.key)]
+        identity = difference.wanted.identity
         rows = self._store(union([difference.created, difference.updated]), identity, fields.values)
         part = BulkRows("relationship", changes.pair.relationships.type, rows, identity, fields.values, fields.key)
         same = changes.pair.relationships, tuple(fields.key)
         earlier = self._relationships.get(same)
         self._relationships[same] = earlier.merged(part, "FULL") if earlier else part
+
+    def add_claims(self) -> None:
+        """Keep the load state of open sets, which a load could otherwise not tell from other writers' types."""
+        states = {
+            name: json.dumps(state.updated(assets=[asset.updated(marks={}) for asset in state.assets]).stored())
+            for name, state in self._session.planned.states.items()
+            if any(asset.open_set for asset in state.assets)
+        }
+        if states:
+            fields = [Field("v0", "asset", STRING), Field("v1", "format", INTEGER), Field("v2", "state", STRING)]
+            ids = [-(2**62) - number for number in range(len(states))]  # Far from those of planned nodes.
+            rows = pa.table({"id": ids, "v0": list(states), "v1": [FORMAT] * len(ids), "v2": list(states.values())})
+            self._nodes.append(BulkRows("node", OURS, self._workspace.store("claims", [rows]), ["id"], fields, []))
 
     def _store(self, rows: Relation, identity: list[str], fields: list[Field]) -> Relation:
         return self._workspace.table("part", rows.select(*identity, *column_names(fields)))

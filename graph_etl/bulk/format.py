@@ -64,7 +64,7 @@ class BulkFormat:
         return ",".join(own + ['"' + name.replace('"', '""') + '"' for name in typed])
 
     def _values(self, part: BulkRows) -> list[str]:
-        name = sql.constant(part.name)
+        name = part.name_sql
         extra = (
             f"CASE WHEN {field.column} THEN {sql.constant(field.name)} END" for field in part.fields if field.is_label
         )

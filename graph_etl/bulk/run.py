@@ -11,6 +11,7 @@ from graph_etl.archive.folder import Folder
 from graph_etl.bulk.collector import BulkCollector, BulkRows
 from graph_etl.bulk.format import BulkFormat, choose_format
 from graph_etl.changes.indexes import Index, indexes_of, missing
+from graph_etl.changes.open_sets import with_claimed_types
 from graph_etl.errors import GraphEtlError, UsageError
 from graph_etl.graph.names import quote
 from graph_etl.graph.restoring import creation
@@ -58,6 +59,9 @@ def write_bulk(
             outcomes[str(entry)] = runner.run(collector.open_target, entry, None, bars(str(entry)) if bars else None)
             if failures := outcomes[str(entry)].failures:
                 raise GraphEtlError("\n".join(failures))
+        collector.add_claims()
+        by_type = in_order(with_claimed_types(model, runner.session.planned.states))
+        entries = [entry for entry in by_type if entry not in left_out]
         parts = {_file_name(number, part): part for number, part in enumerate(collector.parts, 1)}
         if not parts:
             raise GraphEtlError("The model's sources give no node, so there is nothing to import.")

@@ -1,10 +1,12 @@
 """The applied model: mappings in the form that load state keeps, and what earlier ones left behind."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from graph_etl.graph.names import is_ours
 from graph_etl.graph.state_format import AppliedIndex, AppliedMapping, Footprint
 from graph_etl.model.mappings import Mapping, NodeMapping, RelationshipMapping
+from graph_etl.model.type_column import OneType
 
 
 def as_applied(mapping: Mapping, columns: Iterable[str]) -> AppliedMapping:
@@ -18,9 +20,7 @@ def as_applied(mapping: Mapping, columns: Iterable[str]) -> AppliedMapping:
         label_columns=mapping.label_columns,
         ends=[(end.label, end.key) for end in ends],
         cardinality=getattr(mapping, "cardinality", None),
-        where={
-            name: test.model_dump(mode="json", by_alias=True, exclude_none=True) for name, test in mapping.where.items()
-        },
+        where=_conditions(mapping),
         explode=mapping.model_dump(include={"explode"}).get("explode"),
         scope=mapping.scope,
         indexes=[list(index.range) for index in mapping.indexes if index.range],
@@ -32,6 +32,15 @@ def as_applied(mapping: Mapping, columns: Iterable[str]) -> AppliedMapping:
         ],
         renamed_from=mapping.renamed_from,
     )
+
+
+def _conditions(mapping: Mapping) -> dict[str, Any]:
+    """One type of a column is recorded as the `where` that takes the same rows."""
+    where = {
+        name: test.model_dump(mode="json", by_alias=True, exclude_none=True) for name, test in mapping.where.items()
+    }
+    one = mapping.type_column
+    return where | {one.column: {"in": list(one.taken)}} if isinstance(one, OneType) else where
 
 
 def end_labels(mapping: AppliedMapping) -> list[str]:

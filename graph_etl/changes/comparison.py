@@ -17,6 +17,7 @@ from graph_etl.changes.groups import (
     with_known_columns,
 )
 from graph_etl.changes.matching import Counterparts, Matcher, counterparts, end_columns
+from graph_etl.changes.open_sets import with_claimed_types
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.entities import Nodes, Relationships
 from graph_etl.graph.state_format import LoadState
@@ -250,6 +251,7 @@ class Comparison:
 
 def compare_model(model: Model, states: dict[str, LoadState], dropped: Collection[str] = ()) -> Comparison:
     """Match a model's groups with its stored ones. Those with a name in `dropped` are not taken for renamed."""
+    model = with_claimed_types(model, states)
     groups, wanted = stored_groups(states), wanted_groups(model)
     own = [group for group in groups if group.model == model.state_name]
     external = {Nodes(entry.name) for entry in model.entries if entry.is_external}  # Someone else has taken over.

@@ -95,6 +95,13 @@ class Group[Member: (StoredMapping, WantedMapping)]:
         return sorted(names - {self.name})
 
     @property
+    def may_be_others(self) -> bool:
+        """Whether an open set found relationships in this type, and has no `scope` that tells its own from those."""
+        claims = [member.asset.open_set for member in self.members if isinstance(member, StoredMapping)]
+        was_in_use = any(claim and not claim.was_empty for claim in claims)
+        return was_in_use and not all(constants(member.mapping) for member in self.members)
+
+    @property
     def renamed_from(self) -> str | None:
         """The first `renamed_from` of any member."""
         return next(filter(None, (member.mapping.renamed_from for member in self.current)), None)

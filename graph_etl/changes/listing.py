@@ -167,6 +167,8 @@ def _of_gone(old: Stored, comparison: Comparison, claims: Claims) -> Change:
     if rivals := comparison.rivals.get(old):
         words = old.title, " or ".join(new.name for new in rivals)
         return Change("unclear", old.state_name, words, group=old, touched=old.extent)
+    if old.may_be_others:
+        return Change("entry_dropped", old.state_name, (old.title,), group=old)
     doomed = old.reach & ~claims.on_entities(old)
     removals = [(doomed, (doomed, Edit(deletes=True)))]
     if claims.on_entities(old) != NEVER:

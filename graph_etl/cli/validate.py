@@ -27,6 +27,9 @@ def validate(model: Path, data: str | None, as_json: bool) -> None:
             }
         )
     else:
-        file = checked.file
-        counts = f"sources: {len(checked.sources)}, labels: {len(file.nodes)}, types: {len(file.relationships)}"
+        counts = (
+            f"sources: {len(checked.sources)}, labels: {len(checked.file.nodes)}, types: {len(checked.fixed_types)}"
+        )
+        if open_sets := sum(entry.is_open_set for entry in checked.entries):
+            counts += f", open sets of types: {open_sets}"
         click.echo(f"{model} is valid ({counts}).")

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from graph_etl.graph import sparse_ids, vectors
 from graph_etl.graph.connection import Graph, ServerError
-from graph_etl.graph.entities import Entities, Field, Nodes, Relationships, guard, label_test
+from graph_etl.graph.entities import TYPE_COLUMN, Entities, Field, Nodes, Relationships, SeveralTypes, guard, label_test
 from graph_etl.graph.names import quote
 from graph_etl.threads import map_ahead
 from graph_etl.values.types import BOOLEAN, ValueType
@@ -51,6 +51,7 @@ def everything(graph: Graph, entities: Entities, total: int | None = None) -> Se
     if total <= CHUNK_VALUES // 100:
         return Selection(entities, match, [[None]] if total else [], lambda _: {}, seeks=False)
     spans = _packed_ids(graph, entities, total) or id_spans(graph, match)
+    types = {"types": list(entities.types)} if isinstance(entities, SeveralTypes) else {}
     if (seeks := sum(map(len, spans))) > 3 * total:
         lists = (
             graph.rows(f"{match} RETURN collect(id(e))")[0]
@@ -58,14 +59,14 @@ def everything(graph: Graph, entities: Entities, total: int | None = None) -> Se
             else sparse_ids.id_lists(graph, entities, seeks, MOST_COLLECTED_IDS)
         )
         if lists:
-            return Selection(entities, entities.by_id("IN $ids"), lists, lambda some: {"ids": some})
+            return Selection(entities, entities.by_id("IN $ids"), lists, lambda some: {"ids": some} | types)
     seek = entities.by_id("IN range($low, $high)")
-    return Selection(entities, seek, spans, lambda span: {"low": span[0], "high": span[-1]})
+    return Selection(entities, seek, spans, lambda span: {"low": span[0], "high": span[-1]} | types)
 
 
 def _packed_ids(graph: Graph, entities: Entities, total: int) -> list[range]:
     """The range from the first id to the last, if it has few gaps. The lookup index has both ends at once."""
-    indexed = entities if isinstance(entities, Nodes) else Relationships(entities.type)
+    indexed = entities if isinstance(entities, Nodes) else entities.between()
     calls = " ".join(
         f"CALL () {{ MATCH {indexed.pattern} WITH e ORDER BY e {order} LIMIT 1 RETURN id(e) AS {name} }}"
         for name, order in (("low", "ASC"), ("high", "DESC"))
@@ -91,7 +92,7 @@ def relationships_at(relationships: Relationships, ends: str, ids: Iterable[pa.R
     seeks = " ".join(f"MATCH ({end}) WHERE id({end}) = ${end}[i]" for end in ends)
     found = ", ".join(name for name in "eab" if name not in ends)
     # In a subquery, two known ends plan as Expand(Into), which walks from the one with fewer relationships.
-    expand = f"CALL ({', '.join(ends)}) {{ MATCH (a)-[e:{quote(relationships.type)}]->(b) RETURN {found} }}"
+    expand = f"CALL ({', '.join(ends)}) {{ MATCH (a)-[e{relationships.type_test}]->(b) RETURN {found} }}"
     labels = guard(("a", relationships.start), ("b", relationships.end))
     return _per_row(relationships, f"{seeks} {expand} {labels}", ids)
 
@@ -201,8 +202,9 @@ def _columns_query(
 
 
 def fields_schema(entities: Entities, fields: Sequence[Field]) -> pa.Schema:
-    """`id` (with `a` and `b`), each field's column, and `other_COLUMN`: whether its value has another kind."""
+    """`id` (with `a`, `b` and perhaps `t`), each field's column, and `other_COLUMN`: whether it has another kind."""
     columns = [(name, pa.int64()) for name in (["id"] if isinstance(entities, Nodes) else ["a", "b", "id"])]
+    columns += [(TYPE_COLUMN, pa.string())] * isinstance(entities, SeveralTypes)
     for field in _labels_first(fields):
         columns += [(field.column, field.kind.arrow), (f"other_{field.column}", BOOLEAN.arrow)]
     return pa.schema(columns)
@@ -211,13 +213,15 @@ def fields_schema(entities: Entities, fields: Sequence[Field]) -> pa.Schema:
 def read_fields(graph: Graph, selection: Selection, fields: Sequence[Field]) -> Iterator[pa.RecordBatch]:
     """Batches as `fields_schema` describes them."""
     schema = fields_schema(selection.entities, fields)
-    ids = len(schema) - 2 * len(fields)
-    of_entity = ["id(e)", *(f"e:{quote(field.name)}" for field in fields if field.is_label)]
+    types = ["type(e)"] * isinstance(selection.entities, SeveralTypes)
+    own = len(schema) - 2 * len(fields)
+    ids = own - len(types)
+    of_entity = ["id(e)", *types, *(f"e:{quote(field.name)}" for field in fields if field.is_label)]
     of_properties = [(field.name, field.kind.decode("v")) for field in fields if not field.is_label]
     kinds = {field.name: field.kind for field in fields if field.kind.dimensions}
     for chunk in read_columns(graph, selection, of_entity, of_properties, vector_kinds=kinds):
-        arrays = list(map(id_array, chunk[:ids]))
-        for field, column in zip(_labels_first(fields), chunk[ids:], strict=True):
+        arrays = [*map(id_array, chunk[:ids]), *(pa.array(names, pa.string()) for names in chunk[ids:own])]
+        for field, column in zip(_labels_first(fields), chunk[own:], strict=True):
             values, others = vectors.to_digests(column) if field.kind.dimensions else field.kind.to_arrow(column)
             arrays += [values, pa.repeat(False, len(values)) if others is None else others]
         yield pa.record_batch(arrays, schema=schema)
@@ -259,7 +263,7 @@ def simplest[Some: Entities](graph: Graph, entities: Some) -> Some:
     """The same entities, without tests of end labels that the count store shows all of them to pass."""
     if isinstance(entities, Nodes) or not (entities.start or entities.end):
         return entities
-    variants = [Relationships(entities.type, *ends) for ends in ((), (None, entities.end), (entities.start,))]
+    variants = [entities.between(*ends) for ends in ((), (None, entities.end), (entities.start,))]
     calls = " ".join(
         f"CALL () {{ MATCH {variant.pattern} RETURN count(e) AS n{n} }}" for n, variant in enumerate(variants)
     )

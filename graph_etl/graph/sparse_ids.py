@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.entities import Entities, Nodes, Relationships, guard
-from graph_etl.graph.names import quote
 from graph_etl.threads import map_ahead
 
 BUCKET_IDS = 2500
@@ -59,10 +58,9 @@ def _scanned(graph: Graph, nodes: Nodes, groups: list[list[Bucket]]) -> Iterator
 
 def _walked(graph: Graph, relationships: Relationships, buckets: list[Bucket], most_ids: int) -> Iterator[list[int]]:
     """Walk from the start nodes. Those of a bucket with too many relationships are walked once for each page."""
-    name = f":{quote(relationships.type)}" if relationships.type else ""
     cypher = (
         "UNWIND $spans AS span MATCH (a) WHERE id(a) IN range(span[0], span[1]) "
-        f"CALL (a) {{ MATCH (a)-[e{name}]->() RETURN id(e) AS found }} "
+        f"CALL (a) {{ MATCH (a)-[e{relationships.type_test}]->() RETURN id(e) AS found }} "
         f"{guard(then='found % $pages = $page')} RETURN collect(found)"
     )
     # Smaller groups let the reading start while the next list is made.

@@ -73,6 +73,14 @@ class Mark(Stored):
     partitions: list[str] = []
 
 
+class OpenSetClaim(Stored):
+    """An open set's claim on one type. `types` is the digest of all the types that the set had with it."""
+
+    entry: str
+    was_empty: bool = False
+    types: str = ""
+
+
 class AssetState(Stored):
     """What one model's asset remembers. `model` is None where format 1 did not tell, and `part` names a mapping.
 
@@ -90,6 +98,7 @@ class AssetState(Stored):
     found_indexes: list[Footprint] = []
     partitions: list[str] = []
     labels: list[str] = []
+    open_set: OpenSetClaim | None = None
     marks: dict[str, Mark] = {}
     losses: str = ""
     spellings: dict[str, dict[str, tuple[str, str]]] = {}
@@ -142,7 +151,8 @@ class LoadState(Stored):
             old = self.asset(new.model, new.part) or AssetState(model=new.model, part=new.part)
             claims = {name: sorted({*getattr(old, name), *getattr(new, name)}) for name in ("partitions", "labels")}
             latest = {
-                name: getattr(new if new.applied else old, name) for name in ("applied", "retired", "found_indexes")
+                name: getattr(new if new.applied else old, name)
+                for name in ("applied", "retired", "found_indexes", "open_set")
             }
             state = state.with_asset(old.updated(**latest, **claims))
         return state

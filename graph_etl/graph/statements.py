@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 from graph_etl.graph.entities import TYPE_COLUMN, Entities, Field, Nodes, Relationships, SeveralTypes, guard, label_test
 from graph_etl.graph.names import quote
+from graph_etl.graph.vectors import SentVector
 
 _SENT_TYPE = f"${TYPE_COLUMN}[i]"
-from graph_etl.graph.vectors import SentVector
 
 
 @dataclass(frozen=True)

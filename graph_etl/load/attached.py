@@ -1,12 +1,14 @@
 """The relationships that have to go before some nodes can be deleted."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 import pyarrow as pa
 
+from graph_etl.changes.open_sets import claimed_types, owns_type
 from graph_etl.graph import read
-from graph_etl.graph.entities import Nodes, Relationships
+from graph_etl.graph.entities import Nodes, Relationships, SeveralTypes
+from graph_etl.graph.state import read_applied_states
 from graph_etl.load.context import LoadContext
 from graph_etl.load.current_graph import SEEK_COST
 from graph_etl.model.mappings import NodeMapping, RelationshipMapping
@@ -21,10 +23,8 @@ def attached_relationships(context: LoadContext, doomed: Relation) -> tuple[Rela
     Those that the model does not describe are a problem without `detach`.
     """
     scopes: dict[tuple[Relationships, tuple[str, ...]], list[list[str]]] = {}
-    for entry in context.model.entries:
-        for mapping in (mapping for mapping in entry.mappings if isinstance(mapping, RelationshipMapping)):
-            described = Relationships(entry.name, *mapping.labels), tuple(mapping.scope)
-            scopes.setdefault(described, []).append(list(mapping.scope.values()))
+    for relationships, scope in _described(context):
+        scopes.setdefault((relationships, tuple(scope)), []).append(list(scope.values()))
     scoped = [described for described in scopes if described[1]]
     attached = _read_attached(context, doomed, [found for found, names in scopes if not names], scoped)
     context.current.planned.detach(attached)
@@ -43,6 +43,18 @@ def attached_relationships(context: LoadContext, doomed: Relation) -> tuple[Rela
             "Delete those yourself, or allow it with `detach: true` on the mapping."
         )
     return attached, taken
+
+
+def _described(context: LoadContext) -> Iterator[tuple[Relationships, dict[str, str]]]:
+    """The relationships of each mapping, and its scope. With none, an open set has only the types that it owns."""
+    model, graph = context.model, context.current.graph
+    states = read_applied_states(graph) if graph and any(entry.is_open_set for entry in model.entries) else {}
+    claimed = claimed_types(model, states)
+    for entry in model.entries:
+        for mapping in (mapping for mapping in entry.mappings if isinstance(mapping, RelationshipMapping)):
+            types = tuple(name for name in claimed.get(entry, ()) if mapping.scope or owns_type(model, states, name))
+            whole = SeveralTypes(entry.name, types=types) if entry.is_open_set else Relationships(entry.name)
+            yield whole.between(*mapping.labels), mapping.scope
 
 
 def _read_attached(

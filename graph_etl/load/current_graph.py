@@ -101,7 +101,7 @@ class CurrentGraph:
 
         Where that is cheaper, it has only those `near` staged rows: under `a`, `b` or `ab`, a relation with such ids.
         """
-        graph, total = self.graph, self.count(Relationships(relationships.type))
+        graph, total = self.graph, self.count(relationships.between())
         are_few = bool(near and total and sum(map(self.workspace.count, near.values())) * SEEK_COST < total)
         selections = [read.everything(graph, relationships)] if graph and total and not are_few else []
         for ends, rows in near.items() if are_few else ():

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from graph_etl.graph import read
+from graph_etl.graph.entities import TYPE_COLUMN
 from graph_etl.load.context import LoadContext
 from graph_etl.load.current_graph import read_entities
 from graph_etl.load.difference import Difference, Wanted
@@ -13,6 +14,7 @@ from graph_etl.staging.mapped import INVALID
 from graph_etl.staging.mapping_input import MappingInput
 from graph_etl.staging.messages import SHOWN_ROWS
 from graph_etl.staging.relation import Relation, union
+from graph_etl.staging.type_column import is_among_sql
 from graph_etl.staging.window import NOT_PARTITIONED, partition_numbers
 
 
@@ -123,7 +125,12 @@ def in_scope_sql(fields: EntityFields, inputs: list[MappingInput]) -> str:
 
 
 def scope_sql(fields: EntityFields, input: MappingInput) -> str:
-    """SQL for whether an entity has the values of a mapping's `scope`. It is NULL if the entity only lacks some."""
+    """SQL for whether an entity has the values of a mapping's `scope`. It is NULL if the entity only lacks some.
+
+    An open set with no `scope` has the types that were empty when it claimed them.
+    """
+    if fields.owned_types is not None and not input.mapping.scope:
+        return is_among_sql(TYPE_COLUMN, fields.owned_types)
     tests = []
     for name, text in input.mapping.scope.items():
         stored = fields.named(name)

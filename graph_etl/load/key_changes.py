@@ -64,7 +64,7 @@ def relationship_key_changes(context: LoadContext, difference: Difference) -> It
         yield from _other_columns(context, difference)
         return
     keyless = difference.current.where(sql.some(f"{field.column} IS NULL" for field in key))
-    doubled = context.workspace.count(keyless.semi_join(difference.created, ["a", "b"]))
+    doubled = context.workspace.count(keyless.semi_join(difference.created, ["a", "b", *context.type_columns]))
     if doubled and (applied or not difference.matched):
         yield (
             f"The key of {entities} is {[field.name for field in key]} now, but the graph has "

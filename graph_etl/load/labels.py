@@ -1,6 +1,5 @@
 """Extra labels, which are staged and compared as fields that are true or false."""
 
-from graph_etl.graph.names import OURS
 from graph_etl.load.context import LoadContext
 from graph_etl.model.sharing import host_labels
 from graph_etl.staging import sql
@@ -8,10 +7,11 @@ from graph_etl.staging.conditions import where_sql
 from graph_etl.staging.fields import EntityFields
 from graph_etl.staging.mapped import RowMapper
 from graph_etl.staging.mapping_input import MappingInput
+from graph_etl.staging.type_column import is_unfit_name_sql
 from graph_etl.values.types import BOOLEAN
 
 MOST_LABELS = 200
-_IS_UNFIT = f"(starts_with(name, '{OURS}') OR contains(name, chr(0)) OR strlen(name) > 1000)"
+_IS_UNFIT = is_unfit_name_sql("name")
 
 
 def column_labels(context: LoadContext, mappers: list[RowMapper]) -> list[str]:

@@ -29,21 +29,24 @@ class ModelCheck:
 
     _states: dict[str, LoadState] | None = None
     _changes: list[Change] = field(default_factory=list)
+    _in_model: set[str] = field(default_factory=set)
 
-    def left_over(self, graph: Graph, model: Model, entry: Entry, saved: LoadState) -> list[str]:
-        """What an asset warns of, given the state that it read. Raises `MigrationNeeded` for any asset of the model."""
-        if self._states is None or _applied(self._states.get(entry.state_name), model, entry) != _applied(
-            saved, model, entry
+    def left_over(self, graph: Graph, model: Model, entry: Entry, saved: dict[str, LoadState]) -> list[str]:
+        """What an asset warns of, given the states that it read. Raises `MigrationNeeded` for any asset's changes."""
+        if self._states is None or any(
+            _applied(self._states.get(name), model, entry) != _applied(state, model, entry)
+            for name, state in saved.items()
         ):
             self._states = applied_states(graph, model)
             comparison = compare_model(model, self._states)
             self._changes = entity_changes(graph, comparison)
             self._changes += index_changes(graph, comparison, self._changes)
+            self._in_model = {other.state_name for other in comparison.model.entries if not other.is_external}
         if stopping := [change for change in self._changes if change.stops_load]:
             raise MigrationNeeded(stopping)
         # What belongs to no asset any longer is reported by the first.
-        names = {other.state_name for other in model.entries if not other.is_external}
-        own = [change for change in self._changes if change.asset == entry.state_name or change.asset not in names]
+        names = self._in_model
+        own = [change for change in self._changes if change.asset in saved or change.asset not in names]
         self._changes = [change for change in self._changes if change not in own]
         return [_warning(change, names) for change in own if change.is_left_over and change.entities != 0]
 

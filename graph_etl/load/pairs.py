@@ -1,6 +1,6 @@
 """A type's mappings by the pair of labels that they join, and the groups of pairs that one to-one limit spans."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from graph_etl.graph.entities import Field, Relationships
 from graph_etl.load.context import LoadContext
@@ -58,14 +58,16 @@ def column_of(input: MappingInput, field: Field) -> str:
 
 
 def _pair(context: LoadContext, labels: tuple[str, str], inputs: list[MappingInput]) -> Pair:
-    fields = EntityFields.of(inputs)
+    whole, owned = context.recalled.entities, frozenset(context.open_set.owned) if context.open_set else None
+    assert isinstance(whole, Relationships)
+    fields = replace(EntityFields.of(inputs), owned_types=owned)
     input, mapping = fields.own_inputs[0], fields.own_inputs[0].mapping
     assert isinstance(mapping, RelationshipMapping)
     single = (
         "".join("ab"[end] for end in mapping.single_ends) if mapping.cardinality else _implied_sides(context, input)
     )
     return Pair(
-        Relationships(context.entry.name, *labels),
+        whole.between(*labels),
         fields,
         {name: side_of(context, input, name) for name in "ab"},
         "" if only_adds_values(context.model, context.entry, mapping) else single,

@@ -48,7 +48,7 @@ class PlannedChanges:
     def add(self, difference: Difference, *, is_read_later: bool = True) -> None:
         """Take a difference as written. If no later asset reads its entities, only their number is kept."""
         entities, fields, sizes = difference.wanted.entities, difference.fields, difference.sizes
-        whole = entities if isinstance(entities, Nodes) else Relationships(entities.type)
+        whole = entities if isinstance(entities, Nodes) else entities.between()
         self.growth[whole] += sizes["created"] - sizes["deleted"]
         if is_read_later:
             # Far from the ids of any other planned entities, and of any real ones.

@@ -17,6 +17,7 @@ from graph_etl.staging.mapping_input import MappingInput
 from graph_etl.staging.messages import describe_key_sql
 from graph_etl.staging.picking import Picks, deciding_rows, pick
 from graph_etl.staging.relation import Relation, union
+from graph_etl.staging.type_column import of_type, select_listed_type, select_open_type
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def _stage_group(context: LoadContext, group: list[Pair]) -> StagedGroup:
         for input in pair.fields.inputs
     }
     wanted = {pair: _wanted(context, pair, list(sides[pair].values()), picks, resolved) for pair in group}
-    own_rows = {mapped.input: rows for mapped, rows in resolved.items() if not mapped.input.is_borrowed}
+    own_rows = {mapped.input: of_type(rows) for mapped, rows in resolved.items() if not mapped.input.is_borrowed}
     neighbours = choose_neighbours(context, {pair: wanted[pair].live for pair in group}, sides, own_rows)
     narrowed = {pair: with_lost_values(context, replace(wanted[pair], live=neighbours.live[pair])) for pair in group}
     return StagedGroup(narrowed, sides, neighbours)
@@ -62,6 +63,9 @@ def _map_rows(context: LoadContext, pair: Pair, input: MappingInput) -> Mapped:
         if rules := deletion_rules(context, input, name):
             mapper.filter_deleted(f"deletes_{name}", rules)
     mapper.refuse(f"{no_key} AND NOT {no_reference}", f"the key {sql.listed(input.mapping.key.values())} is empty.")
+    select_listed_type(mapper, no_reference)
+    if types := context.open_set:
+        select_open_type(mapper, no_reference, types.by_type, types.taken)
     return mapper.finish(context.ledger, no_reference)
 
 
@@ -80,10 +84,11 @@ def _look_up_ends(
 def _wanted(
     context: LoadContext, pair: Pair, sides: list[FoundSide], picks: Picks, resolved: dict[Mapped, Relation]
 ) -> Wanted:
-    fields, identity = pair.fields, [*ENDS, *column_names(pair.fields.key)]
+    fields, identity = pair.fields, [*ENDS, *context.type_columns, *column_names(pair.fields.key)]
     start, end = (node_name_sql([side]) for side in sides)
     key = describe_key_sql({part.name: part.column for part in fields.key})
-    name_sql = f"concat_ws(', ', {start} || ' to ' || {end}, nullif({key}, ''))"
+    typed = "".join(f"'of the type ' || {column}, " for column in context.type_columns)
+    name_sql = f"concat_ws(', ', {start} || ' to ' || {end}, {typed}nullif({key}, ''))"
     resolved = {mapped: rows for mapped, rows in resolved.items() if mapped.input in fields.inputs}
     accepted = {mapped: rows.where(f"status = {ACCEPTED} AND NOT lacks_end") for mapped, rows in resolved.items()}
     relationships = entities_of(context.ledger, fields, accepted, identity, name_sql)
@@ -96,10 +101,10 @@ def _wanted(
         identity,
         name_sql,
         own,
-        key_columns=column_names(pair.end_fields + fields.key),
+        key_columns=column_names(pair.end_fields + fields.key) + context.type_columns,
         live=relationships.where("NOT is_deleted"),
         tombstones=relationships.where("is_deleted"),
         picked_identities=union(resolved[mapped].select(*identity) for mapped in own),
-        read_identities=[rows.select(*identity) for rows in all_rows],
+        read_identities=[of_type(rows).select(*identity) for rows in all_rows],
         is_to_one=bool(pair.single),
     )

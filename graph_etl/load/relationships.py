@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph import statements
+from graph_etl.graph.entities import TYPE_COLUMN
 from graph_etl.load import to_one
 from graph_etl.load.compare import compare, without_forbidden_creations
 from graph_etl.load.context import LoadContext
@@ -19,6 +20,7 @@ from graph_etl.staging import sql
 from graph_etl.staging.fields import column_names
 from graph_etl.staging.messages import SHOWN_ROWS
 from graph_etl.staging.relation import Relation, union
+from graph_etl.staging.type_column import is_among_sql
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,13 @@ class RelationshipChanges:
     replaced: Relation | None  # The `to_one.successors` of the pair's group.
     pair_no: int  # The pair's position in its group.
 
-    def write(self, _context: LoadContext, sender: Sender) -> None:
+    def write(self, context: LoadContext, sender: Sender) -> None:
         """Replace and create, update, and last delete."""
         difference, created, deleted = self.difference, self.difference.created, self.difference.deleted
+        link = [*ENDS, *context.type_columns]
         if self.replaced:
-            stale_ids = self.replaced.where(f"pair_no = {self.pair_no}").group_by(*ENDS, stale="list(id)")
-            swaps = sender.workspace.table("swaps", created.join(stale_ids, ENDS).first_of_each(ENDS, "a, b"))
+            stale_ids = self.replaced.where(f"pair_no = {self.pair_no}").group_by(*link, stale="list(id)")
+            swaps = sender.workspace.table("swaps", created.join(stale_ids, link).first_of_each(link, "a, b"))
             # One writer, since the old neighbours lie outside any tile.
             sender.in_order(self._create("stale"), self._sendable(swaps, "stale"), "a, b", parallel=False)
             created = created.anti_join(swaps, difference.wanted.identity)
@@ -45,7 +48,7 @@ class RelationshipChanges:
             sender.by_ends(self._create(), self._sendable(created), created)
         write_updates(sender, difference)
         if difference.sizes["deleted"]:
-            sender.by_ends(statements.delete(self.pair.relationships, []), deleted.select("id", *ENDS))
+            sender.by_ends(statements.delete(self.pair.relationships, []), deleted.select("id", *link))
 
     def plan(self, context: LoadContext) -> None:
         """Let the rest of a plan see these changes as made. Only a type's other assets read its relationships."""
@@ -78,7 +81,7 @@ def compare_relationships(context: LoadContext, group: StagedGroup) -> list[Rela
             if pair.is_implied:
                 to_one.check_implied_ownership(context, pair, difference, found)
             difference = with_deleted(context, difference, found)
-            all_stale.append(found.select("id", *ENDS))
+            all_stale.append(found.select("id", *ENDS, *context.type_columns))
         differences[pair] = difference
     if any(pair.single and difference.has_more for pair, difference in differences.items()):
         context.ledger.cardinality_breaches.extend(to_one.cardinality_breaches(context, differences, group.sides))
@@ -101,7 +104,24 @@ def _compare_pair(context: LoadContext, group: StagedGroup, pair: Pair) -> Diffe
     context.ledger.problems.extend(relationship_key_changes(context, difference))
     if difference.has_more:
         _check_distinguishable(context, difference)
+        _warn_of_shared_types(context, pair, difference)
     return difference
+
+
+def _warn_of_shared_types(context: LoadContext, pair: Pair, difference: Difference) -> None:
+    """Say so if an open set would remove relationships, but for their type not being its own."""
+    fields, wanted = pair.fields, difference.wanted
+    removes = any((input.mapping.delete or pair.single) and not input.mapping.scope for input in fields.own_inputs)
+    if fields.owned_types is None or not removes:
+        return
+    shared = difference.current.where(f"NOT {is_among_sql(TYPE_COLUMN, fields.owned_types)}")
+    types = shared.anti_join(wanted.live, wanted.identity).group_by(TYPE_COLUMN).limit(SHOWN_ROWS + 1, TYPE_COLUMN)
+    if names := [name for (name,) in context.workspace.rows(types)]:
+        shown = sql.listed(names[:SHOWN_ROWS] + ["..."] * (len(names) > SHOWN_ROWS))
+        context.ledger.warnings.append(
+            f"Nothing is deleted or replaced in {shown}, which had relationships before {wanted.entities} claimed the "
+            "type. Give the mapping a `scope`, or list the `values` of `type`."
+        )
 
 
 def _drop_foreign(context: LoadContext, pair: Pair, current: Relation, identity: list[str]) -> None:

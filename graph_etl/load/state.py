@@ -7,13 +7,14 @@ then leaves a claim without data, which is harmless.
 """
 
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from graph_etl.changes.applied import as_applied, indexed, retire
 from graph_etl.changes.indexes import indexes_of
 from graph_etl.graph import indexes
 from graph_etl.graph.connection import Graph
+from graph_etl.graph.entities import Entities, Nodes, Relationships
 from graph_etl.graph.state_format import AppliedMapping, AssetState, Footprint, LoadState
 from graph_etl.load.difference import Difference
 from graph_etl.model.model import Entry, Model
@@ -32,11 +33,26 @@ OWN_DELETIONS = ""  # Where `LoadState.losses` has the token for the label's or 
 class RecalledState:
     """The load state as one asset found it."""
 
-    saved: LoadState  # The state of the whole label or type, as it was read.
+    entities: Entities  # All of the label or type.
+    saved: dict[str, LoadState]  # By its name, the state of the whole label or type, as it was read.
     shared: LoadState  # The same, migrated, and with a new token if someone else has deleted entities.
     own: AssetState  # The asset's part of that, less the watermarks that no longer hold.
     others: dict[Entry, AssetState]  # The state of the other assets that load the same entities.
     end_tokens: list[str]  # For a type: the tokens of its relationships that went with deleted nodes.
+
+    def entries(self, entry: Entry) -> list[Entry]:
+        """An entry for each label or type that the asset loads."""
+        return [entry]
+
+    def claimed(self, context: AssetContext, state: NextState) -> dict[str, LoadState]:
+        """By their names, the states to save before the data."""
+        return {context.entry.state_name: state.before_write}
+
+    def finished(
+        self, context: AssetContext, state: NextState, _claimed: Mapping[str, LoadState], count: int, /
+    ) -> dict[str, LoadState]:
+        """By their names, the states to save after the data, which left `count` entities."""
+        return {context.entry.state_name: state.after_write(count)}
 
 
 @dataclass(frozen=True)
@@ -66,16 +82,21 @@ def recall(model: Model, entry: Entry, read: Callable[[str], LoadState], count: 
         # With no record, any partition may have given the entities that are there.
         partitions = model.partitions.keys() if count and model.partitions and model.is_partitioned(entry) else []
         own = AssetState(model=model.state_name, part=entry.part, partitions=partitions)
-    end_tokens = [read(f"node/{label}").losses.get(entry.name, "") for label in watched_ends(model, entry)]
+    at_ends = (read(f"node/{label}").losses for label in watched_ends(model, entry))
+    end_tokens = ["".join(losses.get(name, "") for name in (entry.name, entry.listed_in) if name) for losses in at_ends]
     marks = own.marks if own.losses == losses_digest(shared, end_tokens) else {}
     others = {}
     for other in sharing_entries(model, entry):
         state = shared if other.state_name == entry.state_name else read(other.state_name)
         if other is not entry and (found := state.asset(model.state_name, other.part)):
             others[other] = found
-    return RecalledState(
-        saved, shared, own.updated(marks=marks, labels=sorted({*own.labels, *inherited})), others, end_tokens
-    )
+    own = own.updated(marks=marks, labels=sorted({*own.labels, *inherited}))
+    return RecalledState(entities_of_entry(entry), {entry.state_name: saved}, shared, own, others, end_tokens)
+
+
+def entities_of_entry(entry: Entry) -> Entities:
+    """All of an entry's label or type."""
+    return Nodes(entry.name) if entry.kind == "node" else Relationships(entry.name)
 
 
 def watched_ends(model: Model, entry: Entry) -> list[str]:
@@ -105,7 +126,8 @@ def next_state(
     claims = state.updated(
         applied=applied,
         retired=retire(state.retired + state.applied, applied),
-        found_indexes=_found_indexes(context, recalled, graph),
+        found_indexes=found_indexes(context, recalled, graph),
+        open_set=None,
         partitions=sorted({*state.partitions, *(key for input in inputs for key in input.partitions)}),
         labels=column_labels,
         columns=state.columns | {name: sorted({*state.columns.get(name, ()), *new}) for name, new in headers.items()},
@@ -141,7 +163,7 @@ def _applied(input: MappingInput, fields: EntityFields, state: AssetState) -> Ap
     return applied.updated(types=types)
 
 
-def _found_indexes(context: AssetContext, recalled: RecalledState, graph: Graph | None) -> list[Footprint]:
+def found_indexes(context: AssetContext, recalled: RecalledState, graph: Graph | None) -> list[Footprint]:
     """The indexes that the asset asks for and that were there before any model did. No migration drops those."""
     own, entry = recalled.own, context.entry
     claimed = indexed(mapping for asset in recalled.shared.assets for mapping in asset.applied + asset.retired)

@@ -1,7 +1,7 @@
 """Neo4j as the target of an asset: for a load, which holds a lock and writes, and for a plan, which does neither."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
 
@@ -9,9 +9,9 @@ from graph_etl.changes.applied import indexed
 from graph_etl.changes.indexes import indexes_of
 from graph_etl.graph import indexes, schema
 from graph_etl.graph.connection import Graph
-from graph_etl.graph.entities import Entities, Nodes, Relationships
+from graph_etl.graph.entities import Entities, Nodes
 from graph_etl.graph.lock import Lock, locked
-from graph_etl.graph.state import read_state, save_state
+from graph_etl.graph.state import read_state, save_states
 from graph_etl.graph.state_format import AssetState, LoadState
 from graph_etl.graph.write import Writer
 from graph_etl.load.compare import samples
@@ -19,12 +19,13 @@ from graph_etl.load.context import LoadContext
 from graph_etl.load.current_graph import CurrentGraph, IdCache
 from graph_etl.load.model_check import ModelCheck
 from graph_etl.load.nodes import NodeChanges, StagedNodes, compare_nodes, stage_nodes
+from graph_etl.load.open_set import recall_set
 from graph_etl.load.planned import PlannedChanges
 from graph_etl.load.relationship_staging import StagedGroup, stage_relationships
 from graph_etl.load.relationships import RelationshipChanges, compare_relationships
 from graph_etl.load.rereading import require_other_rows
 from graph_etl.load.sender import Sender
-from graph_etl.load.state import NextState, RecalledState, next_state, recall
+from graph_etl.load.state import NextState, RecalledState, entities_of_entry, next_state, recall
 from graph_etl.model.model import Entry
 from graph_etl.model.sharing import host_labels
 from graph_etl.staging.account import account
@@ -79,8 +80,8 @@ class PlanTarget:
         state, written = _prepare(context, changes, self.left_over)
         for change in changes:
             change.plan(context)
-        finished = state.after_write(_count(self.current, context.entry))
-        self.current.planned.states[context.entry.state_name] = finished
+        claimed, count = self.recalled.claimed(asset, state), _count(self.current, self.recalled.entities)
+        self.current.planned.states.update(self.recalled.finished(asset, state, claimed, count))
         return written
 
     def load_context(self, context: AssetContext) -> LoadContext:
@@ -97,37 +98,61 @@ class LoadTarget(PlanTarget):
     def write(self, asset: AssetContext, changes: Changes) -> Written:
         context, entry, writer, saved = self.load_context(asset), asset.entry, Writer(self.lock), self.recalled.saved
         state, written = _prepare(context, changes, self.left_over)
+        claimed = self.recalled.claimed(asset, state)
         total = sum(sum(change.difference.sizes.values()) for change in changes)
         context.progress.start("writing", total, writer.counters)
         if total or indexed(state.finished.applied) != indexed(self.state.applied):
-            save_state(writer, entry.state_name, saved := state.before_write, keeps_entities=not total)
+            save_states(writer, saved := claimed, keeps_entities=not total)
         if entry.kind == "node":  # Before the nodes, since the lock does not keep other writers out.
             made = schema.ensure_unique(writer.graph, Nodes(entry.name), list(entry.mappings[0].key))
             writer.counters += {"constraints_added": made}
         for change in changes:
             change.write(context, Sender(context.workspace, writer, context.progress.advance))
-        for index in indexes_of(entry):  # After the data, which may be what ends the duplicates of a `unique`.
+        # After the data, which may be what ends the duplicates of a `unique`.
+        for index in (index for one in self.recalled.entries(entry) for index in indexes_of(one)):
             if set(index.properties) != set(entry.mappings[0].key) or not index.is_constraint:
                 writer.counters += indexes.ensure(writer.graph, index.definition)
         written = replace(
             written,
-            entities=_count(self.current, entry),
+            entities=_count(self.current, self.recalled.entities),
             created=writer.counters[f"{entry.kind}s_created"],
             counters=dict(writer.counters),
             statements=writer.statements,
             marks=state.finished.marks,
         )
-        finished = state.after_write(written.entities)
+        finished = self.recalled.finished(asset, state, claimed, written.entities)
         # A failed check leaves the watermarks where they were, so that the next load sees the same rows.
         if not account(context, written).failures and finished != saved:
-            save_state(writer, entry.state_name, finished, keeps_entities=True)
+            save_states(writer, finished, keeps_entities=True)
         return written
 
 
 @contextmanager
 def open_plan(session: GraphSession, context: AssetContext) -> Iterator[PlanTarget]:
     """The target for planning an asset, with the load state as the plan's earlier assets would leave it."""
+    yield _checked(session, context, _recalled(session, context))
 
+
+@contextmanager
+def open_load(session: GraphSession, context: AssetContext) -> Iterator[LoadTarget]:
+    """The target for loading an asset, which holds its locks. The load state is read once they are held."""
+    entry, graph = context.entry, session.graph
+    assert graph
+    # A label that gives its nodes another entry's label holds that lock too.
+    hosts = host_labels(context.model, entry.name) if entry.kind == "node" else []
+    names = {entry.state_name, *(f"node/{label}" for label in hosts)}
+    while True:
+        with locked(graph, entry.state_name, also=names) as lock:
+            plan = _recalled(session, context)
+            if plan.recalled.saved.keys() <= names:
+                yield LoadTarget(
+                    plan.current, plan.recalled, lock, left_over=_checked(session, context, plan).left_over
+                )
+                return
+        names.update(plan.recalled.saved)  # An open set's types. All are locked anew, so that the order holds.
+
+
+def _recalled(session: GraphSession, context: AssetContext) -> PlanTarget:
     @cache
     def state_of(name: str) -> LoadState:
         return session.planned.states.get(name) or (read_state(session.graph, name) if session.graph else LoadState())
@@ -135,24 +160,17 @@ def open_plan(session: GraphSession, context: AssetContext) -> Iterator[PlanTarg
     current = CurrentGraph(
         context.workspace, session.graph, session.planned, session.id_cache, context.progress.advance
     )
-    model, entry, graph = context.model, context.entry, session.graph
-    recalled = recall(model, entry, state_of, _count(current, entry))
-    left_over = session.model_check.left_over(graph, model, entry, recalled.saved) if graph and model.is_file else []
-    yield PlanTarget(current, recalled, left_over=left_over)
+    if (entry := context.entry).is_open_set:
+        return PlanTarget(current, recall_set(context, current))
+    return PlanTarget(current, recall(context.model, entry, state_of, _count(current, entities_of_entry(entry))))
 
 
-@contextmanager
-def open_load(session: GraphSession, context: AssetContext) -> Iterator[LoadTarget]:
-    """The target for loading an asset, which holds its lock. The load state is read once the lock is held."""
-    entry, graph = context.entry, session.graph
-    assert graph
-    # A label that gives its nodes another entry's label holds that lock too. Sorting prevents deadlocks.
-    hosts = host_labels(context.model, entry.name) if entry.kind == "node" else []
-    with ExitStack() as held:
-        names = sorted([entry.state_name, *(f"node/{label}" for label in hosts)])
-        locks = {name: held.enter_context(locked(graph, name)) for name in names}
-        plan = held.enter_context(open_plan(session, context))
-        yield LoadTarget(plan.current, plan.recalled, locks[entry.state_name], left_over=plan.left_over)
+def _checked(session: GraphSession, context: AssetContext, plan: PlanTarget) -> PlanTarget:
+    """The target with what an earlier model has left over. Raises if the model needs a migration."""
+    model, graph = context.model, session.graph
+    if not graph or not model.is_file:
+        return plan
+    return replace(plan, left_over=session.model_check.left_over(graph, model, context.entry, plan.recalled.saved))
 
 
 def _prepare(context: LoadContext, changes: Changes, left_over: list[str]) -> tuple[NextState, Written]:
@@ -178,9 +196,5 @@ def _prepare(context: LoadContext, changes: Changes, left_over: list[str]) -> tu
     )
 
 
-def _entities(entry: Entry) -> Entities:
-    return Nodes(entry.name) if entry.kind == "node" else Relationships(entry.name)
-
-
-def _count(current: CurrentGraph, entry: Entry) -> int:
-    return current.count(_entities(entry)) + current.planned.growth[_entities(entry)]
+def _count(current: CurrentGraph, entities: Entities) -> int:
+    return current.count(entities) + current.planned.growth[entities]

@@ -1,4 +1,7 @@
-"""To-one relationships: the one neighbour that the rows give each node, and the stale ones that it replaces."""
+"""To-one relationships: the one neighbour that the rows give each node, and the stale ones that it replaces.
+
+In an open set, a node has one neighbour for each type.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -46,34 +49,35 @@ def choose_neighbours(
 ) -> Neighbours:
     """Keep those of a group's wanted relationships that lead to a node's one neighbour. The others are duplicates."""
     first, *others = live
-    live, by_side = dict(live), {}
+    live, by_side, link = dict(live), {}, [*ENDS, *context.type_columns]
     for name in first.single:
+        node = [name, *context.type_columns]
         is_empty = f"status = {NO_REFERENCE} AND {name} IS NOT NULL AND {OTHER_SIDE[name]} IS NULL"
         empty = {input: rows.where(f"{is_empty} AND NOT (lacks_end OR is_deleted)") for input, rows in resolved.items()}
-        chosen = union(rows.select("counted_in", *ENDS) for rows in (*live.values(), *empty.values()))
+        chosen = union(rows.select("counted_in", *link) for rows in (*live.values(), *empty.values()))
         # An implied to-one holds for each pair by itself, so the pairs of such a group do not compete.
-        if not (first.is_implied and others) and may_repeat(context.workspace, chosen, [name]):
+        if not (first.is_implied and others) and may_repeat(context.workspace, chosen, node):
             candidates = {
-                input: union([resolved[input].where(f"status = {ACCEPTED}").semi_join(rows, ENDS), empty[input]])
+                input: union([resolved[input].where(f"status = {ACCEPTED}").semi_join(rows, link), empty[input]])
                 for pair, rows in live.items()
                 for input in pair.fields.own_inputs
             }
             chosen = _winners(context, candidates, name, _conflict_message(list(sides.values()), name))
             for pair, rows in live.items():
-                context.ledger.tally(rows.anti_join(chosen, ENDS), "duplicates")
-                live[pair] = context.workspace.table("single", rows.semi_join(chosen, ENDS))
-        by_side[name] = _decided(chosen.select("counted_in", *ENDS), resolved, name)
+                context.ledger.tally(rows.anti_join(chosen, link), "duplicates")
+                live[pair] = context.workspace.table("single", rows.semi_join(chosen, link))
+        by_side[name] = _decided(chosen.select("counted_in", *link), resolved, name, node)
     return Neighbours(live, by_side)
 
 
-def _decided(chosen: Relation, resolved: dict[MappingInput, Relation], name: str) -> Relation:
+def _decided(chosen: Relation, resolved: dict[MappingInput, Relation], name: str, node: list[str]) -> Relation:
     """The chosen rows without the empty references of nodes with a skipped row. Such a node keeps what it has."""
     is_skipped = f"status <> {NO_REFERENCE} AND (lacks_end OR status <> {ACCEPTED})"
-    skipped = union(rows.where(is_skipped).select(name) for rows in resolved.values())
+    skipped = union(rows.where(is_skipped).select(*node) for rows in resolved.values())
     return union(
         [
             chosen.where(f"{OTHER_SIDE[name]} IS NOT NULL"),
-            chosen.where(f"{OTHER_SIDE[name]} IS NULL").anti_join(skipped, [name]),
+            chosen.where(f"{OTHER_SIDE[name]} IS NULL").anti_join(skipped, node),
         ]
     )
 
@@ -82,7 +86,7 @@ def _winners(
     context: LoadContext, candidates: dict[MappingInput, Relation], name: str, message: ConflictMessage
 ) -> Relation:
     """Each mapping chooses by its own rule. Then the mappings of each source compete, and last the sources."""
-    has_neighbour = f"{OTHER_SIDE[name]} IS NOT NULL"
+    has_neighbour, node = f"{OTHER_SIDE[name]} IS NOT NULL", [name, *context.type_columns]
 
     def demoted(rows: Relation, column: str) -> Relation:
         """The rows, in which an empty reference ranks last by one column."""
@@ -96,16 +100,17 @@ def _winners(
         if not all(input.mapping.on_conflict.latest for input in inputs):  # Their types may differ.
             columns["latest"] = "NULL::BOOLEAN"
         return deduplicate(
-            context.ledger, inputs, union(rows.with_columns(**columns) for rows in entrants), [name], message
+            context.ledger, inputs, union(rows.with_columns(**columns) for rows in entrants), node, message
         )
 
     inputs, of_sources = sorted(candidates, key=lambda input: input.number), []
     for same_source in (list(run) for _, run in groupby(inputs, lambda input: input.tier)):
         # A newer row with an empty reference does not make a mapping's neighbour newer.
         own_rows = (
-            (input, demoted(candidates[input].select(*PROVENANCE, *ENDS), "cursor_value")) for input in same_source
+            (input, demoted(candidates[input].select(*PROVENANCE, *node, OTHER_SIDE[name]), "cursor_value"))
+            for input in same_source
         )
-        of_mappings = [deduplicate(context.ledger, [input], rows, [name], message) for input, rows in own_rows]
+        of_mappings = [deduplicate(context.ledger, [input], rows, node, message) for input, rows in own_rows]
         of_sources.append(demoted(compete(same_source, of_mappings), "latest"))
     return compete(inputs, of_sources)
 
@@ -126,13 +131,14 @@ def stale_relationships(context: LoadContext, pair: Pair, neighbours: Neighbours
 
     Its column `has_neighbour` says whether the node gets another neighbour.
     """
-    wanted = union(rows.select(*ENDS) for rows in neighbours.live.values())
-    unwanted = _in_scope(pair, current).anti_join(wanted, ENDS)
+    typed = context.type_columns
+    wanted = union(rows.select(*ENDS, *typed) for rows in neighbours.live.values())
+    unwanted = _in_scope(pair, current).anti_join(wanted, wanted.columns)
     found = []
     for name, rows in neighbours.by_side.items():
         counted_in = f"coalesce(counted_in, {NOT_PARTITIONED})"
-        decided = rows.select(name, counted_in=counted_in, has_neighbour=f"{OTHER_SIDE[name]} IS NOT NULL")
-        found.append(unwanted.join(decided, [name]))
+        decided = rows.select(name, *typed, counted_in=counted_in, has_neighbour=f"{OTHER_SIDE[name]} IS NOT NULL")
+        found.append(unwanted.join(decided, [name, *typed]))
     table = context.workspace.table("stale", union(found).first_of_each(["id"], "id, has_neighbour DESC"))
     return table if context.workspace.count(table) else None
 
@@ -151,10 +157,10 @@ def check_emptied(context: LoadContext, difference: Difference, stale: Relation)
 def check_implied_ownership(context: LoadContext, pair: Pair, difference: Difference, stale: Relation) -> None:
     """Note a problem if a stale relationship's node has several, or if it has properties that the model lacks."""
     in_scope, extended = _in_scope(pair, difference.current), _with_unknown_properties(context, pair, stale)
-    crowded = (
-        f"{name} IN (FROM {in_scope.group_by(name, n='count(*)').where('n > 1').select(name)})" for name in pair.single
-    )
-    foreign = context.workspace.table("foreign", stale.where(sql.some([f"id IN (FROM {extended})", *crowded])))
+    nodes = ([name, *context.type_columns] for name in pair.single)
+    crowded = (stale.semi_join(in_scope.group_by(*node, n="count(*)").where("n > 1"), node) for node in nodes)
+    doubted = union(rows.select("id") for rows in (extended, *crowded))
+    foreign = context.workspace.table("foreign", stale.semi_join(doubted, ["id"]))
     if number := context.workspace.count(foreign):
         cardinality = {"a": "many-to-one", "b": "one-to-many"}.get(pair.single, "one-to-one")
         context.ledger.problems.append(
@@ -171,15 +177,15 @@ def cardinality_breaches(
     context: LoadContext, differences: dict[Pair, Difference], sides: dict[Pair, dict[str, FoundSide]]
 ) -> Iterator[str]:
     """What to say if nodes would still have several neighbours once a group's differences are written."""
-    first = next(iter(differences))
+    first, typed = next(iter(differences)), context.type_columns
     for pairs in [[pair] for pair in differences] if first.is_implied else [list(differences)]:
         kept = (
             _in_scope(pair, differences[pair].current).anti_join(differences[pair].deleted, ["id"]) for pair in pairs
         )
-        after = union(rows.select(*ENDS) for rows in (*kept, *(differences[pair].created for pair in pairs)))
+        after = union(rows.select(*ENDS, *typed) for rows in (*kept, *(differences[pair].created for pair in pairs)))
         for name in first.single:
             side, other = sides[pairs[0]][name], OTHER_SIDE[name]
-            crowded = after.group_by(name, n=f"count(DISTINCT {other})").where("n > 1")
+            crowded = after.group_by(name, *typed, n=f"count(DISTINCT {other})").where("n > 1")
             if number := context.workspace.count(crowded):
                 nodes = context.workspace.rows(crowded.limit(SHOWN_ROWS).select(node=node_name_sql([side])))
                 labels = " or ".join(dict.fromkeys(pair.sides[other].label for pair in pairs))
@@ -192,8 +198,11 @@ def cardinality_breaches(
 
 def successors(context: LoadContext, differences: dict[Pair, Difference], stale: Relation) -> Relation:
     """A table of the `id` of each stale relationship that a new one replaces, with the new one's ends and `pair_no`."""
+    typed = context.type_columns
     candidates = (
-        stale.select("id", name).join(difference.created.select(*ENDS, pair_no=str(pair_no)), [name])
+        stale.select("id", name, *typed).join(
+            difference.created.select(*ENDS, *typed, pair_no=str(pair_no)), [name, *typed]
+        )
         for pair_no, (pair, difference) in enumerate(differences.items())
         for name in pair.single
     )
@@ -206,7 +215,7 @@ def _in_scope(pair: Pair, relationships: Relation) -> Relation:
 
 def _with_unknown_properties(context: LoadContext, pair: Pair, stale: Relation) -> Relation:
     """The ids of those stale relationships that have a property which no mapping of the type gives or gave."""
-    graph, relationships = context.current.graph, Relationships(pair.relationships.type)
+    graph, relationships = context.current.graph, Relationships("" if context.open_set else pair.relationships.type)
     known = {field.name for field in pair.fields.key + pair.fields.values}
     known.update(name for mapping in sharing_mappings(context.model, context.entry) for name in mapping.fields(()))
     earlier = context.recalled.own.applied + context.recalled.own.retired

@@ -17,6 +17,7 @@ from graph_etl.staging.mapped import ACCEPTED, RowMapper
 from graph_etl.staging.mapping_input import MappingInput
 from graph_etl.staging.relation import Relation
 from graph_etl.staging.source_cache import SourceCache
+from graph_etl.staging.type_column import select_listed_type
 from graph_etl.staging.window import Slice
 from graph_etl.values.convert import Converted, map_distinct, model_type
 from graph_etl.values.temporals import in_utc
@@ -42,6 +43,7 @@ def key_rows(
     """The rows that a load would accept, with the fields of some keys, each given with the columns that it takes."""
     mapper = RowMapper(context.workspace, input)
     is_empty = [test for fields, columns in keys for test in mapper.select_key(fields, columns)]
+    select_listed_type(mapper, sql.some(is_empty))
     mapped = mapper.finish(Ledger(context.workspace), no_reference=sql.some(is_empty))
     return mapped.rows.where(f"status = {ACCEPTED}").select(*mapper.selected)
 

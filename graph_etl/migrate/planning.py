@@ -1,13 +1,14 @@
 """Works out all that a migration does, and refuses it whole if any part would lose data. Nothing is written."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from graph_etl.changes.claims import Claims
 from graph_etl.changes.comparison import Comparison, compare_model
 from graph_etl.changes.groups import Stored
 from graph_etl.changes.indexes import index_changes
 from graph_etl.changes.listing import Change, entity_changes
+from graph_etl.changes.open_sets import types_of_dropped_set
 from graph_etl.changes.reading import applied_states
 from graph_etl.errors import GraphEtlError, UsageError, nearest
 from graph_etl.graph import catalog
@@ -60,6 +61,8 @@ def plan_migration(graph: Graph, model: Model, options: Options, workspace: Work
     """The migration from the applied model to this one. Its tables are in `workspace`."""
     progress.start("planning")
     saved = applied_states(graph, model)
+    dropped = (one for name in options.drop for one in types_of_dropped_set(model, saved, name) or [name])
+    options = replace(options, drop=tuple(dropped))
     without_forgotten = _without_models(saved, model, options.forget)
     comparison = compare_model(model, saved | without_forgotten, options.drop)
     context = MigrationContext(graph, workspace, progress, comparison, Claims(comparison, options.drop))
@@ -118,8 +121,13 @@ def _without_models(states: dict[str, LoadState], model: Model, names: Sequence[
 def _check_names(context: MigrationContext, names: Sequence[str]) -> None:
     """A name that the graph does not have is no error, so that a command which has finished can be run again."""
     gone = [group.name for group in context.comparison.gone]
+    context.notes.extend(
+        f"{group.title} stays, since the type had relationships before this model claimed it."
+        for group in context.comparison.gone
+        if group.name in names and group.may_be_others
+    )
     for name in (name for name in names if name not in gone):
-        if any(entry.name == name for entry in context.comparison.model.entries):
+        if any(name in (entry.name, entry.listed_in) for entry in context.comparison.model.entries):
             raise UsageError(f"{name} is still in the model. Take it out before you drop it.")
         if name in catalog.labels(context.graph) + catalog.relationship_types(context.graph):
             raise UsageError(f"This model has no record of loading {name}, so it does not drop it.")

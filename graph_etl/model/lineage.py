@@ -67,7 +67,8 @@ def select(model: Model, choices: Iterable[str]) -> list[Entry]:
 
 
 def _named(model: Model, name: str) -> list[Entry]:
-    return [entry for entry in model.loaded_entries if name in (str(entry), "/".join(entry.path[1:]))]
+    exact = [entry for entry in model.loaded_entries if name in (str(entry), "/".join(entry.path[1:]))]
+    return exact or [entry for entry in model.loaded_entries if name == entry.listed_in]
 
 
 def _with_upstream(model: Model, entries: list[Entry]) -> set[Entry]:

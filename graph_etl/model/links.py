@@ -36,9 +36,9 @@ class Linker:
         self.remnants: list[tuple[Place, Mapping]] = []
         self._faulty = list(_remnants(file, written))
         for label, nodes in file.nodes.items():
-            self._add("node", label, nodes)
+            self._add("node", label, self._placed(("nodes", label), nodes))
         for name, relationships in file.relationships.items():
-            self._add("relationship", name, relationships)
+            self._add_types(name, self._placed(("relationships", name), relationships))
         self.outputs = [self._output(name, output) for name, output in file.outputs.items()]
         for name, source in file.sources.items():
             self._check_source(("sources", name), source)
@@ -102,13 +102,41 @@ class Linker:
             self._check_declared((*place, "to_table"), "databases", output.database_name)
         return Entry("output", name, (output.mapping,), (place,))
 
-    def _add(self, kind: Literal["node", "relationship"], name: str, mappings: Sequence[Mapping]) -> None:
-        top: Place = (f"{kind}s", name)
-        is_list = isinstance(self.written[f"{kind}s"][name], list)
+    def _placed(self, top: tuple[str, str], mappings: Sequence[Mapping]) -> list[tuple[Place, Mapping]]:
+        is_list = isinstance(self.written[top[0]][top[1]], list)
+        places: list[Place] = [(*top, number) if is_list else top for number in range(len(mappings))]
+        return [(place, self._linked(place, mapping)) for place, mapping in zip(places, mappings, strict=True)]
+
+    def _add_types(self, name: str, placed: list[tuple[Place, Mapping]]) -> None:
+        """Add a type or an open set. Each type that `values` lists is added in its place."""
+        is_open = [bool(mapping.type_column and not mapping.type_column.values) for _, mapping in placed]
+        if any(is_open) and not all(is_open):
+            cause = "another mapping here takes any type from its column. Give this one an entry of its own."
+            self.faults.append(Fault(placed[is_open.index(False)][0], cause))
+            return
+        by_type: dict[str, list[tuple[Place, Mapping]]] = {} if placed else {name: []}
+        for place, mapping in placed:
+            listed = mapping.type_column.values if mapping.type_column else {}
+            for one in listed or [name]:
+                by_type.setdefault(one, []).append((place, mapping.of_type(one) if listed else mapping))
+        for one, members in by_type.items():
+            if any(entry.path[:2] == ("relationship", one) for entry in self.entries):
+                cause = f"another entry loads {one} too. Put both mappings in a list under one name."
+                self.faults.append(Fault(members[0][0] if members else ("relationships", name), cause))
+            else:
+                self._add("relationship", one, members, None if one == name else name)
+
+    def _add(
+        self,
+        kind: Literal["node", "relationship"],
+        name: str,
+        written: list[tuple[Place, Mapping]],
+        listed_in: str | None = None,
+    ) -> None:
+        top, mappings = (f"{kind}s", listed_in or name), [mapping for _, mapping in written]
         parts: dict[str | None, list[tuple[Place, Mapping]]] = {None: []}
-        for number, mapping in enumerate(mappings):
-            place = (*top, number) if is_list else top
-            parts.setdefault(mapping.name, []).append((place, self._linked(place, mapping)))
+        for place, mapping in written:
+            parts.setdefault(mapping.name, []).append((place, mapping))
         if not parts[None]:
             self.faults.append(Fault(top, "give at least one mapping without a `name`."))
             return
@@ -117,7 +145,7 @@ class Linker:
             placed = [pair for pair in placed if pair[1].source] or placed
             places, linked = zip(*placed, strict=True)
             members = tuple(with_shared_indexes(mapping, mappings, self.sources) for mapping in linked)
-            self.entries.append(Entry(kind, name, members, places, part))
+            self.entries.append(Entry(kind, name, members, places, part, listed_in))
 
     def _check_together(self, placed: list[tuple[Place, Mapping]]) -> None:
         """Check that mappings of the same entities agree on key and cardinality, and that their indexes exist."""

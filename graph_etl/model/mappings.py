@@ -18,6 +18,7 @@ from graph_etl.model.parts import (
     listed,
     shorthand,
 )
+from graph_etl.model.type_column import TypeColumn
 
 
 class Condition(Part):
@@ -163,6 +164,15 @@ class Mapping(Part):
         return False
 
     @property
+    def type_column(self) -> TypeColumn | None:
+        """The column that gives the relationships' type, if the entry's name does not."""
+        return None
+
+    def of_type(self, name: str) -> Self:
+        """The mapping cut down to the rows of one of the types that its column gives."""
+        return self.model_copy(update={"type": self.type_column.only(name)}) if self.type_column else self
+
+    @property
     def fixed_labels(self) -> list[str]:
         """The extra labels that all the mapping's nodes get."""
         return [label.name for label in getattr(self, "labels", ()) if isinstance(label, ExtraLabel) and label.name]
@@ -275,6 +285,8 @@ class RelationshipMapping(Mapping):
 
     source: Name
     """A name under `sources`, or `database.table`."""
+    type: TypeColumn | None = None
+    """`{column: name}` takes each relationship's type from a column, and `values` lists the types."""
     start: EndInput = Field(alias="from")
     """The start nodes: Label, {Label: column} or {Label: {key property: column}}."""
     end: EndInput = Field(alias="to")
@@ -283,6 +295,10 @@ class RelationshipMapping(Mapping):
     """A to-one relationship is replaced when its reference changes."""
     on_missing_node: Literal["fail", "skip"] = "fail"
     """Whether a row that refers to a missing node fails the load or is skipped."""
+
+    @property
+    def type_column(self) -> TypeColumn | None:
+        return self.type
 
     @property
     def labels(self) -> tuple[str, str]:
@@ -300,8 +316,21 @@ class RelationshipMapping(Mapping):
 
     @property
     def identity_columns(self) -> list[str]:
-        return [*self.start.key.values(), *self.end.key.values(), *self.key.values()]
+        typed = [self.type.column] if self.type else []
+        return [*self.start.key.values(), *self.end.key.values(), *self.key.values(), *typed]
 
     def named_columns(self) -> dict[str, list[str]]:
         ends = {"from": list(self.start.key.values()), "to": list(self.end.key.values())}
-        return super().named_columns() | ends
+        return super().named_columns() | ends | ({"type": [self.type.column]} if self.type else {})
+
+    @model_validator(mode="after")
+    def _names_fit_the_type(self) -> Self:
+        if self.type and self.name and not self.type.values:
+            raise ValueError("an open set of types is one asset. Take `name` off, or list the `values` of `type`.")
+        if self.type and len(self.type.values) != 1 and any(index.name for index in self.indexes):
+            raise ValueError("each type gets an index of its own, so those take no `name`.")
+        if self.type and self.renamed_from and len(self.type.values) != 1:
+            raise ValueError(
+                "`renamed_from` is for one type. Take it off: a type whose rows stay the same is seen to be renamed."
+            )
+        return self

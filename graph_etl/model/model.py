@@ -14,6 +14,7 @@ from graph_etl.model.parts import GraphName, Name, Part, listed, shorthand
 from graph_etl.model.queries import TableName, source_called
 from graph_etl.model.slices import Partition, ResolvedPartition
 from graph_etl.model.sources import Database, Source
+from graph_etl.model.type_column import OneType
 
 
 class Export(Part):
@@ -49,7 +50,7 @@ class ModelFile(Part):
             shorthand(listed, RelationshipMapping | list[RelationshipMapping]),
         ],
     ] = {}
-    """For each relationship type, a mapping or a list of them."""
+    """For each relationship type, or set of types, a mapping or a list of them."""
     outputs: dict[Name, Output] = {}
     """Tables and files to write, one asset each."""
     export: Annotated[
@@ -67,6 +68,7 @@ class Entry:
     mappings: tuple[Mapping, ...]
     places: tuple[Place, ...]
     part: str | None = None
+    listed_in: str | None = None  # For a type that `values` lists: the name that it stands under in the model.
 
     @property
     def path(self) -> tuple[str, ...]:
@@ -77,6 +79,21 @@ class Entry:
     def state_name(self) -> str:
         """The name of the lock and of the load state, which all assets of a label or type share."""
         return f"{self.kind}/{self.name}"
+
+    @property
+    def is_open_set(self) -> bool:
+        """Whether the entry loads whatever types a column holds. Its `name` is then no type."""
+        column = self.mappings[0].type_column
+        return bool(column and not column.values and not isinstance(column, OneType))
+
+    def shown_type(self, mapping: Mapping) -> str:
+        """A mapping's type in a picture. That of an open set is `$(column)`, as in Cypher."""
+        return f"$({mapping.type_column.column})" if self.is_open_set and mapping.type_column else self.name
+
+    def of_type(self, name: str) -> Entry:
+        """One type of an open set, as an entry of its own."""
+        mappings = tuple(mapping.of_type(name) for mapping in self.mappings)
+        return replace(self, name=name, mappings=mappings, listed_in=self.name)
 
     @property
     def is_external(self) -> bool:
@@ -105,7 +122,7 @@ class Entry:
     @property
     def known_as(self) -> list[str]:
         """The names by which a source's `depends_on` can refer to the entry."""
-        return ["/".join(self.path[1:]), *self.labels[1:]]
+        return ["/".join(self.path[1:]), *self.labels[1:], *filter(None, [self.listed_in])]
 
     def __str__(self) -> str:
         return "/".join(self.path)
@@ -144,6 +161,11 @@ class Model:
     def loaded_entries(self) -> list[Entry]:
         """The entries that have a source, and the outputs."""
         return [entry for entry in (*self.entries, *self.outputs) if not entry.is_external]
+
+    @property
+    def fixed_types(self) -> set[str]:
+        """The relationship types that the model names."""
+        return {entry.name for entry in self.entries if entry.kind == "relationship" and not entry.is_open_set}
 
     @property
     def partitions(self) -> Partition | None:

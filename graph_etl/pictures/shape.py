@@ -52,7 +52,9 @@ def model_shape(model: Model) -> Shape:
     for entry in model.entries:
         for mapping in entry.mappings:
             if isinstance(mapping, RelationshipMapping):
-                links.setdefault((mapping.start.label, entry.name, mapping.end.label), []).append(mapping)
+                links.setdefault((mapping.start.label, entry.shown_type(mapping), mapping.end.label), []).append(
+                    mapping
+                )
             else:
                 nodes.setdefault(entry.name, []).append(mapping)
     labels = {

@@ -21,6 +21,7 @@ class EntityFields:
     key: list[Field]
     values: list[Field]
     givers: dict[str, list[MappingInput]]
+    owned_types: frozenset[str] | None = None  # Of an open set: the types in which it may delete without a `scope`.
 
     @classmethod
     def of(cls, inputs: list[MappingInput], key_kinds: list[ValueType] | None = None) -> EntityFields:

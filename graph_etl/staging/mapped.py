@@ -90,9 +90,18 @@ class RowMapper:
         self.selected[name] = sql.some(map(self._is_deleted, rules))
         self._conditions.append(f"NOT {self.selected[name]}")
 
+    def keep(self, condition: str) -> None:
+        """Filter out the rows that do not meet a condition, which is never NULL."""
+        self._conditions.append(condition)
+
     def refuse(self, condition: str, reason: str) -> None:
         """Make the rows that meet a condition invalid."""
         self._refusals.append(f"CASE WHEN {condition} THEN {sql.constant(reason)} END")
+
+    def refuse_showing(self, condition: str, column: str, value: str, reason: str) -> None:
+        """As `refuse`, for rows in which a column has a value. The reason follows that value."""
+        shown = f"{sql.constant(f'{column} is ')} || chr(39) || left({value}, 100) || chr(39)"
+        self._refusals.append(f"CASE WHEN {condition} THEN {shown} || {sql.constant(f', {reason}')} END")
 
     def refuse_too_long(self, fields: Sequence[Field]) -> None:
         """Make the rows invalid that are too long for an index on these fields."""

@@ -7,7 +7,19 @@ from tabulate import tabulate
 
 from benchmarks import WORK, results
 from benchmarks.arena import Arena
-from benchmarks.growth import first_model, in_step, lake, latency, migrations, outward, size, sources, startup, ui
+from benchmarks.growth import (
+    embeddings,
+    first_model,
+    in_step,
+    lake,
+    latency,
+    migrations,
+    outward,
+    size,
+    sources,
+    startup,
+    ui,
+)
 from benchmarks.growth.study import Study
 from benchmarks.process import Failure
 
@@ -24,6 +36,7 @@ CASES = {
     "increment": in_step.increment,
     "sources": sources.sources,
     "lake": lake.lake,
+    "embeddings": embeddings.embeddings,
     "delete": in_step.delete,
     "migrate": migrations.migrate,
     "hub": size.hub,

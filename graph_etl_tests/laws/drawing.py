@@ -3,6 +3,7 @@
 Each model is valid, so a refusal by `validate` fails the test.
 """
 
+from graph_etl_tests.laws import search
 from graph_etl_tests.laws.models import (
     COLUMN_LABELS,
     End,
@@ -33,7 +34,8 @@ def draw_model(dice):
     for mapping in flat([*entries, *types]):
         if mapping.source.is_delta and mapping.on_conflict in ("first", "last"):  # Its rows have no order.
             mapping.on_conflict = None
-    return Model(sources, flat(entries), flat(types), outputs)
+    search.draw(dice, model := Model(sources, flat(entries), flat(types), outputs))
+    return model
 
 
 def draw_source(dice, name, may_be_partitioned):

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import yaml
 
+from graph_etl_tests.laws import search
+
 PARTITIONS = ["p1", "p2", "p3"]
 COLUMN_LABELS = {"role": ["Admin", "Guest"], "tier": ["Gold", "Iron"]}
 # An entry of the first label has the second under `labels`, so both describe the same nodes.
@@ -246,7 +248,7 @@ class Model:
         content = {
             "databases": {name: {"url": f"sqlite:///{name}.db"} for name in ("db", "out")},
             "sources": {
-                each.name: naming.source(each.as_yaml())
+                each.name: naming.source(search.source_keys(each, each.as_yaml()))
                 for each in self.sources
                 if any(m.source == each for m in self.mappings)
             },
@@ -256,7 +258,7 @@ class Model:
         }
         for each in (*self.nodes, *self.relationships):
             content[f"{each.kind}s"].setdefault(naming.now(each.entry), []).append(
-                naming.mapping(each.entry, each.as_yaml())
+                naming.mapping(each.entry, search.mapping_keys(self, each, each.as_yaml()))
             )
         lines = []
         for section, entries in filled(**content).items():

@@ -12,6 +12,7 @@ from click.testing import CliRunner
 
 from graph_etl.cli import main
 from graph_etl_tests.export.outputs import write_outputs
+from graph_etl_tests.laws import search
 from graph_etl_tests.laws.models import Node, Relationship, TableRow
 from graph_etl_tests.laws.naming import Naming
 from graph_etl_tests.laws.oracle import copies
@@ -88,7 +89,7 @@ class Product:
 
         def fields_of(entity):
             labels = {f":{naming.first(label)}": True for label in sorted(getattr(entity, "labels", ()))}
-            return {naming.first(name): value for name, value in entity.items()} | labels
+            return {naming.first(name): search.as_known(name, value) for name, value in entity.items()} | labels
 
         def identity(node):
             fields = fields_of(node)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import pyarrow as pa
 from deltalake import write_deltalake
 
+from graph_etl_tests.laws import search
 from graph_etl_tests.laws.drawing import chance
 from graph_etl_tests.laws.models import COLUMN_LABELS, PARTITIONS, Source
 
@@ -27,7 +28,7 @@ VALUES = {
     "gone": [True, False, False, False, None],
     "part": PARTITIONS,
 }
-COLUMNS = [*VALUES, "v"]  # `v` is the cursor.
+COLUMNS = [*VALUES, "v", *search.COLUMNS]  # `v` is the cursor.
 SQL_TYPES = dict.fromkeys(["id", "ref", "slot", "rank", "v"], "INTEGER") | {"gone": "BOOLEAN"}
 
 
@@ -66,6 +67,7 @@ def draw_edit(dice, source, rows, clock):
 
 
 def save(folder, source, rows):
+    rows = list(map(search.with_columns, rows))
     if source.is_delta:
         types = {"INTEGER": pa.int64(), "BOOLEAN": pa.bool_(), "TEXT": pa.string()}
         schema = pa.schema({column: types[SQL_TYPES.get(column, "TEXT")] for column in COLUMNS})

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
 
 from graph_etl import GraphEtlError
-from graph_etl_tests.laws import application
+from graph_etl_tests.laws import application, search
 from graph_etl_tests.laws.drawing import chance, draw_model
 from graph_etl_tests.laws.model_edits import edit_model
 from graph_etl_tests.laws.models import PARTITIONS, Node, Relationship, TableRow
@@ -203,6 +203,7 @@ class Laws(RuleBasedStateMachine):
             pytest.fail("The partitions keep undoing each other.")
         self.tell("covers", "(all rows are covered)")
         oracle = self.check(last, before)
+        search.check_indexes(self.graph, self.model, self.product.naming)
         further = dice.choice([last, Load(), Load(full=True), self.draw_slice(dice)])
         before, counts = self.snapshot, self.load(further)
         if counts is not None and (further == last or oracle.is_certain):

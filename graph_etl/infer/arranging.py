@@ -56,9 +56,8 @@ def arrange(draft: ModelDraft, tables: Sequence[Table]) -> None:
         labels[table] = namer.name(plain, label_of(words(table.schema or "")) + plain)
     labels |= {table: labels[table.same_as] for table in nodes if table.same_as}
     for table in sorted(nodes, key=lambda node: bool(node.same_as)):
-        draft.nodes.setdefault(labels[table], []).append(
-            DraftItem({"source": table.source, **_fields(table)}, table.notes)
-        )
+        content = {"source": table.source, **_fields(table)} | _vector_indexes(draft, table, labels[table])
+        draft.nodes.setdefault(labels[table], []).append(DraftItem(content, table.notes))
     types: dict[tuple[str, str], Namer] = {}
 
     def add(names: Sequence[str], start: Reference, end: Reference, item: DraftItem) -> None:
@@ -112,6 +111,14 @@ def _fields(table: Table) -> dict[str, Any]:
     properties = [field(column, namer.name(column) if column in key_names else column) for column in table.properties]
     given = {"key": key and _alone(key), "properties": properties}
     return {name: value for name, value in given.items() if value}
+
+
+def _vector_indexes(draft: ModelDraft, table: Table, label: str) -> dict[str, Any]:
+    """The key `indexes` for the embeddings of a label's first mapping, if it has any."""
+    columns = draft.sources[table.source].content.get("columns", {}) if table.source in draft.sources else {}
+    vectors = [name for name, declared in columns.items() if isinstance(declared, dict) and "dimensions" in declared]
+    names = [name for name in _fields(table).get("properties", ()) if name in vectors and not table.same_as]
+    return {"indexes": [{"vector": name, "name": f"{label}_{name}"} for name in names]} if names else {}
 
 
 def _alone(items: Sequence[Any]) -> Any:

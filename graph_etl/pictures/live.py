@@ -6,13 +6,22 @@ from graph_etl.graph import catalog, read
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.entities import Relationships
 from graph_etl.graph.names import is_ours
+from graph_etl.graph.state import read_applied_states
 from graph_etl.pictures.shape import LabelShape, LinkShape, Shape
 
 
 def live_shape(graph: Graph) -> Shape:
     """The shape of a database. Properties are sampled. A relationship counts once, under one label of each end."""
     keys: dict[str, list[str]] = {}
-    for constraint in catalog.constraints(graph) or ():
+    loaded_keys = [
+        (name, list(mapping.key))
+        for name, state in read_applied_states(graph).items()
+        for asset in state.assets
+        for mapping in asset.applied
+    ]
+    constraints = catalog.constraints(graph) or []
+    # A model's key comes before its `unique` properties.
+    for constraint in sorted(constraints, key=lambda one: (f"node/{one.on[0]}", one.properties) not in loaded_keys):
         if constraint.entity == "node" and constraint.is_unique:
             keys.setdefault(constraint.on[0], constraint.properties)
 

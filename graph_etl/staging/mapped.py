@@ -79,11 +79,10 @@ class RowMapper:
             if value.name not in columns and constants.get(value.name) is None:
                 self.selected[value.column] = sql.null(value.kind)
             elif value.name in columns:
-                self.selected[value.column] = self._converted(columns[value.name], value.kind)
+                is_unique = value.name in self.input.mapping.unique_properties
+                self.selected[value.column] = self._converted(columns[value.name], value.kind, is_key=is_unique)
             else:
                 self.selected[value.column] = sql.constant(constants[value.name])
-        for index in self.input.mapping.indexes:
-            self.refuse_too_long([field for field in map(fields.named, index) if field])
 
     def filter_deleted(self, name: str, rules: list[Delete]) -> None:
         """Filter out the rows that any of these rules marks as deleted, and select under a name which those are."""
@@ -102,15 +101,6 @@ class RowMapper:
         """As `refuse`, for rows in which a column has a value. The reason follows that value."""
         shown = f"{sql.constant(f'{column} is ')} || chr(39) || left({value}, 100) || chr(39)"
         self._refusals.append(f"CASE WHEN {condition} THEN {shown} || {sql.constant(f', {reason}')} END")
-
-    def refuse_too_long(self, fields: Sequence[Field]) -> None:
-        """Make the rows invalid that are too long for an index on these fields."""
-        if texts := [self.selected[field.column] for field in fields if field.kind.scalar == "string"]:
-            size = " + ".join(f"coalesce(strlen({text}::VARCHAR), 0)" for text in texts)
-            names = sql.listed(field.name for field in fields)
-            self.refuse(
-                f"{size} > {MOST_INDEXED_BYTES}", f"{names} has over {MOST_INDEXED_BYTES:,} bytes, too many to index."
-            )
 
     def finish(self, ledger: Ledger, no_reference: str) -> Mapped:
         """Make the view, and count its rows. `no_reference` is SQL for a row that names no entity."""

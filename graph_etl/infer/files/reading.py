@@ -6,6 +6,7 @@ from dataclasses import replace
 from graph_etl.errors import GraphEtlError
 from graph_etl.infer.draft import first_sentence
 from graph_etl.infer.files.column_types import Guess, guess_types
+from graph_etl.infer.files.embeddings import find_embeddings
 from graph_etl.infer.files.first_row import settle_header
 from graph_etl.infer.files.found import FoundSource
 from graph_etl.infer.files.layout import fix_layout
@@ -39,6 +40,11 @@ def read_file(workspace: Workspace, found: FoundSource, files: Collection[str]) 
     for name, guess in guesses.items():
         _declare(found, name, guess)
     if nulls or any(guess.type != "string" for guess in guesses.values()):
+        staged = _stage(workspace, found)
+    if embeddings := list(find_embeddings(workspace, staged)):
+        for name, dimensions, evidence in embeddings:
+            item.content.setdefault("columns", {})[name] = {"type": "vector", "dimensions": dimensions}
+            item.remarks[name] = evidence
         staged = _stage(workspace, found)
     while faults := _invalid_columns(workspace, found, staged):
         for name, why in faults.items():

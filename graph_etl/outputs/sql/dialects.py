@@ -153,8 +153,19 @@ class Sqlite(Dialect):
         return True  # SQLite has no users.
 
 
+class _ExactText(sa.TypeDecorator[str]):
+    """Text in which case, accents and trailing spaces count. MySQL and MariaDB have different names for that."""
+
+    impl = sa.String
+    cache_ok = True
+
+    def load_dialect_impl(self, dialect: Any) -> Type:
+        collation = "utf8mb4_nopad_bin" if dialect.is_mariadb else "utf8mb4_0900_bin"
+        return sa.String(self.length, collation) if self.length else mysql.LONGTEXT(collation=collation)
+
+
 class Mysql(Dialect):
-    """MySQL commits on DDL, limits the length of keys, and ignores letter case by default."""
+    """MySQL and MariaDB commit on DDL, limit the length of keys, and ignore letter case by default."""
 
     has_transactional_ddl = False
     null_codes = (1048, 1364)  # A NULL was given; no value was.
@@ -168,15 +179,13 @@ class Mysql(Dialect):
         "zoned_datetime": mysql.DATETIME(fsp=6),
     }
     _KEY_CHARACTERS = 760  # InnoDB indexes 3,072 bytes.
-    _EXACT = "utf8mb4_0900_bin"
 
     def column_type(self, kind: ValueType, key_size: int) -> Type:
         found = super().column_type(kind, key_size)
         if isinstance(found, mysql.LONGBLOB) and key_size:
             return sa.VARBINARY(self._KEY_CHARACTERS // key_size)
         if isinstance(found, sa.Text):
-            size = key_size and self._KEY_CHARACTERS // key_size
-            return sa.String(size, self._EXACT) if size else mysql.LONGTEXT(collation=self._EXACT)
+            return _ExactText(self._KEY_CHARACTERS // key_size if key_size else None)
         return found
 
     def prepare(self, connection: sa.Connection) -> None:
@@ -191,7 +200,7 @@ class Mysql(Dialect):
 
     def columns(self, connection: sa.Connection, schema: str | None, table: str) -> Columns:
         engine = sa.inspect(connection).get_table_options(table, schema).get("mysql_engine")
-        if engine in ("MyISAM", "MEMORY", "CSV", "ARCHIVE"):
+        if engine in ("MyISAM", "MEMORY", "CSV", "ARCHIVE", "Aria"):
             raise GraphEtlError(f"The table {table} uses {engine}, which has no transactions. Change it to InnoDB.")
         return super().columns(connection, schema, table)
 

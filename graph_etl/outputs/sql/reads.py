@@ -85,9 +85,14 @@ def _in_sqlite(session: Session, rows: str) -> set[StoredTable]:
 def _in_mysql(session: Session, rows: str) -> set[StoredTable]:
     """Parse the note in which EXPLAIN leaves the resolved query. Only `schema`.`table` has two parts there."""
     server = session.execute("SHOW VARIABLES WHERE Variable_name IN ('server_uuid', 'hostname', 'port')").all()
+    is_mariadb = getattr(session.connection.dialect, "is_mariadb", False)
+    form = "EXTENDED" if is_mariadb else "FORMAT=TRADITIONAL"
     # A subquery that is never needed is not optimized, which would put values in the place of one-row tables.
-    session.execute(f"EXPLAIN FORMAT=TRADITIONAL SELECT (SELECT 1 FROM {rows}) AS a FROM (SELECT 1) AS b LIMIT 0").all()
+    session.execute(f"EXPLAIN {form} SELECT (SELECT 1 FROM {rows}) AS a FROM (SELECT 1) AS b LIMIT 0").all()
     notes = [row.Message for row in session.execute("SHOW WARNINGS") if row.Code == 1003]
+    if is_mariadb:  # Its note lacks the tables that an index answered for, so any word of the query may name one.
+        home = session.connection.engine.url.database
+        notes += [f"`{schema or home}`.`{name}`" for schema, name in re.findall(r"(?:(\w+)`?\.`?)?(\w+)", rows)]
     views = sa.text(
         "SELECT view_definition FROM information_schema.views WHERE table_schema = :schema AND table_name = :name"
     )

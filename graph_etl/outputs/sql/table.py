@@ -53,7 +53,9 @@ class TableSink:
         self._model, self._output_name, self._rows_of = model, name, rows_of
         self._database, _, table = model.file.outputs[name].location.partition(".")
         schema, _, self._name = table.rpartition(".")
-        self._schema, self._url = schema or None, database_url(model, self._database)
+        url = database_url(model, self._database)
+        # SQLAlchemy's MySQL dialect knows MariaDB when it meets one.
+        self._schema, self._url = schema or None, url.set(drivername=url.drivername.replace("mariadb+", "mysql+"))
         if (backend := self._url.get_backend_name()) not in DIALECTS:
             cause = f"an output writes to PostgreSQL, MySQL or SQLite, and this is {backend}. Use `to_parquet`."
             raise model.error(("databases", self._database), cause)

@@ -17,6 +17,7 @@ from graph_etl.export.reader import GraphReader, LiveGraphReader
 from graph_etl.graph import catalog
 from graph_etl.graph.connection import Graph, ServerError
 from graph_etl.graph.lock import check_finished, holders, wait_while
+from graph_etl.graph.rights import Rights, sees_all
 from graph_etl.graph.snapshots import GraphChanged, Snapshot
 from graph_etl.graph.state import read_states
 from graph_etl.graph.state_format import LoadState
@@ -29,6 +30,7 @@ _CHANGED = (
     "This export is no snapshot: the graph was written while it was read. It restores, and each entity is as it was "
     "at some moment of the export. For a snapshot, export while nothing writes."
 )
+_HIDDEN = "This export may be no whole backup: its user may not read all of the graph. The role `reader` may."
 _PARTIAL = "This export is no snapshot: some of its files are from an earlier one. For a snapshot, export everything."
 
 
@@ -104,6 +106,7 @@ class _Export:
 
     def __init__(self, graph: Graph, options: ExportOptions, progress: Progress) -> None:
         self._graph, self._options, self._progress = graph, options, progress
+        self._rights = Rights(graph)
         self._added: set[Subject] = set()
         self.is_partial = options.choose is not None
         self.warnings: list[str] = []
@@ -139,6 +142,8 @@ class _Export:
         self.warnings = [_CHANGED] if not is_quiet else [_PARTIAL] if draft.kept else []
         if unread:
             self.warnings.insert(0, f"This export is no whole backup: it has no {' or '.join(unread)}. {checks.GRANT}.")
+        if not sees_all(self._rights.privileges):
+            self.warnings.insert(0, _HIDDEN)
         is_snapshot = is_quiet and not draft.kept
         schema = {"constraints": constraints, "indexes": indexes, "unread": unread, "graph_type": graph_type}
         return written_files, Manifest.model_validate(

@@ -7,15 +7,18 @@ import re
 import shutil
 import sys
 import threading
+import time
 from contextlib import ExitStack, contextmanager
 from urllib.parse import urlsplit
 
 import dagster as dg
 import pytest
 import sqlalchemy as sa
+from kombu import Connection
 
 from graph_etl import build_definitions
 from graph_etl.errors import UsageError
+from graph_etl.execution import celery_executor
 from graph_etl.runs.history import past_assets, past_runs
 from graph_etl_tests.processes import WAIT_SECONDS, started, wait_for
 from graph_etl_tests.project import run_command, wipe
@@ -159,6 +162,20 @@ def test_the_step_of_a_killed_worker_goes_to_another(latest_project, clean, clus
     assert list(workers_by_step(cluster).values()) == [["a", "b"]]
     assert latest_project.snapshot() == clean
     assert not latest_project.graph.rows("MATCH (n:_GraphEtlFence|_GraphEtlLock) RETURN n")
+
+
+def test_only_workers_requeue_a_step_that_takes_long(redis):
+    """kombu requeues from any process that waits for a message, by default after an hour."""
+    url = redis.removesuffix("/0") + "/5"
+    with Connection(url) as working, working.SimpleQueue("steps") as queue:
+        queue.put("step")
+        store, taken = working.default_channel.client, queue.get(timeout=5)
+        store.zadd("unacked_index", {taken.delivery_tag: time.time() - 7200})
+        for options, requeued in ((celery_executor._TRANSPORT, 0), ({}, 1)):
+            store.delete("unacked_mutex")
+            with Connection(url, transport_options=options) as other:
+                other.default_channel.qos.restore_visible()
+            assert store.llen("steps") == requeued
 
 
 def failures(instance):

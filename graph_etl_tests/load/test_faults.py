@@ -119,7 +119,7 @@ def test_a_lock_lost_while_comparing_writes_nothing(project):
 
 @pytest.mark.parametrize("rival", ["has finished", "has written some", "has raised its fences"])
 def test_a_former_leaders_lock_lets_no_second_load_write(project, monkeypatch, rival):
-    """A former leader keeps the lock's transaction open and answers its reads, while the new one gives the lock again."""
+    """A former leader keeps the lock's transaction open, while the new one gives the lock out again."""
     ready(project)
     monkeypatch.setattr(lock._LockThread, "still_holds", lambda _: True)
     turns, rivals = itertools.count(), []

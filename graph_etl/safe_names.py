@@ -1,7 +1,9 @@
 """Escapes users' text for file names, Dagster's keys, spreadsheets and the terminal."""
 
 import hashlib
+import os
 import re
+from pathlib import Path
 
 LONGEST = 100
 _DEVICES = re.compile(r"con|prn|aux|nul|(com|lpt)\d", re.IGNORECASE)
@@ -35,6 +37,14 @@ def escape_path_segment(key: str, also: str = "(?!)") -> str:
     return re.sub(
         rf"[/\\]|^\.+$|{also}", lambda found: "".join(f"%{ord(character):02X}" for character in found[0]), key
     )
+
+
+def relative_path(path: Path, folder: Path) -> str:
+    """A path as seen from a folder, with slashes. It stays whole if Windows has the two on different drives."""
+    try:
+        return Path(os.path.relpath(path, folder)).as_posix()
+    except ValueError:
+        return path.as_posix()
 
 
 def printable(text: str) -> str:

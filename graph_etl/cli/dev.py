@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import subprocess
 import sys
 from pathlib import Path
 
@@ -40,7 +41,10 @@ def dev(model: Path, data: str | None, port: int) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     quiet = ["-W", "ignore:Function `dev_command` is superseded"]
     command = ["-m", "dagster", "dev", "--module-name", CODE_LOCATION, "--port", str(port)]
-    os.execve(sys.executable, [sys.executable, *quiet, *command], environment)
+    arguments = [sys.executable, *quiet, *command]
+    if sys.platform == "win32":  # There, exec splits arguments at spaces and leaves the new process without Ctrl-C.
+        sys.exit(subprocess.call(arguments, env=environment))
+    os.execve(sys.executable, arguments, environment)
 
 
 def _check_free(port: int) -> None:

@@ -20,6 +20,7 @@ START_SECONDS = 600
 STOP_SECONDS = 120
 # A process inherits an ignored SIGTERM, as Dagster leaves it in a background job, and Java would keep ignoring it.
 _STOPPABLE = "import os, signal as s, sys; s.signal(s.SIGTERM, s.SIG_DFL); os.execv(sys.argv[1], sys.argv[1:])"
+_NO_CONSOLE = 0x08000000  # CREATE_NO_WINDOW. Windows has no sessions, and ends all processes of a closed console.
 JAVA = ["openjdk=25"]
 ADMIN_CLASS = "org.neo4j.cli.AdminTool"
 OPENED = ("java.nio", "java.io", "sun.nio.ch", "java.util.concurrent")
@@ -87,6 +88,7 @@ def launch(command: list[str], home: Path) -> int:
             stdout=output,
             stderr=subprocess.STDOUT,
             start_new_session=True,
+            creationflags=_NO_CONSOLE if os.name == "nt" else 0,
         )
     try:
         _wait_until_started(server, log)

@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import sys
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from itertools import combinations
@@ -135,7 +136,9 @@ def file_location(model: Model, output: Output, key: str) -> str:
     """The path or URL of an output's file for a partition."""
     if "://" in output.location:
         return output.location.replace(PLACEHOLDER, escape_path_segment(key, r"[?#]|::"))
-    return str(model.folder / output.location.replace(PLACEHOLDER, escape_path_segment(key)))
+    # Windows would put an hour's rows, whose key has a colon, into a hidden stream of the file.
+    name = escape_path_segment(key, r'[<>:"|?*]') if sys.platform == "win32" else escape_path_segment(key)
+    return str(model.folder / output.location.replace(PLACEHOLDER, name))
 
 
 def real_location(location: str) -> str:

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from graph_etl.errors import UsageError
 from graph_etl.infer.names import looks_secret, words
 from graph_etl.model.sources import Database
+from graph_etl.safe_names import relative_path
 from graph_etl.sources.sql.connection import FILE_BACKENDS
 
 
@@ -42,7 +43,7 @@ def find_address(given: str, folder: Path, variable: str | None = None) -> Addre
         path = Path(url.database or "").resolve()
         # A load would look for the variable's relative path beside the model.
         is_same = variable and (folder / (url.database or "")).resolve() == path
-        written = url.set(database=Path(os.path.relpath(path, folder)).as_posix()).render_as_string()
+        written = url.set(database=relative_path(path, folder)).render_as_string()
         entry = {"url_env": str(variable)} if is_same else {"url": written}
         return Address(name, url.set(database=str(path)).render_as_string(), entry)
     if variable := variable or next(_variables_with(given), None):

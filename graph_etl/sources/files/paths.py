@@ -19,7 +19,7 @@ import fsspec
 
 from graph_etl.errors import GraphEtlError, nearest
 from graph_etl.model.model import Model
-from graph_etl.safe_names import digest, escape_path_segment
+from graph_etl.safe_names import digest, escape_path_segment, relative_path
 from graph_etl.scratch import scratch_folder
 from graph_etl.sources.changes import changed_error, fail_if_changed
 from graph_etl.sources.files.unpack import READ_ERRORS, unpacked
@@ -101,7 +101,7 @@ def find_files(request: Request) -> list[SourceFile]:
     paths = [folder / name] if os.path.isfile(folder / name) else _matching(request, location)  # noqa: PTH113
     if not paths:
         raise _nothing(name, folder)
-    return [SourceFile(os.path.relpath(path, folder) + f"/{member}" * bool(member), path, member) for path in paths]
+    return [SourceFile(relative_path(path, folder) + f"/{member}" * bool(member), path, member) for path in paths]
 
 
 def folder_holding(files: Sequence[SourceFile], marks: Iterable[str]) -> tuple[SourceFile, str] | None:

@@ -4,7 +4,7 @@ import os
 import re
 import socket
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from itertools import chain
@@ -30,6 +30,7 @@ _DEFAULT_DRIVERS = {
 }
 FILE_BACKENDS = ("sqlite", "duckdb")
 _EXTRAS = {"postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql", "mssql": "mssql"}
+_DIALECTS = {"snowflake": "snowflake-sqlalchemy", "bigquery": "sqlalchemy-bigquery"}
 # TCP keepalives find a host that has vanished within a minute.
 _LIBPQ = {"connect_timeout": CONNECT_SECONDS, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
 _OPTIONS: dict[str, Mapping[str, object]] = {
@@ -40,7 +41,7 @@ _OPTIONS: dict[str, Mapping[str, object]] = {
     "pymssql": {"login_timeout": CONNECT_SECONDS},
 }
 _TIMEOUT_OPTIONS = {"pymysql": ("read_timeout", "write_timeout"), "pymssql": ("timeout",)}
-_SECRET_KEY = re.compile("pass|pwd|secret|token|key|odbc_connect", re.IGNORECASE)
+_SECRET_KEY = re.compile("pass|pwd|secret|token|key|credentials|odbc_connect", re.IGNORECASE)
 
 
 def database_url(owner: Model | Request, name: str) -> sa.URL:
@@ -108,6 +109,13 @@ def column_name(connection: sa.Connection, reflected: str) -> str:
     return reflected.replace("``", "`") if connection.dialect.name in ("mysql", "mariadb") else reflected
 
 
+def column_types(dialect: str, reflected: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    """The type of each reflected column. BigQuery's dialect also lists a struct's fields, which are no columns."""
+    return {
+        column["name"]: column["type"] for column in reflected if dialect != "bigquery" or "." not in column["name"]
+    }
+
+
 def _engine(url: sa.URL, name: str, timeout: int | None) -> sa.Engine:
     backend = url.get_backend_name()
     sa.dialects.registry.register("duckdb.graph_etl", f"{__package__}.duckdb_dialect", "DuckdbDialect")
@@ -122,6 +130,11 @@ def _engine(url: sa.URL, name: str, timeout: int | None) -> sa.Engine:
     except ImportError as error:
         fix = f"graph-etl with its [{_EXTRAS[backend]}] extra" if backend in _EXTRAS else "it"
         raise GraphEtlError(f"The database {name} needs the driver {error.name}. Install {fix}.") from None
+    except sa.exc.NoSuchModuleError:
+        fix = f"Install {_DIALECTS[backend]}" if backend in _DIALECTS else "Check the URL, or install its dialect"
+        raise GraphEtlError(
+            f"The database {name} is {url.drivername}, which SQLAlchemy lacks. {fix}."
+        ) from None
     except (ValueError, TypeError) as error:
         raise GraphEtlError(f"The URL of the database {name} has a bad option: {_redacted(error, url)}") from None
 

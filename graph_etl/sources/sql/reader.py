@@ -29,7 +29,7 @@ from graph_etl.sources.reader import (
     numbered,
 )
 from graph_etl.sources.records import from_columns
-from graph_etl.sources.sql.connection import column_name, connect, database_url
+from graph_etl.sources.sql.connection import column_name, column_types, connect, database_url
 from graph_etl.sources.sql.pushdown import within
 from graph_etl.sources.sql.session import Session, SqlColumn, reflected_column
 
@@ -70,9 +70,8 @@ class SqlReader(Reader):
         inspector, named = sa.inspect(session.connection), partial(column_name, session.connection)
         try:
             with warnings.catch_warnings(action="ignore", category=sa.exc.SAWarning):  # About unknown types.
-                types = {
-                    named(column["name"]): column["type"] for column in inspector.get_columns(name, schema or None)
-                }
+                reflected = column_types(inspector.dialect.name, inspector.get_columns(name, schema or None))
+                types = {named(column): sql_type for column, sql_type in reflected.items()}
                 key = inspector.get_pk_constraint(name, schema or None)["constrained_columns"]
         except sa.exc.NoSuchTableError:
             known = inspector.get_table_names(schema or None) + inspector.get_view_names(schema or None)

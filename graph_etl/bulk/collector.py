@@ -125,7 +125,7 @@ class BulkCollector:
         }
         if states:
             fields = [Field("v0", "asset", STRING), Field("v1", "format", INTEGER), Field("v2", "state", STRING)]
-            ids = [-(2**62) - number for number in range(len(states))]  # Far from those of planned nodes.
+            ids = [-(2**55) - number for number in range(len(states))]  # Beyond planned ids; neo4j-admin takes 56 bits.
             rows = pa.table({"id": ids, "v0": list(states), "v1": [FORMAT] * len(ids), "v2": list(states.values())})
             self._nodes.append(BulkRows("node", OURS, self._workspace.store("claims", [rows]), ["id"], fields, []))
 

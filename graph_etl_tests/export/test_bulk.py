@@ -6,8 +6,10 @@ from pathlib import Path
 import pytest
 
 from graph_etl.bulk.run import write_bulk
+from graph_etl.changes.open_sets import owns_type
 from graph_etl.errors import GraphEtlError
 from graph_etl.graph.connection import Graph
+from graph_etl.graph.state import read_states
 from graph_etl.local.server import DEFAULT_VERSION, LocalNeo4j
 from graph_etl.model.parse import load_model
 from graph_etl.settings import Neo4jSettings
@@ -48,6 +50,7 @@ relationships:
     - {source: pays, from: {Person: payer}, to: {Person: payee}, key: pay, properties: amount}
     - {name: banks, source: pays, from: {Person: payer}, to: {Person: payee}, key: pay, properties: bank}
   VIA: {source: pays, from: {Person: payer}, to: Bank;Ü}
+  by_bank: {source: pays, type: {column: bank}, from: {Person: payer}, to: {Person: payee}, key: pay, delete: missing}
 """
 SMALL = (
     "sources: {s: {csv: s.csv, columns: {tags: list, n: integer}}}\nnodes: {T: {source: s, key: id, properties: all}}"
@@ -106,13 +109,16 @@ def test_after_a_real_import_a_load_changes_nothing(tmp_path):
             indexes = project.graph.rows(schema)
             outcomes = project.load()
             assert project.graph.rows(schema) == indexes and len(indexes) == 3
+            assert [owns_type(load_model(project.path), read_states(project.graph), name) for name in "ab"] == [
+                True
+            ] * 2
     finally:
         server.stop()
     assert moved(outcomes.pop("Busy")) == {"read": 2, "created": 2}
     assert [each for outcome in outcomes.values() for each in outcome.samples] == []
     assert {name: outcome.counts["unchanged"] for name, outcome in outcomes.items()} == {
         **{"Person": len(TEXTS) + 5, "Person/blobs": 2, "Bank;Ü": 3},
-        **{"PAYS": 3, "PAYS/banks": 3, "VIA": 3},
+        **{"PAYS": 3, "PAYS/banks": 3, "VIA": 3, "by_bank": 3},
     }
     assert (outcomes["Person"].entities, outcomes["PAYS"].entities) == (len(TEXTS) + 6, 3)
 

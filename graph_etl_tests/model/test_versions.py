@@ -195,4 +195,6 @@ def test_the_pinned_models_use_every_key(tmp_path):
     newer |= {("sql", sources.Source), ("defaults", columns.Column)}
     newer |= {("delta", sources.Source), ("iceberg", sources.Source)}
     newer |= {("catalog", sources.Iceberg), ("table", sources.Iceberg)}
+    newer |= {("type", mappings.RelationshipMapping), ("column", mappings.TypeColumn), ("values", mappings.TypeColumn)}
+    internal |= {("taken", model.OneType), ("others", model.OneType)}
     assert declared - given == internal | newer | {("renamed_from", mappings.Mapping)}

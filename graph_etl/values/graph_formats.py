@@ -15,7 +15,7 @@ from graph_etl.safe_names import FORMULA
 from graph_etl.values import numbers
 from graph_etl.values.convert import Converted, Converter, map_distinct, point, stored_type
 from graph_etl.values.source_types import LONE_SURROGATE, SURROGATE, text_of
-from graph_etl.values.temporals import HAS_OFFSET, parse_duration
+from graph_etl.values.temporals import DAY_AND_MONTH, HAS_OFFSET, parse_duration
 
 _SRIDS = {"wgs-84": 4326, "wgs-84-3d": 4979, "cartesian": 7203, "cartesian-3d": 9157}
 _AXES = {"longitude": "x", "latitude": "y", "height": "z"}
@@ -146,6 +146,8 @@ def _whole_date(text: str) -> str:
     >>> [_whole_date(text) for text in ("2015", "2015-07", "2015-202", "2015-W30-2")]
     ['2015-01-01', '2015-07-01', '2015-07-21', '2015-07-21']
     """
+    if re.match(DAY_AND_MONTH, text):
+        raise ValueError("is not in ISO 8601. Write it year first, or give the column a `format` such as %d/%m/%Y.")
     if month := re.fullmatch(r"(\d{4})(?:-?(\d\d))?", text):
         return f"{month[1]}-{month[2] or '01'}-01"
     if ordinal := re.fullmatch(r"(\d{4})-?(\d{3})", text):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from graph_etl.errors import GraphEtlError
@@ -38,6 +39,7 @@ class BulkReader:
     def __init__(self, workspace: Workspace, draft: ModelDraft, options: ImportOptions) -> None:
         self._workspace, self._draft, self._options = workspace, draft, options
         self._namer = Namer()
+        self._ids: dict[str, list[HeaderField]] = {}  # By space, the columns of its nodes' ids.
 
     def read(self, groups: Sequence[FileGroup]) -> Iterator[GraphFile]:
         """A file for each source of the groups."""
@@ -47,6 +49,8 @@ class BulkReader:
         ]
         for group in (group for group in groups if all(group is not owner for owner, _, _ in sources)):
             self._draft.leave_out(group.paths[0], "it is a header, and no file with its rows is named after it")
+        for fields in (fields for _, fields in parsed if not _with_role(fields, "start_id")):
+            self._ids |= {each.space: _with_role(fields, "id") for each in _with_role(fields, "id")}
         delimiter = self._options.array_delimiter or self._guess_delimiter([source[1:] for source in sources])
         for group, fields, found in sources:
             yield self._file(group, fields, found, delimiter)
@@ -58,6 +62,7 @@ class BulkReader:
             lists = [each.column for each in fields if each.is_list or each.kind == "label"]
             if lists and (rows := first_rows(found.item.content)):
                 columns = [rows[name] for name in lists if rows.column_names.count(name) == 1]
+                columns = [texts for texts in columns if texts.type == pa.string()]
                 seen.update(
                     mark for mark in ";|" for texts in columns if pc.any(pc.match_substring(texts, mark)).as_py()
                 )
@@ -71,20 +76,23 @@ class BulkReader:
         ids, properties = _with_role(fields, "id"), [each for each in fields if each.is_property]
         namer = Namer(each.name for each in fields if each.name)
         key = {each.name or namer.name("id", "node_id"): each.column for each in ids}
-        columns = {each.column: "integer" for each in ids if self._is_integer(each)}
+        columns = dict.fromkeys(self._integer_ids(fields), "integer")
         columns |= {each.column: declared for each in properties if (declared := each.declared(spelling, delimiter))}
-        found.item.content["empty_strings"] = "keep"
+        found.item.content |= {"empty_strings": "keep"} if "csv" in found.item.content else {}
         found.item.content |= {"decimal": "."} if "float" in columns.values() else {}
         found.item.content |= {"columns": columns} if columns else {}
         if ignored := [each.column for each in _with_role(fields, "ignore")]:
             self._draft.leave_out(f"{', '.join(ignored)} of {found.origin}", "the header says so")
         if spelling == "neo4j" and not all(each.name for each in ids):
             found.item.notes.append(f"neo4j-admin would not store this id. A load needs a key: {', '.join(key)}.")
+        staged = stage_rows(self._workspace, found)
+        stored = {each.name: each.column for each in properties if each.column in staged.kinds}
         shared: dict[str, Any] = {
+            "staged": staged,
             "source": self._namer.name(source_name(found.name)),
             "item": found.item,
             "key": key,
-            "properties": storable({each.name: each.column for each in properties}, found.origin, self._draft),
+            "properties": storable(stored, found.origin, self._draft),
             "on_conflict": "first" if spelling == "neo4j" else "last",
         }
         if _with_role(fields, "start_id", "end_id"):
@@ -92,7 +100,6 @@ class BulkReader:
             fallback = "edge" if spelling == "gremlin" else "_".join(_naming(group)).upper() or "RELATED_TO"
             return EdgeFile(
                 **shared | {"properties": shared["properties"] | key},
-                staged=stage_rows(self._workspace, found),
                 ends=ends,
                 type_column=_only_column(fields, "type" if spelling == "neo4j" else "label", group),
                 fallback=next(iter(group.given), fallback),
@@ -101,7 +108,6 @@ class BulkReader:
         named = ids[0].options.get("label") or _label(words(ids[0].space)) if ids else ""
         return NodeFile(
             **shared,
-            staged=stage_rows(self._workspace, found),
             space=space,
             labels=group.given,
             label_column=_only_column(fields, "label", group),
@@ -109,8 +115,17 @@ class BulkReader:
             fallback="vertex" if spelling == "gremlin" else named or _label(_naming(group)) or "Node",
         )
 
-    def _is_integer(self, node_id: HeaderField) -> bool:
-        return (node_id.options.get("id-type") or self._options.id_type or "string").lower() not in ("string", "char")
+    def _integer_ids(self, fields: Sequence[HeaderField]) -> Iterator[str]:
+        """The columns of ids and ends that hold integers. An end has the type of its space's ids."""
+        for role in ("id", "start_id", "end_id"):
+            own = _with_role(fields, role)
+            ids = self._ids.get(own[0].space, own) if own and role != "id" else own
+            for column, node_id in zip(own, ids, strict=False):
+                if (node_id.options.get("id-type") or self._options.id_type or "string").lower() not in (
+                    "string",
+                    "char",
+                ):
+                    yield column.column
 
 
 def _with_role(fields: Sequence[HeaderField], *roles: str) -> list[HeaderField]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from graph_etl.archive import manifest
 from graph_etl.archive.folder import Folder
 from graph_etl.errors import GraphEtlError, UsageError
-from graph_etl.infer.draft import ModelDraft
+from graph_etl.infer.draft import ModelDraft, some_of
 from graph_etl.infer.files.found import FoundSource
 from graph_etl.infer.files.kinds import kind_by_name
 from graph_etl.infer.files.lake import CATALOG_SCHEME, table_kind
@@ -21,7 +21,7 @@ from graph_etl.infer.graphs.export import Adoption
 from graph_etl.infer.graphs.importer import ImporterDraft, zip_members
 from graph_etl.infer.graphs.importer_model import ImporterModel, parse_model
 from graph_etl.infer.graphs.network import add_network
-from graph_etl.infer.graphs.parts import found_groups, named_group
+from graph_etl.infer.graphs.parts import found_groups, named_group, read_header
 from graph_etl.model.slices import PLACEHOLDER
 from graph_etl.sources.files.paths import find_files
 from graph_etl.sources.reader import probe
@@ -39,9 +39,13 @@ def draft_graph(inputs: Sequence[str], folder: Path, options: ImportOptions) -> 
         return None
     with open_workspace() as workspace:
         draft = _from_export(workspace, inputs) or _from_files(workspace, inputs, options)
-    for name, item in draft.sources.items() if draft else ():
-        if draft and "sql" not in item.content:
-            draft.sources[name] = FoundSource(name, name, item).seen_from(folder)
+    if not draft:
+        return None
+    files = {name: item for name, item in draft.sources.items() if "sql" not in item.content}
+    draft.sources |= {name: FoundSource(name, name, item).seen_from(folder) for name, item in files.items()}
+    skipping = [name for name, item in files.items() if "on_invalid" in item.content]
+    if skipping:
+        draft.advice.append(f"A load will skip rows of {some_of(skipping)}. The model says which.")
     return draft
 
 
@@ -72,11 +76,12 @@ def _from_files(workspace: Workspace, inputs: Sequence[str], options: ImportOpti
             if model := _importer_model(origin):
                 return ImporterDraft(workspace, model, origin, paths).draft()
     named = [named_group(argument, options.settings, draft) for argument in (*options.nodes, *options.relationships)]
-    is_marked = any(headers.MARK.search(start) for start in starts.values())
+    starts |= {path: ",".join(read_header(path, {})) for path in paths if kind_by_name(path) == "parquet"}
     tables = [path for path, start in starts.items() if start and kind_by_name(path) != "json"]
+    is_marked = any(headers.MARK.search(starts[path]) for path in tables)
     if groups := named + (found_groups(tables, options.settings, draft) if is_marked else []):
         for path in (path for path in paths if path not in tables or not is_marked):
-            draft.leave_out(path, "it is no CSV file of nodes or relationships")
+            draft.leave_out(path, "it is no CSV or Parquet file of nodes or relationships")
         add_network(workspace, draft, list(BulkReader(workspace, draft, options).read(groups)))
         return draft
     if options != ImportOptions():

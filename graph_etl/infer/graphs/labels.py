@@ -107,8 +107,8 @@ def check_one_entry(workspace: Workspace, ids: Relation) -> None:
         )
 
 
-def add_nodes(draft: ModelDraft, groups: Sequence[NodeGroup], repeating: Collection[str] = ()) -> None:
-    """Draft the mappings of all groups that have an entry. Some ids of the entries in `repeating` have several rows."""
+def add_nodes(draft: ModelDraft, groups: Sequence[NodeGroup], conflicting: Collection[NodeFile] = ()) -> None:
+    """Draft the mappings of all groups that have an entry. In `conflicting` files, rows of an id disagree."""
     entries = {group.entry for group in groups} - {""}
     for file in dict.fromkeys(group.file for group in groups):
         own = [group for group in groups if group.file is file]
@@ -123,9 +123,9 @@ def add_nodes(draft: ModelDraft, groups: Sequence[NodeGroup], repeating: Collect
                 item.notes.append(
                     f"No one key tells apart all nodes of {some_of(members[0].labels)}, so these get one more label."
                 )
-            if entry in repeating:
+            if file in conflicting:
                 item.content["on_conflict"] = file.on_conflict
-                item.notes.append(f"Some ids have several rows, of which the {file.on_conflict} is loaded.")
+                item.notes.append(f"Some ids have rows that disagree, of which the {file.on_conflict} is loaded.")
             draft.nodes.setdefault(entry, []).append(item)
             draft.further_labels.update(label for group in members for label in group.labels)
 

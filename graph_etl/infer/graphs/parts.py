@@ -1,6 +1,7 @@
 """Puts each header of neo4j-admin or Gremlin together with the files that hold its rows."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,7 @@ import pyarrow as pa
 from graph_etl.errors import GraphEtlError, UsageError
 from graph_etl.infer.draft import DraftItem, ModelDraft
 from graph_etl.infer.files.found import FoundSource
+from graph_etl.infer.files.kinds import kind_by_name
 from graph_etl.infer.files.layout import fix_layout
 from graph_etl.infer.files.paths import list_files, series_key, series_pattern, table_name
 from graph_etl.infer.graphs.headers import is_graph_header
@@ -42,20 +44,24 @@ class FileGroup:
 
     def sources(self, settings: dict[str, Any]) -> Iterator[FoundSource]:
         """A source for each series or file that has rows."""
-        filled = [path for path in self.paths if first_rows({"csv": path, **settings}) is not None]
+        filled = [path for path in self.paths if first_rows(_source(path, settings)) is not None]
         renamed = {"skip": 1, "header": self.columns} if self.columns != self.header else {}
         note = [f"The header is that of {Path(self.paths[0]).name}."]
         for paths, layout, notes in ((filled, renamed, []), (self.parts, {"header": self.columns}, note)):
             pattern = series_pattern(paths) if paths else None
             for path in [pattern] if pattern else paths:
                 count = [f"{plural(len(paths), 'file')}."] * bool(pattern)
-                item = DraftItem({"csv": path, **settings, **layout}, [*count, *notes])
+                item = DraftItem(_source(path, settings) | layout, [*count, *notes])
                 yield FoundSource(self.name or "rows", path, item)
+
+
+def _source(path: str, settings: dict[str, Any]) -> dict[str, Any]:
+    return {"parquet": path} if kind_by_name(path) == "parquet" else {"csv": path, **settings}
 
 
 def read_header(path: str, settings: dict[str, Any]) -> list[str]:
     """The names in a file's first row. A file that cannot be read has none."""
-    found = FoundSource("file", path, DraftItem({"csv": path, **settings}))
+    found = FoundSource("file", path, DraftItem(_source(path, settings)))
     while True:
         try:
             return open_reader(probe(found.name, found.item.content)).header() or []
@@ -67,7 +73,7 @@ def read_header(path: str, settings: dict[str, Any]) -> list[str]:
 def first_rows(content: dict[str, Any]) -> pa.Table | None:
     """A source's first rows, or None if it has no row. An error counts as rows, and is reported when they are read."""
     try:
-        batches = open_reader(probe("file", {"footer": 0, **content})).read()
+        batches = open_reader(probe("file", content | ({"footer": 0} if "csv" in content else {}))).read()
         return next((rows.table for rows in batches if len(rows.lines) or rows.invalid), None)
     except GraphEtlError:
         return pa.table({})
@@ -83,6 +89,8 @@ def named_group(argument: str, settings: dict[str, Any], draft: ModelDraft) -> F
         raise UsageError(f"{first} has no header. Name the file that has one first, as in header.csv,rows.csv.")
     headed = [path for path in parts if read_header(path, settings) == header]
     parts = [path for path in parts if path not in headed]
+    for path in (path for path in parts if kind_by_name(path) == "parquet"):
+        raise UsageError(f"{path} has other column names than {first}. Give Parquet's columns the header's names.")
     return FileGroup(header, [first, *headed], parts, list(filter(None, given.split(":"))))
 
 
@@ -103,9 +111,11 @@ def found_groups(paths: Sequence[str], settings: dict[str, Any], draft: ModelDra
 
 
 def _is_part_of(path: str, group: FileGroup, settings: dict[str, Any]) -> bool:
-    header, stem = group.paths[0], words(group.name)
+    header, name = group.paths[0], "_".join(words(table_name(path, is_pattern=False)))
+    if kind_by_name(path) == "parquet":
+        return False
     if series_key(path) == series_key(header):
         return True
     is_beside = os.path.dirname(path) == os.path.dirname(header)  # noqa: PTH120 (Either may be a URL.)
-    is_named_alike = words(table_name(path, is_pattern=False))[: len(stem)] == stem and bool(stem or is_beside)
-    return is_named_alike and first_rows({"csv": header, **settings}) is None
+    is_named_alike = bool(re.match(rf"{re.escape(group.name)}\d*(_|$)", name)) if group.name else is_beside
+    return is_named_alike and first_rows(_source(header, settings)) is None

@@ -1,7 +1,8 @@
 """Drafts the mappings of edge files: their types, their ends, and a key where relationships are parallel."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import batched
 from typing import Any, NamedTuple
 
 from graph_etl.infer.draft import DraftItem, ModelDraft, some_of
@@ -9,6 +10,7 @@ from graph_etl.infer.graphs.ends import SIDES, LinkedFile
 from graph_etl.infer.graphs.files import GraphFile, alone, field_keys
 from graph_etl.infer.graphs.keys import describe, is_fit_key, telling_key
 from graph_etl.infer.names import Namer
+from graph_etl.load.open_set import MOST_TYPES
 from graph_etl.staging import sql
 from graph_etl.staging.deduplicate import may_repeat
 from graph_etl.staging.messages import plural
@@ -63,14 +65,18 @@ def add_relationships(workspace: Workspace, draft: ModelDraft, files: Sequence[L
     groups = {linked: _groups(workspace, linked) for linked in files}
     everything = [group for found in groups.values() for group in found]
     bundles = [keyed for bundle in _bundles(everything) for keyed in _with_keys(workspace, bundle)]
-    namer = Namer(group.type for group in everything)
-    for bundle in bundles:
+    namer, has_rest = Namer(group.type for group in everything), set[LinkedFile]()
+    for bundle in sorted(bundles, key=lambda bundle: -len(bundle.types)):
         first = bundle.groups[0]
         is_whole = groups[first.linked] == [group for group in everything if group.type == first.type] == bundle.groups
         is_open = len(bundle.types) > 1 or (is_whole and all(group.written for group in bundle.groups))
         name = namer.name(first.linked.file.source, f"{first.linked.file.source}_types") if is_open else first.type
         for linked in bundle.files:
-            item = _mapping(workspace, bundle, linked, groups[linked], is_open=is_open)
+            # One entry of a file also takes the types that the file will have later.
+            takes_rest = is_open and linked not in has_rest and not linked.lookups
+            has_rest.update([linked] * takes_rest)
+            where = _where(bundle, linked, groups[linked], is_open=is_open, takes_rest=takes_rest)
+            item = _mapping(workspace, bundle, linked, where, is_open=is_open)
             draft.relationships.setdefault(name, []).append(item)
         draft.column_types.update(bundle.types * is_open)
 
@@ -93,7 +99,11 @@ def _bundles(groups: Sequence[EdgeGroup]) -> list[Bundle]:
     for group in groups:
         owner = group.linked if group.written and len(by_type[group.type]) == 1 else group.type
         bundles.setdefault((owner, group.start, group.end), Bundle([])).groups.append(group)
-    return list(bundles.values())
+    return [Bundle(list(some)) for bundle in bundles.values() for some in _within_limit(bundle)]
+
+
+def _within_limit(bundle: Bundle) -> Iterable[Sequence[EdgeGroup]]:
+    return batched(bundle.groups, MOST_TYPES, strict=False) if len(bundle.types) > 1 else [bundle.groups]
 
 
 def _with_keys(workspace: Workspace, bundle: Bundle) -> Iterator[Bundle]:
@@ -119,8 +129,21 @@ def _with_keys(workspace: Workspace, bundle: Bundle) -> Iterator[Bundle]:
         yield bundle
 
 
+def _where(
+    bundle: Bundle, linked: LinkedFile, in_file: Sequence[EdgeGroup], *, is_open: bool, takes_rest: bool
+) -> dict[str, Any]:
+    """The conditions that pick a bundle's rows among those of a file."""
+    types, column, where = set(bundle.types), linked.file.type_column, dict[str, Any]()
+    own = list(dict.fromkeys(group.written for group in bundle.groups if group.linked is linked))
+    others = list(dict.fromkeys(group.written for group in in_file if group.type not in types))
+    if column and (others or not is_open):
+        where[column] = {"not": alone(others)} if takes_rest else alone(own)
+    entries = zip(SIDES, (bundle.groups[0].start, bundle.groups[0].end), strict=True)
+    return where | {linked.lookups[side]: entry for side, entry in entries if side in linked.lookups}
+
+
 def _mapping(
-    workspace: Workspace, bundle: Bundle, linked: LinkedFile, in_file: Sequence[EdgeGroup], *, is_open: bool
+    workspace: Workspace, bundle: Bundle, linked: LinkedFile, where: dict[str, Any], *, is_open: bool
 ) -> DraftItem:
     file, own = linked.file, [group for group in bundle.groups if group.linked is linked]
     entries = own[0].start, own[0].end
@@ -131,9 +154,6 @@ def _mapping(
     )
     item.content |= {"type": {"column": file.type_column}} if is_open else {}
     item.content |= {"from": start, "to": end, **field_keys(_key(bundle, file, item), file.properties)}
-    where = {linked.lookups[side]: entry for side, entry in zip(SIDES, entries, strict=True) if side in linked.lookups}
-    if (file.type_column and not is_open) or any(group.type not in bundle.types for group in in_file):
-        where = {str(file.type_column): alone(list(dict.fromkeys(group.written for group in own)))} | where
     if where:
         item.content["where"] = where
     if bundle.is_declared:

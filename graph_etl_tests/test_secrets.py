@@ -225,6 +225,25 @@ def test_no_run_shows_or_stores_a_password(
     assert leaks(said | files | remote | {name: text.encode() for name, text in texts.items()}) == {}
 
 
+def test_kafkas_sasl_and_tls_settings_reach_no_log(kafka, latest_graph, said, monkeypatch, caplog, capfd):
+    kafka.send(topic := kafka.topic(), (None, {"id": 1}))
+    variables = {"SECURITY_PROTOCOL": "SASL_SSL", "SASL_MECHANISM": "PLAIN", "SSL_CA_LOCATION": kafka.certificate}
+    for name, value in (variables | {"SASL_USERNAME": "etl", "SASL_PASSWORD": kafka.password}).items():
+        monkeypatch.setenv(f"KAFKA_{name}", value)
+    call(said, "init", f"kafka://{kafka.secure_servers}/{topic}", status=0)
+    assert json.loads(call(said, "load", "--json", status=0))["total"]["created"] == 1
+    monkeypatch.setenv("KAFKA_SASL_PASSWORD", SECRET)
+    assert "Invalid username or password" in call(said, "load", "--json", status=1)
+    monkeypatch.setenv("KAFKA_SECURITY_PROTOCOL", SECRET)  # The library quotes a value that it refuses.
+    call(said, "validate", status=1)
+
+    files = {str(each): each.read_bytes() for each in Path().rglob("*") if each.is_file()}
+    graph = repr([each.data() for each in latest_graph.rows("MATCH (n) RETURN properties(n)")])
+    texts = "".join([*dagsters_records(), graph, caplog.text, *capfd.readouterr()])
+    places = said | files | {"texts": texts.encode()}
+    assert leaks(places) == {} and not any(kafka.password.encode() in content for content in places.values())
+
+
 @pytest.mark.parametrize("password", [ESCAPED, *(mark.join(HALVES) for mark in "/@?#")])
 def test_a_server_that_is_down_shows_no_password_however_it_is_written(said, password):
     with socket.socket() as closed:

@@ -18,6 +18,7 @@ from benchmarks.growth import (
     size,
     sources,
     startup,
+    topics,
     ui,
 )
 from benchmarks.growth.study import Study
@@ -37,6 +38,7 @@ CASES = {
     "sources": sources.sources,
     "lake": lake.lake,
     "embeddings": embeddings.embeddings,
+    "kafka": topics.kafka,
     "delete": in_step.delete,
     "migrate": migrations.migrate,
     "hub": size.hub,

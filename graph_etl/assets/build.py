@@ -15,6 +15,7 @@ from graph_etl.assets.run import resource_key, run_resource
 from graph_etl.assets.sensor import file_sensors
 from graph_etl.assets.sources import source_assets, version_sensors
 from graph_etl.assets.specs import WHOLE, GraphEtlTranslator, asset_specs
+from graph_etl.assets.topic_sensor import topic_sensors
 from graph_etl.errors import UsageError
 from graph_etl.execution.executors import executor_name
 from graph_etl.model.parse import load_model
@@ -41,7 +42,13 @@ def build_definitions(
         assets=[*source_assets(loaded, specs), *assets, *wholes, *export_assets(loaded, specs)],
         jobs=[*jobs.values(), plan_job(loaded, resource), migrate_job(loaded, resource)],
         schedules=[load_schedule(loaded, jobs["load"])] if "load" in jobs and loaded.file.schedule else [],
-        sensors=[*version_sensors(loaded, specs), *file_sensors(loaded, specs, jobs["load"])] if "load" in jobs else [],
+        sensors=[
+            *version_sensors(loaded, specs),
+            *file_sensors(loaded, specs, jobs["load"]),
+            *topic_sensors(loaded, specs, jobs["load"]),
+        ]
+        if "load" in jobs
+        else [],
         resources={resource_key(loaded): resource},
     )
 

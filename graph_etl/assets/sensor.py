@@ -21,8 +21,8 @@ LONGEST_HOLD_TICKS = 20  # A file that never rests, such as a log, must not keep
 Stamps = dict[str, str]  # Fingerprints of files, under their source's name and partition on two lines.
 
 
-class _Cursor(BaseModel):
-    """What the sensor remembers between ticks."""
+class SensorCursor(BaseModel):
+    """What a sensor remembers between ticks."""
 
     seen: Stamps = {}
     loaded: Stamps = {}
@@ -78,7 +78,7 @@ def file_sensors(model: Model, specs: dict[AssetPath, dg.AssetSpec], job: Any) -
     def changed_files(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         from graph_etl.sources.files.paths import file_fingerprints
 
-        cursor = _Cursor.model_validate_json(context.cursor or "{}")
+        cursor = SensorCursor.model_validate_json(context.cursor or "{}")
         cursor.note_run(context.instance)
         due, changing = cursor.note_files(
             {f"{name}\n{key or ''}": stamp for name in names for key, stamp in file_fingerprints(model, name).items()}
@@ -88,7 +88,7 @@ def file_sensors(model: Model, specs: dict[AssetPath, dg.AssetSpec], job: Any) -
         # Even a failed run may load a part, so a file that is then put back as it was must be loaded again.
         cursor.loaded = {place: stamp for place, stamp in cursor.loaded.items() if place not in due}
         cursor.tried, cursor.attempt, cursor.held_ticks = due, uuid.uuid4().hex, 0
-        return dg.SensorResult([_request(model, specs, due, cursor.attempt)], cursor=cursor.model_dump_json())
+        return dg.SensorResult([run_request(model, specs, due, cursor.attempt)], cursor=cursor.model_dump_json())
 
     return [changed_files] if names else []
 
@@ -112,8 +112,8 @@ def _sources_read(model: Model, due: Stamps, places: set[str]) -> list[str]:
     return sorted(names.intersection(name for entry in entries for name in model.with_upstream(entry.sources)))
 
 
-def _request(model: Model, specs: dict[AssetPath, dg.AssetSpec], due: Stamps, attempt: str) -> dg.RunRequest:
-    """One run for the changed files."""
+def run_request(model: Model, specs: dict[AssetPath, dg.AssetSpec], due: Stamps, attempt: str) -> dg.RunRequest:
+    """One run for the changed sources."""
     entries, partitions = _scope(model, due)
     tags = all_partitions_tags(model) if any(map(model.is_partitioned, entries)) else {}
     selection = [specs[entry.path].key for entry in entries]

@@ -5,6 +5,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from graph_etl.errors import GraphEtlError
+from graph_etl.values.types import ValueType
 
 FORMAT = 2
 
@@ -66,11 +67,40 @@ class AppliedMapping(Stored):
     renamed_from: str | None = None
 
 
+class StoredColumn(Stored):
+    """A column of the rows that wait. `lists` are the exploded lists around a path."""
+
+    name: str
+    type: str
+    lists: tuple[str, ...] | None = None
+
+    @property
+    def kind(self) -> ValueType:
+        """The type of the stored values."""
+        return ValueType.named(self.type)
+
+
+class TopicMark(Stored):
+    """How far a mapping has read a Kafka topic: the next offset of each partition.
+
+    `waiting` has the rows that wait for an end, as an Arrow stream in Base64. With `is_outdated`, the graph has lost
+    some of what the earlier messages gave.
+    """
+
+    name: str
+    id: str
+    offsets: dict[int, int]
+    waiting: str = ""
+    columns: list[StoredColumn] = []
+    is_outdated: bool = False
+
+
 class Mark(Stored):
-    """How far a mapping has read its source's cursor, and the partitions that existed then."""
+    """How far a mapping has read its source's cursor, and the partitions that existed then; or else its `topic`."""
 
     value: int | float | str
     partitions: list[str] = []
+    topic: TopicMark | None = None
 
 
 class OpenSetClaim(Stored):
@@ -101,6 +131,7 @@ class AssetState(Stored):
     open_set: OpenSetClaim | None = None
     marks: dict[str, Mark] = {}
     losses: str = ""
+    end_events: tuple[str, str] = ("", "")  # Of a type that reads a topic: see `load/departures.py`.
     spellings: dict[str, dict[str, tuple[str, str]]] = {}
     columns: dict[str, list[str]] = {}
     table_columns: list[str] = []  # Of an output: all columns of its table.
@@ -117,6 +148,8 @@ class LoadState(Stored):
 
     count: int = 0
     losses: dict[str, str] = {}
+    departed: list[str] = []  # Of a label, with `returns`: see `load/departures.py`.
+    returns: str = ""
     assets: list[AssetState] = []
 
     @classmethod
@@ -146,7 +179,7 @@ class LoadState(Stored):
 
     def with_claims_of(self, later: LoadState) -> LoadState:
         """A copy for rows that were read between this state and a later one: the earlier marks, and all claims."""
-        state = self.updated(losses=later.losses)
+        state = self.updated(losses=later.losses, departed=later.departed, returns=later.returns)
         for new in later.assets:
             old = self.asset(new.model, new.part) or AssetState(model=new.model, part=new.part)
             claims = {name: sorted({*getattr(old, name), *getattr(new, name)}) for name in ("partitions", "labels")}

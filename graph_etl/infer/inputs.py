@@ -14,6 +14,7 @@ from graph_etl.infer.draft import ModelDraft
 from graph_etl.infer.files.tables import draft_files
 from graph_etl.infer.graphs.bulk_files import ImportOptions
 from graph_etl.infer.graphs.inputs import draft_graph
+from graph_etl.infer.topics import draft_topics
 
 _DATABASE_STARTS = {"sqlite": rb"SQLite format 3\0", "duckdb": rb"(?s).{8}DUCK..\0\0"}
 
@@ -22,6 +23,8 @@ def draft_for(
     inputs: Sequence[str], folder: Path, schemas: Sequence[str] = (), options: ImportOptions | None = None
 ) -> ModelDraft:
     """The model for one database or for some files, to be saved in `folder`."""
+    if any(given.startswith("kafka://") for given in inputs):
+        return draft_topics(inputs)
     urls = [url for given in inputs if (url := _database_url(given))]
     options = options or ImportOptions()
     if any(re.match(r"(?i)(bolt|neo4j)(\+s(sc)?)?://", url) for url in urls):

@@ -10,6 +10,7 @@ from graph_etl.model.sources import FILE_KINDS
 from graph_etl.staging import sql
 from graph_etl.staging.context import AssetContext
 from graph_etl.staging.fields import EntityFields
+from graph_etl.staging.last_messages import keep_flags
 from graph_etl.staging.ledger import Ledger
 from graph_etl.staging.mapping_input import MappingInput
 from graph_etl.staging.outcome import SAMPLES, Sample
@@ -23,6 +24,8 @@ def compare(ledger: Ledger, wanted: Wanted, current: Relation, *, is_whole: bool
     workspace, live = ledger.workspace, wanted.live
     flags = {f"set_{value.column}": _differs(wanted.fields, value) for value in wanted.fields.values}
     total = ledger.tally(live, "unchanged")  # Those that turn out to be new or changed are moved below.
+    for keeps in keep_flags(live):  # Debezium left the value out, since it has not changed.
+        flags[keeps.replace("keeps_", "set_")] += f" AND NOT w.{keeps}"
     if held := workspace.count(current):
         selected = sql.listed(["w.*", "c.id", *(f"{test} AS {name}" for name, test in flags.items())])
         joined = f"(SELECT {selected} FROM {live} w LEFT JOIN {current} c USING ({sql.listed(wanted.identity)}))"
@@ -123,6 +126,8 @@ def _is_not_outdated(fields: EntityFields, value: Field) -> list[str]:
 
 def _may_drop_old_rows(input: MappingInput) -> bool:
     """In a database or a file, a lower `latest` is a correction, unless it is the cursor, which only grows."""
+    if input.source.topic:
+        return input.slice.since is not None and (not input.first_read or input.source.topic.is_truncated)
     source = input.source.settings
     if input.slice.since is None or not source.cursor or source.database_name or source.is_lake_table:
         return False

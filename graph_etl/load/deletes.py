@@ -165,6 +165,8 @@ def _why_missing_is_unknown(context: LoadContext, wanted: Wanted) -> str | None:
     has_no_key = sql.some(f"{column} IS NULL" for column in wanted.key_columns)
     for mapped in wanted.mapped:
         name, unreadable = mapped.input.source.name, f"status = {INVALID} AND counted_in IS NOT NULL AND {has_no_key}"
+        if mapped.input.source.topic and mapped.input.source.topic.is_truncated:
+            return f"{name} no longer has its first messages"
         if mapped.input.slice.since is not None:
             return f"{name} was read from its cursor on; `--full` reads all of it"
         if not mapped.read and not _has_other_partitions(context, mapped.input):

@@ -24,6 +24,7 @@ class Wanted:
     tombstones: Relation  # One row for each entity that `delete: {when}` marks.
     picked_identities: Relation  # What to look up in the graph: the picked rows that pass `where`, skipped ones too.
     read_identities: list[Relation]  # What is not missing: for each of `mapped`, all its rows that pass `where`.
+    owners: Relation | None = None  # From a topic: the nodes at one side whose relationships the rows list in full.
     is_to_one: bool = False
 
 

@@ -100,7 +100,8 @@ def deletion_rules(context: LoadContext, input: MappingInput, side: str) -> list
         for node in nodes
         if node.source == mapping.source and end.key.items() <= (node.key | node.fields(input.source.kinds)).items()
     )
-    return [node.delete for node in same_rows if node.delete and node.deleted_when and not mapping.deleted_when]
+    applies = input.source.topic or not mapping.deleted_when  # A tombstone may name nothing but that node.
+    return [node.delete for node in same_rows if node.delete and node.deleted_when and applies]
 
 
 def with_ids(sides: Sequence[FoundSide], rows: Relation) -> Relation:
@@ -116,7 +117,9 @@ def resolve(context: LoadContext, sides: Sequence[FoundSide], mapped: Mapped, ro
     ledger, mapping = context.ledger, mapped.input.mapping
     # A deleted row's end may be gone too. So is the end of an earlier row, once a later row has deleted that node.
     excuses = ["is_deleted"]
-    for side in (side for side in sides if f"deletes_{side.name}" in mapped.rows.columns):
+    for side in (
+        side for side in sides if f"deletes_{side.name}" in mapped.rows.columns and not mapped.input.source.topic
+    ):
         deleted = mapped.rows.where(f"deletes_{side.name}").select(*side.columns)
         excuses.append(f"{side.is_absent_sql} AND ({sql.listed(side.columns)}) IN (FROM {deleted})")
     joined = with_ids(sides, rows).with_columns(
@@ -138,9 +141,13 @@ def _reject(context: LoadContext, sides: Sequence[Side], input: MappingInput, ro
     assert isinstance(input.mapping, RelationshipMapping)
     reasons = (f"CASE WHEN {side.is_absent_sql} THEN 'there is no ' || {side.name_sql} END" for side in sides)
     waiting = context.workspace.table(
-        "waiting", rows.select("row", why=f"concat_ws(', and ', {sql.listed(reasons)}) || '.'")
+        "waiting",
+        rows.select(
+            "row", *{"entity"}.intersection(rows.columns), why=f"concat_ws(', and ', {sql.listed(reasons)}) || '.'"
+        ),
     )
     problem = f"{input.source.name} has {plural(number, 'row')} with an end that is not in the graph:"
     fix = "Load those nodes first, give their label a mapping that makes them, or set `on_missing_node: skip`."
     context.ledger.waiting[input.number].append(waiting)
-    context.ledger.reject(input.source, waiting, problem if input.mapping.on_missing_node == "fail" else None, fix)
+    fails = input.mapping.on_missing_node == "fail" and not input.source.topic  # A topic's rows are stored, and wait.
+    context.ledger.reject(input.source, waiting, problem if fails else None, fix)

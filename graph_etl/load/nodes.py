@@ -20,6 +20,7 @@ from graph_etl.staging import sql
 from graph_etl.staging.deduplicate import entities_of
 from graph_etl.staging.fields import EntityFields, column_names
 from graph_etl.staging.indexed import refuse_too_long, refuse_unindexable
+from graph_etl.staging.last_messages import last_messages, select_messages, with_kept_values
 from graph_etl.staging.mapped import ACCEPTED, FILTERED, Mapped, RowMapper
 from graph_etl.staging.messages import describe_key_sql
 from graph_etl.staging.picking import deciding_rows, pick
@@ -87,8 +88,10 @@ def stage_nodes(context: LoadContext) -> StagedNodes:
     picks = pick(context.workspace, all_mapped, fields.key, key_columns)
     deciding = {mapped: deciding_rows(context.workspace, mapped, picks) for mapped in all_mapped}
     identity, name_sql = column_names(fields.key), describe_key_sql({part.name: part.column for part in fields.key})
+    deciding = {mapped: last_messages(context.ledger, mapped, rows, identity) for mapped, rows in deciding.items()}
     accepted = {mapped: rows.where(f"status = {ACCEPTED}") for mapped, rows in deciding.items()}
     nodes = entities_of(context.ledger, fields, accepted, identity, name_sql)
+    nodes = with_kept_values(nodes, list(accepted.values()), identity)
     own, passes_where = [mapped for mapped in all_mapped if not mapped.input.is_borrowed], f"status <> {FILTERED}"
     wanted = Wanted(
         Nodes(context.entry.name),
@@ -143,6 +146,7 @@ def _map_rows(context: LoadContext, mapper: RowMapper, fields: EntityFields) -> 
     empty_parts = (test for part, test in zip(fields.key, key_is_empty, strict=True) if part.name in key)
     empty_values = (f"s.{input.source.column(name)} IS NULL" for name in without_constants(input.fields).values())
     is_blank, reason = sql.every([*empty_parts, *empty_values]), f"the key {sql.listed(key.values())} is empty."
+    is_blank = select_messages(mapper, fields, column_names(fields.key), is_blank)
     mapper.refuse(f"{sql.some(key_is_empty)} AND NOT {is_blank}", reason)
     refuse_too_long(mapper, fields.key)
     return mapper.finish(context.ledger, no_reference=is_blank)

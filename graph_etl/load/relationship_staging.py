@@ -8,10 +8,13 @@ from graph_etl.load.difference import Wanted
 from graph_etl.load.ends import ENDS, FoundSide, deletion_rules, end_of, look_up, node_name_sql, resolve, with_ids
 from graph_etl.load.pairs import Pair, column_of, grouped_pairs, picked_by
 from graph_etl.load.to_one import Neighbours, choose_neighbours
+from graph_etl.load.topics import as_references, list_owners, note_settled_items
+from graph_etl.model.topic_rules import list_owner
 from graph_etl.staging import sql
 from graph_etl.staging.deduplicate import entities_of
 from graph_etl.staging.fields import column_names
 from graph_etl.staging.indexed import refuse_unindexable
+from graph_etl.staging.last_messages import deletes_sql, last_messages, select_messages, with_kept_values
 from graph_etl.staging.mapped import ACCEPTED, Mapped, RowMapper
 from graph_etl.staging.mapping_input import MappingInput
 from graph_etl.staging.messages import describe_key_sql
@@ -40,14 +43,29 @@ def _stage_group(context: LoadContext, group: list[Pair]) -> StagedGroup:
     columns = [[column_of(input, field) for field in fields] for input in by_input]
     picks = pick(context.workspace, list(by_input.values()), fields, columns)
     deciding = {input: deciding_rows(context.workspace, rows, picks) for input, rows in by_input.items()}
+    for pair in group:
+        identity, ends = (
+            column_names(pair.end_fields + pair.fields.key),
+            {name: pair.sides[name].columns for name in ENDS},
+        )
+        for input in pair.fields.inputs:
+            deciding[input] = last_messages(
+                context.ledger, by_input[input], deciding[input], identity, ends, pair.single
+            )
     sides = {pair: _look_up_ends(context, pair, group, deciding) for pair in group}
     resolved = {
         by_input[input]: resolve(context, list(sides[pair].values()), by_input[input], deciding[input])
         for pair in group
         for input in pair.fields.inputs
     }
+    for mapped in resolved:
+        note_settled_items(context, mapped)
     wanted = {pair: _wanted(context, pair, list(sides[pair].values()), picks, resolved) for pair in group}
-    own_rows = {mapped.input: of_type(rows) for mapped, rows in resolved.items() if not mapped.input.is_borrowed}
+    own_rows = {
+        mapped.input: as_references(of_type(rows), mapped.input, group[0].single)
+        for mapped, rows in resolved.items()
+        if not mapped.input.is_borrowed
+    }
     neighbours = choose_neighbours(context, {pair: wanted[pair].live for pair in group}, sides, own_rows)
     narrowed = {pair: with_lost_values(context, replace(wanted[pair], live=neighbours.live[pair])) for pair in group}
     return StagedGroup(narrowed, sides, neighbours)
@@ -61,7 +79,12 @@ def _map_rows(context: LoadContext, pair: Pair, input: MappingInput) -> Mapped:
     refuse_unindexable(mapper, pair.fields)
     for name in ENDS:
         if rules := deletion_rules(context, input, name):
-            mapper.filter_deleted(f"deletes_{name}", rules)
+            deletes = mapper.selected[f"deletes_{name}"] = deletes_sql(mapper, rules, end_of(input, name).key.values())
+            mapper.keep(f"NOT {deletes}")
+    enough = [pair.sides[name].columns for name in pair.single or list_owner(context.model, input.mapping)]
+    no_reference = select_messages(
+        mapper, pair.fields, column_names(pair.end_fields + pair.fields.key), no_reference, enough
+    )
     mapper.refuse(f"{no_key} AND NOT {no_reference}", f"the key {sql.listed(input.mapping.key.values())} is empty.")
     select_listed_type(mapper, no_reference)
     if types := context.open_set:
@@ -92,6 +115,7 @@ def _wanted(
     resolved = {mapped: rows for mapped, rows in resolved.items() if mapped.input in fields.inputs}
     accepted = {mapped: rows.where(f"status = {ACCEPTED} AND NOT lacks_end") for mapped, rows in resolved.items()}
     relationships = entities_of(context.ledger, fields, accepted, identity, name_sql)
+    relationships = with_kept_values(relationships, list(accepted.values()), identity)
     own = [mapped for mapped in resolved if not mapped.input.is_borrowed]
     all_rows = (with_ids(sides, mapped.rows) if mapped.input.is_slice else resolved[mapped] for mapped in own)
     return Wanted(
@@ -107,4 +131,5 @@ def _wanted(
         picked_identities=union(resolved[mapped].select(*identity) for mapped in own),
         read_identities=[of_type(rows).select(*identity) for rows in all_rows],
         is_to_one=bool(pair.single),
+        owners=list_owners(context, resolved),
     )

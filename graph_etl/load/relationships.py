@@ -15,6 +15,7 @@ from graph_etl.load.key_changes import relationship_key_changes
 from graph_etl.load.pairs import Pair
 from graph_etl.load.relationship_staging import StagedGroup
 from graph_etl.load.sender import Sender, write_updates
+from graph_etl.load.topics import with_unlisted
 from graph_etl.model.sharing import same_entities, sharing_entries, sharing_mappings
 from graph_etl.staging import sql
 from graph_etl.staging.fields import column_names
@@ -82,7 +83,7 @@ def compare_relationships(context: LoadContext, group: StagedGroup) -> list[Rela
                 to_one.check_implied_ownership(context, pair, difference, found)
             difference = with_deleted(context, difference, found)
             all_stale.append(found.select("id", *ENDS, *context.type_columns))
-        differences[pair] = difference
+        differences[pair] = with_unlisted(context, difference)
     if any(pair.single and difference.has_more for pair, difference in differences.items()):
         context.ledger.cardinality_breaches.extend(to_one.cardinality_breaches(context, differences, group.sides))
     replaced = to_one.successors(context, differences, union(all_stale)) if all_stale else None
@@ -95,7 +96,12 @@ def compare_relationships(context: LoadContext, group: StagedGroup) -> list[Rela
 def _compare_pair(context: LoadContext, group: StagedGroup, pair: Pair) -> Difference:
     fields, seen = pair.fields, union(wanted.picked_identities.select(*ENDS) for wanted in group.wanted.values())
     # A to-one needs all relationships of the nodes at each single side, and others only those between both ends.
-    near = {} if needs_whole_graph(fields) else dict.fromkeys(list(pair.single) or ["ab"], seen)
+    owners = group.wanted[pair].owners
+    near = (
+        {}
+        if needs_whole_graph(fields)
+        else dict.fromkeys(list(pair.single) or (owners.columns if owners else ["ab"]), seen)
+    )
     current, is_whole = context.current.relationships(pair.relationships, fields.key, fields.values, near)
     if all(input.mapping.scope for input in fields.own_inputs):
         _drop_foreign(context, pair, current, group.wanted[pair].identity)

@@ -3,9 +3,9 @@
 from graph_etl.load.compare import with_old_values
 from graph_etl.load.context import LoadContext
 from graph_etl.load.difference import Difference
+from graph_etl.load.topics import with_earlier_messages
 from graph_etl.staging import sql
 from graph_etl.staging.context import MoreRowsNeeded
-from graph_etl.staging.mapping_input import MappingInput
 from graph_etl.staging.picking import read_again, with_other_rows
 from graph_etl.staging.window import Slice
 
@@ -15,10 +15,11 @@ def require_other_rows(context: LoadContext, differences: list[Difference]) -> N
     partial = [input for input in context.own_inputs if input.source.is_partial]
     if not partial or any(input.first_read for input in context.inputs):
         return
-    found: dict[MappingInput, MappingInput] = {}
+    found = with_earlier_messages(context, differences)
+    partial = [input for input in partial if not input.source.topic]
     if any(_deletes_missing(difference) or _may_lack_tombstones(context, difference) for difference in differences):
         # The row that matters may be in any partition, even in one that was never loaded.
-        found = {input: read_again(context, input, Slice.all_of(input.source.settings)) for input in partial}
+        found |= {input: read_again(context, input, Slice.all_of(input.source.settings)) for input in partial}
     else:
         for difference in (
             difference for difference in differences if difference.fields.values or _can_undo(difference)

@@ -8,7 +8,7 @@ then leaves a claim without data, which is harmless.
 
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from graph_etl.changes.applied import as_applied, indexed, retire
 from graph_etl.changes.indexes import indexes_of
@@ -16,6 +16,7 @@ from graph_etl.graph import indexes
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.entities import Entities, Nodes, Relationships
 from graph_etl.graph.state_format import AppliedMapping, AssetState, Footprint, LoadState
+from graph_etl.load.departures import EndEvents, end_events, with_departures
 from graph_etl.load.difference import Difference
 from graph_etl.model.model import Entry, Model
 from graph_etl.model.sharing import sharing_entries
@@ -24,6 +25,7 @@ from graph_etl.staging.context import AssetContext
 from graph_etl.staging.cursors import next_watermarks
 from graph_etl.staging.fields import EntityFields
 from graph_etl.staging.mapping_input import MappingInput
+from graph_etl.staging.offsets import next_offsets, outdated
 from graph_etl.staging.reading import next_spellings
 
 OWN_DELETIONS = ""  # Where `LoadState.losses` has the token for the label's or type's own entities.
@@ -39,6 +41,7 @@ class RecalledState:
     own: AssetState  # The asset's part of that, less the watermarks that no longer hold.
     others: dict[Entry, AssetState]  # The state of the other assets that load the same entities.
     end_tokens: list[str]  # For a type: the tokens of its relationships that went with deleted nodes.
+    end_events: EndEvents = field(default_factory=EndEvents, kw_only=True)
 
     def entries(self, entry: Entry) -> list[Entry]:
         """An entry for each label or type that the asset loads."""
@@ -74,9 +77,10 @@ class NextState:
 def recall(model: Model, entry: Entry, read: Callable[[str], LoadState], count: int) -> RecalledState:
     """An asset's state, given what reads the state of a label or type, and how many entities there are now."""
     shared = _adopted(model, saved := read(entry.state_name))
-    if count < shared.count:  # Someone else deleted entities.
+    own, events = shared.asset(model.state_name, entry.part), end_events(model, entry, read)
+    seen = EndEvents(*own.end_events) if own else events
+    if count < shared.count and seen.detached == events.detached:  # Someone else deleted entities.
         shared = shared.updated(losses=shared.losses | {OWN_DELETIONS: uuid.uuid4().hex})
-    own = shared.asset(model.state_name, entry.part)
     inherited = {label for asset in shared.assets if _is_predecessor(asset, entry, own) for label in asset.labels}
     if not own:
         # With no record, any partition may have given the entities that are there.
@@ -84,14 +88,17 @@ def recall(model: Model, entry: Entry, read: Callable[[str], LoadState], count: 
         own = AssetState(model=model.state_name, part=entry.part, partitions=partitions)
     at_ends = (read(f"node/{label}").losses for label in watched_ends(model, entry))
     end_tokens = ["".join(losses.get(name, "") for name in (entry.name, entry.listed_in) if name) for losses in at_ends]
-    marks = own.marks if own.losses == losses_digest(shared, end_tokens) else {}
+    marks = own.marks if own.losses == losses_digest(shared, end_tokens) else outdated(own.marks)
+    marks = marks if seen.returned == events.returned else marks | outdated(marks)
     others = {}
     for other in sharing_entries(model, entry):
         state = shared if other.state_name == entry.state_name else read(other.state_name)
         if other is not entry and (found := state.asset(model.state_name, other.part)):
             others[other] = found
     own = own.updated(marks=marks, labels=sorted({*own.labels, *inherited}))
-    return RecalledState(entities_of_entry(entry), {entry.state_name: saved}, shared, own, others, end_tokens)
+    return RecalledState(
+        entities_of_entry(entry), {entry.state_name: saved}, shared, own, others, end_tokens, end_events=events
+    )
 
 
 def entities_of_entry(entry: Entry) -> Entities:
@@ -134,9 +141,16 @@ def next_state(
     )
     deletes = any(difference.sizes["deleted"] for difference in differences)
     tokens = {name: uuid.uuid4().hex for name in [OWN_DELETIONS, *detached_types] * deletes + [*moved_ends]}
+    shared = recalled.shared
+    if context.entry.kind == "node":
+        shared = with_departures(context, shared, differences[0], detached_types)
     return NextState(
-        recalled.shared.with_asset(claims).updated(losses=recalled.shared.losses | tokens),
-        claims.updated(marks=next_watermarks(context, state), spellings=next_spellings(context)),
+        shared.with_asset(claims).updated(losses=recalled.shared.losses | tokens),
+        claims.updated(
+            marks=next_watermarks(context, state) | next_offsets(context),
+            spellings=next_spellings(context),
+            end_events=tuple(recalled.end_events),
+        ),
         recalled.end_tokens,
         [
             f"{name}.{column}"

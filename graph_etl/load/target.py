@@ -26,6 +26,7 @@ from graph_etl.load.relationships import RelationshipChanges, compare_relationsh
 from graph_etl.load.rereading import require_other_rows
 from graph_etl.load.sender import Sender
 from graph_etl.load.state import NextState, RecalledState, entities_of_entry, next_state, recall
+from graph_etl.load.topics import check_unchanged_values
 from graph_etl.model.model import Entry
 from graph_etl.model.sharing import host_labels
 from graph_etl.staging.account import account
@@ -73,6 +74,8 @@ class PlanTarget:
             else [pair for group in staged for pair in compare_relationships(context, group)]
         )
         require_other_rows(context, [change.difference for change in changes])
+        for change in changes:
+            check_unchanged_values(context, change.difference)
         return changes
 
     def write(self, asset: AssetContext, changes: Changes) -> Written:

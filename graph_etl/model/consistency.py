@@ -8,11 +8,13 @@ from graph_etl.model.lineage import in_order
 from graph_etl.model.mappings import Mapping, NodeMapping, RelationshipMapping
 from graph_etl.model.model import Entry, Model
 from graph_etl.model.sharing import UNREADABLE_LENDER, host_labels, leading_mappings, same_entities, sharing_entries
+from graph_etl.model.topic_rules import topic_faults
 
 
 def inconsistencies(model: Model) -> Iterator[Fault]:
     """The faults that would let the order of runs decide the graph, or delete the wrong things."""
     yield from _cycle(model)
+    yield from topic_faults(model)
     for name, source in model.sources.items():
         if name in model.with_upstream(model.tables_of(name).values()):
             cause = f"this query reads {name} itself, directly or through other sources. Name another source."
@@ -71,7 +73,9 @@ def _share_a_to_one(first: Mapping, second: Mapping) -> bool:
 
 def _needless_limit(model: Model, place: Place, mapping: Mapping) -> Iterator[Fault]:
     may_be_implied = (
-        isinstance(mapping, RelationshipMapping) and not mapping.cardinality and model.source_of(mapping).table
+        isinstance(mapping, RelationshipMapping)
+        and not mapping.cardinality
+        and (model.source_of(mapping).table or model.source_of(mapping).is_change_feed)
     )
     if mapping.given("max_delete") and not (mapping.delete or mapping.is_to_one or may_be_implied):
         yield Fault(place, "`max_delete` needs `delete`, or a to-one `cardinality`.")

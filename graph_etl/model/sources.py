@@ -13,6 +13,7 @@ from pydantic import AfterValidator, Field, NonNegativeInt, TypeAdapter, field_v
 from graph_etl.model.columns import Column
 from graph_etl.model.http import Http
 from graph_etl.model.iceberg import Iceberg
+from graph_etl.model.kafka import Kafka
 from graph_etl.model.parts import MAX_SECONDS, Amount, Name, Part, Values, listed, shorthand
 from graph_etl.model.queries import TableName, parse_query
 from graph_etl.model.slices import PLACEHOLDER, Cursor, Partition
@@ -136,6 +137,8 @@ class Source(Part):
     """A query in DuckDB's SQL over other sources, which it names as tables."""
     http: Annotated[Http | None, Origin("http.reader:HttpReader")] = None
     """A JSON API."""
+    kafka: Annotated[Kafka | None, Origin("kafka.reader:KafkaReader", extra="kafka")] = None
+    """A Kafka topic."""
     cypher: Annotated[Name | None, Origin("cypher:CypherReader")] = None
     """A query that reads rows from the graph."""
     depends_on: Annotated[tuple[Dependency, ...], shorthand(listed, Any)] = ()
@@ -194,6 +197,8 @@ class Source(Part):
         """The source's path, table, query, function or asset key; for an API, its URL."""
         if self.iceberg:
             return self.iceberg.table
+        if self.kafka:
+            return self.kafka.topic
         return self.http.url if self.http else self.json_ or getattr(self, self.kind)
 
     @property
@@ -223,8 +228,18 @@ class Source(Part):
 
     @property
     def is_sliced(self) -> bool:
-        """Whether a run may read only a part of the source, by partition or cursor."""
-        return bool(self.partition or self.cursor)
+        """Whether a run may read only a part of the source, by partition, cursor or offset."""
+        return bool(self.partition or self.is_ordered)
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether a cursor or the order of messages tells which of two rows is newer."""
+        return bool(self.cursor or self.kafka)
+
+    @property
+    def is_change_feed(self) -> bool:
+        """Whether the rows are a table's change events, whose key is that table's primary key."""
+        return bool(self.kafka and self.kafka.envelope)
 
     @property
     def is_split(self) -> bool:
@@ -283,6 +298,8 @@ class Source(Part):
         others = {key for origin in KINDS.values() for key in origin.keys} - set(KINDS[self.kind].keys)
         if misplaced := self.given(*sorted(others)):
             raise ValueError(f"a `{self.kind}` source takes no `{misplaced[0]}`.")
+        if self.kafka and (misplaced := self.given("cursor", "partition", "row_number", "transform")):
+            raise ValueError(f"a `kafka` source takes no `{misplaced[0]}`.")
         if self.upstream_entries and not self.cypher:
             wanted = f"{{asset: {self.upstream_entries[0]}}}"
             raise ValueError(f"only a `cypher` source depends on labels and types. For a Dagster asset, give {wanted}.")

@@ -9,7 +9,12 @@ from graph_etl.model.model import Entry, Model
 from graph_etl.model.sources import Source, module_file
 from graph_etl.safe_names import digest
 
-_WITHOUT_EFFECT: dict[str, Any] = {"description": True, "max_invalid": True, "http": {"timeout", "retries"}}
+_WITHOUT_EFFECT: dict[str, Any] = {
+    "description": True,
+    "max_invalid": True,
+    "http": {"timeout", "retries"},
+    "kafka": {"servers", "servers_env", "options", "options_env", "timeout"},
+}
 
 
 def mapping_version(model: Model, mapping: Mapping, origin: str = "") -> str:

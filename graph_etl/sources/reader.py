@@ -1,6 +1,7 @@
 """The interface of a reader: the request that it gets, and the batches and the result that it gives."""
 
 import datetime as dt
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,6 +22,7 @@ from graph_etl.model.nesting import Nesting
 from graph_etl.model.slices import PLACEHOLDER
 from graph_etl.model.sources import KINDS, Database, Source
 from graph_etl.sources.limits import FIRST_BATCH_ROWS, batch_rows
+from graph_etl.sources.topics import Position, TopicRead
 
 # For each column: its inferred type, and its decimal mark or whether `day` or `month` comes first.
 # Either is '' where nothing had to be inferred.
@@ -71,6 +73,7 @@ class Rows:
     # Once paths are read: how many lists each path's values lie in, and by row why some could not be read.
     depths: Mapping[str, int] = field(default_factory=dict)
     path_faults: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
+    messages: pa.Table | None = None  # From a topic: `topics.NOTES` for each row, and then for each of `invalid`.
 
     def where(self, keep: pa.Array) -> Self:
         """The batch with only the valid rows that a mask selects."""
@@ -96,6 +99,7 @@ class ReadResult:
     whole_keys: Sequence[tuple[str, ...]] = ()  # If so: the columns by which a row in the bounds has all its peers.
     suggests_decimal_comma: bool = False  # Whether the separator or any column suggests that 1.234 may mean 1234.
     passed_over: Mapping[str, PassedOver] = field(default_factory=dict)  # The first line of each kind, such as a title.
+    topic: TopicRead | None = None
 
 
 class SourceNotFound(GraphEtlError):
@@ -172,6 +176,8 @@ class Request:
     upstream: Mapping[str, Any] = field(default_factory=dict)
     spellings: Spellings = field(default_factory=dict)  # Of the source's other rows, when only some are read.
     query_result: Callable[[], Iterable[Rows]] | None = None  # Runs the query of a `sql` source.
+    position: Position | None = None
+    first_topic_read: TopicRead | None = None  # The run's first read of this source, whose ends hold for all.
     nesting: Nesting = field(default_factory=Nesting)
     constants: Sequence[tuple[Place, Constant]] = ()
     data_url: str | None = field(default=None, repr=False)  # What stands before each path that was relative.
@@ -300,6 +306,8 @@ def in_batches(fetch: Callable[[int], Sequence[Any]], as_rows: Callable[[Any, pa
 
 def locate(origin: str, line: int, has_lines: bool) -> str:
     """A row's place as messages give it. An origin that ends with () is a function's result, which has no lines."""
+    if not has_lines and re.fullmatch(r"[\w.-]+ partition \d+", origin):
+        return f"{origin} offset {line}"
     return f"{origin}:{line}" if has_lines and not origin.endswith("()") else f"{origin} row {line}"
 
 

@@ -34,6 +34,7 @@ from graph_etl.sources.reader import (
 )
 from graph_etl.sources.records import declared_columns, normalized
 from graph_etl.sources.spool import Spool
+from graph_etl.sources.topics import is_unknown
 from graph_etl.values.convert import Converted, map_distinct, point
 from graph_etl.values.source_types import as_text
 from graph_etl.values.types import INTEGER, ValueType
@@ -51,6 +52,7 @@ class TypedRows:
     table: pa.Table
     lines: pa.Array
     invalid: dict[int, InvalidRow]  # By position in `table`.
+    messages: pa.Table | None = None
 
 
 class TypedSource:
@@ -93,7 +95,8 @@ class TypedSource:
                 spool.extend([self._surveyed(rows)])
                 advance(len(rows.lines))
                 count += len(rows.lines)
-            self._add_unseen(rows.default_types, has_rows=count > 0)
+            topic = self.result.topic
+            self._add_unseen(rows.default_types, has_rows=topic.shows_columns if topic else count > 0)
             self._settle_paths()
             if any(column.shows_decimal_comma for column in self._columns.values()):
                 self.result = replace(self.result, suggests_decimal_comma=True)
@@ -247,7 +250,8 @@ def _typed_rows(rows: Rows, columns: dict[str, Converted]) -> TypedRows:
     faults: dict[int, list[RowFault]] = {}
     for name, column in columns.items():
         for row, cause in column.faults.items():
-            faults.setdefault(row, []).append(RowFault("bad_value", cause, name))
+            if not _is_left_out(rows, row, name):
+                faults.setdefault(row, []).append(RowFault("bad_value", cause, name))
     invalid = dict(enumerate(rows.invalid, len(lines)))
     if faults:
         positions = pa.array(faults, pa.int64())
@@ -256,7 +260,13 @@ def _typed_rows(rows: Rows, columns: dict[str, Converted]) -> TypedRows:
     if rows.invalid:
         table = pa.concat_tables([table, pa.Table.from_pylist([{}] * len(rows.invalid), table.schema)])
         lines = pa.concat_arrays([lines, pa.array([row.line for row in rows.invalid], pa.int64())])
-    return TypedRows(rows.origin, rows.partition, table, lines, dict(sorted(invalid.items())))
+    return TypedRows(rows.origin, rows.partition, table, lines, dict(sorted(invalid.items())), rows.messages)
+
+
+def _is_left_out(rows: Rows, row: int, name: str) -> bool:
+    if rows.messages is None or (name in rows.types and rows.table[name][row].is_valid):
+        return False
+    return is_unknown(rows.messages, row, name)
 
 
 def _points(latitudes: pa.Array, longitudes: pa.Array) -> Converted:

@@ -17,6 +17,16 @@ from graph_etl.values.types import STRING
 
 def where_sql(input: MappingInput) -> str:
     """SQL for whether a staged row meets all of a mapping's conditions. It is never NULL."""
+    if input.source.topic:  # A deletion cannot say what its row held.
+        return sql.every(
+            sql.some(
+                [
+                    f"is_deletion AND {input.source.column(name)} IS NULL",
+                    conditions_sql(input, {name: condition}, "where"),
+                ]
+            )
+            for name, condition in input.mapping.where.items()
+        )
     return conditions_sql(input, input.mapping.where, "where")
 
 

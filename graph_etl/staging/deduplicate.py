@@ -64,7 +64,7 @@ def deduplicate(
 ) -> Relation:
     """One row for each identity. Rows that neither a rule nor the cursor decides between become a problem."""
     workspace, values, provenance = ledger.workspace, list(message.values_sql), _provenance(inputs)
-    has_cursor = any(input.source.settings.cursor for input in inputs)
+    has_cursor = any(input.source.settings.is_ordered for input in inputs)
     rows = workspace.view("candidates", rows.select(*PROVENANCE, *identity, *values))
     if order := _precedence(inputs):
         rows = keep_rows(workspace, rows, identity, f"rank() OVER (entity ORDER BY {order}) = 1")
@@ -184,7 +184,7 @@ def _provenance(inputs: Sequence[MappingInput]) -> dict[str, str]:
     """Aggregates for `PROVENANCE`. What all rows share is a constant, since each aggregate takes time."""
     is_partitioned = any(input.source.settings.partition for input in inputs)
     is_sliced = is_partitioned or any(input.is_slice for input in inputs)
-    has_cursor = any(input.source.settings.cursor for input in inputs)
+    has_cursor = any(input.source.settings.is_ordered for input in inputs)
     return {
         "mapping": "max(mapping)" if len(inputs) > 1 else f"{inputs[0].number}::SMALLINT",
         "row": "min(row)",

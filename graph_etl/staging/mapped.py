@@ -84,11 +84,6 @@ class RowMapper:
             else:
                 self.selected[value.column] = sql.constant(constants[value.name])
 
-    def filter_deleted(self, name: str, rules: list[Delete]) -> None:
-        """Filter out the rows that any of these rules marks as deleted, and select under a name which those are."""
-        self.selected[name] = sql.some(map(self._is_deleted, rules))
-        self._conditions.append(f"NOT {self.selected[name]}")
-
     def keep(self, condition: str) -> None:
         """Filter out the rows that do not meet a condition, which is never NULL."""
         self._conditions.append(condition)
@@ -144,7 +139,8 @@ class RowMapper:
             value = f"{self._conversions[conversion]}.value"
         return f"nullif({value}, '')" if is_key and kind == STRING else value
 
-    def _is_deleted(self, rule: Delete) -> str:
+    def is_deleted_sql(self, rule: Delete) -> str:
+        """SQL for whether a rule marks a row as deleted."""
         if not (column := rule.when):
             return conditions_sql(self.input, rule.conditions, "delete", "when")
         if self.input.kind(column).scalar in sql.MOMENTS:
@@ -157,7 +153,7 @@ class RowMapper:
         if latest in source.filled and input.kind(str(latest)) == STRING:
             cause = f"{latest} is text, in which 9 comes after 10. Under `columns`, give it its type."
             raise input.error(cause, "on_conflict")
-        is_deleted = self._is_deleted(mapping.delete) if mapping.delete and mapping.deleted_when else "false"
+        is_deleted = self.is_deleted_sql(mapping.delete) if mapping.delete and mapping.deleted_when else "false"
         why = f"coalesce({sql.listed(['s.reason', *self._refusals])})"
         joins = " ".join(
             f"LEFT JOIN {table} ON {table}.given = s.{source.column(conversion.column)}"

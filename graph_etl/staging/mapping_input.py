@@ -66,7 +66,7 @@ class MappingInput:
     def constants(self) -> dict[str, str | None]:
         """The properties that no column gives: those of `scope`, and as None the columns that `all` finds absent."""
         settings = self.source.settings
-        is_sparse = settings.kind in ("json", "http") or (settings.is_split and self.source.is_partial)
+        is_sparse = settings.kind in ("json", "kafka", "http") or (settings.is_split and self.source.is_partial)
         earlier = self.mapping.fields(self.earlier_columns) if is_sparse and self.mapping.properties is None else {}
         constants, given = dict.fromkeys(earlier) | self.mapping.scope, {*self.fields, *self.mapping.key}
         return {name: value for name, value in constants.items() if name not in given and self._gives(name)}
@@ -77,6 +77,7 @@ class MappingInput:
         if self.is_borrowed:
             return "NULL::INTEGER"
         tests = [f"(partition_no IS NULL OR {self._in_partitions_sql(self.slice.partitions)})"]
+        tests += ["is_new"] if self.source.topic else []
         cursor = self.source.settings.cursor
         if cursor and self.slice.since is not None and cursor.column in self.source.filled:
             is_new = f"coalesce({self.source.ordered(cursor.column)} >= {sql.constant(self.slice.since)}, true)"
@@ -92,6 +93,8 @@ class MappingInput:
     @property
     def cursor_value_sql(self) -> str:
         """SQL for a row's cursor as a number, or NULL."""
+        if self.source.topic:
+            return "message_order"
         cursor = self.source.settings.cursor
         if cursor and cursor.column in self.source.filled:
             kind, value = self.source.kinds[cursor.column], self.source.ordered(cursor.column)

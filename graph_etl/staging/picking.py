@@ -65,7 +65,7 @@ def with_other_rows(context: AssetContext, picks: Picks, partitions: Iterable[st
     for input in (input for input in picks.columns if input.source.is_partial and not input.is_borrowed):
         settings = input.source.settings
         rows = Slice(input.slice.partitions).with_partitions(settings, partitions)
-        if rows != input.slice:
+        if rows != input.slice and not input.source.topic:
             takes_keys = settings.takes_bounds or input.source.request.changes
             keys = _keys_to_ask_for(context.workspace, picks, input) if takes_keys else None
             found[input] = read_again(context, input, replace(rows, keys=keys))

@@ -13,6 +13,7 @@ from graph_etl.sources.reader import Spellings
 from graph_etl.staging.context import AssetContext
 from graph_etl.staging.cursors import slice_after_watermark, state_key
 from graph_etl.staging.mapping_input import MappingInput
+from graph_etl.staging.offsets import topic_slices
 from graph_etl.staging.window import Slice
 
 
@@ -62,6 +63,8 @@ def _own_input(context: AssetContext, place: Place, mapping: Mapping, state: Ass
     chosen = Slice(tuple(window.keys(source.partition)) if source.partition else ())
     is_backfill = bool(source.partition and window.partitions is not None)
     rows = chosen if window.full or is_backfill else slice_after_watermark(model, mapping, state, chosen)
+    if source.kafka:
+        chosen, rows = topic_slices(model, mapping, state, full=window.full)
     earlier = state.spellings.get(state_key(model, mapping), {}) if source.is_sliced else {}
     input = MappingInput(
         model,
@@ -82,7 +85,8 @@ def _own_input(context: AssetContext, place: Place, mapping: Mapping, state: Ass
 
 def _contradicts(found: Spellings, earlier: Spellings) -> bool:
     pairs = (pair for column in found.keys() & earlier for pair in zip(found[column], earlier[column], strict=True))
-    return any(new and old and new != old for new, old in pairs)
+    # Whole numbers in a column of floats make it `decimal`, which is stored as floats too.
+    return any(new and old and new.replace("decimal", "float") != old.replace("decimal", "float") for new, old in pairs)
 
 
 def _borrowed_input(

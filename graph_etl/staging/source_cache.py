@@ -11,8 +11,10 @@ from graph_etl.model.model import Model
 from graph_etl.sources.reader import Bounds, Request, Spellings
 from graph_etl.staging.changed_keys import changes_in
 from graph_etl.staging.derived import query_rows
+from graph_etl.staging.large_values import with_large_values
 from graph_etl.staging.progress import Progress
 from graph_etl.staging.staged_source import StagedSource, stage_source
+from graph_etl.staging.stored_rows import with_stored_rows
 from graph_etl.staging.window import Slice, partition_bounds
 from graph_etl.staging.workspace import Workspace
 
@@ -35,6 +37,8 @@ class SourceCache:
 
     def staged(self, name: str, rows: Slice, progress: Progress, spellings: Spellings | None = None) -> StagedSource:
         """At least a slice's rows. `spellings` settle what those leave open. A failed read is not retried."""
+        if self.model.sources[name].kafka:
+            return self._staged_topic(name, Slice(position=rows.position), progress, spellings or {})
         source, changes = self.model.sources[name], changes_in(self.model, name, rows)
         # Otherwise only a path for each partition can leave rows out.
         if not source.takes_bounds and not changes:
@@ -62,6 +66,21 @@ class SourceCache:
         request = replace(request, query_result=partial(query_rows, self.workspace, request, tables))
         staged = stage_source(self.workspace, request, rows.partitions, progress.advance)
         return replace(staged, upstream=list(upstream.values()))
+
+    def _staged_topic(self, name: str, rows: Slice, progress: Progress, spellings: Spellings) -> StagedSource:
+        """Only mappings at the same position share a read. A failure may be one mapping's own, and is not kept."""
+        reads = self._reads.setdefault(name, [])
+        staged = [(read, read.result) for read in reads if isinstance(read.result, StagedSource)]
+        if found := [result for read, result in staged if (read.rows, read.spellings) == (rows, spellings)]:
+            return found[0]
+        first = staged[0][1].topic if staged else None
+        request = replace(
+            self._request(name, rows), spellings=spellings, position=rows.position, first_topic_read=first
+        )
+        result = stage_source(self.workspace, request, (), progress.advance)
+        result = with_large_values(self.workspace, with_stored_rows(self.workspace, result))
+        reads.append(_CachedRead(rows, spellings, result))
+        return result
 
     def _request(self, name: str, rows: Slice) -> Request:
         request = replace(Request.of(self.model, name), graph=self.graph, upstream=self.upstream)

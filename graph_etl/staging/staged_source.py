@@ -8,11 +8,13 @@ import pyarrow.compute as pc
 
 from graph_etl.model.columns import Column
 from graph_etl.model.faults import Place
+from graph_etl.model.kafka import MESSAGE_COLUMNS
 from graph_etl.model.sources import Source
 from graph_etl.sources.constants import typed_constant
 from graph_etl.sources.headers import match_columns
 from graph_etl.sources.nested.items import Items, innermost
 from graph_etl.sources.reader import PassedOver, Request, Spellings, locate
+from graph_etl.sources.topics import TopicRead
 from graph_etl.sources.typed import TypedRows, TypedSource
 from graph_etl.staging import sql
 from graph_etl.staging.relation import Relation
@@ -31,7 +33,7 @@ _INVALID_ROWS = pa.schema([("row", pa.int64()), *((name, pa.string()) for name i
 class StagedSource:
     """A source's typed rows in the workspace, and what reading them showed.
 
-    `rows` has `row`, `origin`, `line`, `partition_no`, the `_FAULT_COLUMNS`, and `c0`, `c1`...
+    `rows` has `row`, `origin`, `line`, `partition_no`, the `_FAULT_COLUMNS`, `c0`, `c1`..., and a topic's `NOTES`.
     """
 
     request: Request
@@ -52,6 +54,7 @@ class StagedSource:
     unpartitioned: int  # Rows in no partition that were counted but not read.
     dropped: int  # Rows that the transform took out.
     passed_over: Sequence[PassedOver]  # The first line of each kind that was not read as a row.
+    topic: TopicRead | None
     invalid: int  # Rows that could not be read or typed.
     upstream: Sequence[StagedSource] = ()  # All that a `sql` source read, directly or through others.
 
@@ -73,7 +76,7 @@ class StagedSource:
     @property
     def own_columns(self) -> list[str]:
         """The columns that `properties: all` stands for, which no mapping's paths and constants add to."""
-        return [name for name in self.kinds if name not in self.lists]
+        return [name for name in self.kinds if name not in self.lists and not (self.topic and name in MESSAGE_COLUMNS)]
 
     @property
     def absent(self) -> set[str]:
@@ -135,6 +138,7 @@ def stage_source(
         dropped=typed.dropped,
         invalid=invalid_count,
         passed_over=list(result.passed_over.values()),
+        topic=result.topic,
     )
 
 
@@ -175,6 +179,8 @@ class _Stager:
         columns |= {
             f"c{number}": self._staged(name, rows.table[name]) for number, name in enumerate(rows.table.column_names)
         }
+        if rows.messages is not None:
+            columns |= dict(zip(rows.messages.column_names, rows.messages.columns, strict=True))
         return pa.table({"line": rows.lines, **columns})
 
     def _staged(self, name: str, column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

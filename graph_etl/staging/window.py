@@ -10,6 +10,7 @@ from graph_etl.model.model import Model
 from graph_etl.model.slices import Partition
 from graph_etl.model.sources import Source
 from graph_etl.sources.reader import Bounds
+from graph_etl.sources.topics import Position
 
 NOT_PARTITIONED = -1  # The partition number of a source that has no partitions.
 
@@ -58,6 +59,7 @@ class Slice:
     since: Any = None
     unmarked: tuple[str, ...] = ()
     keys: Bounds | None = None
+    position: Position | None = None  # In a topic. Then `since` only says that a mark leaves messages out.
 
     @classmethod
     def all_of(cls, source: Source) -> Slice:

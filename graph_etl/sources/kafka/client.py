@@ -18,7 +18,7 @@ from confluent_kafka import (
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.kafka import FIXED_OPTIONS, Kafka
@@ -71,7 +71,7 @@ class Topic:
                 )
                 return {place.partition: self._answer(admin, future).offset for place, future in found.items()}
 
-            starts, ends = offsets(OffsetSpec.earliest()), offsets(OffsetSpec.latest())
+            starts, ends = offsets(OffsetSpec.earliest()), offsets(OffsetSpec.latest())  # type: ignore[no-untyped-call]
         return Extent(str(topic.topic_id), {number: range(starts[number], ends[number]) for number in sorted(ends)})
 
     def batches(self, offsets: dict[int, range]) -> Generator[tuple[int, list[Message]]]:

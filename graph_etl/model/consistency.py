@@ -26,13 +26,17 @@ def inconsistencies(model: Model) -> Iterator[Fault]:
         if all(name in model.sources for name in entry.sources):
             for place, mapping in zip(entry.places, entry.mappings, strict=True):
                 yield from _conflicts_across_assets(model, entry, place, mapping)
-                if model.source_of(mapping).is_lake_table and mapping.on_conflict.rule in ("first", "last"):
-                    cause = "the rows of a Delta or Iceberg table have no order. Give {latest: column}."
-                    yield Fault((*place, "on_conflict"), cause)
+                yield from _missing_order(model, (*place, "on_conflict"), mapping)
                 yield from _needless_limit(model, (*place, "max_delete"), mapping)
                 yield from _borrowed_labels(model, entry, (*place, "labels"), mapping)
                 if mapping.deletes_missing:
                     yield from _delete_missing_faults(model, entry, (*place, "delete"), mapping)
+
+
+def _missing_order(model: Model, place: Place, mapping: Mapping) -> Iterator[Fault]:
+    goes_by_order = mapping.on_conflict.rule != "fail" and not mapping.on_conflict.latest
+    if goes_by_order and model.source_of(mapping).is_lake_table:
+        yield Fault(place, "the rows of a Delta or Iceberg table have no order. Give {latest: column}.")
 
 
 def _cycle(model: Model) -> Iterator[Fault]:

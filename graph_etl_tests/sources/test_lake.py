@@ -194,6 +194,7 @@ def test_mistakes_are_explained():
     ]:
         assert words in failure(read, source, url=URL)
     assert "have no order" in failure(read, ICEBERG, on_conflict="last")
+    assert read(ICEBERG, on_conflict={"latest": "id"}).column("id") == [1, 2, 3, 4]
     Path("graph.yaml").write_text("sources: {s: {delta: t}}\noutputs: {o: {source: s, to_parquet: t/a.parquet}}")
     assert "rows that the source s reads" in failure(load_model, "graph.yaml")
 

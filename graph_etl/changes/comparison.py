@@ -213,12 +213,12 @@ class Succession:
         found, unnamed = {}, [pair for pair in self.pairs if not pair[0].asset.part]
         for name, old_name in names.items():
             for before, now in [pair for pair in unnamed if old_name in pair[0].mapping.types][:1]:
-                stored, wanted = ValueType.named(before.mapping.types[old_name]), self._declared_type(now, name)
+                stored, wanted = ValueType.named(before.mapping.types[old_name]), self._declared_type(now, name, before)
                 if wanted and wanted not in (model_type(stored), str(stored)):
                     found[name] = str(stored), wanted
         return found
 
-    def _declared_type(self, now: WantedMapping, name: str) -> str | None:
+    def _declared_type(self, now: WantedMapping, name: str, before: StoredMapping) -> str | None:
         source, column = self.model.source_of(now.declared), now.mapping.key[name]
         declared = source.columns.get(column)
         if constant := constant_of(column):
@@ -228,7 +228,9 @@ class Succession:
         if declared and declared.type:
             return "zoned_datetime" if declared.timezone else declared.type
         numbers = [source.row_number, *chain(*((one.latitude, one.longitude) for one in source.columns.values()))]
-        return "string" if source.kind == "csv" and not source.transform and column not in numbers else None
+        is_path = "." in column and column not in before.asset.columns.get(before.mapping.source, ())
+        has_own_type = source.transform or column in numbers or is_path
+        return "string" if source.kind == "csv" and not has_own_type else None
 
 
 @dataclass(frozen=True)

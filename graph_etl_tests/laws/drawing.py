@@ -3,7 +3,7 @@
 Each model is valid, so a refusal by `validate` fails the test.
 """
 
-from graph_etl_tests.laws import search
+from graph_etl_tests.laws import layouts, search
 from graph_etl_tests.laws.models import (
     COLUMN_LABELS,
     End,
@@ -30,7 +30,9 @@ def draw_model(dice):
     dice.shuffle(entries)
     start = "Employee" if has_employees and chance(dice, 0.3) else "Person"
     types = [draw_type(dice, name, sources, start) for name in ("IN", "KNOWS")[: dice.choice([1, 1, 2])]]
-    outputs = [draw_output(dice, name, sources) for name in ("first", "second")[: dice.choice([0, 0, 1, 2])]]
+    unexploded = [source for source in sources if source.layout != "lists"]  # An output takes no `explode`.
+    names = ("first", "second")[: dice.choice([0, 0, 1, 2]) if unexploded else 0]
+    outputs = [draw_output(dice, name, unexploded) for name in names]
     for mapping in flat([*entries, *types]):
         if mapping.source.is_delta and mapping.on_conflict in ("first", "last"):  # Its rows have no order.
             mapping.on_conflict = None
@@ -44,7 +46,8 @@ def draw_source(dice, name, may_be_partitioned):
     is_log = not primary_key and chance(dice, 0.3)
     schemes = ["column"] if is_table else ["column", "file", "file and column"]
     partitioned_by = dice.choice(schemes) if may_be_partitioned and chance(dice, 0.7) else None
-    return Source(name, is_table, primary_key, is_log, is_log or chance(dice, 0.5), partitioned_by)
+    source = Source(name, is_table, primary_key, is_log, is_log or chance(dice, 0.5), partitioned_by)
+    return layouts.draw_layout(dice, source)
 
 
 def draw_label(dice, label, sources, may_delete=True):
@@ -103,8 +106,9 @@ def draw_type(dice, name, sources, start):
 
 def draw_values(dice):
     """Few property names, so that mappings often share one."""
+    columns = [*"xxyy", layouts.CONSTANT]
     return {
-        "properties": {name: dice.choice("xy") for name in sorted(dice.sample("pqr", dice.choice([0, 1, 1, 2, 2])))},
+        "properties": {name: dice.choice(columns) for name in sorted(dice.sample("pqr", dice.choice([0, 1, 1, 2, 2])))},
         "where": draw_where(dice),
         "on_conflict": dice.choice([None, None, None, None, "first", "last", "latest", "latest"]),
     }

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import yaml
 
-from graph_etl_tests.laws import search
+from graph_etl_tests.laws import layouts, search
 
 PARTITIONS = ["p1", "p2", "p3"]
 COLUMN_LABELS = {"role": ["Admin", "Guest"], "tier": ["Gold", "Iron"]}
@@ -61,6 +61,7 @@ class Source:
     is_log: bool = False
     has_cursor: bool = False
     partitioned_by: str | None = None  # "column", "file" or "file and column"
+    layout: str = "flat"  # Or "objects", "lists" or "sql": see `layouts.py`.
 
     @property
     def is_delta(self):
@@ -261,7 +262,7 @@ class Model:
                 naming.mapping(each.entry, search.mapping_keys(self, each, each.as_yaml()))
             )
         lines = []
-        for section, entries in filled(**content).items():
+        for section, entries in filled(**layouts.laid_out(content, self.sources)).items():
             lines.append(f"{section}:")
             for name, entry in entries.items():
                 is_list = isinstance(entry, list)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pyarrow as pa
 from deltalake import write_deltalake
 
-from graph_etl_tests.laws import search
+from graph_etl_tests.laws import layouts, search
 from graph_etl_tests.laws.drawing import chance
 from graph_etl_tests.laws.models import COLUMN_LABELS, PARTITIONS, Source
 
@@ -27,6 +27,7 @@ VALUES = {
     "rank": [1, 2, 3, 4, None],
     "gone": [True, False, False, False, None],
     "part": PARTITIONS,
+    layouts.CONSTANT: [layouts.CONSTANT],
 }
 COLUMNS = [*VALUES, "v", *search.COLUMNS]  # `v` is the cursor.
 SQL_TYPES = dict.fromkeys(["id", "ref", "slot", "rank", "v"], "INTEGER") | {"gone": "BOOLEAN"}
@@ -76,9 +77,16 @@ def save(folder, source, rows):
         save_table(folder / "db.db", source, rows)
     elif source.has_partition_files:
         for partition in PARTITIONS:
-            save_csv(folder / f"{source.name}-{partition}.csv", [row for row in rows if row["part"] == partition])
+            save_file(folder / f"{source.name}-{partition}", source, [row for row in rows if row["part"] == partition])
     else:
-        save_csv(folder / f"{source.name}.csv", rows)
+        save_file(folder / source.name, source, rows)
+
+
+def save_file(stem, source, rows):
+    if source.layout in ("objects", "lists"):
+        layouts.save_nested(stem.with_suffix(".jsonl"), rows, source.layout)
+    else:
+        save_csv(stem.with_suffix(".csv"), rows)
 
 
 def save_csv(path, rows):

@@ -10,6 +10,13 @@ from pyarrow import RecordBatch, parquet
 BATCH_ROWS, THREADS = 500, 2
 
 
+class Unlogged(list[object]):
+    """The driver renders each parameter for its log, even with logging off, which takes far longer than sending it."""
+
+    def __repr__(self) -> str:
+        return "[...]"
+
+
 def main(path: str, label: str) -> None:
     auth = os.environ["NEO4J_USERNAME"], os.environ["NEO4J_PASSWORD"]
     query = (
@@ -20,7 +27,7 @@ def main(path: str, label: str) -> None:
     def send(batch: RecordBatch) -> None:
         vectors = batch["embedding"].flatten().to_numpy().reshape(len(batch), -1).tolist()
         rows = [{"id": key, "embedding": one} for key, one in zip(batch["id"].to_pylist(), vectors, strict=True)]
-        driver.execute_query(query, rows=rows)
+        driver.execute_query(query, rows=Unlogged(rows))
 
     with GraphDatabase.driver(os.environ["NEO4J_URI"], auth=auth) as driver, ThreadPoolExecutor(THREADS) as pool:
         driver.execute_query(f"CREATE CONSTRAINT IF NOT EXISTS FOR (n:{label}) REQUIRE n.id IS UNIQUE")

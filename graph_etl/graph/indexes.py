@@ -41,7 +41,7 @@ def exists(graph: Graph, wanted: Definition) -> bool:
 
 def differences(wanted: Definition, name: str, config: dict[str, object]) -> str:
     """In words, what an index with this name and configuration has to change. Settings that it lacks fit any."""
-    pairs = {"name": (name, wanted.name or name)}
+    pairs: dict[str, tuple[object, object]] = {"name": (name, wanted.name or name)}
     pairs |= {key.rpartition(".")[2]: (config.get(key, value), value) for key, value in wanted.config.items()}
     changed = {setting: pair for setting, pair in pairs.items() if pair[0] != pair[1]}
     return " and ".join(f"{setting.replace('_', ' ')} from {old} to {new}" for setting, (old, new) in changed.items())

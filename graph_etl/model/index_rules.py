@@ -58,6 +58,8 @@ def _misused_vectors(model: Model, place: Place, mapping: Mapping) -> Iterator[F
 
 
 def _unfit(model: Model, entry: Entry, mapping: Mapping, index: Index | Unique) -> Iterator[str]:
+    if index.name and entry.is_open_set:
+        yield "each of the column's types gets an index of its own, so they cannot share a `name`. Take it off."
     if isinstance(index, Index) and index.vector:
         if not index.dimensions:
             yield f"{index.vector} is no vector. Under `columns`, give its column {{type: vector, dimensions: n}}."

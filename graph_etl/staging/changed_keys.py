@@ -27,6 +27,8 @@ def _deciding_key(mapping: Mapping) -> tuple[str, ...]:
     columns = mapping.identity_columns
     if isinstance(mapping, RelationshipMapping) and mapping.single_ends:
         columns = list((mapping.start, mapping.end)[mapping.single_ends[0]].key.values())
-    elif mapping.properties == {} and not (mapping.deleted_when or mapping.scope or getattr(mapping, "labels", ())):
+    elif mapping.properties == {} and not any(
+        (mapping.deleted_when, mapping.scope, mapping.fixed_labels, mapping.label_columns)
+    ):
         return ()
     return tuple(column for column in columns if column not in mapping.explode)

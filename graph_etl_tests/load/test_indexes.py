@@ -225,6 +225,30 @@ def test_a_new_unique_sees_the_duplicates_that_the_graph_has(latest_project):
     assert indexes(latest_project) == {"UNIQUE P id", "UNIQUE P mail"}
 
 
+def test_ends_by_a_named_mappings_property_and_by_that_of_a_label_that_others_load(latest_project):
+    model = """
+        sources: {t: {csv: t.csv, columns: {code: integer}}, links: {csv: links.csv}}
+        nodes:
+          P: [{source: t, key: id, unique: code}, {name: codes, source: t, key: id, properties: code}]
+          Account: {key: id, unique: mail}
+        relationships:
+          links:
+            source: links
+            type: {column: kind}
+            from: {P: {code: code}}
+            to: {Account: {mail: mail}}
+            properties: mail
+            indexes: {text: mail}
+    """
+    project = latest_project.write(model, t="id,code\np,7\n", links="code,mail,kind\n007,a@,OWNS\n7,a@,USES\n")
+    project.graph.rows("CREATE (:Account {id: 'a', mail: 'a@'})")
+    assert moved(project.plan()["links"]) == moved(project.load()["links"]) == {"read": 2, "created": 2}
+    assert project.edges("OWNS") == [("p", "a")]
+    assert indexes(project) == {"UNIQUE P id", "UNIQUE P code", "TEXT OWNS mail", "TEXT USES mail"}
+    with pytest.raises(ModelError, match=r"To find it by \['mail'\], put that under its `unique`"):
+        project.write(model.replace(", unique: mail", "")).load()
+
+
 def test_the_search_example(latest_project):
     folder = ROOT / "data/search"
     latest_project.path = folder / "graph.yaml"

@@ -1,4 +1,6 @@
 import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ from graph_etl.graph.vectors import to_digests
 from graph_etl.model.parse import load_model
 from graph_etl.sources.reader import Request
 from graph_etl.sources.typed import TypedSource
+from graph_etl.staging.outcome import Refused
 from graph_etl.values import vectors
 from graph_etl.values.convert import Converter
 from graph_etl_tests.export.outputs import write_outputs
@@ -71,6 +74,34 @@ def test_vectors_are_checked_stored_in_32_bits_and_compared(project):
     assert stored() == list(map(narrow, second))
     save(*second, n=1)
     assert project.load("P")["P"].counters == {"properties_set": 5}
+
+
+def test_vectors_within_lists_through_sql_and_into_a_table(latest_project):
+    model = """
+        databases: {db: "sqlite:///db.db"}
+        sources:
+          docs: {json: docs.json, columns: {chunks.e: {type: vector, dimensions: 2}}}
+          t: {csv: t.csv, columns: {e: {type: vector, dimensions: 2, separator: ;}}}
+          longest: {sql: "SELECT id, e FROM t ORDER BY e[1] DESC LIMIT 1", columns: {e: {type: vector, dimensions: 2}}}
+        nodes:
+          Chunk: {source: docs, explode: chunks, key: {id: chunks.n}, properties: {e: chunks.e}}
+          Longest: {source: longest, key: id, properties: e}
+          Twice: {source: t, key: {id: kind}, properties: e}
+        outputs:
+          copy: {source: t, to_table: db.copy, key: id, columns: e}
+    """
+    Path("docs.json").write_text('{"chunks": [{"n": 1, "e": [1, 0.5]}, {"n": 2}]}\n{"chunks": []}')
+    project = latest_project.write(model, t="id,kind,e\na,k,1;2\nb,k,3;0.25\nc,k,1;2\n")
+    project.load("Chunk", "Longest")
+    assert project.nodes("Chunk") == [{"id": 1, "e": [1, 0.5]}, {"id": 2}]
+    assert project.nodes("Longest") == [{"id": "b", "e": [3, 0.25]}]
+    with pytest.raises(Refused, match="disagree") as refusal:
+        project.load("Twice")
+    assert [row["e"] for row in project.rejects(refusal.value.outcome)] == ["[1.0,2.0]", "[3.0,0.25]", "[1.0,2.0]"]
+    project.sqlite("")
+    write_outputs(project)
+    with closing(sqlite3.connect("db.db")) as database:
+        assert json.loads(database.execute("SELECT e FROM copy WHERE id = 'b'").fetchone()[0]) == [3, 0.25]
 
 
 @pytest.mark.parametrize(

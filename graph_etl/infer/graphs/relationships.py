@@ -1,6 +1,6 @@
 """Drafts the mappings of edge files: their types, their ends, and a key where relationships are parallel."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import batched
 from typing import Any, NamedTuple
@@ -34,7 +34,7 @@ class EdgeGroup(NamedTuple):
 
 @dataclass
 class Bundle:
-    """Groups between two entries that share a key: one type from any files, or several types from one file.
+    """Groups between two entries that share a key.
 
     `key` names properties. It is None if only their numbers tell the rows apart.
     """
@@ -61,85 +61,94 @@ class Bundle:
 
 
 def add_relationships(workspace: Workspace, draft: ModelDraft, files: Sequence[LinkedFile]) -> None:
-    """Draft the mappings of these files. A file's types share one entry as far as their ends and their key agree."""
-    groups = {linked: _groups(workspace, linked) for linked in files}
-    everything = [group for found in groups.values() for group in found]
-    bundles = [keyed for bundle in _bundles(everything) for keyed in _with_keys(workspace, bundle)]
-    namer, has_rest = Namer(group.type for group in everything), set[LinkedFile]()
-    for bundle in sorted(bundles, key=lambda bundle: -len(bundle.types)):
-        first = bundle.groups[0]
-        is_whole = groups[first.linked] == [group for group in everything if group.type == first.type] == bundle.groups
-        is_open = len(bundle.types) > 1 or (is_whole and all(group.written for group in bundle.groups))
-        name = namer.name(first.linked.file.source, f"{first.linked.file.source}_types") if is_open else first.type
-        for linked in bundle.files:
-            # One entry of a file also takes the types that the file will have later.
-            takes_rest = is_open and linked not in has_rest and not linked.lookups
-            has_rest.update([linked] * takes_rest)
-            where = _where(bundle, linked, groups[linked], is_open=is_open, takes_rest=takes_rest)
-            item = _mapping(workspace, bundle, linked, where, is_open=is_open)
-            draft.relationships.setdefault(name, []).append(item)
-        draft.column_types.update(bundle.types * is_open)
+    """Draft the mappings of these files. The types of a file, and of those that have them too, share an entry."""
+    in_file = {linked: _groups(workspace, linked) for linked in files}
+    groups = [group for found in in_file.values() for group in found]
+    namer, has_rest = Namer(group.type for group in groups), set[tuple[object, ...]]()
+    for bundles in (entry for kin in _kindred(groups) for entry in _entries(workspace, kin)):
+        own = [group for bundle in bundles for group in bundle.groups]
+        types, first = {group.type for group in own}, own[0]
+        is_whole = own == in_file[first.linked] and all(group.written for group in own)
+        is_open, source = len(types) > 1 or is_whole, first.linked.file.source
+        name = namer.name(source, f"{source}_types") if is_open else first.type
+        draft.column_types.update(types if is_open else ())
+        for bundle, linked in ((bundle, linked) for bundle in bundles for linked in bundle.files):
+            looked_up = _looked_up(linked, bundle.groups[0])
+            # Of the mappings that could, one also takes the types that the file will have later.
+            takes_rest = is_open and (linked, *looked_up.values()) not in has_rest
+            has_rest.update([(linked, *looked_up.values())] * takes_rest)
+            rivals = [group for group in in_file[linked] if _looked_up(linked, group) == looked_up]
+            where = _of_types(bundle, rivals, takes_rest=takes_rest) | looked_up
+            draft.relationships.setdefault(name, []).append(_mapping(workspace, bundle, linked, where, is_open=is_open))
 
 
 def _groups(workspace: Workspace, linked: LinkedFile) -> list[EdgeGroup]:
-    counted = linked.rows.group_by(
-        "written", "type", "a_entry", "b_entry", n="count(*)", absent="count_if(is_dangling)"
+    names = "written", "type", "a_entry", "b_entry"
+    counted = linked.rows.group_by(*names, n="count(*)", absent="count_if(is_dangling)")
+    return [EdgeGroup(linked, *row) for row in workspace.rows(f"FROM {counted} ORDER BY n DESC, {sql.listed(names)}")]
+
+
+def _kindred(groups: Sequence[EdgeGroup]) -> Iterator[list[EdgeGroup]]:
+    """The groups that may share an entry. A type that some row does not name has an entry of its own."""
+    fixed = dict.fromkeys(group.type for group in groups if not group.written)
+    families: list[set[str]] = []
+    for linked in dict.fromkeys(group.linked for group in groups):
+        types = {group.type for group in groups if group.linked is linked and group.type not in fixed}
+        joined = types.union(*(family for family in families if family & types))
+        families = [*(family for family in families if not family & types), joined]
+    for family in (*families, *({name} for name in fixed)):
+        for some in map(set, batched(sorted(family), MOST_TYPES, strict=False)):
+            yield [group for group in groups if group.type in some]
+
+
+def _entries(workspace: Workspace, groups: Sequence[EdgeGroup]) -> list[list[Bundle]]:
+    """The bundles of one entry. If rows must be numbered, there are two, so that the other types do without."""
+    bundles = _bundles(workspace, groups)
+    rows = (
+        bundle.rows(linked).select(*_IDENTITY, "a_entry", "b_entry")
+        for bundle in bundles
+        if bundle.key is None
+        for linked in bundle.files
     )
-    return [
-        EdgeGroup(linked, *row) for row in workspace.rows(f"FROM {counted} ORDER BY n DESC, type, a_entry, b_entry")
-    ]
-
-
-def _bundles(groups: Sequence[EdgeGroup]) -> list[Bundle]:
-    """A type can share an entry with others only if no other mapping gives it."""
-    by_type: dict[str, list[EdgeGroup]] = {}
-    for group in groups:
-        by_type.setdefault(group.type, []).append(group)
-    bundles: dict[tuple[object, str, str], Bundle] = {}
-    for group in groups:
-        owner = group.linked if group.written and len(by_type[group.type]) == 1 else group.type
-        bundles.setdefault((owner, group.start, group.end), Bundle([])).groups.append(group)
-    return [Bundle(list(some)) for bundle in bundles.values() for some in _within_limit(bundle)]
-
-
-def _within_limit(bundle: Bundle) -> Iterable[Sequence[EdgeGroup]]:
-    return batched(bundle.groups, MOST_TYPES, strict=False) if len(bundle.types) > 1 else [bundle.groups]
-
-
-def _with_keys(workspace: Workspace, bundle: Bundle) -> Iterator[Bundle]:
-    """A bundle with its key. If rows must be numbered, the types that do without are split off."""
-    rows: dict[GraphFile, Relation] = {linked.file: bundle.rows(linked) for linked in bundle.files}
-    declared = list(bundle.files[0].file.key)
-    if declared and all(
-        list(file.key) == declared and all(is_fit_key(workspace, file, some, column) for column in file.key.values())
-        for file, some in rows.items()
-    ):
-        yield Bundle(bundle.groups, declared, is_declared=True)
-        return
-    key = telling_key(workspace, rows, _IDENTITY)
-    if key is not None or len(bundle.types) == 1:
-        yield Bundle(bundle.groups, key)
-        return
-    repeated = union(rows.values()).group_by(*_IDENTITY, n="count(*)").where("n > 1")
+    if not (numbered := list(rows)):
+        return [bundles]
+    repeated = union(numbered).group_by(*numbered[0].columns, n="count(*)").where("n > 1")
     parallel = {name for (name,) in workspace.rows(repeated.group_by("type"))}
-    if others := [group for group in bundle.groups if group.type not in parallel]:
-        yield Bundle(others, [])
-        yield from _with_keys(workspace, Bundle([group for group in bundle.groups if group.type in parallel]))
-    else:
-        yield bundle
+    parts = [[group for group in groups if (group.type in parallel) == is_parallel] for is_parallel in (False, True)]
+    return [_bundles(workspace, part) for part in parts] if all(parts) else [bundles]
 
 
-def _where(
-    bundle: Bundle, linked: LinkedFile, in_file: Sequence[EdgeGroup], *, is_open: bool, takes_rest: bool
-) -> dict[str, Any]:
-    """The conditions that pick a bundle's rows among those of a file."""
-    types, column, where = set(bundle.types), linked.file.type_column, dict[str, Any]()
-    own = list(dict.fromkeys(group.written for group in bundle.groups if group.linked is linked))
-    others = list(dict.fromkeys(group.written for group in in_file if group.type not in types))
-    if column and (others or not is_open):
-        where[column] = {"not": alone(others)} if takes_rest else alone(own)
-    entries = zip(SIDES, (bundle.groups[0].start, bundle.groups[0].end), strict=True)
-    return where | {linked.lookups[side]: entry for side, entry in entries if side in linked.lookups}
+def _bundles(workspace: Workspace, groups: Sequence[EdgeGroup]) -> list[Bundle]:
+    """A bundle with its key for each pair of entries."""
+    bundles: dict[tuple[str, str], Bundle] = {}
+    for group in groups:
+        bundles.setdefault((group.start, group.end), Bundle([])).groups.append(group)
+    for bundle in bundles.values():
+        rows: dict[GraphFile, Relation] = {linked.file: bundle.rows(linked) for linked in bundle.files}
+        declared = list(bundle.files[0].file.key)
+        bundle.is_declared = bool(declared) and all(
+            list(file.key) == declared and all(is_fit_key(workspace, file, some, name) for name in file.key.values())
+            for file, some in rows.items()
+        )
+        bundle.key = declared if bundle.is_declared else telling_key(workspace, rows, _IDENTITY)
+    return list(bundles.values())
+
+
+def _looked_up(linked: LinkedFile, group: EdgeGroup) -> dict[str, str]:
+    """The values that a group's rows have in the columns which a file's query adds."""
+    entries = zip(SIDES, (group.start, group.end), strict=True)
+    return {linked.lookups[side]: entry for side, entry in entries if side in linked.lookups}
+
+
+def _of_types(bundle: Bundle, rivals: Sequence[EdgeGroup], *, takes_rest: bool) -> dict[str, Any]:
+    """The condition on the type column that picks a bundle's rows among these groups of one file."""
+    column, own = rivals[0].linked.file.type_column, set(bundle.groups)
+    others = [group.written for group in rivals if group not in own]
+    if not column or (takes_rest and not others):
+        return {}
+    return {
+        column: {"not": alone(others)} if takes_rest else alone([group.written for group in rivals if group in own])
+    }
 
 
 def _mapping(
@@ -148,7 +157,7 @@ def _mapping(
     file, own = linked.file, [group for group in bundle.groups if group.linked is linked]
     entries = own[0].start, own[0].end
     start, end = ({entry: alone(end.columns)} for entry, end in zip(entries, file.ends, strict=True))
-    types = f", as {some_of(bundle.types)}" * is_open
+    types = f", as {some_of(list(dict.fromkeys(group.type for group in own)))}" * is_open
     item = DraftItem(
         {"source": linked.source}, [f"{plural(sum(group.size for group in own), 'row')} of {file.source}{types}."]
     )

@@ -19,7 +19,7 @@ from graph_etl_tests.servers import HOST, free_port
 def call(*arguments, status=0):
     done = CliRunner().invoke(main, arguments, catch_exceptions=False)
     assert done.exit_code == status, done.output
-    return done.output
+    return done.output if status else done.stdout
 
 
 def test_init_writes_a_model_that_validates_plans_and_loads(kafka, latest_project):
@@ -52,7 +52,7 @@ def test_brokers_that_do_not_answer():
     source = {"kafka": {"servers": f"{HOST}:{free_port()}", "topic": "t", "timeout": 0.3}}
     Path("graph.yaml").write_text(json.dumps({"sources": {"t": source}, "nodes": {"N": {"source": "t", "key": "id"}}}))
     assert "Kafka gave no answer about t in 0.3 seconds" in call("validate", status=1)
-    assert "takes no user or password" in call("init", f"kafka://me:x@{HOST}/t", status=2)
+    assert "takes no user or password" in call("init", f"kafka://me:x@{HOST}/t", "--out", "new.yaml", status=2)
 
 
 def test_the_sensor_loads_new_messages_and_pauses_after_a_failure(kafka, latest_project, monkeypatch):

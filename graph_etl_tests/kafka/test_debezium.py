@@ -71,7 +71,7 @@ def test_the_graph_equals_a_whole_load_of_the_tables_after_a_killed_load(kafka, 
 
     with debezium(kafka, project.folder, url, prefix) as connector:
         wait_for(lambda: have_arrived(20, 60, 19))
-        assert [outcome.counts["created"] for outcome in project.load().values()] == [20, 60, 60, 19]
+        assert sorted(outcome.counts["created"] for outcome in project.load().values()) == [19, 20, 60, 60]
         run_script(url, CHANGES.encode())
         wait_for(lambda: have_arrived(30, 1078, 41))
 

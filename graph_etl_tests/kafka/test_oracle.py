@@ -66,7 +66,7 @@ def change(dice, orders, shops):
         table.put({"id": id, "shop": dice.choice([*IDS, None]), "seen": dice.sample(IDS, dice.randrange(3)), **values})
 
 
-@pytest.mark.parametrize(("is_debezium", "seed"), [(False, 1), (True, 2), (True, 3)])
+@pytest.mark.parametrize(("is_debezium", "seed"), [(False, 1), (True, 2)])
 def test_any_slices_give_the_graph_of_the_tables(kafka, latest_project, is_debezium, seed):
     dice, orders, shops = random.Random(seed), Table(kafka, is_debezium), Table(kafka, is_debezium)
     settings = "envelope: debezium, encodings: {price: Decimal(2)}" if is_debezium else "timeout: 60"

@@ -59,7 +59,13 @@ def everything(graph: Graph, entities: Entities, total: int | None = None) -> Se
             else sparse_ids.id_lists(graph, entities, seeks, MOST_COLLECTED_IDS)
         )
         if lists:
-            return Selection(entities, entities.by_id("IN $ids"), lists, lambda some: {"ids": some} | types)
+            # For `IN $ids` with a long list, the planner would scan the whole store for each chunk.
+            return Selection(
+                entities,
+                f"UNWIND $ids AS sought {entities.by_id('= sought')}",
+                lists,
+                lambda some: {"ids": some} | types,
+            )
     seek = entities.by_id("IN range($low, $high)")
     return Selection(entities, seek, spans, lambda span: {"low": span[0], "high": span[-1]} | types)
 

@@ -11,6 +11,7 @@ from graph_etl.graph.entities import Entities, Nodes, Relationships, guard
 from graph_etl.threads import map_ahead
 
 BUCKET_IDS = 2500
+SEEKS_PER_STEP = 10  # To list an id, or to walk from a node, takes as long as about so many seeks that find nothing.
 
 
 class Bucket(NamedTuple):
@@ -32,9 +33,9 @@ def id_lists(graph: Graph, entities: Entities, seeks: int, most_ids: int) -> Ite
     total = sum(bucket.entities for bucket in buckets)
     if isinstance(entities, Nodes):  # Nothing leads to a node, so each list takes a scan of the label.
         groups = list(_groups(buckets, most_ids))
-        return _scanned(graph, entities, groups) if total * len(groups) < seeks else None
+        return _scanned(graph, entities, groups) if total * (len(groups) + SEEKS_PER_STEP) < seeks else None
     steps = total + sum(bucket.high + 1 - bucket.low for bucket in buckets)
-    return _walked(graph, entities, buckets, most_ids) if steps < seeks else None
+    return _walked(graph, entities, buckets, most_ids) if steps * SEEKS_PER_STEP < seeks else None
 
 
 def _groups(buckets: list[Bucket], most_entities: int) -> Iterator[list[Bucket]]:

@@ -45,13 +45,17 @@ def test_ids_that_deleting_left_sparse_are_listed_and_none_is_sought_in_vain(gra
     """The first node is a hub, with more relationships than one list may hold."""
     monkeypatch.setattr(read, "MOST_COLLECTED_IDS", 800)
     monkeypatch.setattr(sparse_ids, "BUCKET_IDS", 100)
+    monkeypatch.setattr(sparse_ids, "SEEKS_PER_STEP", 1)
     graph.rows(
         "CREATE (hub:Hub) WITH hub UNWIND range(0, 15999) AS n CREATE (p:P {n: n}) "
         "WITH n, p, CASE WHEN n < 12000 THEN hub ELSE p END AS a CREATE (a)-[:R {n: n}]->(p)"
     )
     graph.rows("MATCH (p:P) WHERE p.n % 8 > 0 DETACH DELETE p")
     for entities in (Nodes("P"), Relationships("R"), Relationships("")):
-        lengths = list(map(len, read.everything(graph, entities).items))
-        assert (sum(lengths), len(lengths) > 2) == (2000, True)
+        selection = read.everything(graph, entities)
+        lists = list(selection.items)
+        assert (sum(map(len, lists)), len(lists) > 2) == (2000, True)
+        plan = graph.run(f"EXPLAIN {selection.match} RETURN e", {"ids": lists[0]}, replan=True).summary.plan
+        assert "ByIdSeek" in str(plan)
         assert numbers(graph, entities) == list(range(0, 16000, 8))
     assert numbers(graph, Relationships("R", "Hub")) == list(range(0, 12000, 8))

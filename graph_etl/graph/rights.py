@@ -6,14 +6,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 from graph_etl.graph.connection import Graph, ServerError
-from graph_etl.graph.lock import LOCK
+from graph_etl.graph.names import OURS
 
 _FINDING, _READING = ("traverse", "match", "graph_actions"), ("read", "match", "graph_actions")
 _HOME = ("HOME", "DEFAULT")
-# The kernel tests the privilege first. Only then does it find that the lock's constraint is in the way.
+# The kernel tests the privilege first. Only then does it refuse the repeated property, so nothing is ever made.
+# The lock's label would not do: a change of its schema waits for every holder.
 _PROBES = {
-    "CONSTRAINT": f"CREATE CONSTRAINT FOR (e:{LOCK}) REQUIRE e.name IS UNIQUE",
-    "INDEX": f"CREATE INDEX FOR (e:{LOCK}) ON (e.name)",
+    "CONSTRAINT": f"CREATE CONSTRAINT FOR (e:{OURS}) REQUIRE (e.asset, e.asset) IS UNIQUE",
+    "INDEX": f"CREATE INDEX FOR (e:{OURS}) ON (e.asset, e.asset)",
 }
 
 
@@ -40,7 +41,7 @@ class Rights:
     """A user's rights in one database. Each question is put to the server once."""
 
     def __init__(self, graph: Graph) -> None:
-        self._graph = graph
+        self.graph = graph
         self._creatable: dict[str, bool] = {}
 
     @cached_property
@@ -53,17 +54,17 @@ class Rights:
         """The privileges to find and to read in this database. Empty where the server does not list them."""
         listed = "SHOW USER PRIVILEGES YIELD access, action, resource, graph, segment"
         rows = [Privilege(*row) for row in self._answer(listed)] if self.has_roles else []
-        rows, names = [row for row in rows if row.action in _FINDING + _READING], ["*", self._graph.database]
+        rows, names = [row for row in rows if row.action in _FINDING + _READING], ["*", self.graph.database]
         if any(row.graph in _HOME for row in rows) and (names[1],) in self._answer("SHOW HOME DATABASE YIELD name"):
             names += _HOME
         return [row for row in rows if row.graph in names]
 
     def may_create(self, what: str) -> bool:
-        """Whether the user may create a CONSTRAINT or an INDEX. The lock's constraint has to exist."""
+        """Whether the user may create a CONSTRAINT or an INDEX."""
         if what not in self._creatable:
             try:
                 if self.has_roles:
-                    self._graph.rows(_PROBES[what])
+                    self.graph.rows(_PROBES[what])
             except ServerError as error:
                 if not error.code:
                     raise
@@ -73,7 +74,7 @@ class Rights:
     def _answer(self, cypher: str) -> list[tuple[str, ...]]:
         """The rows of a statement that a hosted server may refuse."""
         try:
-            return list(map(tuple, self._graph.rows(cypher)))
+            return list(map(tuple, self.graph.rows(cypher)))
         except ServerError as error:
             if not error.code:
                 raise

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 
 from graph_etl.changes.applied import indexed
 from graph_etl.changes.indexes import indexes_of
@@ -11,6 +11,7 @@ from graph_etl.graph import indexes, schema
 from graph_etl.graph.connection import Graph
 from graph_etl.graph.entities import Entities, Nodes
 from graph_etl.graph.lock import Lock, locked
+from graph_etl.graph.rights import Rights
 from graph_etl.graph.state import read_state, save_states
 from graph_etl.graph.state_format import AssetState, LoadState
 from graph_etl.graph.write import Writer
@@ -24,6 +25,7 @@ from graph_etl.load.planned import PlannedChanges
 from graph_etl.load.relationship_staging import StagedGroup, stage_relationships
 from graph_etl.load.relationships import RelationshipChanges, compare_relationships
 from graph_etl.load.rereading import require_other_rows
+from graph_etl.load.rights import check_rights
 from graph_etl.load.sender import Sender
 from graph_etl.load.state import NextState, RecalledState, entities_of_entry, next_state, recall
 from graph_etl.load.topics import check_unchanged_values
@@ -44,6 +46,12 @@ class GraphSession:
     planned: PlannedChanges
     id_cache: IdCache
     model_check: ModelCheck = field(default_factory=ModelCheck)
+
+    @cached_property
+    def rights(self) -> Rights:
+        """What the run's user may do."""
+        assert self.graph
+        return Rights(self.graph)
 
 
 @dataclass(frozen=True)
@@ -97,6 +105,7 @@ class LoadTarget(PlanTarget):
     """Stages and compares as a plan does, and writes the changes under a lock."""
 
     lock: Lock
+    rights: Rights
 
     def write(self, asset: AssetContext, changes: Changes) -> Written:
         context, entry, writer, saved = self.load_context(asset), asset.entry, Writer(self.lock), self.recalled.saved
@@ -105,6 +114,7 @@ class LoadTarget(PlanTarget):
         total = sum(sum(change.difference.sizes.values()) for change in changes)
         context.progress.start("writing", total, writer.counters)
         if total or indexed(state.finished.applied) != indexed(self.state.applied):
+            check_rights(self.rights, self.recalled.entries(entry), [stored.name for stored in written.properties])
             save_states(writer, saved := claimed, keeps_entities=not total)
         if entry.kind == "node":  # Before the nodes, since the lock does not keep other writers out.
             made = schema.ensure_unique(writer.graph, Nodes(entry.name), list(entry.mappings[0].key))
@@ -149,7 +159,11 @@ def open_load(session: GraphSession, context: AssetContext) -> Iterator[LoadTarg
             plan = _recalled(session, context)
             if plan.recalled.saved.keys() <= names:
                 yield LoadTarget(
-                    plan.current, plan.recalled, lock, left_over=_checked(session, context, plan).left_over
+                    plan.current,
+                    plan.recalled,
+                    lock,
+                    session.rights,
+                    left_over=_checked(session, context, plan).left_over,
                 )
                 return
         names.update(plan.recalled.saved)  # An open set's types. All are locked anew, so that the order holds.

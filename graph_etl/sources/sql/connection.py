@@ -132,9 +132,7 @@ def _engine(url: sa.URL, name: str, timeout: int | None) -> sa.Engine:
         raise GraphEtlError(f"The database {name} needs the driver {error.name}. Install {fix}.") from None
     except sa.exc.NoSuchModuleError:
         fix = f"Install {_DIALECTS[backend]}" if backend in _DIALECTS else "Check the URL, or install its dialect"
-        raise GraphEtlError(
-            f"The database {name} is {url.drivername}, which SQLAlchemy lacks. {fix}."
-        ) from None
+        raise GraphEtlError(f"The database {name} is {url.drivername}, which SQLAlchemy lacks. {fix}.") from None
     except (ValueError, TypeError) as error:
         raise GraphEtlError(f"The URL of the database {name} has a bad option: {_redacted(error, url)}") from None
 

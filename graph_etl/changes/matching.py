@@ -1,7 +1,8 @@
 """Which group of the model each stored group has become, and which mapping each stored mapping."""
 
+import json
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -71,7 +72,7 @@ class Matcher:
         settled = {*self._unchanged.values(), *self.successors.values()}
         olds = [old for old in self._movable if old.current and old not in self._unchanged | self.successors]
         news = [new for new in self._wanted if new not in settled] if olds else []
-        pairs = [(old, new) for old, new in product(olds, news) if self._only_names_differ(old, new)]
+        pairs = [(old, new) for old, new in self._with_the_same_rows(olds, news) if self._only_names_differ(old, new)]
         holders = {new: old for old, new in self._namesakes.items() if old.current}
         while True:
             leaving = {*self.successors, *(old for old, _ in pairs)}
@@ -103,10 +104,18 @@ class Matcher:
         """A new group with a dropped one's rows and keys, and other properties, would make its entities again."""
         known = {*self.successors.values(), *self._namesakes.values()}
         olds = [old for old in self._movable if old.current and old not in self.successors | self.rivals]
-        for old, new in product(olds, (new for new in self._wanted if new not in known)):
-            before = [_identity(member.mapping, self._labels) for member in old.current]
-            if any(_identity(member.mapping, {}) in before for member in new.members):
-                self.rivals.setdefault(old, []).append(new)
+        for old, new in self._with_the_same_rows(olds, [new for new in self._wanted if new not in known]):
+            self.rivals.setdefault(old, []).append(new)
+
+    def _with_the_same_rows(self, olds: list[Stored], news: list[Wanted]) -> Iterator[tuple[Stored, Wanted]]:
+        """The pairs in which some two mappings make the same entities. An open set has too many types to try all."""
+        positions: dict[str, set[int]] = {}
+        for position, new in enumerate(news):
+            for member in new.members:
+                positions.setdefault(_identity(member.mapping, {}), set()).add(position)
+        for old in olds:
+            found = (positions.get(_identity(member.mapping, self._labels), ()) for member in old.current)
+            yield from ((old, news[position]) for position in sorted(set[int]().union(*found)))
 
     def _has_the_same_ends(self, old: Stored, new: Wanted) -> bool:
         before, now = self.renamed_ends(old), new.entities
@@ -156,7 +165,8 @@ def _without_names(mapping: AppliedMapping, labels: dict[str, str]) -> tuple[Any
     return _identity(mapping, labels), sorted(mapping.properties.values())
 
 
-def _identity(mapping: AppliedMapping, labels: dict[str, str]) -> tuple[Any, ...]:
+def _identity(mapping: AppliedMapping, labels: dict[str, str]) -> str:
     """What decides which entities a mapping makes."""
     ends = sorted((labels.get(label, label), sorted(key.values())) for label, key in mapping.ends)
-    return mapping.source, sorted(mapping.key.values()), ends, mapping.where, mapping.explode, mapping.scope
+    parts = [mapping.source, sorted(mapping.key.values()), ends, mapping.where, mapping.explode, mapping.scope]
+    return json.dumps(parts, sort_keys=True)

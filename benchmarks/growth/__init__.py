@@ -19,6 +19,7 @@ from benchmarks.growth import (
     sources,
     startup,
     topics,
+    types,
     ui,
 )
 from benchmarks.growth.study import Study
@@ -39,6 +40,7 @@ CASES = {
     "lake": lake.lake,
     "embeddings": embeddings.embeddings,
     "kafka": topics.kafka,
+    "types": types.types,
     "delete": in_step.delete,
     "migrate": migrations.migrate,
     "hub": size.hub,

@@ -8,6 +8,7 @@
 | `model_edits.py` | random edits of the model, and what a migration must leave |
 | `sources.py` | rows, their files and random edits |
 | `layouts.py` | the same rows as nested JSON, through a `sql` source, or with a constant |
+| `type_columns.py` | relationship types from a column, open or listed |
 | `precedence.py` | which of an entity's rows give its values |
 | `oracle.py` | what the graph and the output tables must be once loads have covered all rows |
 | `safety.py` | what no load may do, not even a slice or one that crashes |

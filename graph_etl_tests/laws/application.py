@@ -25,7 +25,9 @@ def draw_additions(dice, model, snapshot):
     mapping = dice.choice(model.relationships)
     ends_are_free = all(may_attach(model, end.label) for end in (mapping.start, mapping.end))
     # Without a scope, a second neighbour would break a cardinality that the model declares.
-    if ends_are_free and (mapping.scope or not mapping.cardinality):
+    # An open set deletes nothing in a type that the application was the first to write.
+    is_claimed = mapping.type_from != "open" or any(each.type == mapping.entry for each in relationships)
+    if ends_are_free and is_claimed and (mapping.scope or not mapping.cardinality):
         statements += draw_sibling(dice, mapping, snapshot, nodes)
     return [each for each in statements if dice.random() < 0.7]
 

@@ -3,7 +3,7 @@
 Each model is valid, so a refusal by `validate` fails the test.
 """
 
-from graph_etl_tests.laws import layouts, search
+from graph_etl_tests.laws import layouts, search, type_columns
 from graph_etl_tests.laws.models import (
     COLUMN_LABELS,
     End,
@@ -37,7 +37,7 @@ def draw_model(dice):
         if mapping.source.is_delta and mapping.on_conflict in ("first", "last"):  # Its rows have no order.
             mapping.on_conflict = None
     search.draw(dice, model := Model(sources, flat(entries), flat(types), outputs))
-    return model
+    return type_columns.with_types_from_a_column(dice, model) if chance(dice, 0.4) else model
 
 
 def draw_source(dice, name, may_be_partitioned):

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from graph_etl_tests.laws.drawing import chance
 from graph_etl_tests.laws.models import COLUMN_LABELS, SUBLABELS, Relationship, TableRow
+from graph_etl_tests.laws.type_columns import TYPES, written_together
 
 
 @dataclass
@@ -33,8 +34,8 @@ def edit_model(dice, model, naming, number):
         # An entry that loses a column is no longer evidently the same.
         is_annotated = bool(edit.told) or chance(dice, 0.4)
         for mappings in (model.nodes, model.relationships):
-            if chance(dice, 0.5):
-                rename_entry(dice, sorted({each.entry for each in mappings}), naming, edit, number, is_annotated)
+            if chance(dice, 0.5) and (entries := sorted({each.entry for each in mappings} - set(TYPES))):
+                rename_entry(dice, entries, naming, edit, number, is_annotated)
         if chance(dice, 0.5):
             rename_property(dice, model, naming, edit, number)
         if chance(dice, 0.25):
@@ -43,9 +44,9 @@ def edit_model(dice, model, naming, number):
             edit.stops_loads_of |= {each.entry for each in model.nodes}
         # Where rows compete for a one-to-one, the start chooses first, so turning it makes it another type.
         if chance(dice, 0.4) and (mapping := dice.choice(model.relationships)).cardinality != "one-to-one":
-            naming.turned ^= {mapping.entry}
+            naming.turned ^= written_together(mapping.entry)
             edit.told.append(f"reverse {mapping.entry}")
-            edit.stops_loads_of.add(mapping.entry)
+            edit.stops_loads_of |= written_together(mapping.entry)
         if chance(dice, 0.25) and not model.outputs:
             naming.key_type = "integer" if naming.key_type == "string" else "string"
             edit.told.append(f"make the key a {naming.key_type}")
@@ -73,6 +74,8 @@ def drop_labels(dice, model, edit):
 
 def drop_type(dice, model, edit):
     if len(types := sorted({each.entry for each in model.relationships})) > 1:
+        if not (types := [name for name in types if name not in TYPES]):
+            return
         edit.dropped_type = dice.choice(types)
         model.relationships = [each for each in model.relationships if each.entry != edit.dropped_type]
         edit.told.append(f"drop {edit.dropped_type}")

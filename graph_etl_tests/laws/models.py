@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import yaml
 
-from graph_etl_tests.laws import layouts, search
+from graph_etl_tests.laws import layouts, search, type_columns
 
 PARTITIONS = ["p1", "p2", "p3"]
 COLUMN_LABELS = {"role": ["Admin", "Guest"], "tier": ["Gold", "Iron"]}
@@ -170,9 +170,14 @@ class RelationshipMapping(Mapping):
     end: End
     has_key: bool = False
     cardinality: str | None = None
+    type_from: str | None = None  # "open" or "listed", if a column gives the type
     # What `Model` works out from the other mappings.
     single_sides: tuple = ()
     omits_tombstones: bool = False
+
+    @property
+    def asset(self):
+        return f"relationship/{type_columns.ENTRY}" if self.type_from == "open" else super().asset
 
     @property
     def is_implied_to_one(self):
@@ -258,9 +263,9 @@ class Model:
             "outputs": {each.entry: each.as_yaml() for each in self.outputs},
         }
         for each in (*self.nodes, *self.relationships):
-            content[f"{each.kind}s"].setdefault(naming.now(each.entry), []).append(
-                naming.mapping(each.entry, search.mapping_keys(self, each, each.as_yaml()))
-            )
+            keys = naming.mapping(each.entry, search.mapping_keys(self, each, each.as_yaml()))
+            if written := type_columns.as_written(each, keys):
+                content[f"{each.kind}s"].setdefault(naming.now(written[0]), []).append(written[1])
         lines = []
         for section, entries in filled(**layouts.laid_out(content, self.sources)).items():
             lines.append(f"{section}:")

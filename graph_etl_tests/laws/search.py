@@ -34,6 +34,7 @@ def source_keys(source, content):
 def mapping_keys(model, mapping, content):
     if "e" in mapping.properties:
         content["properties"] = content["properties"] | {"e": "y_vector"}
+    if _has_index(mapping):
         content["indexes"] = {"vector": "e", "name": f"near_{mapping.entry}"}
     if "code" in mapping.properties:
         content |= {"properties": content["properties"] | {"code": f"{mapping.key}_code"}, "unique": "code"}
@@ -42,6 +43,11 @@ def mapping_keys(model, mapping, content):
     if mapping.delete == "when" and not mapping.source.is_table:
         content["delete"] = {"when": {"gone": {"not": [False, None]}}}
     return content
+
+
+def _has_index(mapping):
+    """The types of one column cannot share an index's name."""
+    return "e" in mapping.properties and not getattr(mapping, "type_from", None)
 
 
 def as_known(name, value):
@@ -54,5 +60,5 @@ def as_known(name, value):
 def check_indexes(graph, model, naming):
     """After a whole load, each vector index is online, on its label or type as that is called now."""
     found = graph.rows("SHOW VECTOR INDEXES YIELD name, labelsOrTypes, state RETURN name, labelsOrTypes[0], state")
-    entries = {each.entry for each in (*model.nodes, *model.relationships) if "e" in each.properties}
+    entries = {each.entry for each in (*model.nodes, *model.relationships) if _has_index(each)}
     assert set(map(tuple, found)) == {(f"near_{entry}", naming.now(entry), "ONLINE") for entry in entries}

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pyarrow as pa
 from deltalake import write_deltalake
 
-from graph_etl_tests.laws import layouts, search
+from graph_etl_tests.laws import layouts, search, type_columns
 from graph_etl_tests.laws.drawing import chance
 from graph_etl_tests.laws.models import COLUMN_LABELS, PARTITIONS, Source
 
@@ -21,6 +21,7 @@ VALUES = {
     "ref": [*IDS, None],
     "slot": [1, 2],
     "kind": ["a", "b"],
+    type_columns.COLUMN: type_columns.TYPES,
     "x": ["x1", "x2", "x3", None],
     "y": ["y1", "y2", None, None],
     **{column: [*labels, None] for column, labels in COLUMN_LABELS.items()},

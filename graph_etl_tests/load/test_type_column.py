@@ -206,6 +206,7 @@ def test_migrations_go_from_entries_to_listed_types_to_an_open_set_and_back(late
     [
         ("name: x", "", "", "links: an open set of types is one asset"),
         ("renamed_from: X", "values: [A, B]", "", "`renamed_from` is for one type"),
+        ("indexes: {range: w, name: x}", "", "", "each type gets an index of its own"),
         ("", "values: []", "", "links.type: `values` is empty"),
         ("", "values: [{A: a}]", "", r"links.type.values: give \[TYPE"),
         ("", "values: {A: ' '}", "", "the value of 'A' is empty"),

@@ -56,7 +56,7 @@ def arrange(draft: ModelDraft, tables: Sequence[Table]) -> None:
         labels[table] = namer.name(plain, label_of(words(table.schema or "")) + plain)
     labels |= {table: labels[table.same_as] for table in nodes if table.same_as}
     for table in sorted(nodes, key=lambda node: bool(node.same_as)):
-        content = {"source": table.source, **_fields(table)} | _vector_indexes(draft, table, labels[table])
+        content = _rows(table) | _fields(table) | _vector_indexes(draft, table, labels[table])
         draft.nodes.setdefault(labels[table], []).append(DraftItem(content, table.notes))
     types: dict[tuple[str, str], Namer] = {}
 
@@ -65,7 +65,8 @@ def arrange(draft: ModelDraft, tables: Sequence[Table]) -> None:
         ends = {"from": {pair[0]: _alone(start.columns)}, "to": {pair[1]: _alone(end.columns)}}
         skip = {"on_missing_node": "skip"} if start.is_dangling or end.is_dangling else {}
         item.notes += ["References to absent nodes are skipped, and listed in the rejects file."] * bool(skip)
-        item.content = {"source": item.content["source"], **ends, **item.content, **skip}
+        rows = {key: item.content[key] for key in ("source", "explode") if key in item.content}
+        item.content = {**rows, **ends, **item.content, **skip}
         # Several pairs of labels share a type, but two references between one pair must stay apart.
         draft.relationships.setdefault(types.setdefault(pair, Namer()).name(*names), []).append(item)
 
@@ -75,11 +76,11 @@ def arrange(draft: ModelDraft, tables: Sequence[Table]) -> None:
             notes = [*table.notes, start.note, end.note]
             typed = {"type": {"column": table.type_column}} if table.type_column else {}
             draft.column_types.update(table.types)
-            item = DraftItem({"source": table.source, **typed, **_fields(table)}, notes)
+            item = DraftItem({**_rows(table), **typed, **_fields(table)}, notes)
             add([table.source] if typed else names, start, end, item)
             continue
         for reference in table.references:
-            content = {"source": reference.source or table.source, "cardinality": "many-to-one"}
+            content = {**_rows(table, reference.source), "cardinality": "many-to-one"}
             names = type_names(reference.role, singular(reference.target.name))
             add(names, Reference(table.key, table, (), ""), reference, DraftItem(content, [reference.note]))
 
@@ -99,8 +100,12 @@ def _join(table: Table) -> tuple[tuple[str, ...], Reference, Reference]:
     return type_names(end.role, singular(end.target.name), is_to_one=False), start, end
 
 
+def _rows(table: Table, source: str | None = None) -> dict[str, Any]:
+    return {"source": source or table.source} | ({"explode": _alone(table.explode)} if table.explode else {})
+
+
 def _fields(table: Table) -> dict[str, Any]:
-    namer = Namer([*table.key, *table.properties])
+    namer = Namer([*table.key, *table.properties, *table.names.values()])
 
     def field(column: str, name: str) -> str | dict[str, str]:
         name = namer.name(name.lstrip("_")) if is_ours(name) else name
@@ -108,7 +113,8 @@ def _fields(table: Table) -> dict[str, Any]:
 
     key_names = (table.same_as or table).key_names or (table.same_as or table).key
     key = [field(column, name) for column, name in zip(table.key, key_names, strict=True)]
-    properties = [field(column, namer.name(column) if column in key_names else column) for column in table.properties]
+    names = {column: table.names.get(column, column) for column in table.properties}
+    properties = [field(column, namer.name(name) if name in key_names else name) for column, name in names.items()]
     given = {"key": key and _alone(key), "properties": properties}
     return {name: value for name, value in given.items() if value}
 
@@ -117,7 +123,8 @@ def _vector_indexes(draft: ModelDraft, table: Table, label: str) -> dict[str, An
     """The key `indexes` for the embeddings of a label's first mapping, if it has any."""
     columns = draft.sources[table.source].content.get("columns", {}) if table.source in draft.sources else {}
     vectors = [name for name, declared in columns.items() if isinstance(declared, dict) and "dimensions" in declared]
-    names = [name for name in _fields(table).get("properties", ()) if name in vectors and not table.same_as]
+    given = (each if isinstance(each, dict) else {each: each} for each in _fields(table).get("properties", ()))
+    names = [name for field in given for name, column in field.items() if column in vectors and not table.same_as]
     return {"indexes": [{"vector": name, "name": f"{label}_{name}"} for name in names]} if names else {}
 
 

@@ -103,6 +103,8 @@ class Table:
     key_names: tuple[str, ...] = ()
     type_column: str | None = None
     types: Sequence[str] = ()
+    explode: tuple[str, ...] = ()
+    names: dict[str, str] = field(default_factory=dict)  # The property for each path.
 
 
 def first_sentence(message: str) -> str:

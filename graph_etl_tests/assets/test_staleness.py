@@ -125,3 +125,17 @@ def test_eager_assets_follow_a_changed_file_past_a_source_that_nothing_observes(
     latest_project.write(t="id\n1\n2\n")
     assert requested() == {"node/P", "node/Q"}
     assert definitions.resolve_asset_graph().get(dg.AssetKey(["node", "P"])).freshness_policy
+
+
+def test_what_reads_a_sql_source_is_unsynced_when_its_upstream_changes(latest_project, instance):
+    model = """
+        sources: {t: {csv: t.csv}, q: {sql: SELECT upper(id) AS id FROM t}}
+        nodes: {P: {source: q, key: id}}
+        export: false
+    """
+    definitions = build_definitions(latest_project.write(model, t="id\na\n").path)
+    assert lineage(definitions) == {"source/t": [], "source/q": ["source/t"], "node/P": ["source/q", "source/t"]}
+    assert materialize(definitions, instance).success and not unsynced(definitions, instance)
+    latest_project.write(t="id\na\nb\n")
+    tick(definitions, "source_versions", instance)
+    assert unsynced(definitions, instance) == {"node/P"}

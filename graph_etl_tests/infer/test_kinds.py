@@ -29,7 +29,7 @@ def test_geojson_is_json():
     Path("towns.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
     run_init("towns.geojson")
     assert (created(), settings("records")) == ({"Town": 2}, {"towns": "features"})
-    assert list(kinds("Town"))[:3] == ["row_number", "type", "properties"]
+    assert list(kinds("Town")) == ["name", "geometry"]
 
 
 def test_content_goes_before_the_name():

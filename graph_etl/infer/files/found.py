@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from graph_etl.infer.draft import DraftItem
+from graph_etl.infer.files.shapes import Level
 from graph_etl.sources.urls import is_url
 
 
@@ -17,6 +18,7 @@ class FoundSource:
     origin: str
     item: DraftItem
     written_header: list[str] = field(default_factory=list)  # The file's own names, if `header` only mends them.
+    level: Level | None = None  # The paths and lists of a source that has nested data.
     _layout_notes: dict[str, str] = field(default_factory=dict)
 
     def add_layout(self, note: str, **settings: Any) -> None:

@@ -17,7 +17,7 @@ from graph_etl.values.convert import Converter, model_type
 
 MOST_KEY_BYTES = MOST_INDEXED_BYTES // 8  # So that several fit one index.
 _KEY_KINDS = ("string", "integer", "date", "local_datetime", "zoned_datetime", "local_time")
-_OBJECT = sql.constant('{"')
+_OBJECT = sql.constant(r'^\[?\{"')
 _SPACES = sql.constant("".join(filter(str.isspace, map(chr, range(0x3001)))))
 
 
@@ -44,7 +44,10 @@ class Profile:
         names = [name for name in self.columns if self.filled[name] and str(self.kinds[name]) in _KEY_KINDS]
         texts = [name for name in names if str(self.kinds[name]) == "string"]
         # JSON text is a nested object, which any edit within would turn into another key.
-        tests = (f"bool_or(strlen({v}) > {MOST_KEY_BYTES} OR prefix({v}, {_OBJECT}))" for v in map(self._value, texts))
+        tests = (
+            f"bool_or(strlen({v}) > {MOST_KEY_BYTES} OR regexp_matches({v}, {_OBJECT}))"
+            for v in map(self._value, texts)
+        )
         found = self._workspace.rows(f"SELECT {sql.listed(['0', *tests])} FROM {self._staged.rows} LIMIT 1")[0][1:]
         unfit = {name for name, is_unfit in zip(texts, found, strict=True) if is_unfit}
         return [name for name in names if name not in unfit]

@@ -10,9 +10,11 @@ from graph_etl.infer.files.embeddings import find_embeddings
 from graph_etl.infer.files.first_row import settle_header
 from graph_etl.infer.files.found import FoundSource
 from graph_etl.infer.files.layout import fix_layout
+from graph_etl.infer.files.levels import all_items, request_for
+from graph_etl.infer.files.points import declare_points
+from graph_etl.infer.files.shapes import find_paths
 from graph_etl.infer.names import looks_secret
 from graph_etl.sources.files.excel import NEVER_CALCULATED
-from graph_etl.sources.reader import probe
 from graph_etl.staging.messages import plural
 from graph_etl.staging.staged_source import StagedSource, stage_source
 from graph_etl.staging.workspace import Workspace
@@ -21,17 +23,24 @@ from graph_etl.values.convert import short_repr
 MOST_NAME_CHARACTERS = 16_383  # Neo4j's limit.
 
 
-def read_file(workspace: Workspace, found: FoundSource, files: Collection[str]) -> StagedSource:
+def read_file(
+    workspace: Workspace, found: FoundSource, files: Collection[str], *, with_paths: bool = False
+) -> StagedSource:
     """Add the settings that a source needs, and stage its valid rows as a load will. `files` names all sources."""
     item = found.item
     staged = with_layout(workspace, found)
     for name in (name for name in staged.kinds if "\0" in name or len(name) > MOST_NAME_CHARACTERS):
         cause = f"holds a NUL or is over {MOST_NAME_CHARACTERS:,} characters long, as no property's may. Rename it."
         raise GraphEtlError(f"{found.origin}: the column name {short_repr(name)} {cause}")
+    if with_paths and (level := find_paths(workspace, staged)):
+        found.level = level
+        staged = _stage(workspace, found)
+        for each in level.levels():
+            declare_points(workspace, found, each, all_items(staged))
     with workspace.scope() as scope:
-        guesses, nulls = guess_types(scope, staged, files)
+        guesses, nulls = guess_types(scope, all_items(staged), files)
     if settle_header(workspace, found, staged, guesses):
-        return read_file(workspace, found, files)
+        return read_file(workspace, found, files, with_paths=with_paths)
     item.notes += [line.sentence for line in staged.passed_over]
     if missing := sorted({*nulls, *item.content.get("nulls", ())}):
         item.content["nulls"] = missing
@@ -39,9 +48,9 @@ def read_file(workspace: Workspace, found: FoundSource, files: Collection[str]) 
     guesses = {name: guess for name, guess in guesses.items() if guess.evidence and not is_secret(name, guess.type)}
     for name, guess in guesses.items():
         _declare(found, name, guess)
-    if nulls or any(guess.type != "string" for guess in guesses.values()):
+    if nulls or found.level or any(guess.type != "string" for guess in guesses.values()):
         staged = _stage(workspace, found)
-    if embeddings := list(find_embeddings(workspace, staged)):
+    if embeddings := list(find_embeddings(workspace, all_items(staged))):
         for name, dimensions, evidence in embeddings:
             item.content.setdefault("columns", {})[name] = {"type": "vector", "dimensions": dimensions}
             item.remarks[name] = evidence
@@ -75,7 +84,7 @@ def skip_invalid(found: FoundSource, what: str) -> None:
 
 
 def _stage(workspace: Workspace, found: FoundSource) -> StagedSource:
-    return stage_source(workspace, probe(found.name, found.item.content), (), lambda _: None)
+    return stage_source(workspace, request_for(found), (), lambda _: None)
 
 
 def with_layout(workspace: Workspace, found: FoundSource) -> StagedSource:

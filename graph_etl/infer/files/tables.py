@@ -1,12 +1,14 @@
 """Drafts the model for a set of files, by deciding which tables each file holds and what their keys are."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.infer.arranging import arrange
 from graph_etl.infer.draft import SECRET, ModelDraft, Reference, Table
 from graph_etl.infer.files.edges import link_edges
+from graph_etl.infer.files.nested import NestedFiles
 from graph_etl.infer.files.profile import Profile
 from graph_etl.infer.files.reading import is_secret, read_file
 from graph_etl.infer.files.references import FileTable, find_references, own_key, split_embedded
@@ -27,7 +29,8 @@ def draft_files(inputs: Sequence[str], folder: Path) -> ModelDraft:
         "Written by graph-etl init from every row of its files. Each guess has its evidence: check them."
     )
     with open_workspace() as workspace:
-        profiles = list(_profiles(workspace, inputs, draft))
+        nested = NestedFiles(workspace, draft)
+        profiles = list(_profiles(workspace, inputs, draft, nested))
         keys = [own_key(profile, profiles) for profile in profiles]
         files = [
             FileTable(profile, Table(profile.found.name, profile.source, (key,) if key else ()))
@@ -40,22 +43,29 @@ def draft_files(inputs: Sequence[str], folder: Path) -> ModelDraft:
         ends = {file: link_edges(file, files) for file in files}
         referred = {reference.target for file in files for reference in file.references.values()}
         tables = {file: ends[file] + tables_of(file, is_referred=file.table in referred) for file in files}
+        keyed = [file for file, key in zip(files, keys, strict=True) if file.table.key == (key,)]
+        targets = [file for file in keyed if not file.table.is_join]
+        for file in files:
+            tables |= nested.lists(file, tables[file], targets, partial(tables_of, is_referred=False))
     draft.sources = {profile.source: profile.found.seen_from(folder) for profile in profiles}
     _share_labels(tables)
+    for file, found in tables.items():
+        nested.write_paths(file, found)
     arrange(draft, [table for found in tables.values() for table in found])
     if not draft.nodes:
         raise GraphEtlError(" ".join(["There is nothing to make a model from.", *draft.left_out]))
     return draft
 
 
-def _profiles(workspace: Workspace, inputs: Sequence[str], draft: ModelDraft) -> Iterator[Profile]:
+def _profiles(workspace: Workspace, inputs: Sequence[str], draft: ModelDraft, nested: NestedFiles) -> Iterator[Profile]:
     namer, sources = Namer(), list(find_sources(inputs, draft))
     for found in sources:
         try:
-            staged = read_file(workspace, found, [source.name for source in sources])
+            staged = read_file(workspace, found, [source.name for source in sources], with_paths=True)
         except EmptyFile:
             draft.leave_out(found.origin, "it is empty")
             continue
+        staged = nested.flattened(found, staged)
         hidden = [name for name, kind in staged.kinds.items() if is_secret(name, str(kind))]
         for name in hidden:
             draft.leave_out(f"{name} of {found.origin}", SECRET)

@@ -48,10 +48,8 @@ def _shape(workspace: Workspace, staged: StagedSource, name: str) -> Any:
     if workspace.count(rows.where(f"NOT (prefix({column}, '{{') OR prefix({column}, '['))").limit(1)):
         return _PLAIN
     shape: Any = _NULL
-    for batch in workspace.batches(
-        f"SELECT CASE WHEN json_valid({column}) THEN json_structure({column}) ELSE '\"{_MIXED}\"' END::VARCHAR AS shape "
-        f"FROM {rows} GROUP BY shape ORDER BY min(row)"
-    ):
+    each = f"CASE WHEN json_valid({column}) THEN json_structure({column})::VARCHAR ELSE '\"{_MIXED}\"' END"
+    for batch in workspace.batches(f"SELECT {each} AS shape FROM {rows} GROUP BY shape ORDER BY min(row)"):
         for text in batch[0].to_pylist():
             if (shape := _merged(shape, json.loads(text), 2 * MOST_STEPS)) == _MIXED:
                 return shape

@@ -11,6 +11,7 @@ from graph_etl.errors import UsageError
 from graph_etl.infer.database.address import find_address
 from graph_etl.infer.database.tables import draft_database
 from graph_etl.infer.draft import ModelDraft
+from graph_etl.infer.files.lake import CATALOG_SCHEME
 from graph_etl.infer.files.tables import draft_files
 from graph_etl.infer.graphs.bulk_files import ImportOptions
 from graph_etl.infer.graphs.inputs import draft_graph
@@ -44,7 +45,8 @@ def draft_for(
 
 def _database_url(given: str) -> str | None:
     if "://" in given:
-        return None if given.partition("://")[0].lower() in fsspec.available_protocols() else given
+        is_file = given.partition("://")[0].lower() in fsspec.available_protocols()
+        return None if is_file or given.startswith(CATALOG_SCHEME) else given
     if os.path.isfile(given) and os.access(given, os.R_OK):  # noqa: PTH113 (Path raises for an overlong name.)
         with Path(given).open("rb") as file:
             start = file.read(16)

@@ -35,6 +35,9 @@ def select_listed_type(mapper: RowMapper, no_reference: str) -> None:
     if not isinstance(one, OneType):
         return
     value = _value_sql(mapper.input)
+    if mapper.input.source.topic:  # A deletion that does not say its type is one of any type.
+        value = f"coalesce({value}, CASE WHEN s.is_deletion THEN {sql.constant(min(one.taken))} END)"
+        no_reference = sql.some([no_reference, "s.is_deletion"])
     is_own = is_among_sql(value, one.taken)
     mapper.keep(f"NOT {is_among_sql(value, one.others)}" if one.values else is_own)
     _refuse_empty(mapper, no_reference)

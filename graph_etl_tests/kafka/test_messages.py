@@ -67,6 +67,38 @@ def test_the_last_message_wins_and_a_tombstone_deletes(kafka, latest_project, to
     assert not project.load(full=True)["Person"].counters
 
 
+def test_large_batches_read_like_small_ones(kafka, latest_project):
+    """From the third batch on, Arrow parses those that are like the earlier ones."""
+    topic = kafka.topic()
+    project = latest_project.write(f"""
+        sources: {{t: {{kafka: {{servers: "{kafka.servers}", topic: {topic}}}, on_invalid: skip}}}}
+        nodes: {{N: {{source: t, key: id, properties: {{at: _offset, b: a.b}}, delete: {{when: _deleted}}}}}}
+    """)
+    values = [{"id": number % 3, "a": {"b": number}} for number in range(900)]
+    values[500], values[700], values[897], values[898] = "{", None, {"a": {"b": -1}}, {"id": 1}
+    kafka.send(topic, *(({"id": number % 3}, value) for number, value in enumerate(values)))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("graph_etl.sources.limits.BATCH_ROWS", 110)
+        assert moved(project.load()["N"]) == {"read": 900, "created": 3, "duplicates": 896, "invalid": 1}
+    assert project.nodes("N") == [{"id": 0, "at": 897, "b": -1}, {"id": 1, "at": 898}, {"id": 2, "at": 899, "b": 899}]
+
+
+def test_a_tombstone_deletes_whichever_listed_type_its_row_had(kafka, latest_project):
+    topic = kafka.topic()
+    project = latest_project.write(f"""
+        sources: {{t: {{kafka: {{servers: "{kafka.servers}", topic: {topic}}}}}}}
+        nodes: {{N: {{source: t, key: {{id: a}}}}}}
+        relationships:
+          links: {{source: t, type: {{column: kind, values: [X, Y]}}, from: {{N: a}}, to: {{N: b}},
+                  delete: {{when: _deleted}}, max_delete: 9}}
+    """)
+    kafka.send(topic, ({"a": 1, "b": 2}, {"kind": "X"}), ({"a": 2, "b": 1}, {"kind": "Y"}))
+    project.load()
+    kafka.send(topic, ({"a": 2, "b": 1}, None))
+    project.load()
+    assert (project.edges("X"), project.edges("Y")) == ([(1, 2)], [])
+
+
 def test_only_committed_messages_count(kafka, latest_project, topics):
     project, (people, _) = latest_project, topics
     producer = kafka.new_producer({"transactional.id": people})

@@ -2,16 +2,18 @@
 
 import datetime as dt
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import chain, islice
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from confluent_kafka import Message
 
+from graph_etl.sources.files.json_blocks import BlockParser
 from graph_etl.model.kafka import MESSAGE_COLUMNS
 from graph_etl.sources.headers import fold_name
 from graph_etl.sources.json_values import DECODER, JSON_ERRORS, describe_json_error, parse_fast
@@ -37,6 +39,7 @@ class _Batch:
     ops: list[str | None] = field(default_factory=list)
     notes: dict[int, Change] = field(default_factory=dict)
     faults: dict[int, str] = field(default_factory=dict)  # By position.
+    table: pa.Table | None = None  # In place of `rows`, where Arrow has parsed all the messages.
 
     def add(self, position: int, change: Change) -> None:
         if change.op == "d" or change.unchanged:
@@ -58,6 +61,7 @@ class MessageParser:
         self._unwrapper = Unwrapper(request.source, request.key_columns or frozenset())
         self._key_schemas, self._schemas = Schemas(), Schemas()
         self._clocks: dict[int, int] = {}
+        self._key_blocks, self._blocks, self._keys_add_columns = BlockParser(request), BlockParser(request), False
 
     def rows(self, partition: int, messages: Sequence[Message], first_new: int) -> Rows:
         """The messages as rows whose lines are offsets. Those before the offset `first_new` were loaded earlier."""
@@ -65,14 +69,15 @@ class MessageParser:
         offsets = np.fromiter(map(Message.offset, messages), np.int64, len(messages))
         times = np.fromiter(map(itemgetter(1), map(Message.timestamp, messages)), np.int64, len(messages))
         batch = self._events(keys, values) if self._settings.envelope else self._objects(keys, values)
-        origin, lines = f"{self._settings.topic} partition {partition}", pa.array(offsets[batch.positions])
+        positions, valid = np.array([*batch.positions, *batch.faults], np.int64), len(batch.positions)
+        origin, lines = f"{self._settings.topic} partition {partition}", pa.array(offsets[positions[:valid]])
         rows = from_objects(self._request.source, origin, batch.rows, lines, keeps_nested=self._request.keeps_nested)
-        self.has_whole_rows |= len(batch.rows) > sum(change.op == "d" for change in batch.notes.values())
-        positions = np.array([*batch.positions, *batch.faults], np.int64)
+        rows = rows if batch.table is None else Rows(origin, batch.table, lines)
+        self.has_whole_rows |= valid > sum(change.op == "d" for change in batch.notes.values())
         notes = _notes(batch, len(positions)) | {
             "message_partition": pa.repeat(pa.scalar(partition, pa.int32()), len(positions)),
             "message_key": pa.array(keys, pa.binary()).take(positions),
-            "message_order": self._order(partition, times[positions], len(batch.rows)),
+            "message_order": self._order(partition, times[positions], valid),
             "is_new": pa.array(offsets[positions] >= first_new),
         }
         invalid = [
@@ -82,11 +87,17 @@ class MessageParser:
             for at, cause in batch.faults.items()
         ]
         rows = replace(rows, invalid=invalid, messages=pa.table(notes).select(NOTES.names))
-        return self._with_message_columns(rows, batch, times[batch.positions])
+        return self._with_message_columns(rows, batch, times[positions[:valid]])
 
     def _objects(self, keys: list[Any], values: list[Any]) -> _Batch:
         """Plain messages. A field of the value wins over the key's."""
-        batch, parsed, fields = _Batch(), _parsed(values), self._key_fields(keys)
+        parsed = _parsed(values, parse_fast if self._keys_add_columns or None in values else self._blocks.parse)
+        if isinstance(parsed, pa.Table):
+            filled = {name for name in parsed.column_names if not parsed[name].null_count}
+            if self._key_names(keys) <= filled:
+                return _Batch([], list(range(len(values))), [None] * len(values), table=parsed)
+            self._keys_add_columns, parsed = True, _parsed(values)
+        batch, fields = _Batch(), self._key_fields(keys)
         if set(map(type, parsed)) == {dict}:
             rows = [key | row if key else row for key, row in zip(fields, parsed, strict=True)]
             return _Batch(rows, list(range(len(rows))), [None] * len(rows))
@@ -98,6 +109,13 @@ class MessageParser:
             else:
                 batch.faults[position] = _fault(value)
         return batch
+
+    def _key_names(self, keys: list[Any]) -> set[str]:
+        """At least the columns that any of the keys gives."""
+        given = pa.array(keys, pa.binary())
+        objects = _parsed(given.filter(pc.starts_with(given, "{")).to_pylist(), self._key_blocks.parse)
+        found = objects.column_names if isinstance(objects, pa.Table) else chain.from_iterable(each for each in objects if isinstance(each, dict))
+        return {*found, *filter(None, [self._settings.key])}
 
     def _key_fields(self, keys: list[Any]) -> list[Row]:
         """The columns that keys give: an object's fields, or else the text under the name that the model has for it."""
@@ -183,14 +201,14 @@ def _notes(batch: _Batch, count: int) -> dict[str, pa.Array]:
     }
 
 
-def _parsed(texts: list[bytes | None]) -> list[Any]:
-    """Each text's JSON value, None for no text, or the error of parsing it."""
+def _parsed(texts: list[Any], parse: Callable[[list[str]], Any] = parse_fast) -> Any:
+    """Each text's JSON value, None for no text, or the error of parsing it. A `BlockParser` may give a table."""
     present = [text for text in texts if text is not None]
     try:
-        values = parse_fast(list(map(bytes.decode, present)))
+        values = parse(list(map(bytes.decode, present)))
     except UnicodeDecodeError:
         values = []
-    if max(map(len, present), default=0) > MOST_COLUMNS:
+    if isinstance(values, list) and max(map(len, present), default=0) > MOST_COLUMNS:
         values = list(map(_within_limits, values))
     if len(values) == len(texts):
         return values

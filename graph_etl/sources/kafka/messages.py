@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from confluent_kafka import Message
 
-from graph_etl.sources.files.json_blocks import BlockParser
 from graph_etl.model.kafka import MESSAGE_COLUMNS
+from graph_etl.sources.files.json_blocks import BlockParser
 from graph_etl.sources.headers import fold_name
 from graph_etl.sources.json_values import DECODER, JSON_ERRORS, describe_json_error, parse_fast
 from graph_etl.sources.kafka.debezium import BadMessage, Change, Row, Schemas, Unwrapper
@@ -114,7 +114,11 @@ class MessageParser:
         """At least the columns that any of the keys gives."""
         given = pa.array(keys, pa.binary())
         objects = _parsed(given.filter(pc.starts_with(given, "{")).to_pylist(), self._key_blocks.parse)
-        found = objects.column_names if isinstance(objects, pa.Table) else chain.from_iterable(each for each in objects if isinstance(each, dict))
+        found = (
+            objects.column_names
+            if isinstance(objects, pa.Table)
+            else chain.from_iterable(each for each in objects if isinstance(each, dict))
+        )
         return {*found, *filter(None, [self._settings.key])}
 
     def _key_fields(self, keys: list[Any]) -> list[Row]:

@@ -196,5 +196,6 @@ def test_the_pinned_models_use_every_key(tmp_path):
     newer |= {("delta", sources.Source), ("iceberg", sources.Source)}
     newer |= {("catalog", sources.Iceberg), ("table", sources.Iceberg)}
     newer |= {("type", mappings.RelationshipMapping), ("column", mappings.TypeColumn), ("values", mappings.TypeColumn)}
+    newer |= {("kafka", sources.Source), *((name, sources.Kafka) for name in sources.Kafka.model_fields)}
     internal |= {("taken", model.OneType), ("others", model.OneType)}
     assert declared - given == internal | newer | {("renamed_from", mappings.Mapping)}

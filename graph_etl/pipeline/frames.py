@@ -59,6 +59,8 @@ def _split(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def _load(settings: Settings, frame: pd.DataFrame, content: dict[str, Any]) -> dict[str, int]:
     model = model_from(content, "Neo4jResource")
+    if len(model.loaded_entries) > 1:
+        raise UsageError("One call loads one asset, and `values` lists several types. Leave it out to take any type.")
     with Runner(model, settings) as runner:
         runner.sources.upstream[_SOURCE] = frame
         outcome = runner.load(model.loaded_entries[0])

@@ -1,8 +1,9 @@
 """A relationship type from a column: an open set, or listed types."""
 
+import pandas as pd
 import pytest
 
-from graph_etl import GraphEtlError
+from graph_etl import GraphEtlError, Neo4jResource
 from graph_etl.graph.lock import locked
 from graph_etl.load.open_set import MOST_TYPES
 from graph_etl.load.sender import Sender
@@ -78,8 +79,8 @@ def test_listed_types_are_assets_and_another_value_is_invalid(project):
 
 
 @pytest.mark.parametrize("values", ["", "values: [A, B]"])
-def test_a_to_one_holds_for_each_type(latest_project, values):
-    project = write(latest_project, "1,A,2, 1,B,2, 2,A,3, 2,B,4, 3,A,4,", "cardinality: many-to-one", values)
+def test_a_to_one_holds_for_each_type(project, values):
+    write(project, "1,A,2, 1,B,2, 2,A,3, 2,B,4, 3,A,4,", "cardinality: many-to-one", values)
     project.load()
     project.write(edges="s,p,o,w\n1,A,3,\n1,B,2,\n2,A,,\n3,,,\n").load()
     assert triples(project) == "1A3 1B2 2B4 3A4"
@@ -117,6 +118,18 @@ def test_a_value_that_cannot_be_a_type_makes_its_row_invalid(latest_project):
             "w is 'A', which is a type that another entry loads. Change the value, or use `where`.",
         ]
     assert triples(project) == "1A2 1B2 1OWN1 2OWN2 3OWN3 4OWN4"
+
+
+def test_a_frame_loads_as_an_open_set(project):
+    write(project, "").load("Thing")
+    frame, ends = (
+        pd.DataFrame({"s": ["1", "1"], "p": ["A", "B"], "o": ["2", "2"]}),
+        [{"Thing": {"id": end}} for end in "so"],
+    )
+    assert Neo4jResource().write_relationships(frame, "links", *ends, type={"column": "p"})["created"] == 2
+    assert triples(project) == "1A2 1B2"
+    with pytest.raises(GraphEtlError, match="One call loads one asset"):
+        Neo4jResource().write_relationships(frame, "links", *ends, type={"column": "p", "values": ["A", "B"]})
 
 
 def test_an_open_set_has_a_limit(latest_project):

@@ -16,6 +16,7 @@ from graph_etl.staging.messages import describe_key_sql, plural
 from graph_etl.staging.relation import Relation, union
 from graph_etl.staging.window import NOT_PARTITIONED
 from graph_etl.staging.workspace import Workspace
+from graph_etl.values.types import FLOAT
 
 # The columns of `Mapped.rows` that say where an entity came from, and how it ranks.
 PROVENANCE = ("mapping", "row", "item", "counted_in", "partition_no", "latest", "cursor_value")
@@ -152,8 +153,11 @@ def _merge_mappings(
         "row": f"arg_max(row, mapping) FILTER ({is_own})",
         "is_deleted": f"coalesce(arg_max(is_deleted, {order}) FILTER ({deletes}), false)",
     }
-    for column, _, _, is_label in fields.values:
+    for column, _, kind, is_label in fields.values:
         aggregates[column] = f"bool_or({column})" if is_label else f"arg_max({column}, {order})"
+        if kind == FLOAT:  # `arg_max` makes 0.0 of -0.0.
+            value = aggregates[column]
+            aggregates[column] = f"CASE WHEN arg_max(signbit({column}), {order}) THEN -abs({value}) ELSE {value} END"
         aggregates[f"touches_{column}"] = f"bool_or({_is_from(fields.givers[column])})"
     # Where only some mappings have a `latest`, its types may differ.
     everything = union(

@@ -22,7 +22,8 @@ GRAPH = """
 CREATE (a:Person:Staff {id: 1, name: '=1+1', tags: [' a', '', '[b]'], none: [], note: '', x: 1.234, raw: $raw,
     at: datetime('2024-07-01T10:00:00.12[Europe/Berlin]'), local: localdatetime('2024-07-01T10:00:00.5'),
     home: point({x: 1, y: 2, z: 3}), days: [date('2024-02-29')], took: duration('P1MT2S'), ` odd `: true}),
-  (b:Person {id: 2, name: 'Total', email: 'b@example.org'}),
+  (b:Person {id: 2, name: 'Total', email: 'b@example.org', x: -0.0}),
+  (:Person:Team {id: 3, code: 'z'}),
   (s:Seat {row: 'a', number: 1}), (t:Team {code: 'x'}), (u:Team {code: 'y'}),
   (a)-[:PAYS {day: date('2024-01-01')}]->(b), (a)-[:PAYS {day: date('2024-01-02')}]->(b),
   (a)-[:HAS {since: datetime('2020-01-01T00:00Z'), tags: ['']}]->(s), (a)-[:HAS {x: 0.5}]->(t), (u)-[:HAS]->(b)

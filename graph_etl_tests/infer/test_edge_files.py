@@ -95,6 +95,12 @@ def test_a_plain_edge_file_finds_its_node_file_and_its_types():
     assert list(kinds("CONNECTED_TO")) == ["Id", "Type"]
 
 
+def test_a_type_that_another_edge_file_has_stays_a_property():
+    run_init(*write(old="source,target,type\n1,2,X\n2,3,Y\n", new="source,target,type\n1,2,X\n1,2,Z\n"))
+    assert (created(), list(kinds("old"))) == ({"Node": 3, "old": 2, "NEW": 2}, [])
+    assert list(kinds("NEW")) == ["type"]
+
+
 def test_columns_that_only_sound_like_ends_stay_properties():
     files = write(
         bands="from,to,rate\n0,10,0.1\n10,20,0.2\n",

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from graph_etl.infer.draft import Reference, Table
+from graph_etl.infer.draft import Reference, Table, some_of
 from graph_etl.infer.files.profile import Profile
 from graph_etl.infer.files.references import LEAST_SHARE, FileTable
 from graph_etl.infer.names import EDGE_WORDS, NODE_WORDS, stem, words
@@ -25,7 +25,7 @@ def link_edges(file: FileTable, files: Sequence[FileTable]) -> list[Table]:
     for name, nodes in tables.items():
         nodes.notes.append(f"No file lists the values of {name}, so they become nodes.")
         file.references[name] = Reference((name,), nodes, (), f"{name} is named like the end of a relationship.")
-    table.is_join, table.key, table.type_column = True, (), _type_column(profile)
+    table.is_join, table.key, table.type_column = True, (), _type_column(profile, _taken_types(file, files))
     table.types = profile.values(table.type_column) if table.type_column else ()
     table.references = [file.references[name] for name in ends]
     table.properties = [name for name in profile.columns if name not in (*ends, table.type_column)]
@@ -69,12 +69,22 @@ def _refer(file: FileTable, column: str, ends: Sequence[str], files: Sequence[Fi
     return column in file.references
 
 
-def _type_column(profile: Profile) -> str | None:
+def _taken_types(file: FileTable, files: Sequence[FileTable]) -> set[str]:
+    """The types that other files give, or may give by their names. No two entries may load one type."""
+    others = [other.table for other in files if other is not file]
+    return {name for table in others for name in table.types or ["_".join(words(table.name)).upper()]}
+
+
+def _type_column(profile: Profile, taken: set[str]) -> str | None:
     """The column that names each row's type. In Gephi's files, Type only says whether an edge is directed."""
     named = {words(name): name for name in profile.identifying if str(profile.kinds[name]) == "string"}
     prefixed = [(word, suffix) for word in sorted(EDGE_WORDS) for suffix in ("type", "label")]
     for name in filter(None, map(named.get, [*prefixed, *_TYPE_COLUMNS])):
         is_fit = profile.filled[name] == profile.rows and profile.distinct(name) <= MOST_TYPES
+        if is_fit and (shared := sorted(taken.intersection(profile.values(name)))):
+            note = f"{name} stays a property, since another file has the type {some_of(shared)} too."
+            profile.found.item.notes.append(f"{note} To load both by type, join the files.")
+            return None
         if is_fit and not {value.lower() for value in profile.values(name)} <= {"directed", "undirected", "mixed"}:
             return name
     return None

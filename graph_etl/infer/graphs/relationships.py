@@ -72,7 +72,7 @@ def add_relationships(workspace: Workspace, draft: ModelDraft, files: Sequence[L
         is_open, source = len(types) > 1 or is_whole, first.linked.file.source
         name = namer.name(source, f"{source}_types") if is_open else first.type
         draft.column_types.update(types if is_open else ())
-        for bundle, linked in ((bundle, linked) for bundle in bundles for linked in bundle.files):
+        for bundle, linked in [(each, linked) for each in bundles for linked in each.files]:
             looked_up = _looked_up(linked, bundle.groups[0])
             # Of the mappings that could, one also takes the types that the file will have later.
             takes_rest = is_open and (linked, *looked_up.values()) not in has_rest

@@ -65,7 +65,7 @@ def arrange(draft: ModelDraft, tables: Sequence[Table]) -> None:
         ends = {"from": {pair[0]: _alone(start.columns)}, "to": {pair[1]: _alone(end.columns)}}
         skip = {"on_missing_node": "skip"} if start.is_dangling or end.is_dangling else {}
         item.notes += ["References to absent nodes are skipped, and listed in the rejects file."] * bool(skip)
-        rows = {key: item.content[key] for key in ("source", "explode") if key in item.content}
+        rows: dict[str, Any] = {key: item.content[key] for key in ("source", "explode") if key in item.content}
         item.content = {**rows, **ends, **item.content, **skip}
         # Several pairs of labels share a type, but two references between one pair must stay apart.
         draft.relationships.setdefault(types.setdefault(pair, Namer()).name(*names), []).append(item)

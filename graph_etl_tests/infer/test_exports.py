@@ -54,7 +54,7 @@ def test_a_series_of_pages_and_a_series_of_rows():
     rows = write_json(order1={"id": 1, "items": ROWS}, order2={"id": 2, "items": ROWS})
     run_init(*pages, *rows)
     assert settings("records") == {"films": "results", "order": None}
-    assert created() == {"Film": 3, "Order": 2}
+    assert created() == {"Film": 3, "Order": 2, "Item": 2, "HAS_ITEM": 4}
 
 
 def test_an_object_around_rows_may_be_longer_than_a_row(monkeypatch):

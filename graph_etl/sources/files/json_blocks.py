@@ -76,7 +76,9 @@ def _is_exact(array: pa.Array) -> bool:
         return all(map(_is_exact, array.flatten()))
     if pa.types.is_list(array.type):
         return _is_exact(array.flatten())
-    return array.type != pa.float64() or pc.all(pc.less(pc.abs(array), float(EXACT_IN_FLOAT)), min_count=0).as_py()
+    if array.type != pa.float64():
+        return True
+    return bool(pc.all(pc.less(pc.abs(array), float(EXACT_IN_FLOAT)), min_count=0).as_py())
 
 
 def _types_at(kind: pa.DataType, path: str | None) -> Iterator[pa.DataType]:

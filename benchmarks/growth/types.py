@@ -15,7 +15,7 @@ _TYPES = 50
 _LIMIT = 1.3
 
 
-def _seconds(study: Study, dataset: Dataset, *, is_by_column: bool) -> tuple[float, float]:
+def _seconds(study: Study, dataset: Dataset, *, is_by_column: bool, is_listed: bool = False) -> tuple[float, float]:
     """The first load and the reload of a copy's relationships, from a file that has a random type in each row."""
     copy = Copy(study.arena, dataset)
     people, follows = copy.shape.entities
@@ -29,7 +29,7 @@ def _seconds(study: Study, dataset: Dataset, *, is_by_column: bool) -> tuple[flo
         rows.append_column("predicate", [names[drawn]]), source["csv"], csv.WriteOptions(quoting_style="none")
     )
     if is_by_column:
-        mapping["type"] = {"column": "predicate"}
+        mapping["type"] = {"column": "predicate"} | ({"values": names.tolist()} if is_listed else {})
     copy.load(select=[people.name])
     first, again = (copy.load(select=[follows.name]).seconds for _ in range(2))
     for number, name in enumerate(names if is_by_column else ()):
@@ -45,7 +45,9 @@ def _seconds(study: Study, dataset: Dataset, *, is_by_column: bool) -> tuple[flo
 def types(study: Study, dataset: Dataset, rehearsal: Dataset) -> Iterator[Finding]:
     """Four fifths of a dataset are relationships. The server has met one type before, and so meets many once too."""
     _seconds(study, rehearsal, is_by_column=True)
-    one, many = (_seconds(study, dataset, is_by_column=is_by_column) for is_by_column in (False, True))
+    one = _seconds(study, dataset, is_by_column=False)
     size = f"{round(dataset.size * 0.8):,} relationships"
-    for work, seconds, baseline in zip(("first load", "reload"), many, one, strict=True):
-        yield ratio(f"{work} of {size} of {_TYPES} types over one type", seconds, baseline, _LIMIT)
+    for kind in ("open", "listed"):
+        many = _seconds(study, dataset, is_by_column=True, is_listed=kind == "listed")
+        for work, seconds, baseline in zip(("first load", "reload"), many, one, strict=True):
+            yield ratio(f"{work} of {size} of {_TYPES} {kind} types over one type", seconds, baseline, _LIMIT)

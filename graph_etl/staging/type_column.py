@@ -13,6 +13,7 @@ from graph_etl.staging.relation import Relation
 from graph_etl.staging.workspace import Workspace
 
 MOST_NAME_BYTES = 1000
+_MOST_COMPARED = 4
 
 
 def is_unfit_name_sql(name: str) -> str:
@@ -22,8 +23,10 @@ def is_unfit_name_sql(name: str) -> str:
 
 def is_among_sql(value: str, names: Iterable[str]) -> str:
     """SQL for whether a value is one of some names. It is never NULL."""
-    listed = sql.listed(map(sql.constant, sorted(names)))
-    return f"coalesce({value} IN ({listed}), false)" if listed else "false"
+    listed = sql.listed(map(sql.constant, names := sorted(names)))
+    if len(names) > _MOST_COMPARED:  # A subquery is hashed, where a list is compared item by item.
+        listed = f"SELECT unnest([{listed}])"
+    return f"coalesce({value} IN ({listed}), false)" if names else "false"
 
 
 def select_listed_type(mapper: RowMapper, no_reference: str) -> None:

@@ -59,15 +59,22 @@ def _lines(workspace: Workspace, rejected: RejectedRows, names: list[str]) -> It
     """Fields beyond the header, as a ragged row has, follow the others."""
     source, positions = rejected.source, list(map(fold_name, names))
     staged = {fold_name(name): source.column(name) for name in _shown(source)}
-    vectors = [fold_name(name) for name, kind in source.kinds.items() if kind.dimensions]
+    vectors = [fold_name(name) for name in _shown(source) if source.kinds[name].dimensions]
     for batch in workspace.batches(f"FROM {rejected.rows} ORDER BY origin, line", 10_000):
         for row in batch.to_pylist():
             fields = {name: row[column] for name, column in staged.items()}
-            fields |= {name: workspace.database.vectors.numbers(fields[name]) for name in vectors}
+            fields |= {name: _numbers(workspace, fields[name]) for name in vectors}
             if row["fields"]:  # An invalid row keeps its fields as they came.
                 fields = {fold_name(name): value for name, value in json.loads(row["fields"]).items()}
             known = [fields.pop(name, None) for name in positions]
             yield [source.origins[row["origin"]], row["line"], row["why"], *known, *fields.values()]
+
+
+def _numbers(workspace: Workspace, staged: Any) -> Any:
+    """A vector's numbers, or those of each vector in a row's list of objects."""
+    if isinstance(staged, list):
+        return [_numbers(workspace, item) for item in staged]
+    return workspace.database.vectors.numbers(staged)
 
 
 @contextmanager

@@ -60,6 +60,16 @@ def test_orders_with_their_lines(latest_project):
     assert project.edges("CONTAINS", "qty") == [(1, "b", 1)]
 
 
+def test_rejects_show_the_vectors_of_a_rows_items(latest_project):
+    model = """
+        sources: {orders: {json: orders.json, on_invalid: skip, columns: {lines.v: {type: vector, dimensions: 2}}}}
+        nodes: {Line: {source: orders, explode: lines, key: {id: lines.id}, properties: {v: lines.v}}}
+    """
+    save_orders(latest_project, {"lines": [{"id": 1, "v": [1, 2]}, {"v": [3, 4]}]})
+    [reject] = latest_project.rejects(latest_project.write(model).plan()["Line"])
+    assert json.loads(reject["lines.v"]) == [[1, 2], [3, 4]]
+
+
 def test_items_of_one_row_that_disagree_are_a_conflict(latest_project):
     model = """
         sources: {orders: {json: orders.json}}

@@ -100,3 +100,14 @@ def test_a_glob_on_another_file_system(tmp_path):
     assert len(read({"csv": f"{root}/[c].csv"}).rows) == 1
     with pytest.raises(SourceNotFound):
         read({"csv": f"{root}/d.csv"})
+
+
+@pytest.mark.parametrize("scheme", ["", "memory://"])
+def test_a_glob_passes_over_leftovers_that_it_does_not_spell(tmp_path, scheme):
+    root = f"{scheme}{tmp_path}/.data"
+    names = ["_kept/a", "day=1/a", "_temporary/0/day=1/a", ".spark-staging-1/day=1/a", "day=1/._a", "day=1/~$a"]
+    for name in names:
+        with fsspec.open(f"{root}/{name}.csv", "w", auto_mkdir=True) as file:
+            file.write(f"id\n{name}\n")
+    assert read({"csv": f"{root}/**/*.csv"}).column("id") == names[:2]
+    assert read({"csv": f"{root}/_temporary/**/*.csv"}).column("id") == [names[2]]

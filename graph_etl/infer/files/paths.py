@@ -10,7 +10,7 @@ from graph_etl.errors import UsageError
 from graph_etl.infer.draft import ModelDraft, some_of
 from graph_etl.infer.files.kinds import kind_by_name, without_packing
 from graph_etl.infer.files.lake import table_kind
-from graph_etl.sources.files.paths import path_hint
+from graph_etl.sources.files.paths import local_matches, path_hint
 from graph_etl.sources.urls import is_url, redact_url
 
 # Spark, Hive, pyarrow and DuckDB split a table into folders such as country=de, and files such as part-0-5f3e.parquet.
@@ -29,7 +29,7 @@ def list_files(given: str, draft: ModelDraft) -> list[str]:
         return [given]
     path = Path(given)
     is_there = path.exists() or any(parent.suffix.lower() == ".zip" and parent.is_file() for parent in path.parents)
-    matches = [given] if is_there else sorted(glob.glob(given, recursive=True))  # noqa: PTH207
+    matches = [given] if is_there else local_matches(given)
     found = [file for match in matches for file in (_inside(Path(match), draft) if Path(match).is_dir() else [match])]
     if not found:
         nothing = " ".join(["It holds no CSV, Parquet, JSON or Excel file.", *draft.left_out])
@@ -102,7 +102,7 @@ def series_pattern(paths: Sequence[str]) -> str | None:
     if len(paths) > 1 and not is_url(paths[0]) and len(set(map(len, pieces))) == 1:
         parts = zip(*pieces, strict=True)
         patterns.append("".join(glob.escape(part[0]) if len(set(part)) == 1 else "*" for part in parts))
-    return next((pattern for pattern in patterns if set(glob.glob(pattern)) == set(paths)), None)  # noqa: PTH207
+    return next((pattern for pattern in patterns if set(local_matches(pattern)) == set(paths)), None)
 
 
 def _part_patterns(path: str) -> list[str]:

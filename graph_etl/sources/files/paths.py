@@ -10,8 +10,9 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from itertools import product
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any, NamedTuple, TextIO
 from urllib.parse import quote
 
@@ -158,12 +159,27 @@ def path_hint(path: Path) -> str:
     return f"Check the path: the folder {path.parent.absolute()} {state}."
 
 
+def local_matches(pattern: str, folder: Path | None = None) -> list[str]:
+    """The paths that a glob matches on this machine, in name order, less those that it passes over."""
+    names = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
+    return sorted(_without_leftovers(names, pattern))
+
+
+def _without_leftovers(paths: Iterable[str], pattern: str) -> Iterator[str]:
+    """Pass over what is hidden, workbooks' lock files and Spark's uncommitted output, unless the glob spells them."""
+
+    def leftovers(path: str) -> list[str]:
+        return [name for name in PurePath(path).parts if name.startswith((".", "~$")) or name == "_temporary"]
+
+    spelled = leftovers(pattern)
+    for path in paths:
+        if all(any(fnmatchcase(name, one) for one in spelled) for name in leftovers(path)):
+            yield path
+
+
 def _matching(request: Request, location: str) -> list[Path]:
-    """The files that a glob matches, except hidden files and the ~$ lock files of open workbooks."""
-    folder = request.folder
-    names = glob.glob(request.with_partition(location, _one_pattern), root_dir=folder, recursive=True)  # noqa: PTH207
-    paths = sorted({folder / name for name in names})
-    return [path for path in paths if not path.is_dir() and not path.name.startswith("~$")]
+    names = local_matches(request.with_partition(location, _one_pattern), request.folder)
+    return [path for path in sorted({request.folder / name for name in names}) if not path.is_dir()]
 
 
 def _nothing(name: str, folder: Path) -> GraphEtlError:
@@ -197,7 +213,8 @@ def find_remote_files(url: str) -> list[RemoteFile]:
         return [RemoteFile(redact_url(url), url)]
     with _explained(url):
         system, pattern = fsspec.core.url_to_fs(url, skip_instance_cache=True)
-        paths = sorted(path for path, about in system.glob(pattern, detail=True).items() if about["type"] == "file")
+        files = [path for path, about in system.glob(pattern, detail=True).items() if about["type"] == "file"]
+    paths = sorted(_without_leftovers(files, pattern))
     if not paths:
         raise SourceNotFound(f"No file matches {redact_url(url)}.")
     return [RemoteFile(redact_url(system.unstrip_protocol(path.lstrip("/"))), url, path) for path in paths]

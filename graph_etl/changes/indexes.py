@@ -120,12 +120,13 @@ def replaced(graph: Graph, comparison: Comparison, dropped: Collection[Definitio
     found = [(index, one) for one in (definitions(graph) if wanted else ()) for index in wanted if _change(index, one)]
     for index, one in found:
         old = Index.of(one)
-        if any(other == old and not _change(other, one) for other in theirs):
+        is_theirs = any(other == old and not _change(other, one) for other in theirs)
+        if not old.has_place_of(index) and (is_theirs or (one not in dropped and old not in wanted)):
+            raise GraphEtlError(f"The model cannot make {index}, since {old} is called {one.name!r}. Rename either.")
+        if is_theirs:
             raise GraphEtlError(
                 f"Another model asks for {old} as it is, so it cannot change its {_change(index, one)}."
             )
-        if not old.has_place_of(index) and one not in dropped and old not in wanted:
-            raise GraphEtlError(f"The model cannot make {index}, since {old} is called {one.name!r}. Rename either.")
     return found
 
 

@@ -37,10 +37,11 @@ class ModelCheck:
             _applied(self._states.get(name), model, entry) != _applied(state, model, entry)
             for name, state in saved.items()
         ):
-            self._states = applied_states(graph, model)
-            comparison = compare_model(model, self._states)
-            self._changes = entity_changes(graph, comparison)
-            self._changes += index_changes(graph, comparison, self._changes)
+            states = applied_states(graph, model)
+            comparison = compare_model(model, states)
+            changes = entity_changes(graph, comparison)
+            # Kept only once all is compared, so that a refusal stops the run's other assets too.
+            self._states, self._changes = states, changes + index_changes(graph, comparison, changes)
             self._in_model = {other.state_name for other in comparison.model.entries if not other.is_external}
         if stopping := [change for change in self._changes if change.stops_load]:
             raise MigrationNeeded(stopping)

@@ -63,11 +63,17 @@ class MappingInput:
         }
 
     @property
+    def is_sparse(self) -> bool:
+        """Whether the source may have columns that the rows which were read do not show."""
+        settings = self.source.settings
+        return settings.kind in ("json", "kafka", "http") or (settings.is_split and self.source.is_partial)
+
+    @property
     def constants(self) -> dict[str, str | None]:
         """The properties that no column gives: those of `scope`, and as None the columns that `all` finds absent."""
-        settings = self.source.settings
-        is_sparse = settings.kind in ("json", "kafka", "http") or (settings.is_split and self.source.is_partial)
-        earlier = self.mapping.fields(self.earlier_columns) if is_sparse and self.mapping.properties is None else {}
+        earlier = (
+            self.mapping.fields(self.earlier_columns) if self.is_sparse and self.mapping.properties is None else {}
+        )
         constants, given = dict.fromkeys(earlier) | self.mapping.scope, {*self.fields, *self.mapping.key}
         return {name: value for name, value in constants.items() if name not in given and self._gives(name)}
 

@@ -103,10 +103,12 @@ def test_indexes_are_planned_made_kept_by_a_restore_and_migrated(project):
 
 
 def test_the_indexes_of_others_are_used_and_never_dropped(latest_project):
-    project = latest_project.write(SEARCH, t=f"{ROWS}3,{'x' * 32_001},c,,\n")
+    two_labels = SEARCH.replace("    nodes:\n", "    nodes:\n      First: {source: t, key: id}\n")
+    project = latest_project.write(two_labels, t=f"{ROWS}3,{'x' * 32_001},c,,\n")
     project.graph.rows("CREATE INDEX near FOR (n:Other) ON (n.x)")
     with pytest.raises(GraphEtlError, match=r"the index on Other\(x\) is called 'near'"):
         project.load()
+    assert run("load", status=1).output.count("is called 'near'") == 1  # Also the assets after the first.
     assert project.snapshot() == []
     project.graph.rows("DROP INDEX near")
     project.graph.rows("CREATE FULLTEXT INDEX words FOR (n:P) ON EACH [n.title]")
@@ -164,6 +166,16 @@ def test_an_index_must_suit_the_type_that_the_data_shows(tmp_path, index, messag
     Project(tmp_path, None).write(model)
     with pytest.raises(ModelError, match=message):
         outcomes()
+
+
+@pytest.mark.parametrize("keys", ["unique: mail", "indexes: {fulltext: [mail]}"])
+def test_an_index_under_properties_all_must_name_a_column(tmp_path, keys):
+    model = "sources: {t: {csv: t.csv}}\nnodes: {P: [{source: t, key: id, properties: all, " + keys + "}]}"
+    project = Project(tmp_path, None).write(model, t="id,Mail\n1,a\n")
+    with pytest.raises(ModelError, match=r"there is no property 'mail'\. Did you mean 'Mail'"):
+        outcomes()
+    project.write(model.replace("}]}", "}, {source: t, key: id, properties: {mail: Mail}}]}"))
+    assert outcomes()
 
 
 PEOPLE = """

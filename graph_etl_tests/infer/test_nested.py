@@ -93,6 +93,22 @@ def test_geojson(second, geometry):
         assert (point.latitude, point.longitude) == ("geometry.coordinates.1", "geometry.coordinates.0")
 
 
+def test_geojson_properties_that_are_named_like_the_features_own_fields():
+    features = [
+        {"type": "Feature", "id": name, "geometry": {"type": "Point", "coordinates": [9, 48]}, "properties": own}
+        for name, own in (("Ulm", {"id": 5, "location": "south"}), ("Bonn", {"id": 6, "location": "west"}))
+    ]
+    run_init(*save(towns={"type": "FeatureCollection", "features": features}))
+    assert created() == {"Town": 2}
+    assert kinds("Town") == {"id": "string", "location": "point", "id_2": "integer", "location_2": "string"}
+
+
+def test_a_list_with_one_item_so_far_may_get_another():
+    run_init(*save(orders=[{"id": 1, "notes": [{"text": "gift"}]}, {"id": 2, "notes": [{"text": "gift"}]}]))
+    save(orders=[{"id": 1, "notes": [{"text": "gift"}, {"text": "late"}]}])
+    assert created() == {"Order": 1, "OrderNote": 2, "PART_OF": 2}
+
+
 def test_embeddings_within_a_list():
     chunks = [{"id": n, "embedding": [n, 0.5, 0.5, 0.5]} for n in (11, 12)]
     run_init(*save(docs=[{"id": 1, "chunks": chunks}, {"id": 2, "chunks": []}]))

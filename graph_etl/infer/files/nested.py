@@ -63,9 +63,15 @@ class NestedFiles:
             return staged
         columns, names = found.level.columns, dict[str, str]()
         is_feature = staged.kinds.keys() >= _FEATURE and self._are_features(staged)
-        for column in (column for column in columns if not (is_feature and column == "type")):
-            short = column.removeprefix("properties.") if is_feature else column
-            names[short if short == "type" or short not in columns else column] = column
+        shorts = {
+            column: column.removeprefix("properties.") if is_feature else column
+            for column in columns
+            if not (is_feature and column == "type")
+        }
+        namer = Namer(shorts.values())
+        for column, short in shorts.items():
+            # Under its path, a `properties.id` beside the feature's `id` would be taken for a node of its own.
+            names[namer.name(short) if short != column and short in shorts else short] = column
         self._flats[id(found)] = _Flat(staged, found.level, names)
         return flat_source(staged, staged.rows, names)
 
@@ -146,7 +152,7 @@ class NestedFiles:
         own = replace(found, name=f"{owner}_{item}", item=replace(found.item, content=content))
         columns = [name for name in source.kinds if name not in hidden]
         profile = Profile(self._workspace, own, file.profile.source, source, columns)
-        items = FileTable(profile, Table(own.name, profile.source, (holder_name,)))
+        items = FileTable(profile, Table(own.name, profile.source, (holder_name,)), holder=holder_name)
         find_references(items, files)  # This passes over the key.
         items.table.key = ()
         items.references = {name: to for name, to in items.references.items() if not _is_chance(name, to, profile)}

@@ -23,6 +23,7 @@ class FileTable:
     table: Table
     references: dict[str, Reference] = field(default_factory=dict)
     doubted: dict[str, str] = field(default_factory=dict)
+    holder: str | None = None  # For the items of a list, the column that refers to the list's holder.
 
 
 def own_key(profile: Profile, others: Sequence[Profile]) -> str | None:

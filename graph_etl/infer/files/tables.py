@@ -112,7 +112,7 @@ def tables_of(file: FileTable, *, is_referred: bool) -> list[Table]:
     table.properties, table.references = columns, references
     has_own_key = bool(table.key)
     if not has_own_key:
-        _choose_key(profile, table, may_join=not any(reference.is_unlike for reference in references))
+        _choose_key(file, table, may_join=not any(reference.is_unlike for reference in references))
     key = [*(_linking(table) if table.is_join else ()), *table.key]
     if has_own_key or (key and profile.is_key(*key)):
         _note_key(profile, table, key)
@@ -171,9 +171,9 @@ def _has_gaps(file: FileTable, is_referred: bool) -> bool:
     return is_referred
 
 
-def _choose_key(profile: Profile, table: Table, *, may_join: bool) -> None:
+def _choose_key(file: FileTable, table: Table, *, may_join: bool) -> None:
     """Choose a key of as few columns as will do. Rows with two references become relationships, and others nodes."""
-    linked = _linking(table)
+    profile, linked = file.profile, _linking(table)
     filled = [name for name in profile.identifying if profile.filled[name] == profile.rows]
     rest = [name for name in table.properties if name in filled and name not in linked and not profile.is_measure(name)]
     if linked:  # Beside references, an integer is an amount unless its name says otherwise.
@@ -182,6 +182,8 @@ def _choose_key(profile: Profile, table: Table, *, may_join: bool) -> None:
         table.is_join, table.key = True, tuple(_completed(profile, linked, rest)[len(linked) :])
     else:
         table.key = tuple(_completed(profile, [name for name in linked if name in filled], rest))
+        if table.key == (file.holder,):  # Each list has one item so far, but the next may have two.
+            table.key += tuple(rest[:1])
 
 
 def _completed(profile: Profile, start: list[str], columns: list[str]) -> list[str]:

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from itertools import repeat
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -48,6 +50,21 @@ def match_columns(header: Sequence[str], wanted: Iterable[str]) -> dict[str, str
         if len({name.strip() for name in candidates}) == 1:
             found[column] = min(candidates, key=len)
     return found
+
+
+def other_spellings(name: str, names: Iterable[str]) -> list[str]:
+    """The names that differ from one name only in case and spaces."""
+    folded = fold_name(name)
+    return [other for other in names if other != name and fold_name(other) == folded]
+
+
+def values_of_key(objects: Sequence[dict[Any, Any]], key: Any, spellings: Iterable[Any] = ()) -> list[Any]:
+    """Each object's value for a key. Another spelling is the same key, unless an object has both."""
+    values = list(map(dict.get, objects, repeat(key)))
+    for other in spellings:
+        if not any(key in fields and other in fields for fields in objects):
+            values = [fields.get(other, value) for fields, value in zip(objects, values, strict=True)]
+    return values
 
 
 def split_path(names: Sequence[str], path: str) -> tuple[str, str | None] | None:

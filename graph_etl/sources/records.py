@@ -3,9 +3,9 @@
 import datetime as dt
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from decimal import Decimal
-from itertools import chain, islice, repeat
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -13,7 +13,7 @@ import pyarrow as pa
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.columns import Column
 from graph_etl.model.sources import Source
-from graph_etl.sources.headers import match_columns
+from graph_etl.sources.headers import columns_holding, match_columns, other_spellings, values_of_key
 from graph_etl.sources.limits import MOST_LEVELS, check_columns
 from graph_etl.sources.reader import Rows
 from graph_etl.values import vectors
@@ -25,12 +25,19 @@ _NESTED = (dict, list)
 
 
 def from_objects(
-    source: Source, origin: str, objects: Sequence[dict[str, Any]], lines: pa.Array, *, keeps_nested: bool = False
+    source: Source,
+    origin: str,
+    objects: Sequence[dict[str, Any]],
+    lines: pa.Array,
+    *,
+    keeps_nested: bool = False,
+    wanted: Collection[str] = (),
 ) -> Rows:
-    """A batch with a column for each key that any of the objects has."""
+    """A batch with a column for each key that any of the objects has. A `wanted` one takes all of its spellings."""
     names = list(dict.fromkeys(chain.from_iterable(objects)))
     check_columns(len(names), origin)
-    columns = [list(map(dict.get, objects, repeat(name))) for name in names]
+    spellings = {name: other_spellings(name, names) for name in columns_holding(names, wanted).values()}
+    columns = [values_of_key(objects, name, spellings.get(name, ())) for name in names]
     return from_columns(source, origin, names, columns, lines, keeps_nested=keeps_nested)
 
 

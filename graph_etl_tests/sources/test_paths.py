@@ -156,3 +156,20 @@ def test_nested_lists_keep_their_shape(lines):
     for kind in ("json", "parquet", "csv"):
         result = read(**saved(kind, rows), properties=["lines.parts.n"], explode=["lines", "lines.parts"])
         assert result.column("lines.parts.n") == expected
+
+
+@pytest.mark.parametrize("kind", ["json", "parquet"])
+def test_a_key_that_objects_spell_differently_is_one_field_unless_an_object_has_both(kind):
+    objects = [{"email": "a", "m": "b", "M": "c"}, {"Email": "d", "M": "e"}]
+    maps = pa.array([list(fields.items()) for fields in objects], pa.map_(pa.string(), pa.string()))
+    pq.write_table(pa.table({"id": [1, 2], "c": maps}), "t.parquet")
+    Path("t.json").write_text(json.dumps([{"id": number, "c": fields} for number, fields in enumerate(objects, 1)]))
+    found = read({kind: f"t.{kind}"}, properties=["c.email", "c.m"])
+    assert (found.column("c.email"), found.column("c.m")) == (["a", "d"], ["b", None])
+
+
+def test_the_spellings_of_a_key_are_one_in_every_block_of_a_file(monkeypatch):
+    monkeypatch.setattr("graph_etl.sources.files.json.BLOCK_CHARACTERS", 2**13)
+    rows = [{"id": 1, "name": "a", "c": {"email": "b"}}, {"id": 2, "Name": "a", "C": {"Email": "b"}}] * 500
+    found = read_json(rows, ["name", "c.email"])
+    assert (found.column("name"), found.column("c.email")) == (["a"] * 1000, ["b"] * 1000)

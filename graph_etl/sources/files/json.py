@@ -53,7 +53,9 @@ class JsonReader(Reader):
             return _Scanner(stream, file.origin, self.source.encoding).only_object()
 
     def _rows(self, origin: str, objects: list[dict[str, Any]], lines: pa.Array) -> Rows:
-        return from_objects(self.source, origin, objects, lines, keeps_nested=self.request.keeps_nested)
+        return from_objects(
+            self.source, origin, objects, lines, keeps_nested=self.request.keeps_nested, wanted=self.request.columns
+        )
 
     def _within(self, scanner: _Scanner) -> Iterator[Rows]:
         first = 1

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from graph_etl.model.nesting import POSITION
-from graph_etl.sources.headers import split_path
+from graph_etl.sources.headers import fold_name, split_path
 from graph_etl.sources.json_values import parse_fast
 from graph_etl.sources.reader import Request
 from graph_etl.values.source_types import EXACT_IN_FLOAT
@@ -53,7 +53,7 @@ class BlockParser:
         whole = [found for name in names for found in _types_at(row, name)]
         whole += [field.type for field in row] if request.needs_all or not request.keeps_nested else []
         items = (kind.value_type if pa.types.is_list(kind) else kind for kind in whole)
-        return _count_fields(row) <= MOST_FIELDS and not any(map(pa.types.is_nested, items))
+        return _count_fields(row) <= MOST_FIELDS and not any(map(pa.types.is_nested, items)) and _is_spelled_once(row)
 
 
 def _table(texts: list[str], schema: pa.Schema) -> pa.Table | None:
@@ -95,3 +95,10 @@ def _types_at(kind: pa.DataType, path: str | None) -> Iterator[pa.DataType]:
 
 def _count_fields(kind: pa.DataType) -> int:
     return sum(1 + _count_fields(kind.field(number).type) for number in range(kind.num_fields))
+
+
+def _is_spelled_once(kind: pa.DataType) -> bool:
+    """Whether no object has a key in two spellings, which only the exact parser reads as one key."""
+    fields = [kind.field(number) for number in range(kind.num_fields)]
+    is_distinct = len({fold_name(field.name) for field in fields}) == len(fields)
+    return is_distinct and all(_is_spelled_once(field.type) for field in fields)

@@ -42,7 +42,14 @@ class HttpReader(Reader):
             cause = "this is no valid URL. Percent-encode special characters in a password."
             raise self.request.error((*self.request.place, "http"), cause) from None
         held: Page = []
-        first, as_rows = 1, partial(from_objects, self.source, redact_url(text), keeps_nested=self.request.keeps_nested)
+        first = 1
+        as_rows = partial(
+            from_objects,
+            self.source,
+            redact_url(text),
+            keeps_nested=self.request.keeps_nested,
+            wanted=self.request.columns,
+        )
         with httpx.Client() as client:
             for page in _Pager(Api(client, settings, url), settings, url).pages():
                 held += page

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain, repeat
+from itertools import chain
 from types import NoneType
 from typing import Any, Literal
 
@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graph_etl.sources.headers import other_spellings, values_of_key
 from graph_etl.sources.json_values import DECODER, JSON_ERRORS, parse_fast
 
 Shape = Literal["object", "list"]
@@ -85,9 +86,14 @@ class _Arrow(Containers):
         return {row: value for row, value in enumerate(values) if value is not None}
 
     def field(self, key: str) -> pa.Array:
-        if self._is_map:
-            return pc.map_lookup(self._array, self._map_keys[key], "last")
-        return pc.struct_field(self._array, [self.keys.index(key)])
+        if not self._is_map:
+            return pc.struct_field(self._array, [self.keys.index(key)])
+        values = pc.map_lookup(self._array, self._map_keys[key], "last")
+        for other in other_spellings(key, self.keys):
+            more = pc.map_lookup(self._array, self._map_keys[other], "last")
+            if not pc.and_(values.is_valid(), more.is_valid()).true_count:
+                values = pc.coalesce(values, more)
+        return values
 
     def items(self) -> tuple[np.ndarray, pa.Array]:
         if not self.has("list"):
@@ -130,7 +136,8 @@ class _Objects(Containers):
         return {row: value for row, value in enumerate(values) if not isinstance(value, fitting)}
 
     def field(self, key: str) -> list[Any]:
-        return list(map(dict.get, self._objects, repeat(self._keys[key])))
+        others = [self._keys[other] for other in other_spellings(key, self.keys)]
+        return values_of_key(self._objects, self._keys[key], others)
 
     def items(self) -> tuple[np.ndarray, list[Any]]:
         lists = self._only("list", ())

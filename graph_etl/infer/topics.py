@@ -14,7 +14,9 @@ from graph_etl.infer.files.column_types import guess_types
 from graph_etl.infer.files.reading import is_secret
 from graph_etl.infer.names import Namer, is_id, singular, source_name, stem
 from graph_etl.model.kafka import TOPIC_NAME
+from graph_etl.sources.kafka.connect import is_wrapped
 from graph_etl.sources.kafka.debezium import is_event
+from graph_etl.sources.kafka.keys import key_text
 from graph_etl.sources.reader import open_reader, probe
 from graph_etl.staging.messages import plural
 from graph_etl.staging.staged_source import StagedSource, stage_source
@@ -50,12 +52,16 @@ class _Sample:
         return [value for _, value in self.messages if isinstance(value, dict)]
 
     @property
+    def payloads(self) -> list[tuple[Any, Any]]:
+        return [(_payload(key), _payload(value)) for key, value in self.messages]
+
+    @property
     def are_events(self) -> bool:
         return 2 * sum(map(is_event, self.values)) > len(self.values)
 
     def key_columns(self) -> list[str]:
         """The fields of keys that are objects, or else the column that the keys repeat, or a new one for them."""
-        pairs = [(key, value) for key, value in self.messages if key is not None and isinstance(value, dict)]
+        pairs = [(key, value) for key, value in self.payloads if key is not None and isinstance(value, dict)]
         if not pairs or isinstance(pairs[0][0], dict):
             return list(pairs[0][0]) if pairs else []
         same = (name for name in pairs[0][1] if all(text_of(value.get(name)) == text_of(key) for key, value in pairs))
@@ -76,7 +82,7 @@ def draft_topics(urls: Sequence[str]) -> ModelDraft:
             tables[table], is_keyed = _fill(workspace, draft, table, settings, sample)
             deleting |= {table.source} if is_keyed else set()
     if not tables:
-        raise GraphEtlError("No topic has a JSON object yet, so there is nothing to go by. Send some messages first.")
+        raise GraphEtlError("No topic has a JSON object to go by. Send some first. Avro and Protobuf cannot be read.")
     for table in tables:
         _find_references(table, tables)
     arrange(draft, list(tables))
@@ -107,10 +113,14 @@ def _sample(settings: dict[str, Any]) -> _Sample:
     return _Sample(messages[:SAMPLED_MESSAGES])
 
 
+def _payload(value: Any) -> Any:
+    return value["payload"] if is_wrapped(value) else value
+
+
 def _parsed(data: bytes | None) -> Any:
     with suppress(ValueError, RecursionError):
-        return data and json.loads(data)
-    return data and data.decode(errors="replace")
+        return data and json.loads(data.decode())
+    return data and key_text(data)
 
 
 def _fill(
@@ -124,7 +134,7 @@ def _fill(
         settings["envelope"] = "debezium"
         doubt = "The events have no schemas. Name the columns of dates, times and decimals under `encodings`."
         item.notes += [doubt] * (not has_schemas)
-    elif key and not any(isinstance(found, dict) for found, _ in sample.messages):
+    elif key and not any(isinstance(found, dict) for found, _ in sample.payloads):
         settings["key"] = key[0]
     staged = stage_source(workspace, probe(table.source, item.content), (), lambda _: None)
     if bad := workspace.count(staged.rows.where("reason IS NOT NULL")):

@@ -262,6 +262,9 @@ def _column_uses(model: Model, name: str, place: Place) -> list[tuple[Place, str
     ]
     for key, setting in (("partition", source.partition), ("cursor", source.cursor)):
         uses += [((*place, key), setting.column)] if setting and setting.column else []
+    uses += (
+        [((*place, "kafka", "encodings", column), column) for column in source.kafka.encodings] if source.kafka else []
+    )
     for start, mapping in model.mappings_of(name):
         uses += [((*start, key), column) for key, columns in mapping.named_columns().items() for column in columns]
     return [(where, column) for where, column in uses if column not in derived]

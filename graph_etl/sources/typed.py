@@ -185,6 +185,8 @@ class TypedSource:
         if has_rows and (faults := missing_columns(request, known)):
             hint = " If every row may lack it, give the column `required: false`."
             hint += " If the rows lie within an object, set `records`." * (request.source.kind == "json")
+            if request.source.kafka and {"op", "after"} <= set(known):
+                hint = " If these are Debezium's change events, set `envelope: debezium`."
             raise ModelError(request.locator, [Fault(fault.place, fault.cause + hint) for fault in faults])
         for name in request.columns:
             self._column(name, defaults)

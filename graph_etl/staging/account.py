@@ -41,10 +41,25 @@ def account(context: AssetContext, written: Written) -> Outcome:
         warnings=[
             *ledger.warnings,
             *passed_over,
+            *_columns_turned_to_text(context),
             *(_absence(context, name, keys) for name, keys in (gaps | absent).items()),
         ],
         cardinality_breaches=list(ledger.cardinality_breaches),
     )
+
+
+def _columns_turned_to_text(context: AssetContext) -> list[str]:
+    """One value that is text makes its whole column text, also in the rows that were loaded before."""
+    columns = {
+        f"{input.source.name}.{column}"
+        for input in context.own_inputs
+        for column, (earlier, _) in input.earlier_spellings.items()
+        if earlier not in ("", "string") and input.source.spellings.get(column, ("", ""))[0] == "string"
+    }
+    return [
+        f"{column} now has text, so all its values are read as text. To keep their type, give it under `columns`."
+        for column in sorted(columns)
+    ]
 
 
 def _absence(context: AssetContext, source: str, keys: set[str]) -> str:

@@ -30,7 +30,8 @@ def select_messages(
     mapper.selected |= {"message_key": "s.message_key", "is_deletion": "s.is_deletion"}
     rules = [mapping.delete] if mapping.delete else []
     mapper.keep(f"(NOT s.is_deletion OR {deletes_sql(mapper, rules, mapping.identity_columns)})")
-    fix = "Give the table REPLICA IDENTITY FULL" if input.source.settings.is_change_feed else "Put them in the key"
+    fix = "Name the column that a plain key fills as `key` under `kafka`, or send keys that are JSON objects"
+    fix = "Give the table REPLICA IDENTITY FULL" if input.source.settings.is_change_feed else fix
     needed = sql.listed(dict.fromkeys(mapping.identity_columns))
     mapper.refuse(f"s.has_only_key AND {sql.every(lacks)}", f"this delete has only its key, and needs {needed}. {fix}.")
     if mapping.explode:

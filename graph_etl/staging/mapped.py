@@ -193,6 +193,8 @@ def _reject_invalid(ledger: Ledger, source: StagedSource, rows: Relation, invali
     settings, found, problem, fix = source.settings, f"{source.name} has {plural(invalid, 'invalid row')}", None, ""
     if settings.on_invalid == "fail":
         problem, fix = f"{found}:", "Correct them, or set `on_invalid: skip` on the source to load the others."
+        if settings.kafka:
+            fix = "A message cannot be corrected. If the model is right, give the source `on_invalid: skip`."
     elif settings.max_invalid and invalid > allowed(settings.max_invalid, read):
         problem = f"{found}, more than `max_invalid` {settings.max_invalid}:"
     ledger.reject(source, rows, problem, fix)

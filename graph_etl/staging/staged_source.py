@@ -123,7 +123,7 @@ def stage_source(
         rows=rows.with_columns(**_partition_sql(request, kinds, stager.filled), **values),
         kinds=kinds,
         lists=lists,
-        header=[name for name in header if name not in lists],
+        header=[name for name in header if name not in lists and not (result.topic and name in MESSAGE_COLUMNS)],
         origins=stager.origins,
         partitions=typed.partitions if request.source.is_split else list(partitions),
         primary_key=set(key) if set(key.values()) == set(result.primary_key) else set(),

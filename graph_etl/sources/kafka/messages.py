@@ -17,7 +17,9 @@ from graph_etl.model.kafka import MESSAGE_COLUMNS
 from graph_etl.sources.files.json_blocks import BlockParser
 from graph_etl.sources.headers import fold_name
 from graph_etl.sources.json_values import DECODER, JSON_ERRORS, describe_json_error, parse_fast
+from graph_etl.sources.kafka.connect import WRAPPER, Payloads
 from graph_etl.sources.kafka.debezium import BadMessage, Change, Row, Schemas, Unwrapper
+from graph_etl.sources.kafka.keys import key_text
 from graph_etl.sources.limits import MOST_COLUMNS, MOST_LEVELS
 from graph_etl.sources.reader import InvalidRow, Request, RowFault, Rows
 from graph_etl.sources.records import from_objects, levels
@@ -60,6 +62,7 @@ class MessageParser:
         self._request, self._settings = request, request.source.kafka
         self._unwrapper = Unwrapper(request.source, request.key_columns or frozenset())
         self._key_schemas, self._schemas = Schemas(), Schemas()
+        self._key_payloads, self._payloads = Payloads(), Payloads()
         self._clocks: dict[int, int] = {}
         self._key_blocks, self._blocks, self._keys_add_columns = BlockParser(request), BlockParser(request), False
 
@@ -94,10 +97,13 @@ class MessageParser:
         parsed = _parsed(values, parse_fast if self._keys_add_columns or None in values else self._blocks.parse)
         if isinstance(parsed, pa.Table):
             filled = {name for name in parsed.column_names if not parsed[name].null_count}
-            if self._key_names(keys) <= filled:
+            if self._key_names(keys) <= filled and not WRAPPER.issubset(parsed.column_names):
                 return _Batch([], list(range(len(values))), [None] * len(values), table=parsed)
             self._keys_add_columns, parsed = True, _parsed(values)
+        parsed = list(map(self._payloads.of, parsed))
         batch, fields = _Batch(), self._key_fields(keys)
+        if self._has_integer_keys(parsed):
+            fields = list(map(self._as_in_values, fields))
         if set(map(type, parsed)) == {dict}:
             rows = [key | row if key else row for key, row in zip(fields, parsed, strict=True)]
             return _Batch(rows, list(range(len(rows))), [None] * len(rows))
@@ -124,13 +130,25 @@ class MessageParser:
     def _key_fields(self, keys: list[Any]) -> list[Row]:
         """The columns that keys give: an object's fields, or else the text under the name that the model has for it."""
         objects, name = _parsed([key if key and key[:1] == b"{" else None for key in keys]), self._settings.key
-        return [
-            found if isinstance(found, dict) else {name: _key_text(key)} if name and key is not None else {}
-            for key, found in zip(keys, objects, strict=True)
-        ]
+        fields = []
+        for key, found in zip(keys, map(self._key_payloads.of, objects), strict=True):
+            if isinstance(found, dict):
+                fields.append(found)
+            elif name and key is not None:
+                fields.append({name: key_text(key) if found is None or isinstance(found, Exception) else found})
+            else:
+                fields.append({})
+        return fields
+
+    def _has_integer_keys(self, values: list[Any]) -> bool:
+        """Whether a value lacks the column that plain keys fill, while the other values have integers there."""
+        if not (name := self._settings.key):
+            return False
+        found = {type(value[name]) if name in value else None for value in values if isinstance(value, dict)}
+        return None in found and (int in found or self._request.spellings.get(name, ("", ""))[0] == "integer")
 
     def _as_in_values(self, key: Row) -> Row:
-        """A tombstone's text must not turn a column of integers into text. Among text, an integer reads the same."""
+        """A key's text must not turn a column of integers into text. Among text, an integer reads the same."""
         name = self._settings.key or ""
         is_text = self._request.spellings.get(name, ("", ""))[0] == "string"
         is_number = isinstance(key.get(name), str) and _WHOLE_NUMBER.fullmatch(key[name])
@@ -175,7 +193,7 @@ class MessageParser:
         makers = {
             "_deleted": lambda: notes["is_deletion"],
             "_op": lambda: pa.array([op or None for op in batch.ops], pa.string()),
-            "_key": lambda: pa.array([key and _key_text(key) for key in notes["message_key"].to_pylist()], pa.string()),
+            "_key": lambda: pa.array([key and key_text(key) for key in notes["message_key"].to_pylist()], pa.string()),
             "_partition": lambda: notes["message_partition"],
             "_offset": lambda: rows.lines,
             "_timestamp": lambda: pa.array(times, pa.timestamp("ms", dt.UTC), mask=times < 0),
@@ -244,15 +262,5 @@ def _fault(value: Any) -> str:
     return "has neither a value nor a key that can be read." if value is None else "is not a JSON object."
 
 
-def _key_text(key: bytes) -> str:
-    """A key as text: without the quotes of a JSON string, and in hexadecimal if it is not UTF-8."""
-    if key[:1] == b'"' and isinstance(text := _value_or_error(key), str):
-        return text
-    try:
-        return key.decode()
-    except UnicodeDecodeError:
-        return key.hex()
-
-
 def _shown(key: bytes | None, value: bytes | None) -> dict[str, object]:
-    return {"_key": key and _key_text(key), "json": value and value.decode(errors="backslashreplace")}
+    return {"_key": key and key_text(key), "json": value and value.decode(errors="backslashreplace")}

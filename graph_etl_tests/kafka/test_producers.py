@@ -64,6 +64,13 @@ def test_records_with_schemas_are_unwrapped_and_decoded(kafka, latest_project):
     assert list(map(tuple, found)) == [(1, "2024-02-29", 19.99)]
 
 
+def test_a_field_is_read_in_any_case(kafka, latest_project):
+    topic = topic_for(kafka, latest_project, "key: id", "email")
+    kafka.send(topic, ("1", {"id": 1, "email": "a"}), ("2", {"ID": 2, "Email": "b"}))
+    latest_project.load()
+    assert latest_project.nodes("N") == [{"id": 1, "email": "a"}, {"id": 2, "email": "b"}]
+
+
 @pytest.mark.parametrize(
     ("settings", "message", "said"),
     [

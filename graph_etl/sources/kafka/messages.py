@@ -74,7 +74,10 @@ class MessageParser:
         batch = self._events(keys, values) if self._settings.envelope else self._objects(keys, values)
         positions, valid = np.array([*batch.positions, *batch.faults], np.int64), len(batch.positions)
         origin, lines = f"{self._settings.topic} partition {partition}", pa.array(offsets[positions[:valid]])
-        rows = from_objects(self._request.source, origin, batch.rows, lines, keeps_nested=self._request.keeps_nested)
+        request = self._request
+        rows = from_objects(
+            request.source, origin, batch.rows, lines, keeps_nested=request.keeps_nested, wanted=request.columns
+        )
         rows = rows if batch.table is None else Rows(origin, batch.table, lines)
         self.has_whole_rows |= valid > sum(change.op == "d" for change in batch.notes.values())
         notes = _notes(batch, len(positions)) | {

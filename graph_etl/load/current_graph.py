@@ -1,5 +1,6 @@
 """What the graph holds, read into the workspace."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -24,6 +25,7 @@ class IdCache:
     """The ids and keys of the labels that a run has read whole, for its types to find their ends by."""
 
     workspace: Workspace
+    sought: Counter[str] = field(default_factory=Counter)  # By label, how many nodes the run has looked up by key.
     _tables: dict[tuple[str, tuple[Field, ...]], tuple[int, Relation]] = field(default_factory=dict)
 
     def get(self, label: str, key: list[Field], count: int) -> Relation | None:
@@ -91,8 +93,16 @@ class CurrentGraph:
         return table, is_whole
 
     def ids(self, label: str, key: list[Field], keys: Relation | None) -> Relation:
-        """As `nodes`, but only ids and keys, which an earlier asset of the run may have read already."""
-        return self.id_cache.get(label, key, self.count(Nodes(label))) or self.nodes(label, key, [], keys)[0]
+        """As `nodes`, but only ids and keys, which an earlier asset of the run may have read already.
+
+        Once a run's lookups have cost as much as reading the label would, the label is read whole, and so cached.
+        """
+        total, sought = self.count(Nodes(label)), self.id_cache.sought
+        if cached := self.id_cache.get(label, key, total):
+            return cached
+        table, is_whole = self.nodes(label, key, [], keys if sought[label] * SEEK_COST < total else None)
+        sought[label] = 0 if is_whole else sought[label] + self.workspace.count(table)
+        return table
 
     def relationships(
         self, relationships: Relationships, key: list[Field], values: list[Field], near: dict[str, Relation]

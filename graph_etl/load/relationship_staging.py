@@ -20,7 +20,7 @@ from graph_etl.staging.mapping_input import MappingInput
 from graph_etl.staging.messages import describe_key_sql
 from graph_etl.staging.picking import Picks, deciding_rows, pick
 from graph_etl.staging.relation import Relation, union
-from graph_etl.staging.type_column import of_type, select_listed_type, select_open_type
+from graph_etl.staging.type_column import of_type, select_listed_type, select_open_type, set_other_types_aside
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,8 @@ def _map_rows(context: LoadContext, pair: Pair, input: MappingInput) -> Mapped:
     )
     mapper.refuse(f"{no_key} AND NOT {no_reference}", f"the key {sql.listed(input.mapping.key.values())} is empty.")
     select_listed_type(mapper, no_reference)
+    if not any(other.is_slice for other in context.inputs):
+        set_other_types_aside(mapper)
     if types := context.open_set:
         select_open_type(mapper, no_reference, types.by_type, types.taken)
     return mapper.finish(context.ledger, no_reference)

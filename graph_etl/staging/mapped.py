@@ -63,6 +63,7 @@ class RowMapper:
         self._conversions: dict[Conversion, Relation] = {}
         self._refusals: list[str] = []
         self._conditions = [where_sql(input)]
+        self._candidates, self._set_aside = self.source_rows, list[Relation]()
 
     def select_key(self, fields: Sequence[Field], columns: dict[str, str]) -> list[str]:
         """Select a key or an end, and give SQL for each of its columns being empty."""
@@ -88,6 +89,15 @@ class RowMapper:
         """Filter out the rows that do not meet a condition, which is never NULL."""
         self._conditions.append(condition)
 
+    def set_aside(self, condition: str) -> None:
+        """Count the valid rows that meet a condition as filtered, and keep them out of the view.
+
+        Each use of the view is then quicker. Such rows pick no entity, so this is only for an asset with no slice.
+        """
+        is_aside = f"reason IS NULL AND {condition}"
+        self._set_aside.append(self._candidates.where(is_aside))
+        self._candidates = self._workspace.table("candidates", self._candidates.where(f"NOT ({is_aside})"))
+
     def refuse(self, condition: str, reason: str) -> None:
         """Make the rows that meet a condition invalid."""
         self._refusals.append(f"CASE WHEN {condition} THEN {sql.constant(reason)} END")
@@ -103,6 +113,8 @@ class RowMapper:
         if self.input.is_borrowed:
             return Mapped(self.input, rows, 0, 0, self.merged_columns, self.derived)
         totals, read = dict.fromkeys(_COUNTED_AS, 0), ledger.tally(self.source_rows, "read")
+        for aside in self._set_aside:
+            ledger.tally(aside, "filtered")
         not_accepted = rows.where(f"counted_in IS NOT NULL AND status <> {ACCEPTED}")
         for partition_no, status, number in self._workspace.rows(
             not_accepted.group_by("counted_in", "status", n="count(*)")
@@ -159,7 +171,7 @@ class RowMapper:
             f"LEFT JOIN {table} ON {table}.given = s.{source.column(conversion.column)}"
             for conversion, table in self._conversions.items()
         )
-        rows = Relation(f"{self.source_rows} s {joins}", self.source_rows.columns).select(
+        rows = Relation(f"{self._candidates} s {joins}", self.source_rows.columns).select(
             "row",
             "counted_in",
             "partition_no",

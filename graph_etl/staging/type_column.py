@@ -48,6 +48,13 @@ def select_listed_type(mapper: RowMapper, no_reference: str) -> None:
     mapper.selected["has_other_type"] = f"NOT {is_own} AND ({value} IS NOT NULL OR {no_reference})"
 
 
+def set_other_types_aside(mapper: RowMapper) -> None:
+    """Spare one listed type's asset the rows of the other types, which are most rows where there are many types."""
+    one, source = mapper.input.mapping.type_column, mapper.input.source
+    if isinstance(one, OneType) and one.others and one.column in source.filled and not source.topic:
+        mapper.set_aside(is_among_sql(f"{source.column(one.column)}::VARCHAR", one.others))
+
+
 def of_type(rows: Relation) -> Relation:
     """Those of a mapping's rows that may be of its type."""
     return rows.where("NOT has_other_type") if "has_other_type" in rows.columns else rows

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 from graph_etl import GraphEtlError, Neo4jResource
+from graph_etl.graph import read
 from graph_etl.graph.lock import locked
 from graph_etl.load.open_set import MOST_TYPES
 from graph_etl.load.sender import Sender
@@ -76,6 +77,19 @@ def test_listed_types_are_assets_and_another_value_is_invalid(project):
 
     project.write(edges="s,p,o,w\n2,loves,3,\n1,hates,2,\n").load()
     assert triples(project) == "2LIKES3"
+
+
+def test_many_listed_types_share_one_read_of_their_ends(latest_project, monkeypatch):
+    types = "ABCDEF"
+    edges = " ".join(f"{number},{name},{number + 6}," for number, name in enumerate(types, 1))
+    project = write(latest_project, edges, values=f"values: [{', '.join(types)}]")
+    project.write(things="id\n" + "".join(f"{number}\n" for number in range(1, 19))).load("Thing")
+    lookups, by_key = [], read.nodes_by_key
+    monkeypatch.setattr(read, "nodes_by_key", lambda *arguments: lookups.append(arguments) or by_key(*arguments))
+    outcomes = project.load(*types)
+    assert [moved(outcome) for outcome in outcomes.values()] == [{"read": 6, "created": 1, "filtered": 5}] * 6
+    assert [project.edges(name) for name in types] == [[(str(number), str(number + 6))] for number in range(1, 7)]
+    assert len(lookups) == 3
 
 
 @pytest.mark.parametrize("values", ["", "values: [A, B]"])

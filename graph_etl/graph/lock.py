@@ -155,7 +155,7 @@ def holders(graph: Graph) -> dict[str, str]:
     found = graph.run(
         "SHOW TRANSACTIONS YIELD database, metaData, status, startTime "
         "WHERE database = $database AND metaData.graphEtlLock IS NOT NULL AND NOT status STARTS WITH 'Blocked' "
-        "RETURN metaData.graphEtlLock, metaData.holder + ' since ' + startTime",
+        "RETURN metaData.graphEtlLock, metaData.holder + ' since ' + toString(startTime)",
         {"database": graph.database},
         on_leader=True,  # A server lists only its own transactions.
     )

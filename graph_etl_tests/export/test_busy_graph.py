@@ -147,7 +147,8 @@ def test_the_server_reuses_ids_only_when_they_need_not_be_stable(graph):
 
 def test_an_export_whose_ids_may_have_been_reused_fails(small_graph):
     def end_it():
-        idle = "SHOW TRANSACTIONS YIELD transactionId AS id, currentQuery WHERE NOT currentQuery CONTAINS 'SHOW'"
+        # An idle transaction's query is '' in Cypher 5, and null in Cypher 25.
+        idle = "SHOW TRANSACTIONS YIELD transactionId AS id, currentQuery WHERE coalesce(currentQuery, '') = ''"
         for ids in filter(None, small_graph.rows(f"{idle} RETURN collect(id)")[0]):
             small_graph.rows("TERMINATE TRANSACTIONS $ids", ids=ids)
 

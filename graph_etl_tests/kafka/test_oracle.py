@@ -9,7 +9,7 @@ from graph_etl_tests.kafka.events import UNAVAILABLE, decimal, event
 
 MODEL = """
 sources:
-  orders: {kafka: {servers: "SERVERS", topic: ORDERS, SETTINGS}, columns: {price: float}}
+  orders: {kafka: {servers: "SERVERS", topic: ORDERS, SETTINGS, ENCODINGS}, columns: {price: float}}
   shops: {kafka: {servers: "SERVERS", topic: SHOPS, SETTINGS}}
 nodes:
   Order: {source: orders, key: id, properties: [price, note], delete: {when: _deleted}, max_delete: 99}
@@ -69,8 +69,9 @@ def change(dice, orders, shops):
 @pytest.mark.parametrize(("is_debezium", "seed"), [(False, 1), (True, 2)])
 def test_any_slices_give_the_graph_of_the_tables(kafka, latest_project, is_debezium, seed):
     dice, orders, shops = random.Random(seed), Table(kafka, is_debezium), Table(kafka, is_debezium)
-    settings = "envelope: debezium, encodings: {price: Decimal(2)}" if is_debezium else "timeout: 60"
+    settings = "envelope: debezium" if is_debezium else "timeout: 60"
     model = MODEL.replace("SERVERS", kafka.servers).replace("SETTINGS", settings)
+    model = model.replace("ENCODINGS", "encodings: {price: Decimal(2)}" * is_debezium)
     project = latest_project.write(model.replace("ORDERS", orders.topic).replace("SHOPS", shops.topic))
     for _ in range(8):
         for _ in range(dice.randrange(1, 10)):

@@ -17,7 +17,7 @@ def handed_out(statement, pairs):
     """The kind of batches that writers would be given for shuffled pairs, and all their rows in order."""
     seen = []
 
-    def write(_statement, batches, _advance, _writers):
+    def write(_statement, batches, *_):
         seen.append(
             (type(batches), [(row["a"], row["b"]) for rows in batches.for_writer() for row in rows.to_pylist()])
         )

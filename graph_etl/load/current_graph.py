@@ -69,18 +69,19 @@ class CurrentGraph:
 
     def nodes(self, label: str, key: list[Field], values: list[Field], keys: Relation | None) -> tuple[Relation, bool]:
         """A table of a label's nodes, and whether it has all. Where that is cheaper, it has only those with `keys`."""
-        table, is_whole = self.read_nodes(label, key, values, keys)
+        total = self.count(Nodes(label))
+        table, is_whole = self.read_nodes(label, key, values, keys, total)
         self._check_key_kinds(Nodes(label), key, table, is_whole=is_whole)
         if is_whole:
-            self.id_cache.put(label, key, self.count(Nodes(label)), table)
+            self.id_cache.put(label, key, total, table)
         return table, is_whole
 
     def read_nodes(
-        self, label: str, key: list[Field], values: list[Field], keys: Relation | None
+        self, label: str, key: list[Field], values: list[Field], keys: Relation | None, total: int
     ) -> tuple[Relation, bool]:
-        """As `nodes`, whatever types the `key` has in the graph."""
+        """As `nodes`, whatever types the `key` has in the graph. The label has `total` nodes."""
         nodes, graph, columns = Nodes(label), self.graph, column_names(key)
-        total, selections, is_whole = self.count(nodes), [], True
+        selections, is_whole = [], True
         keys = None if self.planned.updates(key) else keys  # A seek would miss a value that is only planned.
         are_few = bool(keys and total and self.workspace.count(keys) * SEEK_COST < total)
         if graph and keys and are_few and schema.is_unique(graph, nodes, [part.name for part in key]):

@@ -94,7 +94,8 @@ def _check(context: LoadContext, difference: Difference, label: str, fields: tup
         holders = difference.current
     else:
         others = [part for part in key if part not in fields]
-        holders, _ = context.current.read_nodes(label, list(fields), others, claims if is_guarded else None)
+        total = context.current.count(Nodes(label))
+        holders, _ = context.current.read_nodes(label, list(fields), others, claims if is_guarded else None, total)
     deleted = difference.deleted.select("id", *identity, **dict.fromkeys(flags, "true"))
     leaving = union([changed.select("id", *identity, *flags), deleted])
     staying = holders.where(is_filled).anti_join(leaving, ["id"]).select(*claims.columns)

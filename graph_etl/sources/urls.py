@@ -26,6 +26,11 @@ def redact_url(url: str) -> str:
     return re.split(r"[?#]", _USER.sub("", url))[0]
 
 
+def redact_location(location: str) -> str:
+    """A path as it is, or a URL without its secrets."""
+    return redact_url(location) if is_url(location) else location
+
+
 def redact_message(text: str, url: str) -> str:
     """A library's message about a URL, on one line and without the URL's secrets."""
     text = re.sub(r"[\w+]+://[^\s'\"]+", lambda found: redact_url(found[0]), text.replace(url, redact_url(url)))

@@ -1,7 +1,7 @@
 """The account step: an asset's ledger and its target's report as one frozen outcome."""
 
 from graph_etl.model.slices import PLACEHOLDER
-from graph_etl.sources.urls import is_url, redact_url
+from graph_etl.sources.urls import redact_location
 from graph_etl.staging.context import AssetContext
 from graph_etl.staging.messages import SHOWN_ROWS, plural
 from graph_etl.staging.outcome import COUNTS, Outcome, Written
@@ -65,5 +65,5 @@ def _columns_turned_to_text(context: AssetContext) -> list[str]:
 def _absence(context: AssetContext, source: str, keys: set[str]) -> str:
     """A warning that names the last files that a source lacks."""
     paths = (context.model.sources[source].location.replace(PLACEHOLDER, key) for key in sorted(keys)[-SHOWN_ROWS:])
-    shown = ["..."] * (len(keys) > SHOWN_ROWS) + [redact_url(path) if is_url(path) else path for path in paths]
+    shown = ["..."] * (len(keys) > SHOWN_ROWS) + list(map(redact_location, paths))
     return f"Passed over {plural(len(keys), 'partition')} for which {source} has no file: {', '.join(shown)}"

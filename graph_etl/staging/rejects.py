@@ -14,7 +14,7 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.safe_names import escape_formula
 from graph_etl.sources.files.folders import make_folder
 from graph_etl.sources.headers import fold_name
-from graph_etl.sources.urls import is_url, redact_message, redact_url
+from graph_etl.sources.urls import redact_location, redact_message
 from graph_etl.staging.relation import Relation
 from graph_etl.staging.staged_source import StagedSource
 from graph_etl.staging.workspace import Workspace
@@ -31,7 +31,7 @@ class RejectedRows(NamedTuple):
 def save_rejects(workspace: Workspace, rejects: Sequence[RejectedRows], url: str) -> str:
     """Write rejects as CSV to a path or URL, and give that as users may see it."""
     names = list({fold_name(name): name for source, _ in rejects for name in _shown(source)}.values())
-    shown = redact_url(url) if is_url(url) else url
+    shown = redact_location(url)
     try:
         with _whole_file(url) as file:
             writer = csv.writer(file)

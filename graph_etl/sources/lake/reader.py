@@ -15,7 +15,7 @@ from graph_etl.sources.filters import Filter, Filters, StrayRows
 from graph_etl.sources.headers import column_names, split_needed
 from graph_etl.sources.limits import check_columns
 from graph_etl.sources.reader import InvalidRow, Reader, ReadResult, Request, Rows, numbered, open_reader
-from graph_etl.sources.urls import is_url, redact_message, redact_secrets, redact_url
+from graph_etl.sources.urls import is_url, redact_location, redact_message, redact_secrets, redact_url
 
 _STORAGE_VARIABLES = ("AWS_", "AZURE_", "GOOGLE_", "DATABRICKS_", "UNITY_")
 _SECRET_NAME = re.compile("secret|token|pass|credential|key|sas|header|connection.string", re.IGNORECASE)
@@ -56,7 +56,7 @@ class LakeReader(Reader):
     @property
     def origin(self) -> str:
         """The table's name in messages."""
-        return redact_url(self.source.location) if is_url(self.source.location) else self.source.location
+        return redact_location(self.source.location)
 
     def version(self) -> str:
         """Text that changes whenever the table's rows or columns may have."""

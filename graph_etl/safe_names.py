@@ -1,4 +1,4 @@
-"""Escapes users' text for file names, Dagster's keys, spreadsheets and the terminal."""
+"""Escapes users' text for file names, Dagster's keys, SQL's names, spreadsheets and the terminal."""
 
 import hashlib
 import os
@@ -63,3 +63,8 @@ def escape_formula(text: str) -> str:
     '=1+1 '@SUM(A1) +49 (30) 1234 @handle
     """
     return "'" + text if re.match(FORMULA, text) else text
+
+
+def sql_identifier(*parts: str) -> str:
+    """A name in standard SQL, as DuckDB and Delta's engine read it. Several parts make a qualified name."""
+    return ".".join('"' + part.replace('"', '""') + '"' for part in parts)

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.model.queries import TableName
+from graph_etl.safe_names import sql_identifier
 from graph_etl.sources.limits import BATCH_ROWS
 from graph_etl.sources.reader import Request, Rows, numbered
 from graph_etl.staging import sql
@@ -47,11 +48,11 @@ def _copy(staging: Workspace, source: StagedSource, own: Workspace, name: TableN
     for batch in staging.batches(f"FROM {rows} ORDER BY row" if source.invalid else rows, is_scan=not source.invalid):
         own.append(table, pa.table(batch))
     if len(name) > 1:
-        own.rows(f"ATTACH IF NOT EXISTS ':memory:' AS {_quoted(name[0])}")
+        own.rows(f"ATTACH IF NOT EXISTS ':memory:' AS {sql_identifier(name[0])}")
     if len(name) > 2:
-        own.rows(f"CREATE SCHEMA IF NOT EXISTS {_quoted(*name[:2])}")
-    named = sql.listed(f"{source.column(column)} AS {_quoted(column)}" for column in columns)
-    own.rows(f"CREATE OR REPLACE VIEW {_quoted(*name)} AS SELECT {named or 'row'} FROM memory.main.{table}")
+        own.rows(f"CREATE SCHEMA IF NOT EXISTS {sql_identifier(*name[:2])}")
+    named = sql.listed(f"{source.column(column)} AS {sql_identifier(column)}" for column in columns)
+    own.rows(f"CREATE OR REPLACE VIEW {sql_identifier(*name)} AS SELECT {named or 'row'} FROM memory.main.{table}")
 
 
 def _typed_sql(staging: Workspace, source: StagedSource, name: str) -> str:
@@ -73,19 +74,15 @@ def _typed_sql(staging: Workspace, source: StagedSource, name: str) -> str:
 def _batches(own: Workspace, result: Relation, origin: str) -> Iterator[Rows]:
     values, types = [], {}
     for name, type_name, *_ in own.rows(f"DESCRIBE {result}"):
-        value = _quoted(name)
+        value = sql_identifier(name)
         if type_name == _POINT:
             parts = f"list_filter([{value}.srid, {value}.x, {value}.y, {value}.z], lambda part: part IS NOT NULL)"
             value, types[name] = f"CASE WHEN {value} IS NOT NULL THEN {parts} END", "point"
         elif type_name in _AS_TEXT:
             value, types[name] = f"{value}::VARCHAR", _AS_TEXT[type_name]
-        values.append(f"{value} AS {_quoted(name)}")
+        values.append(f"{value} AS {sql_identifier(name)}")
     query, first = f"SELECT {sql.listed(values)} FROM {result}", 1
     yield Rows(origin, own.arrow(f"{query} LIMIT 0"), numbered(first, 0), dict(types))
     for batch in own.batches(query, BATCH_ROWS, is_scan=True):
         yield Rows(origin, pa.table(batch), numbered(first, len(batch)), dict(types))
         first += len(batch)
-
-
-def _quoted(*parts: str) -> str:
-    return ".".join('"' + part.replace('"', '""') + '"' for part in parts)

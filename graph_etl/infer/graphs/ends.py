@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 from graph_etl.errors import GraphEtlError
 from graph_etl.infer.draft import DraftItem, ModelDraft
-from graph_etl.infer.graphs.files import EdgeFile, FileEnd, add_lookup, alone, field_keys, identifier
+from graph_etl.infer.graphs.files import EdgeFile, FileEnd, add_lookup, alone, field_keys
 from graph_etl.infer.graphs.labels import NodeGroup
 from graph_etl.infer.names import Namer, label_of, singular
+from graph_etl.safe_names import sql_identifier
 from graph_etl.staging import sql
 from graph_etl.staging.messages import plural
 from graph_etl.staging.relation import Relation
@@ -102,13 +103,13 @@ class Linker:
         for entry in entries:
             members = [group for group in self._groups if (group.entry, group.file.space) == (entry, end.space)]
             for file in dict.fromkeys(group.file for group in members):
-                query = f"SELECT {_trimmed('node', list(file.key.values()))} FROM {identifier(file.source)} AS node"
+                query = f"SELECT {_trimmed('node', list(file.key.values()))} FROM {sql_identifier(file.source)} AS node"
                 if any(group.file is file and group.entry != entry for group in self._groups):
                     values = sql.listed(sql.constant(group.written or "") for group in members if group.file is file)
-                    query += f" WHERE coalesce(trim(node.{identifier(str(file.label_column))}), '') IN ({values})"
+                    query += f" WHERE coalesce(trim(node.{sql_identifier(str(file.label_column))}), '') IN ({values})"
                 lines.append(f"    WHEN ({reference}) IN ({query}) THEN {sql.constant(entry)}")
         return "\n".join([*lines, f"    ELSE {sql.constant(last)} END"])
 
 
 def _trimmed(table: str, columns: Sequence[str]) -> str:
-    return sql.listed(f"trim({table}.{identifier(name)}::VARCHAR)" for name in columns)
+    return sql.listed(f"trim({table}.{sql_identifier(name)}::VARCHAR)" for name in columns)

@@ -9,10 +9,11 @@ from graph_etl.errors import GraphEtlError
 from graph_etl.graph.catalog import Definition
 from graph_etl.infer.draft import DraftItem, ModelDraft, some_of
 from graph_etl.infer.graphs.export_files import Unloadable, known_names, read_exported
-from graph_etl.infer.graphs.files import GraphFile, NodeFile, add_lookup, alone, field_keys, identifier
+from graph_etl.infer.graphs.files import GraphFile, NodeFile, add_lookup, alone, field_keys
 from graph_etl.infer.graphs.keys import describe, is_fit_key, telling_key
 from graph_etl.infer.graphs.labels import NodeGroup, add_nodes, node_groups
 from graph_etl.infer.names import KEY_WORDS, Namer, is_id, source_name
+from graph_etl.safe_names import sql_identifier
 from graph_etl.staging import sql
 from graph_etl.staging.deduplicate import may_repeat
 from graph_etl.staging.mapped import MOST_INDEXED_BYTES
@@ -157,14 +158,18 @@ class Adoption:
         column, exported = str(_column(file, side)), self._files[label]
         if len(exported.key) == 1:
             return [column]
-        reference, alias = f"edge.{identifier(column)}", identifier(f"{side}_{nodes.source}")
+        reference, alias = f"edge.{sql_identifier(column)}", sql_identifier(f"{side}_{nodes.source}")
         values = [f"json_extract_string({reference}, {number})" for number in range(len(exported.key))]
         if not exported.key:
-            values = [f"{alias}.{identifier(name)}" for name in nodes.key.values()]
-            node_id = f"{alias}.{identifier(str(_column(exported, 'id')))}"
-            joins[end] = f"LEFT JOIN {identifier(nodes.source)} AS {alias} ON {node_id}::VARCHAR = {reference}::VARCHAR"
+            values = [f"{alias}.{sql_identifier(name)}" for name in nodes.key.values()]
+            node_id = f"{alias}.{sql_identifier(str(_column(exported, 'id')))}"
+            joins[end] = (
+                f"LEFT JOIN {sql_identifier(nodes.source)} AS {alias} ON {node_id}::VARCHAR = {reference}::VARCHAR"
+            )
         if exported.key and (labels := _column(file, f"{side}_label")):
-            values = [f"CASE edge.{identifier(labels)} WHEN {sql.constant(label)} THEN {value} END" for value in values]
+            values = [
+                f"CASE edge.{sql_identifier(labels)} WHEN {sql.constant(label)} THEN {value} END" for value in values
+            ]
         names = [edges.new_column(f"{side}_{nodes.source}_{number}") for number in range(1, len(values) + 1)]
         added.update(zip(names, values, strict=True))
         return names

@@ -9,6 +9,7 @@ from graph_etl.infer.draft import DraftItem, ModelDraft
 from graph_etl.infer.files.found import FoundSource
 from graph_etl.infer.files.reading import valid_rows, with_layout
 from graph_etl.infer.names import Namer
+from graph_etl.safe_names import sql_identifier
 from graph_etl.staging import sql
 from graph_etl.staging.staged_source import StagedSource
 from graph_etl.staging.workspace import Workspace
@@ -112,15 +113,10 @@ def alone(items: Sequence[Any]) -> Any:
     return items[0] if len(items) == 1 else list(items)
 
 
-def identifier(name: str) -> str:
-    """A column's or source's name in the SQL of a model."""
-    return '"' + name.replace('"', '""') + '"'
-
-
 def add_lookup(draft: ModelDraft, file: GraphFile, added: Mapping[str, str], joins: Sequence[str] = ()) -> str:
     """Add a `sql` source with a file's rows as `edge` and with more columns, and give its name."""
-    selected = ",\n".join(["SELECT edge.*", *(f"  {value} AS {identifier(name)}" for name, value in added.items())])
-    content = {"sql": "\n".join([selected, f"FROM {identifier(file.source)} AS edge", *joins])}
+    selected = ",\n".join(["SELECT edge.*", *(f"  {value} AS {sql_identifier(name)}" for name, value in added.items())])
+    content = {"sql": "\n".join([selected, f"FROM {sql_identifier(file.source)} AS edge", *joins])}
     content |= {key: file.item.content[key] for key in ("on_invalid",) if key in file.item.content}
     content |= {key: file.item.content.pop(key) for key in _TYPING if key in file.item.content}
     name = Namer(draft.sources).name(f"{file.source}_with_ends")

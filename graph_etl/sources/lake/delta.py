@@ -8,6 +8,7 @@ import pyarrow as pa
 from deltalake import DeltaTable
 from deltalake.exceptions import TableNotFoundError
 
+from graph_etl.safe_names import sql_identifier
 from graph_etl.sources.filters import Filter
 from graph_etl.sources.lake.reader import LakeReader, Snapshot
 from graph_etl.sources.reader import SourceNotFound
@@ -41,7 +42,7 @@ def _scan(table: DeltaTable, schema: pa.Schema, names: list[str], filters: Seque
 
 
 def _condition(kept: Filter) -> str:
-    name = '"' + kept.column.replace('"', '""') + '"'
+    name = sql_identifier(kept.column)
     if kept.values is not None:
         test = f"{name} IN ({', '.join(map(_literal, kept.values))})"
     else:
